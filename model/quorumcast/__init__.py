@@ -1,0 +1,1 @@
+"""Forecasting with committees of small neural networks."""

@@ -1,0 +1,63 @@
+"""What the pipeline is given: regular records of numbers, and what to learn from them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quorumcast.committee.recipe import PRESETS, Recipe
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Record:
+    """Evenly spaced rows, oldest first. NaN marks a missing value.
+
+    y: (n_rows, n_targets)
+    x: (n_rows, n_drivers), in the order of `Roles.drivers`
+    """
+
+    y: Floats
+    x: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The names of a record's columns."""
+
+    targets: tuple[str, ...] = ("y",)
+    inputs: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()
+    past_inputs: tuple[str, ...] = ()
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        """The columns that are known over the horizon: those of a `future` array."""
+        return self.inputs + self.controls
+
+    @property
+    def drivers(self) -> tuple[str, ...]:
+        """Every column that acts on the targets: those of `Record.x`."""
+        return self.inputs + self.controls + self.past_inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Everything but the data that decides a committee.
+
+    seasons: None finds them in the data; () says that there are none.
+    season_hints: periods that the calendar suggests, which the search tries first.
+    floor: None is zero for a target that was never negative; -inf lifts that.
+    """
+
+    horizon: int
+    roles: Roles = field(default_factory=Roles)
+    recipe: Recipe = PRESETS["default"]
+    seasons: tuple[int, ...] | None = None
+    season_hints: tuple[int, ...] = ()
+    floor: float | None = None
+    cap: float | None = None
+    seed: int = 0

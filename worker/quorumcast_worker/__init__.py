@@ -1,0 +1,1 @@
+"""Celery app, tasks, dispatcher, and the SQL store of jobs and models."""
