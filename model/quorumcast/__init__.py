@@ -1,1 +1,43 @@
-"""Forecasting with committees of small neural networks."""
+"""Forecasting with committees of small neural networks.
+
+Names are imported when first used, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from quorumcast.backtesting import Backtest as Backtest
+    from quorumcast.errors import QuorumcastError as QuorumcastError
+    from quorumcast.forecasting import Forecast as Forecast
+    from quorumcast.local import backtest as backtest
+    from quorumcast.local import fit as fit
+    from quorumcast.local import load as load
+    from quorumcast.model import Model as Model
+    from quorumcast.notices import Notice as Notice
+    from quorumcast.samples import sunspots as sunspots
+    from quorumcast.tables.reading import read_table as read_table
+
+_HOMES = {
+    "Backtest": "backtesting",
+    "Forecast": "forecasting",
+    "Model": "model",
+    "Notice": "notices",
+    "QuorumcastError": "errors",
+    "backtest": "local",
+    "fit": "local",
+    "load": "local",
+    "read_table": "tables.reading",
+    "sunspots": "samples",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'quorumcast' has no attribute {name!r}")
+    return getattr(import_module(f"quorumcast.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

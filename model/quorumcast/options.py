@@ -85,23 +85,32 @@ class ColumnOptions(Options):
     """Which column is which, and how its rows are spaced."""
 
     target: Name | Annotated[Names, Field(min_length=1)] | None = Field(
-        None, description="The column to forecast, or several outputs of one plant. Default: `y`."
+        default=None,
+        description="The column to forecast, or several outputs of one plant. Default: `y`.",
     )
-    time_col: Name | None = Field(None, description="The column of times. Default: `ds`.")
+    time_col: Name | None = Field(default=None, description="The column of times. Default: `ds`.")
     id_col: Name | None = Field(
-        None, description="The column that names each row's series. Default: `unique_id`."
+        default=None, description="The column that names each row's series. Default: `unique_id`."
     )
     experiment_col: Name | None = Field(
-        None, description="A column that separates several records of one plant."
+        default=None, description="A column that separates several records of one plant."
     )
-    inputs: Names = Field((), description="Known over the horizon; act in their own row and later.")
-    controls: Names = Field((), description="Chosen over the horizon; act from the next row on.")
-    past_inputs: Names = Field((), description="Unknown over the horizon; act from the next row.")
+    inputs: Names = Field(
+        default=(), description="Known over the horizon; act in their own row and later."
+    )
+    controls: Names = Field(
+        default=(), description="Chosen over the horizon; act from the next row on."
+    )
+    past_inputs: Names = Field(
+        default=(), description="Unknown over the horizon; act from the next row."
+    )
     freq: Annotated[str, Field(max_length=20), AfterValidator(_known_frequency)] | None = Field(
-        None, description="The time step, such as `15min`, `h`, `B` or `ME`. Default: from `ds`."
+        default=None,
+        description="The time step, such as `15min`, `h`, `B` or `ME`. Default: from `ds`.",
     )
     resample: Literal["mean", "sum", "last"] | None = Field(
-        None, description="Combine the rows within each step of `freq`: for irregular times."
+        default=None,
+        description="Combine the rows within each step of `freq`: for irregular times.",
     )
 
 
@@ -110,33 +119,36 @@ class FitOptions(ColumnOptions):
 
     horizon: Horizon = Field(description="The number of steps ahead to train for.")
     season_length: Season | Annotated[tuple[Season, ...], Field(max_length=4)] | None = Field(
-        None, description="Steps per season: a number or a list, 1 for none. Default: found."
+        default=None,
+        description="Steps per season: a number or a list, 1 for none. Default: found.",
     )
-    preset: Preset = Field("default", description="How much work goes into the committee.")
+    preset: Preset = Field(default="default", description="How much work goes into the committee.")
     seed: Annotated[int, Field(ge=0, lt=2**32), _NUMBER] = Field(
-        0, description="The same data, options and seed give the same model."
+        default=0, description="The same data, options and seed give the same model."
     )
     floor: Number | Literal["none"] | None = Field(
-        None,
+        default=None,
         description="The lowest possible value. Default: zero for a target that was never "
         "negative; `none` lifts that.",
     )
-    cap: Number | None = Field(None, description="The highest possible value.")
+    cap: Number | None = Field(default=None, description="The highest possible value.")
     generalisation: Estimate | None = Field(
-        None, description="How the error on new data is estimated. Default: the preset's."
+        default=None, description="How the error on new data is estimated. Default: the preset's."
     )
     components: ComponentRule | None = Field(
-        None, description="How principal components are chosen. Default: the preset's."
+        default=None, description="How principal components are chosen. Default: the preset's."
     )
     pruning: Pruning | None = Field(
-        None, description="How weights are removed. Default: the preset's."
+        default=None, description="How weights are removed. Default: the preset's."
     )
-    decay: Decay | None = Field(None, description="How weight decay is set. Default: the preset's.")
+    decay: Decay | None = Field(
+        default=None, description="How weight decay is set. Default: the preset's."
+    )
     combiner: Combining | None = Field(
-        None, description="How the members' forecasts are combined. Default: the preset's."
+        default=None, description="How the members' forecasts are combined. Default: the preset's."
     )
     input_noise: Annotated[float, Field(ge=0, le=1), _NUMBER] | None = Field(
-        None, description="Noise added to training inputs, in standard deviations."
+        default=None, description="Noise added to training inputs, in standard deviations."
     )
 
     @model_validator(mode="after")
@@ -147,20 +159,22 @@ class FitOptions(ColumnOptions):
 
 
 class _AheadOptions(Options):
-    horizon: Horizon | None = Field(None, description="Steps ahead. Default: the trained horizon.")
-    level: Levels = Field((80.0, 95.0), description="The intervals' coverage, in percent.")
+    horizon: Horizon | None = Field(
+        default=None, description="Steps ahead. Default: the trained horizon."
+    )
+    level: Levels = Field(default=(80.0, 95.0), description="The intervals' coverage, in percent.")
 
 
 class ForecastOptions(_AheadOptions):
     """What a forecast holds."""
 
-    quantiles: Probabilities = Field((), description="Adds columns such as `q-0.025`.")
-    mean: bool = Field(False, description="Adds a `mean` column, which is the one to sum.")
+    quantiles: Probabilities = Field(default=(), description="Adds columns such as `q-0.025`.")
+    mean: bool = Field(default=False, description="Adds a `mean` column, which is the one to sum.")
     paths: Annotated[int, Field(ge=0, le=MAX_PATHS), _NUMBER] = Field(
-        0, description="The number of joint sample paths to draw."
+        default=0, description="The number of joint sample paths to draw."
     )
     unique_id: Annotated[tuple[str | int, ...], Field(min_length=1), _LIST] | None = Field(
-        None, description="The series to forecast. Default: all."
+        default=None, description="The series to forecast. Default: all."
     )
 
 
@@ -168,29 +182,30 @@ class BacktestOptions(_AheadOptions):
     """Which past windows to forecast and score."""
 
     n_windows: Annotated[int, Field(ge=1, le=MAX_WINDOWS), _NUMBER] = Field(
-        3, description="The number of cutoffs. The last window ends with the data."
+        default=3, description="The number of cutoffs. The last window ends with the data."
     )
     step_size: Horizon | None = Field(
-        None, description="Steps between cutoffs. Default: the horizon."
+        default=None, description="Steps between cutoffs. Default: the horizon."
     )
-    refit: bool = Field(True, description="Train at every cutoff, or only at the first.")
+    refit: bool = Field(default=True, description="Train at every cutoff, or only at the first.")
 
 
 class ReadOptions(Options):
     """Settles what a file leaves ambiguous. Each is found from the file when absent."""
 
     delimiter: Literal[",", ";", "\t", "|", " "] | None = Field(
-        None, description="The character between cells."
+        default=None, description="The character between cells."
     )
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        None, description="The order of day, month and year in dates such as 01/02/03."
+        default=None, description="The order of day, month and year in dates such as 01/02/03."
     )
     header_row: Annotated[int, Field(ge=0, le=1000), _NUMBER] | None = Field(
-        None, description="The line of the column names, counted from 1; 0 if there is none."
+        default=None,
+        description="The line of the column names, counted from 1; 0 if there is none.",
     )
-    sheet: Name | None = Field(None, description="The sheet of a workbook.")
+    sheet: Name | None = Field(default=None, description="The sheet of a workbook.")
     encoding: Annotated[str, Field(max_length=40)] = Field(
         "utf-8", description="The text encoding, such as `cp1252` or `utf-16`."
     )
-    missing: Names = Field((), description="More cell values that mean a missing value.")
+    missing: Names = Field(default=(), description="More cell values that mean a missing value.")

@@ -1,0 +1,78 @@
+"""From a table to the regular series that can be trained on. Every refusal happens here."""
+
+from dataclasses import dataclass
+
+from quorumcast.committee.pipeline import check_records
+from quorumcast.committee.task import Ints
+from quorumcast.errors import InvalidData
+from quorumcast.fitting import task_for
+from quorumcast.grid import Placer
+from quorumcast.isolation import SKIPPED, each_series
+from quorumcast.notices import Notice
+from quorumcast.options import ColumnOptions, FitOptions
+from quorumcast.rows import Rows, read_rows
+from quorumcast.series import Series, as_record, tagged
+from quorumcast.tables.labels import Label, read_labels
+from quorumcast.tables.layout import Layout, resolve_layout
+from quorumcast.tables.table import Data, as_table, check_size
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table, understood."""
+
+    layout: Layout
+    series: tuple[Series, ...]
+    notices: tuple[Notice, ...]
+
+    @property
+    def rejected(self) -> tuple[Notice, ...]:
+        """Why each series that was left out is unusable."""
+        return tuple(notice for notice in self.notices if notice.code == SKIPPED)
+
+
+def prepare(data: Data, options: ColumnOptions) -> Dataset:
+    """Validate a table and split it into series; given FitOptions, only those that can be fitted.
+
+    Raises the first series' error if none is usable.
+    """
+    table = as_table(data)
+    notices = list(table.notices)
+    layout = resolve_layout(table, options, notices)
+    rows = read_rows(table, layout.value_cols, len(layout.roles.targets), layout.time_cols, notices)
+    experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
+    placer, n_rows = Placer(options), 0
+
+    def build(unique_id: Label | None, own_rows: Rows) -> Series:
+        nonlocal n_rows
+        check_size(n_rows, len(layout.value_cols))
+        own: list[Notice] = []
+        series = _build_series(unique_id, own_rows, experiments, layout, placer, own)
+        if isinstance(options, FitOptions):
+            check_records(series.records, task_for(series, options, layout))
+        notices.extend(tagged(own, unique_id))
+        n_rows += series.n_rows
+        return series
+
+    series = each_series(rows.by_label(layout.id_col), build, notices)
+    check_size(n_rows, len(layout.value_cols))
+    return Dataset(layout, tuple(series), tuple(notices))
+
+
+def _build_series(
+    unique_id: Label | None,
+    rows: Rows,
+    experiments: tuple[list[Label], Ints] | None,
+    layout: Layout,
+    placer: Placer,
+    notices: list[Notice],
+) -> Series:
+    """Make one series' rows regular, each experiment on its own."""
+    parts = rows.split(*experiments) if experiments else [(None, rows)]
+    grids = [placer.place(part, notices) for _, part in parts]
+    steps = [grid.calendar.frequency for grid in grids if grid.calendar and len(grid.values) > 1]
+    for step in steps[1:]:
+        if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > 0.01:
+            raise InvalidData(f"the experiments differ in their time step: {steps[0]} and {step}")
+    records = tuple(as_record(grid.values, len(layout.roles.targets)) for grid in grids)
+    return Series(unique_id, records, grids[-1].calendar, grids[-1].start, parts[-1][0])

@@ -1,0 +1,94 @@
+"""A committee's distribution as the rows of a forecast table."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from quorumcast.committee.task import Floats
+from quorumcast.notices import Notice
+from quorumcast.options import ForecastOptions
+from quorumcast.origins import Origin
+from quorumcast.series import Series
+from quorumcast.tables.table import Columns
+from quorumcast.tables.writing import to_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A row for each series, target and step.
+
+    paths: if asked for, joint samples; `paths[k][i]` is sample k's value for row i of the table.
+    """
+
+    table: Columns
+    notices: tuple[Notice, ...] = ()
+    paths: list[list[float]] | None = None
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The table as a data frame, with dates as timestamps."""
+        return to_frame(self.table)
+
+
+@lru_cache(maxsize=64)
+def bound_columns(
+    levels: tuple[float, ...], quantiles: tuple[float, ...] = ()
+) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """The names of the interval and quantile columns, and the probability of each."""
+    columns: dict[str, float] = {}
+    for level in levels:
+        columns[f"lo-{level:.12g}"] = (100 - level) / 200
+        columns[f"hi-{level:.12g}"] = (100 + level) / 200
+    columns |= {f"q-{quantile:.12g}": quantile for quantile in quantiles}
+    return tuple(columns), tuple(columns.values())
+
+
+def key_columns(series: Series, targets: tuple[str, ...], first_row: int, horizon: int) -> Columns:
+    """The columns that say what each row is about, for the steps from `first_row` on."""
+    table: Columns = {}
+    if series.id is not None:
+        table["unique_id"] = [series.id] * (horizon * len(targets))
+    if len(targets) > 1:
+        table["target"] = [target for target in targets for _ in range(horizon)]
+    if times := series.times(first_row, horizon):
+        table["ds"] = times * len(targets)
+    table["step"] = list(range(1, horizon + 1)) * len(targets)
+    return table
+
+
+def by_target(values: Floats) -> list[Any]:
+    """(..., horizon, n_targets) as lists in the order of the table's rows."""
+    rows: list[Any] = values.swapaxes(-1, -2).reshape(*values.shape[:-2], -1).tolist()
+    return rows
+
+
+def forecast_from(origin: Origin, future: Floats, options: ForecastOptions) -> Forecast:
+    """Forecast one series for as many steps as `future` has rows."""
+    series, horizon = origin.series, len(future)
+    distribution = origin.fitted.committee.forecast(origin.record, future, horizon)
+    table = key_columns(series, origin.layout.roles.targets, series.length, horizon)
+    table["yhat"] = by_target(distribution.median)
+    if options.mean:
+        table["mean"] = by_target(distribution.mean())
+    names, probabilities = bound_columns(options.level, options.quantiles)
+    if names:
+        table.update(zip(names, by_target(distribution.quantiles(probabilities)), strict=True))
+    paths = None
+    if options.paths:
+        # Each series has its own stream, so that sums over series are not falsely correlated.
+        seed = zlib.crc32(series.key.encode(), origin.options.seed)
+        paths = by_target(distribution.paths(options.paths, seed))
+    return Forecast(table, (*origin.notices, *distribution.notices), paths)
+
+
+def stack_tables(tables: Iterable[Columns]) -> Columns:
+    """Tables with the same columns, one under the other."""
+    stacked: Columns = {}
+    for table in tables:
+        for name, cells in table.items():
+            stacked.setdefault(name, []).extend(cells)
+    return stacked

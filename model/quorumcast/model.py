@@ -1,0 +1,181 @@
+"""A trained model: one committee for each series."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.forecasting import Forecast, forecast_from, stack_tables
+from quorumcast.grid import Placer
+from quorumcast.isolation import each_series
+from quorumcast.notices import Notice
+from quorumcast.options import FitOptions, ForecastOptions
+from quorumcast.origins import Future, Origin, given_series, look_up
+from quorumcast.rows import Rows, later_id_col, later_rows
+from quorumcast.series import FittedSeries, key_of, tagged
+from quorumcast.tables.labels import Label
+from quorumcast.tables.layout import Layout
+from quorumcast.tables.table import Data, TooLarge, as_table, listing
+
+if TYPE_CHECKING:
+    from quorumcast.monitoring import LiveReport
+
+MAX_FORECAST_CELLS = 20_000_000
+
+Ids = Sequence[Label] | Label | None
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Immutable. `series` may load its values on demand: only those in use are asked for."""
+
+    options: FitOptions
+    layout: Layout
+    series: Mapping[str, FittedSeries]
+    notices: tuple[Notice, ...] = ()
+
+    def __repr__(self) -> str:
+        targets = listing(self.layout.roles.targets)
+        return f"<Model of {targets}: {len(self.series)} series, horizon {self.options.horizon}>"
+
+    def forecast(
+        self,
+        horizon: int | None = None,
+        *,
+        history: "Data | None" = None,
+        future: "Data | None" = None,
+        **options: Any,
+    ) -> Forecast:
+        """Forecast from the stored rows, or from `history`.
+
+        `future` gives the inputs and controls for the steps ahead. The options are those of
+        ForecastOptions: `level`, `quantiles`, `mean`, `paths` and `unique_id`.
+        """
+        options["horizon"] = horizon
+        return self.forecast_with(ForecastOptions.of(options), history, future)
+
+    def forecast_with(
+        self, options: ForecastOptions, history: "Data | None" = None, future: "Data | None" = None
+    ) -> Forecast:
+        """Like `forecast`, with options that are already validated."""
+        notices: list[Notice] = []
+        horizon = options.horizon or self.options.horizon
+        count, sources = self._sources(history, options.unique_id, notices)
+        self._check_size(count * horizon, options)
+        ahead = Future(future, self.layout, self.layout.roles.known, notices, count > 1)
+        ahead.check()
+        placer = Placer(self.options)
+
+        def forecast_one(unique_id: Label | None, source: FittedSeries | Rows) -> Forecast:
+            origin = self._origin(unique_id, source, placer)
+            forecast = forecast_from(origin, ahead.after(origin, horizon), options)
+            notices.extend(tagged(forecast.notices, origin.series.id))
+            return forecast
+
+        parts = each_series(sources, forecast_one, notices)
+        if len(parts) == 1:
+            return Forecast(parts[0].table, tuple(notices), parts[0].paths)
+        samples = zip(*(part.paths or () for part in parts), strict=True)
+        paths = [list(chain.from_iterable(sample)) for sample in samples] or None
+        return Forecast(stack_tables(part.table for part in parts), tuple(notices), paths)
+
+    def origin(self, history: "Data | None" = None, unique_id: Label | None = None) -> Origin:
+        """The one series that a simulation or a controller starts from."""
+        notices: list[Notice] = []
+        count, sources = self._sources(
+            history, None if unique_id is None else (unique_id,), notices
+        )
+        if count > 1:
+            raise InvalidOption(f"there are {count} series: name one as `unique_id`")
+        origin = self._origin(*next(iter(sources)), Placer(self.options))
+        origin.notices.extend(notices)
+        return origin
+
+    def _origin(
+        self, unique_id: Label | None, source: FittedSeries | Rows, placer: Placer
+    ) -> Origin:
+        if isinstance(source, FittedSeries):
+            return Origin(source, source.series, self.options, self.layout, [])
+        notices: list[Notice] = []
+        fitted = look_up(self.series, unique_id)
+        series = given_series(fitted, source, placer, self.layout, notices)
+        return Origin(fitted, series, self.options, self.layout, notices)
+
+    def _sources(
+        self, history: "Data | None", ids: Sequence[Label] | None, notices: list[Notice]
+    ) -> tuple[int, Iterable[tuple[Label | None, FittedSeries | Rows]]]:
+        """How many series are asked for, and what each starts from."""
+        if history is not None:
+            groups = self.rows_by_series(history, "`history`", ids, notices)
+            return len(groups), groups
+        count, chosen = self._stored(ids)
+        return count, ((fitted.series.id, fitted) for fitted in chosen)
+
+    def _stored(self, ids: Sequence[Label] | None) -> tuple[int, Iterable[FittedSeries]]:
+        if ids is None:
+            return len(self.series), self.series.values()
+        distinct = {key_of(unique_id): unique_id for unique_id in ids}
+        return len(distinct), (look_up(self.series, unique_id) for unique_id in distinct.values())
+
+    def rows_by_series(
+        self, data: Data, purpose: str, ids: Sequence[Label] | None, notices: list[Notice]
+    ) -> list[tuple[Label | None, Rows]]:
+        """Split a table of observations among the model's series, or among those in `ids`."""
+        table = as_table(data)
+        notices.extend(table.notices)
+        rows = later_rows(table, self.layout, self.layout.value_cols, purpose, notices)
+        id_col = later_id_col(table, self.layout)
+        if id_col is None and self.layout.id_col:
+            if len(ids or self.series) > 1:
+                raise InvalidData(
+                    f"{purpose} needs the column {self.layout.id_col!r} to name its series"
+                )
+            return [(next(iter(ids or self.series)), rows)]
+        groups = rows.by_label(id_col)
+        if ids is None:
+            return groups
+        by_key = {key_of(group[0]): group for group in groups}
+        if absent := [unique_id for unique_id in ids if key_of(unique_id) not in by_key]:
+            raise InvalidData(f"{purpose} has no rows for the series {listing(absent)}")
+        return [by_key[key] for key in dict.fromkeys(map(key_of, ids))]
+
+    def _check_size(self, n_steps: int, options: ForecastOptions) -> None:
+        width = 4 + 2 * len(options.level) + len(options.quantiles) + options.paths
+        cells = n_steps * len(self.layout.roles.targets) * width
+        if cells > MAX_FORECAST_CELLS:
+            raise TooLarge(
+                f"the forecast would hold {cells:,} values and the limit is "
+                f"{MAX_FORECAST_CELLS:,}: ask for fewer series, steps or paths at a time"
+            )
+
+    def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
+        """The options and columns, and what was decided for the first `limit` series, or some."""
+        ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
+        chosen = self._stored(ids or list(islice(self.series, limit)))[1]
+        return {
+            "options": self.options.model_dump(mode="json", exclude_none=True),
+            "columns": self.layout.to_dict(),
+            "n_series": len(self.series),
+            "series": [fitted.describe() for fitted in islice(chosen, limit)],
+        }
+
+    def append(self, data: Data) -> "Model":
+        """A model whose series go on with new or corrected rows, with no refit."""
+        from quorumcast.appending import append_rows
+
+        appended = append_rows(self, data)
+        return replace(self, series={**self.series, **appended.changed}, notices=appended.notices)
+
+    def live_report(self) -> "LiveReport":
+        """How the forecasts fared against appended rows, and which series have drifted."""
+        from quorumcast.monitoring import score_live, summarise_live
+
+        return summarise_live(map(score_live, self.series.values()))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model file, which `quorumcast.load` and any server can read."""
+        from quorumcast.modelfile import write_atomically, write_model
+
+        write_atomically(path, write_model(self))

@@ -1,0 +1,140 @@
+"""A table's columns as numbers and times, split into the rows of each series."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quorumcast.committee.task import Bools, Floats, Ints
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+from quorumcast.tables.codes import missing_code
+from quorumcast.tables.labels import Label, group_rows, read_labels
+from quorumcast.tables.layout import Layout
+from quorumcast.tables.numbers import read_numbers
+from quorumcast.tables.table import Table
+from quorumcast.tables.times import read_times
+from quorumcast.time.calendar import Times
+
+# Squares of larger values overflow when summed.
+LARGEST_VALUE = 1e100
+
+
+@dataclass(slots=True)
+class Rows:
+    """Some rows of a table, in the table's order.
+
+    values: (n_rows, len(names)), with NaN for a missing value and infinity for an unreadable one.
+    timeless: the rows whose time is unreadable.
+    index: each row's number in the table; None for the whole table.
+    """
+
+    table: Table
+    names: tuple[str, ...]
+    time_cols: tuple[str, ...]
+    values: Floats
+    times: Times | None
+    timeless: Bools | None = None
+    index: Ints | None = None
+
+    def take(self, rows: Ints) -> "Rows":
+        """A subset of these rows."""
+        return Rows(
+            self.table,
+            self.names,
+            self.time_cols,
+            self.values[rows],
+            self.times and self.times[rows],
+            None if self.timeless is None else self.timeless[rows],
+            rows if self.index is None else self.index[rows],
+        )
+
+    def split(self, labels: list[Label], codes: Ints) -> list[tuple[Label, "Rows"]]:
+        """The rows of each label. `codes` gives a label for every row of the whole table."""
+        if len(labels) == 1:
+            return [(labels[0], self)]
+        own = codes if self.index is None else codes[self.index]
+        return [(labels[own[rows[0]]], self.take(rows)) for rows in group_rows(own)]
+
+    def by_label(self, name: str | None) -> list[tuple[Any, "Rows"]]:
+        """The rows of each label in the column `name`; without one, all rows under None."""
+        return self.split(*read_labels(self.table, name)) if name else [(None, self)]
+
+    def describe(self, row: int, names: tuple[str, ...] = ()) -> str:
+        """Name a row's cells, by default its time, and say where they are."""
+        row = row if self.index is None else int(self.index[row])
+        names = names or self.time_cols
+        cells = " ".join(self.table.cell(name, row) for name in names)
+        return f"column {', '.join(map(repr, names))}, {self.table.place(row)}: {cells}"
+
+    def checked_values(self, notices: list[Notice], beside: Floats | None = None) -> Floats:
+        """The values, with codes made missing. Refuses a cell that is no number or no time.
+
+        beside: earlier rows of the series, which show what is far outside the data.
+        """
+        if self.timeless is not None and self.timeless.any():
+            raise InvalidData(
+                f"{self.describe(int(self.timeless.argmax()))} is not a time like the others; "
+                "use one format, such as 2024-01-31 or 2024-01-31T09:30:00"
+            )
+        for position, name in enumerate(self.names):
+            column = self.values[:, position]
+            low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+            if low < -LARGEST_VALUE or high > LARGEST_VALUE:
+                row = int((np.abs(column) > LARGEST_VALUE).argmax())
+                raise InvalidData(
+                    f"{self.describe(row, (name,))} is not a finite number; "
+                    "leave a missing value empty or null"
+                )
+            context = column if beside is None else np.concatenate([beside[:, position], column])
+            if (code := missing_code(context, low, high)) is not None:
+                coded = column == code
+                column[coded] = np.nan
+                message = f"column {name!r}: {code:.12g} was taken as missing, {coded.sum()} times"
+                notices.append(Notice("missing_code", message))
+        return self.values
+
+
+def read_rows(
+    table: Table,
+    names: tuple[str, ...],
+    n_targets: int,
+    time_cols: tuple[str, ...],
+    notices: list[Notice],
+) -> Rows:
+    """Convert whole columns at once. The first `n_targets` of `names` cannot be true or false."""
+    values = np.empty((len(table), len(names)))
+    for position, name in enumerate(names):
+        values[:, position] = read_numbers(table, name, notices, flags=position >= n_targets)
+    times, timeless = read_times(table, time_cols, notices) if time_cols else (None, None)
+    return Rows(table, names, time_cols, values, times, timeless)
+
+
+def later_rows(
+    table: Table, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
+) -> Rows:
+    """Read a table that is sent to a trained model, under the trained names or `y` and `ds`."""
+    targets = layout.roles.targets
+    found = tuple(
+        name if name in table.columns else _renamed(table, name, (name,) == targets, purpose)
+        for name in names
+    )
+    n_targets = len(targets) if names[0] == targets[0] else 0
+    return read_rows(table, found, n_targets, _later_time_cols(table, layout), notices)
+
+
+def later_id_col(table: Table, layout: Layout) -> str | None:
+    """The column of such a table that names its series."""
+    return layout.id_col and (table.find(layout.id_col) or table.find("unique_id"))
+
+
+def _renamed(table: Table, name: str, is_target: bool, purpose: str) -> str:
+    return table.find(name) or (is_target and table.find("y")) or table.require(name, purpose)
+
+
+def _later_time_cols(table: Table, layout: Layout) -> tuple[str, ...]:
+    found = tuple(filter(None, map(table.find, layout.time_cols)))
+    if found and len(found) == len(layout.time_cols):
+        return found
+    ds = None if "ds" in layout.value_cols else table.find("ds")
+    return (ds,) if ds else ()

@@ -1,0 +1,59 @@
+"""Cells to the names of series and experiments."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from quorumcast.committee.task import Ints
+from quorumcast.errors import InvalidData
+from quorumcast.options import MAX_NAME_LENGTH
+from quorumcast.tables.table import Table, as_text
+
+Label = str | int
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_is_whole = re.compile("0|-?[1-9][0-9]{0,14}").fullmatch
+
+
+def is_label(value: object) -> bool:
+    """Whether a value can name a series in a database and in JSON."""
+    if type(value) is int:
+        return abs(value) < 2**63
+    return (
+        type(value) is str and 0 < len(value) <= MAX_NAME_LENGTH and not _UNSTORABLE.search(value)
+    )
+
+
+def read_labels(table: Table, name: str) -> tuple[list[Label], Ints]:
+    """The distinct labels in order of first appearance, and each row's index among them."""
+    column = table.columns[name]
+    labels: list[Any]
+    if isinstance(column, list) and set(map(type, column)) in ({str}, {int}):
+        seen = {label: code for code, label in enumerate(dict.fromkeys(column))}
+        labels = list(seen)
+        codes = np.fromiter(map(seen.__getitem__, column), np.int64, len(column))
+    else:
+        typed = not isinstance(column, list) and column.dtype.kind in "fiu"
+        text = as_text(column)
+        codes, distinct = (text.str.removesuffix(".0") if typed else text).factorize()
+        labels = list(distinct.tolist())
+        # A file has no types. Its 7 is a number, and its 007 is text.
+        if (typed or table.lines is not None) and all(_is_whole(str(x)) for x in labels):
+            labels = [int(str(label)) for label in labels]
+    for code, label in enumerate(labels):
+        if not is_label(label):
+            row = int((codes == code).argmax())
+            raise InvalidData(
+                f"column {name!r}, {table.place(row)}: {table.cell(name, row)} is not a name of "
+                f"1 to {MAX_NAME_LENGTH} characters"
+            )
+    return labels, codes
+
+
+def group_rows(codes: Ints) -> list[Ints]:
+    """The rows that hold each code, in their own order, for the codes that occur."""
+    order = np.argsort(codes, kind="stable")
+    edges = [0, *(np.flatnonzero(np.diff(codes[order])) + 1).tolist(), len(codes)]
+    return [order[start:stop] for start, stop in pairwise(edges)]

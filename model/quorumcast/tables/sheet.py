@@ -1,0 +1,91 @@
+"""A framed sheet of text cells as a table. Text files and workbooks both end here."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+from quorumcast.options import ReadOptions
+from quorumcast.tables.framing import Frame, Row, is_comment
+from quorumcast.tables.numbers import proven_mark
+from quorumcast.tables.table import Spelling, Table, listing
+
+
+def spelling_of(options: ReadOptions) -> Spelling:
+    """What the options say about the cells."""
+    return Spelling(decimal=options.decimal, date_order=options.date_order, missing=options.missing)
+
+
+def sheet_table(
+    body: pd.DataFrame,
+    frame: Frame,
+    skipped: Sequence[Row],
+    options: ReadOptions,
+    source: Mapping[str, str | int],
+) -> Table:
+    """Name the columns of `body`, whose index is its line numbers, and drop what is not data."""
+    body = pd.DataFrame({column: cells.str.strip() for column, cells in body.items()})
+    blank = body == ""
+    named = [column for column, name in enumerate(frame.names) if name]
+    body = body.reindex(columns=sorted({*body.columns[~blank.all()], *named}), fill_value="")
+    notices = _skipped_notices(skipped)
+    body = body[~_not_data(body, blank.all(axis=1), frame, notices)]
+    if body.empty:
+        raise InvalidData("the file has no rows of numbers")
+    lines = body.index.to_numpy()
+    body = body.reset_index(drop=True).set_axis(_names(body, frame), axis=1)
+    sample = body.iloc[:: max(1, body.size // 500)].to_numpy().ravel()
+    delimiter = source.get("delimiter")
+    spelling = replace(
+        spelling_of(options),
+        usual_decimal=proven_mark(sample),
+        delimiter=str(delimiter) if delimiter else None,
+    )
+    source = {**source, "header_row": 0 if frame.header is None else frame.header + 1}
+    columns = {str(name): cells for name, cells in body.items()}
+    return Table(columns, True, spelling, lines, source, tuple(notices))
+
+
+def _skipped_notices(rows: Sequence[Row]) -> list[Notice]:
+    texts = [" ".join(filter(None, row)) for row in rows if any(row) and not is_comment(row)]
+    message = f"text above or below the data was skipped: {listing(texts, 3)}"
+    return [Notice("rows_skipped", message)] if texts else []
+
+
+def _not_data(
+    body: pd.DataFrame, blank: "pd.Series[bool]", frame: Frame, notices: list[Notice]
+) -> "pd.Series[bool]":
+    """Blank rows, comments, and the header again where files were joined."""
+    if body.shape[1] == 1 and 0 < blank.sum() < (~blank).sum() - 1:
+        # With no times to show a gap, a blank line is all that is left of a missing value.
+        message = f"{blank.sum()} blank lines in the only column were taken as missing values"
+        notices.append(Notice("blank_lines", message))
+        blank = blank & False
+    if body.empty:
+        return blank
+    first, names = body.iloc[:, 0], list(filter(None, frame.names))
+    suspects = body[first.str.startswith("#") | first.isin(names[:1])]
+    stray = [
+        is_comment(row) or list(filter(None, row)) == names for row in suspects.to_numpy().tolist()
+    ]
+    return blank | body.index.isin(suspects.index[np.array(stray, dtype=bool)])
+
+
+def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
+    names = []
+    for column in map(int, body.columns):
+        name = " ".join(frame.names[column].split()) if column < len(frame.names) else ""
+        if not name and column >= len(frame.names) > 0:
+            line = (body[column] != "").idxmax()
+            raise InvalidData(
+                f"line {line} has more cells than the header on line {(frame.header or 0) + 1}; "
+                "put quotes around cells that hold the delimiter, or set `delimiter`"
+            )
+        names.append(name or f"column_{column + 1}")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidData(f"the header has {listing(twice)} more than once: rename or remove one")
+    return names

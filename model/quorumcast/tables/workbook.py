@@ -1,0 +1,86 @@
+"""Excel workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+from typing import Any
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from quorumcast.errors import InvalidData
+from quorumcast.options import ReadOptions
+from quorumcast.tables.framing import HEAD_ROWS, count_footer, find_frame, is_value
+from quorumcast.tables.sheet import sheet_table
+from quorumcast.tables.table import Table, TooLarge, check_bytes, listing
+
+# A sheet is loaded whole, with its empty cells, at about a hundred bytes each.
+MAX_SHEET_CELLS = 5_000_000
+
+
+def read_workbook(content: bytes, options: ReadOptions) -> Table:
+    """Read the one sheet that holds a table, or the sheet that the options name."""
+    try:
+        if content.startswith(b"PK"):
+            _check_archive(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        name = _choose_sheet(book, options.sheet)
+        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise InvalidData(f"the workbook cannot be read: {error}") from None
+    rows = [[_text(cell) for cell in row] for row in cells]
+    frame = find_frame(rows[:HEAD_ROWS], options.header_row)
+    end = len(rows) - count_footer(rows[frame.start :], frame)
+    body = pd.DataFrame(rows[frame.start : end], range(frame.start + 1, end + 1), dtype="str")
+    skipped = [row for index, row in enumerate(rows[: frame.start]) if index != frame.header]
+    source = {"format": "excel", "sheet": name}
+    return sheet_table(body, frame, skipped + rows[end:], options, source)
+
+
+def _check_archive(content: bytes) -> None:
+    """Refuse a small file that would unpack, or spread over its sheet, to a huge one."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise InvalidData("the archive is not an .xlsx workbook: unpack it, or save as .xlsx")
+        check_bytes(sum(member.file_size for member in archive.infolist()))
+        for member in archive.infolist():
+            xml = archive.read(member)
+            columns = set(re.findall(rb"\sr\s*=\s*[\"']([A-Za-z]{1,9})[0-9]", xml))
+            rows = re.finditer(rb"\sr\s*=\s*[\"'][A-Za-z]*([0-9]{1,18})", xml)
+            width = max(map(_column_number, columns), default=1)
+            if (size := width * max((int(row[1]) for row in rows), default=0)) > MAX_SHEET_CELLS:
+                raise TooLarge(
+                    f"a sheet spans {size:,} cells and the limit is {MAX_SHEET_CELLS:,}; "
+                    "save the table as CSV or Parquet"
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
+
+
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
+    names = book.sheet_names
+    if wanted is not None and wanted not in names:
+        raise InvalidData(f"there is no sheet {wanted!r}; the sheets are {listing(names)}")
+    if wanted is not None or len(names) == 1:
+        return wanted or names[0]
+    tables = [name for name in names if _holds_a_table(book, name)]
+    if len(tables) != 1:
+        raise InvalidData(f"name the sheet to read as `sheet`: {listing(tables or names)}")
+    return tables[0]
+
+
+def _holds_a_table(book: CalamineWorkbook, name: str) -> bool:
+    rows = book.get_sheet_by_name(name).to_python(nrows=100)
+    return sum(any(is_value(_text(cell)) for cell in row) for row in rows) >= 3
+
+
+def _text(cell: Any) -> str:
+    """A cell as it would stand in a clean CSV file."""
+    if not isinstance(cell, float):
+        return str(cell).strip()
+    text = repr(cell).removesuffix(".0")
+    # A fourth decimal keeps the point of a true number from passing for a thousands separator.
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text

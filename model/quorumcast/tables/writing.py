@@ -1,0 +1,49 @@
+"""Result tables as CSV, Parquet and data frames."""
+
+import csv
+import io
+from typing import TYPE_CHECKING, Any
+
+from quorumcast.tables.table import Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def to_csv(table: Columns) -> bytes:
+    """UTF-8 CSV in which no text can become a spreadsheet formula."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_inert, table))
+    columns = [map(_inert, cells) if str in map(type, cells) else cells for cells in table.values()]
+    writer.writerows(zip(*columns, strict=True))
+    return out.getvalue().encode()
+
+
+def _inert(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # A spreadsheet that splits at semicolons or tabs starts a new cell after each.
+    for separator in ";\t\r\n":
+        if separator in cell:
+            return separator.join(map(_inert, cell.split(separator)))
+    return "'" + cell if cell.lstrip(' "').startswith(_FORMULA_STARTS) else cell
+
+
+def to_frame(table: Columns) -> "pd.DataFrame":
+    """A data frame with dates as timestamps, in UTC if they have offsets."""
+    import pandas as pd
+
+    frame = pd.DataFrame(table)
+    for name in ("ds", "cutoff"):
+        if table.get(name) and isinstance(first := table[name][0], str):
+            zoned = "+" in first or "-" in first[10:]
+            frame[name] = pd.to_datetime(frame[name], format="ISO8601", utc=zoned, errors="coerce")
+    return frame
+
+
+def to_parquet(table: Columns) -> bytes:
+    """Parquet, with the types of `to_frame`."""
+    return to_frame(table).to_parquet(index=False)
