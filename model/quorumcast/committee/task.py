@@ -43,6 +43,16 @@ class Roles:
         """Every column that acts on the targets: those of `Record.x`."""
         return self.inputs + self.controls + self.past_inputs
 
+    @property
+    def forecast(self) -> tuple[str, ...]:
+        """The columns that members forecast and feed back. Past inputs are among them."""
+        return self.targets + self.past_inputs
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column, in the order that the pipeline works in."""
+        return self.forecast + self.known
+
 
 @dataclass(frozen=True, kw_only=True)
 class Task:

@@ -1,0 +1,127 @@
+"""From columns of data to a network's inputs: transform, standardise, lag, and project."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from quorumcast.committee.components import choose_components, principal_components
+from quorumcast.committee.recipe import Recipe
+from quorumcast.committee.rollout import Windows
+from quorumcast.committee.sample import Sample
+from quorumcast.committee.task import Floats, Ints
+from quorumcast.committee.transforms import Transform
+
+Lags = tuple[tuple[int, ...], ...]  # for each column
+PCA_ROWS = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding:
+    """A tap is one (column, lag). Inputs are `projection` (n_inputs, n_taps) times the taps.
+
+    The first `fed_back` columns are the networks' outputs. `transform` acts on column 0.
+    """
+
+    transform: Transform
+    centre: Floats
+    scale: Floats
+    fed_back: int
+    lags: Lags
+    projection: Floats
+    variances: Floats  # of all principal components of the taps
+    kept: Ints  # the components that the projection holds
+
+    @cached_property
+    def taps(self) -> tuple[Ints, Ints]:
+        """The column and the lag of each tap."""
+        pairs = [(column, lag) for column, lags in enumerate(self.lags) for lag in lags]
+        columns, lags = np.array(pairs).T
+        return columns, lags
+
+    @cached_property
+    def depth(self) -> int:
+        """The rows of history that a forecast reads."""
+        return int(self.taps[1].max())
+
+    def standardise(self, values: Floats) -> Floats:
+        if self.transform.name != "none":
+            values = np.column_stack([self.transform.apply(values[:, 0]), values[:, 1:]])
+        return (values - self.centre) / self.scale
+
+    def restore(self, outputs: Floats) -> Floats:
+        """Outputs (…, fed_back) in the data's units."""
+        values = outputs * self.scale[: self.fed_back] + self.centre[: self.fed_back]
+        if self.transform.name != "none":
+            values[..., 0] = self.transform.undo(values[..., 0])
+        return values
+
+    def read(self, standard: Floats, origins: Ints, steps: int) -> Floats:
+        """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
+        columns, lags = self.taps
+        offsets = np.arange(steps) - lags[:, None]
+        places = (offsets * standard.shape[1] + columns[:, None])[:, :, None]
+        taps: Floats = standard.take(places + origins * standard.shape[1], mode="clip")
+        taps[(offsets >= 0) & (columns < self.fed_back)[:, None]] = 0
+        return taps
+
+    def feedback(self, steps: int) -> Floats:
+        """How the forecasts of the last steps enter the inputs; see `Windows.feedback`."""
+        columns, lags = self.taps
+        fed = (columns < self.fed_back) & (lags < steps)
+        depth = int(lags[fed].max(initial=0))
+        matrix = np.zeros((len(self.projection), depth * self.fed_back))
+        matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
+        return matrix
+
+    def windows(self, standard: Floats, origins: Ints, steps: int) -> Windows:
+        taps = self.read(standard, origins, steps)
+        known = self.projection @ taps.reshape(len(taps), -1)
+        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps))
+
+
+def plain_embedding(sample: Sample, lags: Lags, transform: Transform) -> Embedding:
+    """The standardised taps themselves."""
+    values = np.column_stack([transform.apply(sample.values[:, 0]), sample.values[:, 1:]])
+    taps = sum(map(len, lags))
+    return Embedding(
+        transform=transform,
+        centre=values.mean(axis=0),
+        scale=np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0),
+        fed_back=len(sample.roles.forecast),
+        lags=lags,
+        projection=np.eye(taps),
+        variances=np.ones(taps),
+        kept=np.arange(taps),
+    )
+
+
+def fit_embedding(
+    sample: Sample, lags: Lags, transform: Transform, recipe: Recipe, rng: np.random.Generator
+) -> Embedding:
+    """The principal components of the taps, as far as the recipe keeps them.
+
+    Scores are scaled halfway to white: small components become learnable, yet weight decay still
+    holds them back more than large ones.
+    """
+    plain = plain_embedding(sample, lags, transform)
+    standard = plain.standardise(sample.values)
+    rows = sample.origins(plain.depth, PCA_ROWS)
+    taps = plain.read(standard, rows, 1)[:, 0]
+    found = principal_components(taps)
+    scores = found.directions @ taps / np.sqrt(found.variances)[:, None]
+    kept = np.unique(
+        [
+            index
+            for target in standard[rows, : len(sample.roles.targets)].T
+            for index in choose_components(recipe.components, found.variances, scores, target, rng)
+        ]
+    )
+    variances = np.maximum(found.variances[kept], 1e-8)
+    gains = variances**-X.white
+    gains *= recipe.input_scale / np.sqrt(np.mean(variances * gains**2))
+    projection = found.directions[kept] * gains[:, None]
+    return replace(plain, projection=projection, variances=found.variances, kept=kept)
+
+
+from quorumcast.committee.knobs import X

@@ -1,0 +1,38 @@
+import os, json
+from types import SimpleNamespace
+
+X = SimpleNamespace(
+    white=0.25,
+    knee=2.0,
+    stepw=1.0,
+    tau=0.5,
+    rise=1.0,
+    pat=12,
+    hid=1.0,
+    tol0=0.3,
+    tol=2.5,
+    n0=20,
+    rec=1,
+    wc=4,
+    infl=1,
+    opt=4,
+    dr=1,
+    sup=1,
+    ridge=[2, 6, 6, 4],
+    sp=0.3,
+    tsc=1.1,
+    nu=5,
+    sh=2,
+    pool=2,
+    own=0.6,
+    shr=1.0,
+    js=1,
+    pb=3,
+    pr=1,
+    pa=0,
+    p1=0,
+    temp=1,
+    rpw=3,
+    minw=3,
+)
+vars(X).update(json.loads(os.environ.get("KNOBS", "{}")))

@@ -1,0 +1,201 @@
+"""From one design to members that stand for seats: size, train, select, prune and describe."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.committee.candidates import Candidates, Trial
+from quorumcast.committee.components import REASONS
+from quorumcast.committee.decay import determined
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.lag_training import Course, Outcome, rollout_steps, train_networks
+from quorumcast.committee.layer_pca import size_layers
+from quorumcast.committee.levenberg_marquardt import Schedule, train
+from quorumcast.committee.objective import Objective
+from quorumcast.committee.pruning import connections, eliminate, prune_by_saliency
+from quorumcast.committee.search import Design, plan_course
+from quorumcast.committee.study import Study
+from quorumcast.committee.subcommittees import Resamples, reliable_horizon, seat_subcommittees
+from quorumcast.committee.task import Floats
+
+RETRAINING = 5  # epochs after pruning by saliency
+FREE_RUN = 1_500  # steps in which a plant's network must not run away
+POOR = 2.0  # times the median replica's error
+
+
+def fit_lag_members(study: Study, design: Design) -> Candidates:
+    recipe = study.recipe
+    folds = np.arange(-1 if recipe.refit else 0, recipe.folds)
+    restarts = 1 if design.linear else recipe.effort.restarts
+    course = plan_course(study, design, recipe.effort, np.tile(folds, restarts))
+    _describe_inputs(course, design)
+    if recipe.layer_pca and not design.linear:
+        course = replace(course, topology=size_layers(study, course.objective(1)[0], "topology"))
+    outcome = train_networks(course)
+    _describe_training(course, design, outcome)
+    members = LagMembers(
+        names=tuple(f"{design} #{index + 1}" for index in range(restarts)),
+        embedding=course.embedding,
+        topology=course.topology,
+        weights=outcome.last.weights.reshape(restarts, len(folds), -1),
+    )
+    if not design.linear:
+        members = _select_and_prune(course, outcome, members)
+    _describe_size(course, design, outcome, members)
+    stand_ins = replace(members, weights=members.weights[:, -recipe.folds :])
+    served = replace(members, weights=members.weights[:, :1]) if recipe.refit else members
+    return Candidates(_without_poor_replicas(study, served, outcome.objective), stand_ins)
+
+
+def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> LagMembers:
+    """Each replica picks its subcommittees and prunes on its own training rows."""
+    study, recipe = course.study, course.study.recipe
+    if not recipe.subcommittees and recipe.pruning == "none":
+        return members
+    replicas = members.weights.shape[1]
+    steps = _judging_steps(study, members)
+    objective = course.objective(steps)[0]
+    last_step = np.arange(len(objective.targets)) // course.topology.outputs % steps == steps - 1
+    resamples = Resamples.draw((objective.emphasis > 0) & last_step, course.rng)
+    networks, by_bias, names = np.arange(len(members.networks)), None, members.names
+    if recipe.subcommittees:
+        scores = [
+            s.mean(axis=1).reshape(-1, replicas)
+            for s in resamples.scores(objective.errors(members.networks))
+        ]
+        seats = seat_subcommittees(scores[0], scores[1], recipe.subcommittees)
+        networks = (seats * replicas + np.arange(replicas)).ravel()
+        for_bias = min(recipe.subcommittees[0], len(names))
+        by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None]
+        names = tuple(
+            f"low {'bias' if seat < for_bias else 'variance'}: network #{index + 1}"
+            for seat, index in enumerate(seats[:, 0])
+        )
+        study.decide(
+            "subcommittees",
+            f"{for_bias} for low bias, {len(seats) - for_bias} for low variance",
+            f"ranked on bootstraps of the {steps}-step errors; the other networks are dropped",
+            squared_bias=scores[0][:, 0],
+            variance=scores[1][:, 0],
+            seated=seats[:, 0],
+        )
+    resamples = Resamples(resamples.shares[networks])
+
+    def criterion(errors: Floats) -> Floats:
+        study.tick()
+        bias, variance = resamples.scores(errors)
+        return bias + variance if by_bias is None else np.where(by_bias, bias, variance)
+
+    weights = members.networks[networks]
+    if recipe.pruning == "elimination":
+        weights = eliminate(objective.only(networks), weights, criterion)
+    elif recipe.pruning != "none":
+        lesson = outcome.objective.only(networks)
+        weights = prune_by_saliency(
+            lesson, weights, outcome.last.decay[networks], recipe.pruning == "obs"
+        )
+        schedule = Schedule(epochs=RETRAINING, decay=recipe.decay, tick=study.tick)
+        weights = train(lesson, weights, schedule, free=weights != 0).weights
+    if recipe.pruning != "none":
+        kept = float((weights[:, connections(course.topology)] != 0).mean())
+        study.decide(
+            "pruning",
+            f"{kept:.0%} of the connections kept",
+            f"by {recipe.pruning}, the others did not lower the error enough to stay",
+            kept=kept,
+        )
+    return replace(members, names=names, weights=weights.reshape(len(names), replicas, -1))
+
+
+def _judging_steps(study: Study, members: LagMembers) -> int:
+    """The step that subcommittees and elimination are judged on: the reliable horizon."""
+    if not study.recipe.subcommittees:
+        return rollout_steps(study)
+    trial = Trial.of(study, members.depth, study.reach)
+    stand_ins = replace(members, weights=members.weights[:, -study.recipe.folds :])
+    errors = trial.held_out(trial.run(stand_ins)) - trial.truth
+    study.reliable = reliable_horizon(study, errors, trial.usable)
+    return int(np.clip(study.reliable, 1, rollout_steps(study)))
+
+
+def _without_poor_replicas(study: Study, members: LagMembers, objective: Objective) -> LagMembers:
+    """Put a member's best replica in place of one that failed or, on a plant, runs away."""
+    if members.weights.shape[1] == 1:
+        return members
+    usable = objective.emphasis.any(axis=0)
+    errors = np.abs(objective.errors(members.networks)[:, usable]).mean(axis=1)
+    errors = errors.reshape(members.weights.shape[:2])
+    if study.plant:
+        sample = study.sample
+        start = int(sample.age.argmax()) + 1 - study.longest_record + members.depth
+        steps = min(FREE_RUN, study.longest_record - members.depth)
+        values = sample.values[start - members.depth : start + steps]
+        run = members.forecast(values, np.array([members.depth]), steps)
+        strayed = (
+            np.abs(run - values[members.depth :, : run.shape[-1]])
+            / members.embedding.scale[: run.shape[-1]]
+        )
+        errors = np.where(strayed.max(axis=(2, 3, 4)) < 10, errors, 1e6 + errors)
+    best = errors.argmin(axis=1)
+    poor = errors > POOR * np.minimum(np.median(errors, axis=1), POOR * errors.min(axis=1))[:, None]
+    sound = members.weights[np.arange(len(best)), best, None]
+    return replace(members, weights=np.where(poor[:, :, None], sound, members.weights))
+
+
+def _describe_inputs(course: Course, design: Design) -> None:
+    embedding, study = course.embedding, course.study
+    study.decide(
+        "inputs",
+        f"{len(embedding.kept)} of {len(embedding.taps[0])} principal components",
+        REASONS[study.recipe.components],
+        design=str(design),
+        lags=dict(zip(study.task.roles.columns, design.lags, strict=True)),
+        variance_shares=embedding.variances / embedding.variances.sum(),
+        kept=embedding.kept,
+    )
+
+
+def _describe_training(course: Course, design: Design, outcome: Outcome) -> None:
+    recipe = course.study.recipe
+    stages = [
+        {
+            "name": name,
+            "stops": {str(stop): trained.stops.count(stop) for stop in sorted(set(trained.stops))},
+            "best_epoch": trained.best_epoch[0],
+            "training_error": curve[0],
+            "estimate": curve[1],
+        }
+        for name, trained in outcome.stages
+        for curve in [trained.curves[~np.isnan(trained.curves[:, 0, 0]), :, 0].T]
+    ]
+    course.study.decide(
+        "training",
+        f"{len(course.unseen)} of topology {course.topology}: "
+        + ", then ".join(name for name, _ in outcome.stages),
+        f"each stage kept the weights with the lowest {recipe.generalisation} estimate of the "
+        f"error on new data; weight decay: {recipe.decay}",
+        design=str(design),
+        stages=stages,
+    )
+
+
+def _describe_size(course: Course, design: Design, outcome: Outcome, members: LagMembers) -> None:
+    """Model size against data size (report 2.4.2), measured on the first network."""
+    objective, trained = outcome.objective.only(np.arange(1)), outcome.last
+    weights = trained.weights[:1]
+    curvature, _ = objective.normal_equations(weights, objective.errors(weights))
+    effective = float(determined(curvature, trained.decay[:1]).sum())
+    kept = np.count_nonzero(members.networks) / len(members.networks)
+    rows = np.count_nonzero(
+        course.study.sample.observed[:, 0] & (course.study.sample.age >= members.depth)
+    )
+    course.study.decide(
+        "size",
+        f"{kept:.0f} weights, {min(effective, kept):.0f} of them effective, for {rows} rows",
+        "effective parameters are those that the data determine, against the weight decay",
+        design=str(design),
+        weights=kept,
+        effective_parameters=min(effective, kept),
+        weights_per_row=kept / rows,
+        effective_parameters_per_row=min(effective, kept) / rows,
+    )

@@ -1,0 +1,166 @@
+"""Training the networks of one design: one step ahead, then through the rollout.
+
+Every member is trained once for each fold, without that fold's targets. These replicas give the
+held-out forecasts. With `Recipe.refit`, one more replica learns from all rows and is served.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quorumcast.committee.embedding import Embedding
+from quorumcast.committee.generalisation import Monitor, attend, bootstrap, withhold
+from quorumcast.committee.knobs import X
+from quorumcast.committee.levenberg_marquardt import Schedule, Trained, backpropagate, train
+from quorumcast.committee.network import Topology, random_weights
+from quorumcast.committee.objective import Objective
+from quorumcast.committee.recipe import Effort
+from quorumcast.committee.study import Study
+from quorumcast.committee.task import Bools, Floats, Ints
+
+LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
+SHORTEST_PLANT_ROLLOUT = 20  # a plant's model is run far past a short horizon
+
+
+@dataclass(frozen=True, kw_only=True)
+class Course:
+    """Networks of one design, and the fold that each must not see (−1 for none)."""
+
+    study: Study
+    embedding: Embedding
+    topology: Topology
+    effort: Effort
+    unseen: Ints
+    rng: np.random.Generator
+
+    def objective(self, steps: int, noise: float = 0.0) -> tuple[Objective, Ints]:
+        """Windows of `steps`, stressing the rows that each network may see, and the rows' folds."""
+        sample, outputs = self.study.sample, self.topology.outputs
+        standard = self.embedding.standardise(sample.values)
+        origins = sample.origins(self.embedding.depth, max(self.effort.rows // steps // outputs, 8))
+        rows, usable = sample.ahead(origins, steps)
+        windows = self.embedding.windows(standard, origins, steps)
+        if noise:
+            spread = windows.known[:, :1].std(axis=2, keepdims=True)
+            jitter = noise * spread * self.rng.standard_normal(windows.known.shape)
+            windows = replace(windows, known=windows.known + jitter)
+        folds = np.where(usable[:, :, :outputs], self.study.folds[rows, None], -2).ravel()
+        objective = Objective(
+            topology=self.topology,
+            windows=windows,
+            targets=standard[rows, :outputs].ravel(),
+            emphasis=((folds >= 0) & (folds != self.unseen[:, None])).astype(np.float64),
+            repeats=rows.size / len(np.unique(rows)),
+        )
+        return objective, folds
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The last stage's objective, and every stage's result."""
+
+    objective: Objective
+    stages: list[tuple[str, Trained]]
+
+    @property
+    def last(self) -> Trained:
+        return self.stages[-1][1]
+
+
+def rollout_steps(study: Study) -> int:
+    steps = max(study.steps, SHORTEST_PLANT_ROLLOUT if study.plant else 1)
+    return max(1, min(steps, LONGEST_ROLLOUT // study.n_targets, study.longest_record // 6))
+
+
+def train_networks(course: Course) -> Outcome:
+    recipe = course.study.recipe
+    objective, folds = course.objective(1, recipe.input_noise)
+    weights = starting_weights(objective, course.rng)
+    stages: list[tuple[str, Trained]] = []
+    plan = [(f"bootstrap {turn + 1}", 1) for turn in range(recipe.bootstraps)] or [("1 step", 1)]
+    if recipe.rollout:
+        longest = rollout_steps(course.study)
+        plan += [
+            (f"{steps} steps", steps) for steps in sorted({longest // 4, longest}) if steps > 1
+        ]
+    for name, steps in plan:
+        if steps > 1:
+            objective, folds = course.objective(steps, recipe.input_noise)
+        lesson, monitor = _lesson(course, objective, folds, weights)
+        if not stages and recipe.backpropagation:
+            weights = backpropagate(lesson, weights, recipe.backpropagation)
+        schedule = Schedule(
+            epochs=course.effort.epochs,
+            decay=recipe.decay,
+            rise=recipe.rise,
+            patience=max(X.pat, course.effort.epochs // 3),
+            tick=course.study.tick,
+        )
+        stages.append((name, train(lesson, weights, schedule, monitor)))
+        weights = stages[-1][1].weights
+    return Outcome(lesson, stages)
+
+
+def starting_weights(objective: Objective, rng: np.random.Generator) -> Floats:
+    """Random hidden layers beside the least-squares linear path, if there is one."""
+    topology = objective.topology
+    weights = random_weights(topology, len(objective.emphasis), rng)
+    if topology.hidden and not topology.skip:
+        return weights
+    inputs = objective.windows.known[:, 0]
+    design = np.vstack([inputs, np.ones(inputs.shape[1])])
+    targets = objective.targets.reshape(-1, topology.outputs)
+    seen = objective.emphasis.reshape(len(weights), -1, topology.outputs).min(axis=2)
+    weighted = design * seen[:, None]
+    solution = np.linalg.solve(weighted @ design.T + 1e-6 * np.eye(len(design)), weighted @ targets)
+    matrices, biases, skip = topology.split(weights)
+    if skip is not None:
+        residual = (design.T @ solution - targets) * seen[:, :, None]
+        matrices[-1] *= residual.std(axis=1)[:, :, None]
+        matrices[0] *= X.hid
+    (matrices[0] if skip is None else skip)[:] = solution[:, :-1].mT
+    biases[-1][:] = solution[:, -1:].mT
+    return weights
+
+
+def _lesson(
+    course: Course, objective: Objective, folds: Ints, weights: Floats
+) -> tuple[Objective, Monitor]:
+    """What each network learns from in one stage, and what watches it."""
+    recipe = course.study.recipe
+    own_fold = np.where(course.unseen < 0, np.arange(len(weights)) % recipe.folds, course.unseen)
+    allowed, watched = withhold(
+        recipe.generalisation, objective.emphasis > 0, folds == own_fold[:, None]
+    )
+    drawn = allowed.astype(np.float64)
+    if recipe.bootstraps or recipe.generalisation == "bootstrap":
+        drawn = bootstrap(allowed, recipe.bootstrap_share, course.rng)
+    attention = attend(recipe.generalisation, watched, drawn, course.rng)
+    objective = replace(objective, emphasis=drawn)
+    if recipe.rollout:
+        objective, stress = _balance(objective, allowed, weights)
+        attention *= stress
+    return objective, Monitor(recipe.generalisation, attention)
+
+
+def _balance(objective: Objective, allowed: Bools, weights: Floats) -> tuple[Objective, Floats]:
+    """Aim the squared error at the absolute error, which is what forecasts are judged by.
+
+    Each step and output counts in inverse proportion to its typical error, and errors far beyond
+    the typical count linearly. The errors of one window are correlated, which thins the evidence.
+    """
+    steps, outputs = objective.windows.steps, objective.topology.outputs
+    errors = (objective.errors(weights) * allowed).reshape(len(weights), -1, steps, outputs)
+    counts = np.maximum(allowed.reshape(errors.shape).sum(axis=1), 1)
+    typical = np.median(np.minimum(np.abs(errors), 2).sum(axis=1) / counts, axis=0) + 1e-9
+    stress = (typical.mean() / typical) ** X.stepw * (typical.mean() / typical.mean(axis=0))
+    stress = np.tile((stress / stress.mean()).ravel(), errors.shape[1])
+    signs = np.sign(errors)
+    together = (signs.sum(axis=2) ** 2).sum() / max(np.abs(signs).sum(), 1)
+    balanced = replace(
+        objective,
+        emphasis=objective.emphasis * stress,
+        knee=np.tile(X.knee * typical.ravel(), errors.shape[1]),
+        repeats=objective.repeats * max(together, 1) ** X.tau,
+    )
+    return balanced, stress

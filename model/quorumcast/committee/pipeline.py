@@ -1,0 +1,100 @@
+"""The one pipeline: from records to a committee, stage by stage."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from quorumcast.committee.candidates import Candidates, Members, Trial
+from quorumcast.committee.checks import check_records
+from quorumcast.committee.combining_network import fit_combining_network
+from quorumcast.committee.committee import Committee
+from quorumcast.committee.history import Intake
+from quorumcast.committee.intervals import ROUGHNESS_ROWS, calibrate
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.nomination import nominate, smoother_warm_up
+from quorumcast.committee.panel import Panel
+from quorumcast.committee.preparation import begin_study, settle_bounds
+from quorumcast.committee.seating import seat
+from quorumcast.committee.study import Study
+from quorumcast.committee.subcommittees import reliable_horizon
+from quorumcast.committee.task import Floats, Ints, Record, Task
+
+__all__ = ["check_records", "fit_committee"]
+
+
+def fit_committee(
+    records: Sequence[Record], task: Task, progress: Callable[[float], None] | None = None
+) -> Committee:
+    """Fit one series, or several experiments on one plant. The task's seed fixes the result.
+
+    `progress` is called often with the share done; an exception from it ends the fit.
+    """
+    check_records(records, task)
+    study = begin_study(records, task, progress)
+    candidates = nominate(study)
+
+    trial = Trial.of(study, max(_warm_up(study, some.members) for some in candidates), study.reach)
+    forecasts = np.concatenate([trial.held_out(trial.run(some.stand_ins)) for some in candidates])
+    kinds = np.array([some.members.kind for some in candidates for _ in some.members.names])
+    seating = seat(trial, forecasts, kinds == "smoother")
+    forecasts, blend, network = forecasts[seating.seated], seating.blend, None
+    if task.recipe.combiner == "network":
+        network, blend = fit_combining_network(trial, forecasts, blend)
+    groups = _seated_groups(candidates, seating.seated)
+    panel = Panel(groups=groups, weights=seating.weights, steps=study.steps, network=network)
+
+    if study.reliable is None:
+        reliable_horizon(study, (blend - trial.truth)[None], trial.usable)
+    intake = _intake(study, groups)
+    calibration = calibrate(trial, panel, blend, intake.ranges[:, : study.n_targets])
+    bounds = settle_bounds(study)
+    study.advance(1.0)
+    return Committee(
+        horizon=task.horizon,
+        seasons=study.seasons,
+        intake=intake,
+        panel=panel,
+        calibration=calibration,
+        bounds=bounds,
+        zero_floor=task.floor is None,
+        held_out=_bias_and_variance(trial, forecasts),
+        decisions=study.decisions,
+        notices=tuple(study.notices),
+    )
+
+
+def _warm_up(study: Study, members: Members) -> int:
+    return members.depth if isinstance(members, LagMembers) else smoother_warm_up(study)
+
+
+def _seated_groups(candidates: list[Candidates], seated: Ints) -> tuple[Members, ...]:
+    groups, first = [], 0
+    for some in candidates:
+        count = len(some.members.names)
+        own = seated[(seated >= first) & (seated < first + count)] - first
+        if len(own):
+            groups.append(some.members if len(own) == count else some.members.only(own))
+        first += count
+    return tuple(groups)
+
+
+def _intake(study: Study, groups: tuple[Members, ...]) -> Intake:
+    season, values = max(study.seasons, default=1), study.sample.values
+    depth = max((group.depth for group in groups if isinstance(group, LagMembers)), default=0)
+    spans = [group.span for group in groups if not isinstance(group, LagMembers)]
+    return Intake(
+        roles=study.task.roles,
+        season=season,
+        needed=season + 1 if study.seasons else max(depth, 2 if spans else 1),
+        depth=depth,
+        memory=max(depth + 2 * season, 2 * ROUGHNESS_ROWS + 2, *spans),
+        ranges=np.array([values.min(axis=0), values.max(axis=0)]),
+    )
+
+
+def _bias_and_variance(trial: Trial, forecasts: Floats) -> Floats:
+    usable = trial.usable[:, : trial.study.steps]
+    errors = (forecasts - trial.truth)[:, :, : trial.study.steps] * usable
+    count = np.maximum(usable.sum(axis=(0, 1)), 1)
+    bias = errors.sum(axis=(1, 2)) / count
+    return np.stack([bias, (errors**2).sum(axis=(1, 2)) / count - bias**2], axis=1)

@@ -1,0 +1,105 @@
+"""Removing connections: elimination by test, Optimal Brain Damage and Surgeon (report 2.5).
+
+Biases are never removed. A removed connection is a weight of exactly zero.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from quorumcast.committee.decay import ROUNDING
+from quorumcast.committee.network import Topology, forward
+from quorumcast.committee.objective import Objective
+from quorumcast.committee.task import Bools, Floats
+
+SMALL_RISE = 0.02  # in all, as a share of the criterion; the papers give no figure
+CONFIDENCE = 1.645  # one-sided 95%
+
+# From errors (n_networks, n_rows) to each network's criterion on each of several resamples.
+Criterion = Callable[[Floats], Floats]
+
+
+def connections(topology: Topology) -> Bools:
+    """Which weights are not biases."""
+    mask = np.zeros(topology.size, dtype=bool)
+    for place, _, _ in topology.blocks[::2]:
+        mask[place] = True
+    return mask
+
+
+def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Floats:
+    """Try each connection in turn, from the output back, with no retraining (report 2.5.4).
+
+    It stays out if the upper confidence limit of the criterion's rise is small. The mean signal
+    that it carried moves to the bias, as a sigmoid's output is far from zero on average.
+    """
+    topology, weights = objective.topology, weights.copy()
+    before = criterion(objective.errors(weights))
+    allowed = SMALL_RISE * before.mean(axis=1)
+    signals = forward(topology, topology.split(weights), objective.windows.known[None, :, 0])
+    depth = len(topology.hidden)
+    for block in reversed(range(0, len(topology.blocks), 2)):
+        place, _, fan_in = topology.blocks[block]
+        layer = block // 2
+        carried = signals[layer if layer <= depth else 0].mean(axis=2)
+        biases = topology.blocks[2 * min(layer, depth) + 1][0].start
+        for offset, index in enumerate(range(place.start, place.stop)):
+            tried = weights.copy()
+            tried[:, biases + offset // fan_in] += tried[:, index] * carried[:, offset % fan_in]
+            tried[:, index] = 0
+            rise = criterion(objective.errors(tried)) - before
+            limit = rise.mean(axis=1) + CONFIDENCE * rise.std(axis=1) / np.sqrt(rise.shape[1] - 1)
+            weights[limit <= allowed] = tried[limit <= allowed]
+    return weights
+
+
+def brain_damage(
+    curvature: Floats, weights: Floats, removable: Bools, budget: float
+) -> tuple[Floats, float]:
+    """Zero the weights whose saliency Gᵢᵢwᵢ² is under `budget` (equation 84, with H = 2G).
+
+    Returns the weights and the predicted rise in error.
+    """
+    saliency = curvature.diagonal() * weights**2
+    removed = removable & (saliency < budget)
+    return np.where(removed, 0, weights), float(saliency[removed].sum())
+
+
+def brain_surgeon(
+    curvature: Floats, weights: Floats, removable: Bools, budget: float
+) -> tuple[Floats, float]:
+    """Zero the least salient weight and adjust the others, while that costs under `budget`.
+
+    Equations 88 and 89. Returns the weights and the predicted rise in error.
+    """
+    inverse = np.linalg.inv(curvature)
+    weights, left, rise = weights.copy(), removable.copy(), 0.0
+    while left.any():
+        saliency = np.where(left, weights**2 / np.maximum(inverse.diagonal(), 1e-300), np.inf)
+        index = int(saliency.argmin())
+        if saliency[index] >= budget:
+            break
+        column = inverse[:, index] / inverse[index, index]
+        weights -= weights[index] * column
+        inverse -= np.outer(column, inverse[index])
+        left[index] = False
+        rise += float(saliency[index])
+    return np.where(removable & ~left, 0, weights), rise
+
+
+def prune_by_saliency(
+    objective: Objective, weights: Floats, decay: Floats, surgeon: bool
+) -> Floats:
+    """Remove what costs less than the two noise variances that AIC charges for a parameter."""
+    errors = objective.errors(weights)
+    curvatures, _ = objective.normal_equations(weights, errors)
+    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
+    budgets = 2 * objective.total(errors) / rows
+    prune, removable = brain_surgeon if surgeon else brain_damage, connections(objective.topology)
+    pruned = weights.copy()
+    for index, curvature in enumerate(curvatures):
+        if np.isfinite(curvature).all():
+            ridge = decay[index] + ROUNDING * (curvature.diagonal() + curvature.diagonal().mean())
+            damped = curvature + np.diag(ridge + 1e-30)
+            pruned[index] = prune(damped, weights[index], removable, budgets[index])[0]
+    return pruned

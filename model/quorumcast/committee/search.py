@@ -1,0 +1,99 @@
+"""The choice of transform, lags and size, by the held-out multi-step error of quick fits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quorumcast.committee.candidates import Trial
+from quorumcast.committee.embedding import Lags, fit_embedding
+from quorumcast.committee.knobs import X
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.lag_training import Course, rollout_steps, train_networks
+from quorumcast.committee.network import Topology
+from quorumcast.committee.recipe import Effort
+from quorumcast.committee.study import Study
+from quorumcast.committee.task import Ints
+from quorumcast.committee.transforms import RAW, Transform
+
+WIDEST = 24
+ROWS_PER_WEIGHT = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    lags: Lags
+    transform: Transform = RAW
+    linear: bool = False
+
+    @property
+    def depth(self) -> int:
+        return max(max(own, default=0) for own in self.lags)
+
+    def __str__(self) -> str:
+        counts = "+".join(str(len(own)) for own in self.lags)
+        scale = "" if self.transform == RAW else f", {self.transform.name} scale"
+        return f"{'linear' if self.linear else 'network'} on {counts} lags{scale}"
+
+
+def plan_course(study: Study, design: Design, effort: Effort, unseen: Ints) -> Course:
+    """Embed the data for `design`, and size its networks to the data and the effort."""
+    recipe, rng = study.recipe, study.rng(f"{design} {effort}")
+    embedding = fit_embedding(study.sample, design.lags, design.transform, recipe, rng)
+    inputs, outputs = len(embedding.projection), embedding.fed_back
+    budget = min(effort.weights, min(len(study.sample) * outputs, effort.rows) / X.rpw)
+    width = int(np.clip(budget / (inputs + outputs + 1), X.minw, min(WIDEST, 4 + 2 * inputs)))
+    topology = Topology(
+        inputs=inputs,
+        hidden=() if design.linear else recipe.hidden or (width,),
+        outputs=outputs,
+        skip=recipe.skip and not design.linear,
+        activation=recipe.activation,
+    )
+    return Course(
+        study=study, embedding=embedding, topology=topology, effort=effort, unseen=unseen, rng=rng
+    )
+
+
+def rank_designs(study: Study, designs: list[Design], until: float) -> list[Design]:
+    """The designs from best to worst, after trying the best lags on the curved scales too."""
+    if len(designs) == 1 and not study.curved:
+        return designs
+    trial = Trial.of(study, max(design.depth for design in designs), rollout_steps(study))
+    shares = iter(np.linspace(study.done, until, len(designs) + len(study.curved) + 1)[1:])
+    errors: dict[Design, float] = {}
+
+    def examine(some: list[Design]) -> list[Design]:
+        for design in some:
+            errors[design] = _quick_error(study, design, trial)
+            study.advance(next(shares))
+        return sorted(errors, key=errors.__getitem__)
+
+    start = study.curved[0] if study.curved else RAW
+    best = examine([replace(design, transform=start) for design in designs])[0]
+    others = [scale for scale in (RAW, *study.curved) if scale != start]
+    ranked = examine([replace(best, transform=scale) for scale in others])
+    study.decide(
+        "search",
+        str(ranked[0]),
+        "it had the lowest held-out multi-step error in quick fits",
+        errors={str(design): errors[design] for design in ranked},
+    )
+    return ranked
+
+
+def _quick_error(study: Study, design: Design, trial: Trial) -> float:
+    """In standard deviations of the targets. Long records are judged on two folds alone."""
+    folds, effort = np.arange(study.recipe.folds), study.recipe.search
+    unseen = folds if len(study.sample) < effort.rows / 3 else folds[[len(folds) // 4, -1]]
+    course = plan_course(study, design, effort, unseen)
+    weights = train_networks(course).last.weights
+    members = LagMembers(
+        names=(),
+        embedding=course.embedding,
+        topology=course.topology,
+        weights=weights[None, np.searchsorted(unseen, folds)],
+    )
+    judged = replace(trial, usable=trial.usable & np.isin(trial.folds, unseen)[:, :, None])
+    errors = judged.mean_error(judged.held_out(judged.run(members)), trial.truth.shape[1])
+    spread = study.sample.values[:, : study.n_targets].std(axis=0)
+    return float((errors / np.maximum(spread, 1e-300)).mean())

@@ -1,0 +1,100 @@
+"""What the stages of one fit share: the data, the task, randomness, progress and the record."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quorumcast.committee.recipe import Recipe
+from quorumcast.committee.sample import Sample
+from quorumcast.committee.task import Ints, Task
+from quorumcast.committee.transforms import Transform, curved_scales
+from quorumcast.notices import Notice
+
+LONGEST_REACH = 400
+
+
+@dataclass(kw_only=True)
+class Study:
+    sample: Sample
+    task: Task
+    seasons: tuple[int, ...] = ()
+    progress: Callable[[float], None] | None = None
+    done: float = 0.0
+    reliable: int | None = None  # the reliable horizon, once a stage has found it
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.task.recipe
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.task.roles.targets)
+
+    @cached_property
+    def longest_record(self) -> int:
+        return int(self.sample.age.max()) + 1
+
+    @cached_property
+    def folds(self) -> Ints:
+        return self.sample.folds(self.recipe.folds)
+
+    @cached_property
+    def reach(self) -> int:
+        """The steps of held-out forecasts: past the horizon, to see how errors go on growing."""
+        wanted = min(max(self.task.horizon * 3 // 2, 12), LONGEST_REACH)
+        return max(2, min(wanted, self.longest_record // 3))
+
+    @property
+    def steps(self) -> int:
+        """The steps on which members are judged."""
+        return min(self.task.horizon, self.reach)
+
+    @property
+    def plant(self) -> bool:
+        """Whether the committee should be one smooth state-space map."""
+        roles = self.task.roles
+        return bool(roles.controls) or (bool(roles.known) and not self.seasons)
+
+    @cached_property
+    def curved(self) -> tuple[Transform, ...]:
+        """The square root and the logarithm, or nothing if they do not suit the target."""
+        if self.plant or self.n_targets > 1 or not self.recipe.transforms:
+            return ()
+        return curved_scales(self.sample.values[:, 0], max(self.seasons, default=1))
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Randomness of its own for each purpose, so that no stage disturbs another."""
+        return np.random.default_rng([self.task.seed, zlib.crc32(purpose.encode())])
+
+    def decide(self, stage: str, choice: str, reason: str, **figures: Any) -> None:
+        """Record what a stage decided and why, with the figures behind it."""
+        self.decisions.append(
+            {"stage": stage, "choice": choice, "reason": reason, "figures": plain(figures)}
+        )
+
+    def advance(self, done: float) -> None:
+        self.done = max(self.done, done)
+        self.tick()
+
+    def tick(self) -> None:
+        if self.progress is not None:
+            self.progress(self.done)
+
+
+def plain(value: Any) -> Any:
+    """Figures as JSON: five significant digits, and null for what is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return float(f"{value:.5g}") if abs(value) < np.inf else None
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value

@@ -1,0 +1,66 @@
+"""The reliable horizon, and subcommittees for low bias and low variance (report 3.3.2, 3.3.3)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from quorumcast.committee.generalisation import RESAMPLE_ROWS, RESAMPLES, bootstrap
+from quorumcast.committee.study import Study
+from quorumcast.committee.task import Bools, Floats, Ints
+
+# A step is reliable while its error leaves less than this share of the variance unexplained.
+RELIABLE = 0.5
+
+
+def reliable_horizon(study: Study, errors: Floats, usable: Bools) -> int:
+    """From held-out errors (n_forecasters, n_origins, n_steps, n_targets).
+
+    The last step up to which the upper 95% limit of the mean normalised error stays reliable.
+    """
+    spread = np.maximum(study.sample.values[:, : study.n_targets].std(axis=0), 1e-300)
+    squares = ((errors / spread) ** 2 * usable).sum(axis=(1, 3))
+    squares /= np.maximum(usable.sum(axis=(0, 2)), 1)
+    mean = squares.mean(axis=0)
+    margin = 1.96 * squares.std(axis=0) / np.sqrt(max(len(squares) - 1, 1))
+    horizon = int(np.argmin([*(mean + margin < RELIABLE), False]))
+    study.decide(
+        "reliable_horizon",
+        f"{horizon} of the {len(mean)} steps examined",
+        f"the held-out squared error stays under {RELIABLE:.0%} of the variance that far",
+        horizon=horizon,
+        error=mean,
+        margin=margin,
+    )
+    return horizon
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """Bootstraps of the rows that each network may be judged on.
+
+    shares: (n_networks, n_resamples, n_rows), each summing to one over the rows
+    """
+
+    shares: Floats
+
+    @classmethod
+    def draw(cls, allowed: Bools, rng: np.random.Generator) -> "Resamples":
+        """Networks with the same rows get the same resamples, so their scores compare."""
+        kinds, which = np.unique(allowed, axis=0, return_inverse=True)
+        rows = np.repeat(kinds, RESAMPLES, axis=0)
+        drawn = bootstrap(rows, RESAMPLE_ROWS / np.maximum(rows.sum(axis=1), 1), rng)
+        return cls(drawn.reshape(len(kinds), RESAMPLES, -1)[which] / RESAMPLE_ROWS)
+
+    def scores(self, errors: Floats) -> tuple[Floats, Floats]:
+        """The squared bias and the variance of the errors: (n_networks, n_resamples) each."""
+        bias = np.matvec(self.shares, errors) ** 2
+        return bias, np.matvec(self.shares, errors**2) - bias
+
+
+def seat_subcommittees(bias: Floats, variance: Floats, sizes: tuple[int, int]) -> Ints:
+    """The network in each seat (n_seats, n_replicas), from scores (n_networks, n_replicas).
+
+    Bias seats come first, each subcommittee from its best down. A network may sit in both.
+    """
+    ranks = [np.argsort(scores, axis=0, kind="stable") for scores in (bias, variance)]
+    return np.concatenate([rank[:size] for rank, size in zip(ranks, sizes, strict=True)])

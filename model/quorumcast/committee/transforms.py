@@ -1,0 +1,61 @@
+"""Scales on which a target's noise is more even and its growth more linear.
+
+Each is smooth and defined for every number, so a later history can hold any value.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from quorumcast.committee.task import Floats
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Like a square root or a logarithm well above `unit`, and linear near zero."""
+
+    name: Literal["none", "sqrt", "log"] = "none"
+    unit: float = 1.0
+
+    def apply(self, values: Floats) -> Floats:
+        if self.name == "none":
+            return values
+        scaled = values / self.unit
+        if self.name == "log":
+            return np.arcsinh(scaled)
+        return 2 * scaled / (np.sqrt(1 + np.abs(scaled)) + 1)
+
+    def undo(self, values: Floats) -> Floats:
+        if self.name == "none":
+            return values
+        if self.name == "log":
+            return self.unit * np.sinh(np.minimum(np.maximum(values, -100), 100))
+        return self.unit * values * (1 + np.abs(values) / 4)
+
+    def slope(self, values: Floats) -> Floats:
+        """The derivative of `apply`."""
+        if self.name == "none":
+            return np.ones_like(values)
+        scaled = np.abs(values / self.unit)
+        return 1 / (self.unit * np.sqrt(1 + (scaled**2 if self.name == "log" else scaled)))
+
+
+RAW = Transform()
+
+
+def curved_scales(target: Floats, season: int) -> tuple[Transform, ...]:
+    """The square root and the logarithm, if the level of a non-negative target varies enough.
+
+    Otherwise they are nearly linear over the data, and would only make the forecast depend on
+    where the units put zero.
+    """
+    lowest, mean = float(target.min()), float(target.mean())
+    if lowest < 0 or np.count_nonzero(target) < 0.8 * len(target):
+        return ()
+    width = max(season, 3)
+    sums = target.cumsum()
+    level = (sums[width:] - sums[:-width]) / width
+    if not len(level) or level.max() < (1.15 if season > 1 else 1.6) * level.min():
+        return ()
+    return Transform("sqrt", mean / 50), Transform("log", max(lowest, mean / 10) / 2)
