@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quorumcast.backtesting import Backtest as Backtest
+    from quorumcast.client import Client as Client
     from quorumcast.errors import QuorumcastError as QuorumcastError
     from quorumcast.forecasting import Forecast as Forecast
     from quorumcast.local import backtest as backtest
@@ -15,11 +16,13 @@ if TYPE_CHECKING:
     from quorumcast.local import load as load
     from quorumcast.model import Model as Model
     from quorumcast.notices import Notice as Notice
+    from quorumcast.plotting import plot as plot
     from quorumcast.samples import sunspots as sunspots
     from quorumcast.tables.reading import read_table as read_table
 
 _HOMES = {
     "Backtest": "backtesting",
+    "Client": "client",
     "Forecast": "forecasting",
     "Model": "model",
     "Notice": "notices",
@@ -27,6 +30,7 @@ _HOMES = {
     "backtest": "local",
     "fit": "local",
     "load": "local",
+    "plot": "plotting",
     "read_table": "tables.reading",
     "sunspots": "samples",
 }

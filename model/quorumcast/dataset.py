@@ -12,7 +12,7 @@ from quorumcast.notices import Notice
 from quorumcast.options import ColumnOptions, FitOptions
 from quorumcast.rows import Rows, read_rows
 from quorumcast.series import Series, as_record, tagged
-from quorumcast.tables.labels import Label, read_labels
+from quorumcast.tables.labels import Label, look_alikes, read_labels
 from quorumcast.tables.layout import Layout, resolve_layout
 from quorumcast.tables.table import Data, as_table, check_size
 
@@ -54,7 +54,9 @@ def prepare(data: Data, options: ColumnOptions) -> Dataset:
         n_rows += series.n_rows
         return series
 
-    series = each_series(rows.by_label(layout.id_col), build, notices)
+    groups = rows.by_label(layout.id_col)
+    notices += look_alikes(label for label, _ in groups)
+    series = each_series(groups, build, notices)
     check_size(n_rows, len(layout.value_cols))
     return Dataset(layout, tuple(series), tuple(notices))
 

@@ -1,6 +1,7 @@
 """Fitting, backtesting and loading in this process, with no server."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -8,18 +9,26 @@ from typing import Any, TypeVar
 
 from quorumcast.backtesting import Backtest, backtest_series, summarise_backtest
 from quorumcast.dataset import Dataset, prepare
+from quorumcast.errors import QuorumcastError
 from quorumcast.fitting import Progress, fit_series, share_of
 from quorumcast.isolation import each_series
 from quorumcast.model import Model
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.series import Series
 from quorumcast.tables.table import Data
 
 Result = TypeVar("Result")
 
+_POOL_SECONDS = 3.0
 
-def fit(data: Data, horizon: int, *, progress: Progress | None = None, **options: Any) -> Model:
+
+def fit(
+    data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
+) -> Model:
     """Train a committee for each series of a table. The options are those of FitOptions.
+
+    `progress` hears the fraction done. Up to `workers` processes share many series.
 
     >>> model = quorumcast.fit({"y": sales}, horizon=12, season_length=12)
     >>> model.forecast(level=[80, 95]).to_pandas()
@@ -28,13 +37,13 @@ def fit(data: Data, horizon: int, *, progress: Progress | None = None, **options
     dataset = prepare(data, chosen)
     notices = list(dataset.notices)
     work = partial(fit_series, options=chosen, layout=dataset.layout)
-    fitted = _run(dataset, work, progress, notices)
+    fitted = _run(dataset, work, progress, workers, notices)
     notices.extend(notice for each in fitted for notice in each.notices)
     return Model(chosen, dataset.layout, {each.series.key: each for each in fitted}, tuple(notices))
 
 
 def backtest(
-    data: Data, horizon: int, *, progress: Progress | None = None, **options: Any
+    data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
 ) -> Backtest:
     """Score forecasts from past cutoffs. The options are those of `fit` and BacktestOptions."""
     own = {name: options.pop(name, None) for name in BacktestOptions.model_fields}
@@ -42,7 +51,7 @@ def backtest(
     dataset = prepare(data, chosen)
     notices = list(dataset.notices)
     work = partial(backtest_series, options=chosen, layout=dataset.layout, plan=plan)
-    return summarise_backtest(_run(dataset, work, progress, notices), notices)
+    return summarise_backtest(_run(dataset, work, progress, workers, notices), notices)
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -54,12 +63,64 @@ def load(path: str | PathLike[str]) -> Model:
 
 
 def _run(
-    dataset: Dataset, work: Callable[..., Result], progress: Progress | None, notices: list[Notice]
+    dataset: Dataset,
+    work: Callable[..., Result],
+    progress: Progress | None,
+    workers: int,
+    notices: list[Notice],
 ) -> list[Result]:
-    count = len(dataset.series)
-    numbered = ((series.id, index) for index, series in enumerate(dataset.series))
-    return each_series(
-        numbered,
-        lambda _, index: work(dataset.series[index], progress=share_of(progress, index, count)),
-        notices,
-    )
+    def settle(_: object, outcome: Result | QuorumcastError) -> Result:
+        if isinstance(outcome, QuorumcastError):
+            raise outcome
+        return outcome
+
+    ids = (series.id for series in dataset.series)
+    outcomes = _outcomes(dataset.series, work, progress, workers)
+    return each_series(zip(ids, outcomes, strict=True), settle, notices)
+
+
+def _outcomes(
+    series: Sequence[Series], work: Callable[..., Result], progress: Progress | None, workers: int
+) -> Iterator[Result | QuorumcastError]:
+    """Work here until the rest looks long enough to repay starting other processes."""
+    started = time.monotonic()
+    for done, each in enumerate(series, start=1):
+        try:
+            yield work(each, progress=share_of(progress, done - 1, len(series)))
+        except QuorumcastError as refusal:
+            yield refusal
+        elapsed, left = time.monotonic() - started, len(series) - done
+        if workers > 1 and left > 1 and elapsed > 0.2 and elapsed / done * left > _POOL_SECONDS:
+            chunk = max(1, int(0.2 * done / elapsed))
+            for outcome in _in_processes(series[done:], work, min(workers, left), chunk):
+                done += 1
+                if progress:
+                    progress(done / len(series))
+                yield outcome
+            return
+
+
+def _in_processes(
+    series: Sequence[Series], work: Callable[..., Result], workers: int, chunk: int
+) -> Iterator[Result | QuorumcastError]:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with ProcessPoolExecutor(workers, get_context("spawn"), _use_one_thread) as pool:
+        try:
+            yield from pool.map(partial(_attempt, work), series, chunksize=chunk)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread() -> None:
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+
+
+def _attempt(work: Callable[..., Result], series: Series) -> Result | QuorumcastError:
+    try:
+        return work(series)
+    except QuorumcastError as refusal:
+        return QuorumcastError(str(refusal))

@@ -17,7 +17,7 @@ from quorumcast.rows import Rows, later_id_col, later_rows
 from quorumcast.series import FittedSeries, key_of, tagged
 from quorumcast.tables.labels import Label
 from quorumcast.tables.layout import Layout
-from quorumcast.tables.table import Data, TooLarge, as_table, listing
+from quorumcast.tables.table import Columns, Data, TooLarge, as_table, listing
 
 if TYPE_CHECKING:
     from quorumcast.monitoring import LiveReport
@@ -110,14 +110,15 @@ class Model:
         if history is not None:
             groups = self.rows_by_series(history, "`history`", ids, notices)
             return len(groups), groups
-        count, chosen = self._stored(ids)
-        return count, ((fitted.series.id, fitted) for fitted in chosen)
+        count = len(self.series) if ids is None else len(set(map(key_of, ids)))
+        return count, ((fitted.series.id, fitted) for fitted in self.select(ids))
 
-    def _stored(self, ids: Sequence[Label] | None) -> tuple[int, Iterable[FittedSeries]]:
-        if ids is None:
-            return len(self.series), self.series.values()
-        distinct = {key_of(unique_id): unique_id for unique_id in ids}
-        return len(distinct), (look_up(self.series, unique_id) for unique_id in distinct.values())
+    def select(self, unique_id: Ids = None) -> Iterable[FittedSeries]:
+        """The stored series with these ids, or all, each loaded when its turn comes."""
+        if unique_id is None:
+            return self.series.values()
+        ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
+        return (look_up(self.series, one) for one in {key_of(i): i for i in ids}.values())
 
     def rows_by_series(
         self, data: Data, purpose: str, ids: Sequence[Label] | None, notices: list[Notice]
@@ -152,14 +153,17 @@ class Model:
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""
-        ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
-        chosen = self._stored(ids or list(islice(self.series, limit)))[1]
+        chosen = self.select(list(islice(self.series, limit)) if unique_id is None else unique_id)
         return {
             "options": self.options.model_dump(mode="json", exclude_none=True),
             "columns": self.layout.to_dict(),
             "n_series": len(self.series),
             "series": [fitted.describe() for fitted in islice(chosen, limit)],
         }
+
+    def history(self, unique_id: Ids = None, last: int | None = None) -> Columns:
+        """The stored rows as they were understood: all, or the `last` of each series."""
+        return stack_tables(each.series.table(self.layout, last) for each in self.select(unique_id))
 
     def append(self, data: Data) -> "Model":
         """A model whose series go on with new or corrected rows, with no refit."""
@@ -168,11 +172,11 @@ class Model:
         appended = append_rows(self, data)
         return replace(self, series={**self.series, **appended.changed}, notices=appended.notices)
 
-    def live_report(self) -> "LiveReport":
+    def live_report(self, unique_id: Ids = None) -> "LiveReport":
         """How the forecasts fared against appended rows, and which series have drifted."""
         from quorumcast.monitoring import score_live, summarise_live
 
-        return summarise_live(map(score_live, self.series.values()))
+        return summarise_live(map(score_live, self.select(unique_id)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `quorumcast.load` and any server can read."""

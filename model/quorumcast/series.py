@@ -92,11 +92,14 @@ class Series:
         return replace(self, records=(*self.records[:-1], Record(last.y[:length], last.x[:length])))
 
     def table(self, layout: Layout, last: int | None = None) -> Columns:
-        """The last record, or its `last` rows, as `ds` and the columns that the model reads."""
+        """The last record, or its `last` rows, as `unique_id`, `ds` and the numeric columns."""
         first = 0 if last is None else max(0, self.length - max(last, 1))
         record, times = self.records[-1], self.times(first, self.length - first)
         columns = map(nullable, np.hstack([record.y[first:], record.x[first:]]).T)
-        return ({"ds": times} if times else {}) | dict(zip(layout.value_cols, columns, strict=True))
+        table: Columns = {} if self.id is None else {"unique_id": [self.id] * (self.length - first)}
+        if times:
+            table["ds"] = times
+        return table | dict(zip(layout.value_cols, columns, strict=True))
 
     def to_bytes(self) -> bytes:
         """The series as arrays and JSON."""

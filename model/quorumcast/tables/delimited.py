@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
     delimiter = options.delimiter or _find_delimiter(head)
     rows = _split(head, delimiter)
     frame = find_frame(rows, options.header_row)
-    tail = text.rstrip("\n").rsplit("\n", TAIL_LINES)[1:]
+    tail = _last_lines(text)
     footer = tail[len(tail) - count_footer(_split(tail, delimiter), frame) :]
     begin = sum(len(line) + 1 for line in head[: frame.start])
     end = len(text.rstrip("\n")) - sum(len(line) + 1 for line in footer)
@@ -52,6 +52,13 @@ def _decode(content: bytes, encoding: str) -> str:
 
 def _first_lines(text: str, count: int) -> list[str]:
     return [match[0] for match in islice(re.finditer("(?m)^.*", text), count)]
+
+
+def _last_lines(text: str) -> list[str]:
+    """The lines that may be a footer: those after the last one that leaves a quote open."""
+    lines = text.rstrip("\n").rsplit("\n", TAIL_LINES)[1:]
+    whole = takewhile(lambda line: line.count('"') % 2 == 0 or line[0] == "#", reversed(lines))
+    return list(whole)[::-1]
 
 
 def _split(lines: Sequence[str], delimiter: str) -> list[Row]:

@@ -75,7 +75,7 @@ def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
     header = None if header_row == 0 else _find_header(rows, above, first, width)
     if header is None:
         return Frame(None, (), first, lead)
-    start = next((i for i in above if i > header and not _is_prose(rows[i])), first)
+    start = next((i for i in above if i > header and any(map(is_value, rows[i]))), first)
     return Frame(header, _uncommented(rows[header]), start, lead)
 
 
@@ -127,7 +127,15 @@ def _uncommented(names: Row) -> Row:
 
 def count_footer(rows: Sequence[Row], frame: Frame) -> int:
     """How many of a table's last rows are blank, totals or notes."""
-    return sum(1 for _ in takewhile(lambda row: _is_footer(row, frame), reversed(rows)))
+    # A row with a series' name and nothing else is a missing value, not a note.
+    names = {row[0] for row in rows[-100:] if frame.lead and is_value(_cell(row, frame.lead))} - {
+        ""
+    }
+
+    def is_footer(row: Row) -> bool:
+        return _cell(row, 0) not in names and _is_footer(row, frame)
+
+    return sum(1 for _ in takewhile(is_footer, reversed(rows)))
 
 
 def _is_footer(row: Row, frame: Frame) -> bool:

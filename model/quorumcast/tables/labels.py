@@ -1,15 +1,19 @@
 """Cells to the names of series and experiments."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from quorumcast.committee.task import Ints
 from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
 from quorumcast.options import MAX_NAME_LENGTH
-from quorumcast.tables.table import Table, as_text
+from quorumcast.tables.table import Table, as_text, listing
 
 Label = str | int
 
@@ -50,6 +54,17 @@ def read_labels(table: Table, name: str) -> tuple[list[Label], Ints]:
                 f"1 to {MAX_NAME_LENGTH} characters"
             )
     return labels, codes
+
+
+def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:
+    """A notice if labels differ only in case, spacing or the way that accents are encoded."""
+    spellings = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            spellings[normalize("NFKC", label).casefold().strip(" .")].append(label)
+    alike = [label for group in spellings.values() if len(group) > 1 for label in group]
+    message = f"the ids {listing(alike, 6)} look alike, and were kept as separate series"
+    return [Notice("similar_ids", message)] if alike else []
 
 
 def group_rows(codes: Ints) -> list[Ints]:

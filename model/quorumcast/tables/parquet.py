@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pandas as pd
-import pyarrow as pa  # type: ignore[import-untyped]
-import pyarrow.parquet as pq  # type: ignore[import-untyped]
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from quorumcast.errors import InvalidData, QuorumcastError
 from quorumcast.options import ReadOptions

@@ -63,11 +63,11 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def find(self, name: str) -> str | None:
-        """The column called `name`, allowing for letter case and padding."""
+        """The column called `name`, allowing for letter case, spaces and dashes."""
         if name in self.columns:
             return name
-        wanted = name.strip().casefold()
-        alike = [column for column in self.columns if column.strip().casefold() == wanted]
+        wanted = _folded(name)
+        alike = [column for column in self.columns if _folded(column) == wanted]
         if len(alike) > 1:
             raise InvalidData(f"the columns {listing(alike)} could each be {name!r}: rename one")
         return alike[0] if alike else None
@@ -92,6 +92,10 @@ class Table:
         if value is None or isinstance(value, bool | np.bool_):
             return "null" if value is None else str(value).lower()
         return repr(value[:40]) if isinstance(value, str) else str(value)[:40]
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace(" ", "").replace("_", "").replace("-", "")
 
 
 def listing(names: Iterable[object], limit: int = 20) -> str:

@@ -13,13 +13,14 @@ from quorumcast.notices import Notice
 from quorumcast.tables.numbers import marks_that_fit, read_numbers
 from quorumcast.tables.table import Table, as_text
 from quorumcast.time.calendar import Times
-from quorumcast.time.frequency import HOUR, MINUTE, SECOND
+from quorumcast.time.frequency import DAY, HOUR, MINUTE, SECOND
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CLOCK_PARTS = {"hour": HOUR, "minute": MINUTE, "second": SECOND}
 
+_EXCEL_DAY_OF_1970 = 25_569
 _NAIVE_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?", re.ASCII)
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _MONTH_DOT_YEAR = r"(?:0[1-9]|1[0-2])\.(?:19|20)[0-9]{2}"
@@ -101,7 +102,7 @@ def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     numeric = 2 * sum(map(bool, map(marks_that_fit, sample))) > (sample != "").sum()
     if numeric and not sample.str.fullmatch(_MONTH_DOT_YEAR).all():
         times = _numbers(read_numbers(table, name, notices))
-        return _unpacked(times, name, notices) or times
+        return _unpacked(times, name, notices) or _serials(times, name, notices) or times
     return parse_dates(as_text(column), name, table.spelling.date_order, notices)
 
 
@@ -141,6 +142,16 @@ def _unpacked(times: Times, name: str, notices: list[Notice]) -> Times | None:
             "write days as 2023-01-31, months as 2023-01 and weeks as 2023-W05"
         )
     return None
+
+
+def _serials(times: Times, name: str, notices: list[Notice]) -> Times | None:
+    """A spreadsheet's day numbers as dates, if the column says that it holds dates."""
+    days = times.values
+    if not re.search("dat[eu]|timestamp", name.lower()) or not ((days > 1e4) & (days < 8e4)).all():
+        return None
+    notices.append(Notice("serial_dates", f"column {name!r} was read as Excel's day numbers"))
+    seconds = np.rint((days - _EXCEL_DAY_OF_1970) * (DAY // SECOND)).astype(np.int64)
+    return Times(seconds * SECOND, dated=True)
 
 
 def _parts(table: Table, names: tuple[str, ...], notices: list[Notice]) -> Times:

@@ -26,7 +26,9 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
             _check_archive(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         name = _choose_sheet(book, options.sheet)
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InvalidData(f"the workbook cannot be read: {error}") from None
     rows = [[_text(cell) for cell in row] for row in cells]
@@ -73,7 +75,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
 
 
 def _holds_a_table(book: CalamineWorkbook, name: str) -> bool:
-    rows = book.get_sheet_by_name(name).to_python(nrows=100)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=100)
     return sum(any(is_value(_text(cell)) for cell in row) for row in rows) >= 3
 
 

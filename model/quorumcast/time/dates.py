@@ -99,6 +99,8 @@ def _parse_days(
     words = days.str.lower()
     for pattern, replacement in _REWRITES:
         words = words.str.replace(pattern, replacement, regex=True)
+    # pandas reads "now" and "today" under any format.
+    words = words.where(words.str.contains("[0-9]"), "")
     plain = _parse_as(words, _FORMATS, np.full(len(words), NO_TIME))
     # Only a date with dashes may start with a short year.
     orders = [order] if order else ["dmy", "mdy", *(["ymd"] if "-" in days.iloc[0] else [])]

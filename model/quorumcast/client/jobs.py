@@ -1,0 +1,72 @@
+"""Work that a server has accepted."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from quorumcast.client.connection import Connection, JobFailed
+from quorumcast.client.payloads import notices_of
+from quorumcast.notices import Notice
+
+if TYPE_CHECKING:
+    from quorumcast.backtesting import Backtest
+
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job as it was when last asked for."""
+
+    connection: Connection = field(repr=False, compare=False)
+    id: str
+    kind: Literal["train", "backtest", "upload"]
+    status: Literal["pending", "running", "succeeded", "failed", "cancelled"]
+    model: str | None
+    progress: float
+    version: int | None
+    promoted: bool | None
+    error: str | None
+    created_at: str
+    notices: tuple[Notice, ...] = field(repr=False)
+
+    @classmethod
+    def of(cls, connection: Connection, reply: Mapping[str, Any]) -> Self:
+        """The job in a server's reply."""
+        known = {**reply, "connection": connection, "notices": notices_of(reply)}
+        return cls(**{each.name: known[each.name] for each in fields(cls)})
+
+    def refresh(self, wait: float = 0) -> Self:
+        """The job now, or as soon as it ends within `wait` seconds."""
+        return self.of(
+            self.connection, self.connection.json("GET", self._path, params={"wait": wait})
+        )
+
+    def cancel(self) -> Self:
+        """Stop the job, unless it has ended."""
+        return self.of(self.connection, self.connection.json("POST", f"{self._path}/cancel"))
+
+    def wait(self, progress: Progress | None = None, timeout: float = float("inf")) -> Self:
+        """The job once it has succeeded. Raises JobFailed, or TimeoutError while it goes on."""
+        job, deadline = self, time.monotonic() + timeout
+        while job.status in ("pending", "running"):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(f"job {job.id} is still {job.status} after {timeout:g} s")
+            job = job.refresh(wait=round(min(0.5 if progress else 30, left), 3))
+            if progress:
+                progress(job.progress)
+        if job.status != "succeeded":
+            raise JobFailed(f"job {job.id} {job.status}" + (f": {job.error}" if job.error else ""))
+        return job
+
+    def result(self) -> "Backtest":
+        """The result of a backtest that has succeeded."""
+        from quorumcast.backtesting import Backtest
+
+        reply = self.connection.json("GET", f"{self._path}/result")
+        return Backtest(reply["rows"], reply["metrics"], reply["by_step"], notices_of(reply))
+
+    @property
+    def _path(self) -> str:
+        return f"/v1/jobs/{self.id}"

@@ -1,0 +1,122 @@
+"""A model that is stored on a server."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any, Self
+from urllib.parse import quote
+
+from quorumcast.backtesting import Backtest
+from quorumcast.client.connection import Connection
+from quorumcast.client.jobs import Job, Progress
+from quorumcast.client.payloads import Source, data_body, json_body, notices_of
+from quorumcast.forecasting import Forecast
+from quorumcast.modelfile import write_atomically
+from quorumcast.monitoring import LiveReport
+from quorumcast.notices import Notice
+from quorumcast.tables.table import Columns, Data
+
+Ids = Sequence[str | int] | str | int | None
+Version = int | str
+
+
+@dataclass(frozen=True)
+class RemoteModel:
+    """The methods of `quorumcast.Model`, and those of the server's versions.
+
+    version: a number, an alias, or None for whichever is `current` at each call.
+    notices: those of the training or the append that gave this object.
+    """
+
+    connection: Connection = field(repr=False, compare=False)
+    name: str
+    version: Version | None = None
+    notices: tuple[Notice, ...] = field(default=(), repr=False)
+
+    def forecast(
+        self,
+        horizon: int | None = None,
+        *,
+        history: "Data | None" = None,
+        future: "Data | None" = None,
+        **options: Any,
+    ) -> Forecast:
+        """Forecast from the stored rows, or from `history`. See `Model.forecast`."""
+        reply = self._post("forecast", horizon=horizon, history=history, future=future, **options)
+        return Forecast(reply["forecast"], notices_of(reply), reply.get("paths"))
+
+    def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
+        """The options and columns, and what was decided for the first `limit` series, or some."""
+        return self._get("", unique_id=unique_id, limit=limit)
+
+    def history(self, unique_id: Ids = None, last: int | None = None) -> Columns:
+        """The stored rows as they were understood: all, or the `last` of each series."""
+        return dict(self._get("/history", unique_id=unique_id, last=last)["history"])
+
+    def append(self, data: Source, **reading: Any) -> Self:
+        """Store new or corrected rows on the server. Sending them again changes nothing."""
+        body = data_body(data, version=self.version, **reading)
+        reply = self.connection.json("POST", self._path("/observations"), **body)
+        return replace(self, notices=notices_of(reply))
+
+    def live_report(self, unique_id: Ids = None) -> LiveReport:
+        """How the forecasts fared against appended rows, and which series have drifted."""
+        reply = self._get("/accuracy", unique_id=unique_id)
+        return replace(LiveReport(**reply), notices=notices_of(reply))
+
+    def retrain(self, *, progress: Progress | None = None, **options: Any) -> Job:
+        """Train a new version on the stored rows, and wait. Options: promote, preset, seed."""
+        return self._submit("retrain", options).wait(progress)
+
+    def backtest(self, *, progress: Progress | None = None, **options: Any) -> Backtest:
+        """Backtest the model's options on its stored rows. The options are BacktestOptions."""
+        return self._submit("backtest", options).wait(progress).result()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Download the model file, which `quorumcast.load` reads."""
+        self._download("/file", path)
+
+    def export(self, path: str | PathLike[str], format: str = "onnx", **options: Any) -> None:
+        """Download one step of a plant's model, for other tools."""
+        self._download("/export", path, format=format, **options)
+
+    def versions(self) -> list[dict[str, Any]]:
+        """Every version, newest first."""
+        return list(self.connection.pages(self._path("/versions")))
+
+    def set_alias(self, alias: str) -> None:
+        """Point an alias at this version. The alias `current` promotes it."""
+        body = json_body(version=self.version or "current")
+        self.connection.send("PUT", self._path(f"/aliases/{quote(alias, safe='')}"), **body)
+
+    def rollback(self) -> int:
+        """Make the version that was current before current again, and return its number."""
+        return int(
+            self.connection.json("POST", self._path("/rollback"), repeatable=False)["version"]
+        )
+
+    def _path(self, tail: str) -> str:
+        return model_path(self.name) + tail
+
+    def _get(self, tail: str, **params: Any) -> dict[str, Any]:
+        params["version"] = self.version
+        return dict(self.connection.json("GET", self._path(tail), params=params))
+
+    def _post(self, action: str, **fields: Any) -> dict[str, Any]:
+        body = json_body(**{"version": self.version} | fields)
+        return dict(self.connection.json("POST", self._path(f"/{action}"), **body))
+
+    def _submit(self, action: str, options: dict[str, Any]) -> Job:
+        body = json_body(**{"version": self.version} | options)
+        return Job.of(self.connection, self.connection.create(self._path(f"/{action}"), **body))
+
+    def _download(self, tail: str, path: str | PathLike[str], **params: Any) -> None:
+        params["version"] = self.version
+        write_atomically(
+            path, [self.connection.send("GET", self._path(tail), params=params).content]
+        )
+
+
+def model_path(name: str) -> str:
+    """The URL path of a model. Its name cannot lead elsewhere."""
+    return "/v1/models/" + quote(name, safe="").replace(".", "%2E")

@@ -1,0 +1,124 @@
+"""The commands that talk to a running server."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import quorumcast
+from quorumcast.options import FitOptions, ReadOptions
+from quorumcast_service.cli.flags import given, with_flags
+from quorumcast_service.cli.terminal import (
+    Horizon,
+    progress_bar,
+    report,
+    say,
+    show_table,
+    write_table,
+)
+
+_SERVER = "Server"
+_NEWEST_JOBS = 50
+
+Url = Annotated[
+    str | None,
+    Option(help="Default: $QUORUMCAST_URL, or http://127.0.0.1:8000.", rich_help_panel=_SERVER),
+]
+ApiKey = Annotated[
+    str | None, Option(help="Default: $QUORUMCAST_API_KEY.", rich_help_panel=_SERVER)
+]
+Version = Annotated[
+    str | None, Option(help="A version or an alias. Default: current.", rich_help_panel=_SERVER)
+]
+Name = Annotated[str, Argument(metavar="NAME", help="The model's name on the server.")]
+Upload = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel or Parquet.")]
+
+
+def connect(url: str | None, api_key: str | None) -> "quorumcast.Client":
+    """A client that gives up within two seconds: a person is waiting."""
+    return quorumcast.Client(url, api_key, retries=3)
+
+
+@with_flags(FitOptions, ReadOptions)
+def train(
+    file: Upload,
+    horizon: Horizon,
+    name: Annotated[str | None, Option(help="The model's name. Default: the file's.")] = None,
+    wait: Annotated[bool, Option(help="Wait for the job, or print its id at once.")] = True,
+    url: Url = None,
+    api_key: ApiKey = None,
+    **flags: Any,
+) -> None:
+    """Train a model on a server, as its next version.
+
+    \b
+    quorumcast train sales.csv --name sales --horizon 12
+    """
+    options = given(flags, FitOptions) | given(flags, ReadOptions)
+    job = connect(url, api_key).submit(file, horizon, name=name or file.stem, **options)
+    if not wait:
+        print(job.id)
+        return
+    try:
+        with progress_bar("Training") as progress:
+            job = job.wait(progress)
+    except KeyboardInterrupt:
+        say("note", f"job {job.id} goes on at the server")
+        raise
+    report(job.notices)
+    print(f"{job.model} version {job.version}")
+
+
+@with_flags(ReadOptions)
+def append(name: Name, file: Upload, url: Url = None, api_key: ApiKey = None, **flags: Any) -> None:
+    """Add new or corrected observations to a model, with no refit.
+
+    \b
+    quorumcast append sales last-week.csv
+    """
+    report(connect(url, api_key).model(name).append(file, **given(flags, ReadOptions)).notices)
+
+
+def list_(
+    what: Annotated[Literal["models", "jobs"], Argument(metavar="[models|jobs]")] = "models",
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """List a server's models, or its newest jobs. Writes CSV in a pipe.
+
+    \b
+    quorumcast list
+    quorumcast list jobs
+    """
+    client = connect(url, api_key)
+    if what == "models":
+        rows, names = client.models(), "name version series horizon preset updated_at"
+    else:
+        rows = list(map(vars, islice(client.jobs(), _NEWEST_JOBS)))
+        names = "id kind model version status progress error"
+    table = {name: [row[name] for row in rows] for name in names.split()}
+    (show_table if sys.stdout.isatty() else write_table)(table)
+
+
+def export(
+    name: Name,
+    output: Annotated[
+        Path, Option("--output", "-o", dir_okay=False, help="A .qcm model file, or .onnx.")
+    ],
+    version: Version = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Download a model: whole, or one step of a plant as ONNX.
+
+    \b
+    quorumcast export sales -o sales.qcm
+    quorumcast export reactor -o reactor.onnx
+    """
+    model = connect(url, api_key).model(name, version)
+    if output.suffix == ".onnx":
+        model.export(output)
+    else:
+        model.save(output)

@@ -1,0 +1,94 @@
+"""Results go to standard output or a file; progress, notices and errors to standard error."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from quorumcast.notices import Notice
+from quorumcast_service.cli.flags import as_flags
+
+NOTICES_PER_CODE = 5
+
+File = Annotated[
+    Path, Argument(help="CSV, TSV, Excel or Parquet; - is standard input.", metavar="FILE")
+]
+Horizon = Annotated[int, Option(help="The number of steps ahead.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", dir_okay=False, help="Write the table here, as .csv or .parquet."),
+]
+
+
+def say(kind: str, message: str) -> None:
+    """One line on standard error, in which no text from a file can steer the terminal."""
+    print(f"{kind}: {_printable(as_flags(message))}", file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def report(notices: Iterable[Notice]) -> None:
+    """Print notices, and only a count for those that repeat over many series."""
+    from quorumcast.isolation import SKIPPED
+
+    counts = Counter[str]()
+    for notice in dict.fromkeys(notices):
+        counts[notice.code] += notice.code != SKIPPED  # Every series left out is named.
+        if counts[notice.code] <= NOTICES_PER_CODE:
+            named = notice.unique_id is None or notice.code == SKIPPED
+            say(
+                "note",
+                notice.message if named else f"series {notice.unique_id!r}: {notice.message}",
+            )
+    for code, count in counts.items():
+        if count > NOTICES_PER_CODE:
+            say("note", f"{count - NOTICES_PER_CODE} more of the kind {code}")
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
+    """A bar on a terminal, and nothing in a pipe."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda fraction: bar.update(task, completed=fraction)
+
+
+def write_table(table: dict[str, list[Any]], output: Path | None = None) -> None:
+    """CSV on standard output, or a file of the format that its suffix names."""
+    from quorumcast.tables.writing import to_csv, to_parquet
+
+    if output is None:
+        sys.stdout.buffer.write(to_csv(table))
+        sys.stdout.buffer.flush()
+    else:
+        output.write_bytes((to_parquet if output.suffix == ".parquet" else to_csv)(table))
+
+
+def show_table(table: dict[str, list[Any]], *, stderr: bool = False) -> None:
+    """A table for a person to read."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    view = Table(*map(_printable, table), box=box.SIMPLE_HEAD, show_edge=False)
+    for row in zip(*table.values(), strict=True):
+        view.add_row(*map(_shown, row))
+    Console(stderr=stderr, markup=False, emoji=False, highlight=False).print(view)
+
+
+def _shown(cell: Any) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.3f}"
+    return "" if cell is None else _printable(str(cell))
