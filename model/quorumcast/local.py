@@ -20,6 +20,8 @@ from quorumcast.tables.table import Data
 
 Result = TypeVar("Result")
 
+# After a trial of this length, processes are started if the rest would take longer than that.
+_TRIAL_SECONDS = 0.2
 _POOL_SECONDS = 3.0
 
 
@@ -90,7 +92,12 @@ def _outcomes(
         except QuorumcastError as refusal:
             yield refusal
         elapsed, left = time.monotonic() - started, len(series) - done
-        if workers > 1 and left > 1 and elapsed > 0.2 and elapsed / done * left > _POOL_SECONDS:
+        if (
+            workers > 1
+            and left > 1
+            and elapsed > _TRIAL_SECONDS
+            and elapsed / done * left > _POOL_SECONDS
+        ):
             chunk = max(1, int(0.2 * done / elapsed))
             for outcome in _in_processes(series[done:], work, min(workers, left), chunk):
                 done += 1

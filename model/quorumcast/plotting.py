@@ -64,6 +64,11 @@ def _draw_panel(
         axes.plot(times, past[target].astype(float), color=_INK, linewidth=1.1, label="observed")
     for _, window in rows.groupby("cutoff", sort=False) if "cutoff" in rows else [(None, rows)]:
         _draw_fan(axes, window)
+    if "ds" in rows and rows["ds"].dtype.kind == "M":
+        from matplotlib.dates import ConciseDateFormatter
+
+        concise = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(concise)
     title = [str(key["unique_id"])] if "unique_id" in key else []
     axes.set_title(": ".join(filter(None, [*title, target])), loc="left", parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)

@@ -78,6 +78,12 @@ SAVED = {
     "commented header": "# " + CLEAN,
     "title rows": "Monthly sales,\nExported,2024-01-05\n2023,\n,\n" + CLEAN,
     "units row": CLEAN.replace("sales\n", "sales\n,EUR\n"),
+    "a dash for a unit": CLEAN.replace("sales\n", "sales\n,-\n"),
+    "day numbers": "Date,Sales\n"
+    + "".join(
+        f"{(day - pd.Timestamp('1899-12-30')).days},{y}\n"
+        for day, y in zip(DATES, SALES, strict=True)
+    ),
     "no header": rows(),
     "title and no header": "Monthly sales\n" + rows(),
     "empty rows": "\n" + CLEAN.replace("\n2022", "\n\n,\n2022") + "\n,\n\n",
@@ -206,6 +212,12 @@ def test_ids_keep_their_spelling():
     ]:
         content = "unique_id,ds,y\n" + "".join(f"{i},{t},5\n" for i in ids.split() for t in (1, 2))
         assert [series.id for series in dataset(content).series] == expected
+
+
+def test_ids_that_look_alike_are_pointed_out():
+    found = dataset("Unique Id,ds,y\nnorth,1,5\nNORTH,2,5\nsouth,1,5\n")
+    assert len(found.series) == 3
+    assert "'north', 'NORTH' look alike" in found.notices[0].message
 
 
 def test_a_small_file_cannot_unpack_to_a_huge_one(monkeypatch):
