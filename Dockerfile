@@ -1,0 +1,19 @@
+FROM python:3.13-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY model model
+COPY worker worker
+COPY service service
+RUN python -m venv --without-pip /opt/quorumcast \
+ && python -m pip --python /opt/quorumcast/bin/python install --no-cache-dir -c constraints.txt .
+
+FROM python:3.13-slim
+RUN useradd --uid 10001 --user-group --create-home quorumcast \
+ && install -d -o quorumcast -g quorumcast /data /secrets
+COPY --from=build /opt/quorumcast /opt/quorumcast
+ENV PATH=/opt/quorumcast/bin:$PATH QUORUMCAST_DATA_DIR=/data
+USER 10001
+WORKDIR /data
+EXPOSE 8000
+# Without QUORUMCAST_API_KEYS the server makes a key, and keeps it in /data/api-key.
+CMD ["quorumcast", "serve", "--host", "0.0.0.0"]

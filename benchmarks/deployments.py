@@ -1,0 +1,253 @@
+"""Real servers on loopback, for the tests and the benchmarks: Quorumcast, Redis and PostgreSQL."""
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import psycopg
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=90):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return value
+
+
+def monthly(n_series=1, length=60, seed=0):
+    """A table of noisy seasonal series with trends, named s0, s1 and so on."""
+    rng, t = np.random.default_rng(seed), np.arange(length)
+    level, slope, swing, phase = rng.uniform((50, 0, 5, 0), (150, 0.5, 15, 6), (n_series, 4)).T
+    y = level + slope * t[:, None] + swing * np.sin(2 * np.pi * t[:, None] / 12 + phase)
+    months = [f"{2000 + i // 12}-{i % 12 + 1:02}-01" for i in range(length)]
+    return {
+        "unique_id": [f"s{i}" for i in range(n_series) for _ in t],
+        "ds": months * n_series,
+        "y": (y + rng.normal(0, 2, y.shape)).T.ravel().round(2).tolist(),
+    }
+
+
+class Process:
+    """A program that can be started, killed and started again, with its output in a file."""
+
+    def __init__(self, command, log, **popen):
+        self.command, self.log, self._options = list(map(str, command)), Path(log), popen
+        self.popen = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self, wait=True):
+        with self.log.open("ab") as log:
+            self.popen = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                **self._options,
+            )
+        if wait:
+            wait_until(self._came_up, self.command)
+        return self
+
+    def _came_up(self):
+        if self.popen.poll() is not None:
+            raise RuntimeError(f"{self.command} exited:\n{self.log.read_text()[-3000:]}")
+        return self.is_ready()
+
+    def is_ready(self):
+        raise NotImplementedError
+
+    def family(self):
+        """The process and all that it has started."""
+        if self.popen is None or self.popen.poll() is not None:
+            return []
+        process = psutil.Process(self.popen.pid)
+        return [process, *process.children(recursive=True)]
+
+    def kill(self):
+        """SIGKILL the whole family."""
+        family = self.family()
+        for member in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+        if self.popen:
+            self.popen.wait()
+        wait_until(lambda: not any(map(is_alive, family)), "the killed processes to go")
+
+    def stop(self, how=signal.SIGTERM):
+        """Signal the first process alone, and return its exit code."""
+        self.popen.send_signal(how)
+        return self.popen.wait(60)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Api(httpx.Client):
+    """An HTTP client with the steps that most tests take."""
+
+    def __init__(self, url, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        super().__init__(base_url=url, headers=headers, timeout=180, trust_env=False)
+
+    def call(self, method, path, json=None, **options):
+        """The JSON of a reply that must be a success."""
+        reply = self.request(method, path, json=json, **options)
+        assert reply.is_success, f"{reply.status_code}: {reply.text}"
+        return reply.json() if reply.content else None
+
+    def submit(self, name, data, **options):
+        request = {"name": name, "data": data, "horizon": 4, "preset": "fast", **options}
+        return self.call("POST", "/v1/models", request)
+
+    def wait(self, job, seconds=150):
+        return self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": seconds})
+
+    def train(self, name, data, **options):
+        """The finished job. Unless told otherwise, the preset is `fast` and the horizon 4."""
+        job = self.wait(self.submit(name, data, **options))
+        assert job["status"] == "succeeded", job
+        return job
+
+    def forecast(self, name, **request):
+        return self.call("POST", f"/v1/models/{name}/forecast", request)
+
+
+class Quorumcast(Process):
+    """`quorumcast serve`, `api` or `worker`, in `folder`. Keywords become QUORUMCAST_ settings."""
+
+    _serial = itertools.count()
+
+    def __init__(self, role, folder, program=None, **settings):
+        self.role, self.data_dir = role, Path(settings.setdefault("data_dir", Path(folder, "data")))
+        self.url = f"http://127.0.0.1:{settings.setdefault('port', free_port())}"
+        self.key = settings.get("api_keys", "").split(",")[0]
+        env = {name: value for name, value in os.environ.items() if "QUORUMCAST_" not in name}
+        env |= {f"QUORUMCAST_{name.upper()}": str(value) for name, value in settings.items()}
+        program = program or [sys.executable, "-m", "quorumcast_service"]
+        log = Path(folder, f"{role}-{next(self._serial)}.log")
+        super().__init__([*program, role], log, env=env, cwd=folder)
+
+    def client(self):
+        return Api(self.url, self.key)
+
+    def events(self, message=None):
+        """The log's lines, or those with `message`."""
+        whole = self.log.read_text().rpartition("\n")[0].splitlines()
+        lines = [json.loads(line) for line in whole if line.startswith("{")]
+        return [line for line in lines if message in (None, line["message"])]
+
+    def is_ready(self):
+        pids = {member.pid for member in self.family()}
+        working = any(line["pid"] in pids for line in self.events("worker ready"))
+        listening = any(line["pid"] in pids for line in self.events("listening"))
+        return (working or self.role == "api") and (listening or self.role == "worker")
+
+    def worker(self):
+        """The process that runs Celery and the dispatcher."""
+        return self.family()[self.role == "serve"]
+
+
+class Redis(Process):
+    """Starts empty every time."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder]
+        super().__init__(["redis-server", *options], Path(folder, "redis.log"))
+
+    @staticmethod
+    def is_installed():
+        return shutil.which("redis-server") is not None
+
+    def is_ready(self):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
+
+
+class Postgres(Process):
+    """A cluster of its own. PostgreSQL refuses to run as root, so root runs it as `nobody`."""
+
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="quorumcast-pg-")), free_port()
+        self._serial = itertools.count()
+        popen = {"cwd": self.folder}
+        if os.geteuid() == 0:
+            shutil.chown(self.folder, "nobody")
+            popen["user"] = "nobody"
+        programs, data = self._programs(), self.folder / "data"
+        options = ["--username=quorumcast", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+        initdb = [programs / "initdb", "--no-sync", *options, data]
+        subprocess.run(initdb, check=True, capture_output=True, **popen)
+        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        # After a crash, one call flushes the folder in place of one for each file.
+        command += ["-c", "recovery_init_sync_method=syncfs"] if sys.platform == "linux" else []
+        super().__init__(command, self.folder / "postgres.log", **popen)
+
+    def __exit__(self, *_):
+        if self.family():
+            self.stop(signal.SIGQUIT)
+        shutil.rmtree(self.folder)
+
+    @staticmethod
+    def _programs():
+        found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+        return next((Path(path).resolve().parent for path in reversed(found) if path), None)
+
+    @classmethod
+    def is_installed(cls):
+        return cls._programs() is not None
+
+    def _url(self, database):
+        return f"postgresql://quorumcast@127.0.0.1:{self.port}/{database}"
+
+    def is_ready(self):
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+            return True
+        return False
+
+    def kill(self):
+        if family := self.family():
+            family[0].suspend()  # Or it could start a process between the listing and the kill.
+        super().kill()
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"quorumcast{next(self._serial)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)

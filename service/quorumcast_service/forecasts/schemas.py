@@ -1,0 +1,30 @@
+"""The forecast request and its reply."""
+
+from pydantic import BaseModel, Field
+
+from quorumcast.notices import Notice
+from quorumcast.options import ForecastOptions
+from quorumcast_service.http.fields import Columns, Table, VersionRef
+
+
+class ForecastRequest(ForecastOptions):
+    """Every field is optional."""
+
+    version: VersionRef | None = None
+    history: Table | None = Field(
+        None, description="Forecast from these rows in place of the stored ones. Stores nothing."
+    )
+    future: Table | None = Field(None, description="`inputs` and `controls` for the steps ahead.")
+
+
+class ForecastReply(BaseModel):
+    """`yhat` is the median of the forecast distribution."""
+
+    version: int
+    forecast: Columns = Field(
+        examples=[{"ds": [1921], "step": [1], "yhat": [24.3], "lo-80": [12.1], "hi-80": [39.8]}]
+    )
+    notices: list[Notice]
+    paths: list[list[float]] = Field(
+        [], description="If asked for: joint sample paths, each with a value for every table row."
+    )

@@ -1,0 +1,1 @@
+"""What every route shares: access, bodies, errors, paging, table formats and logs."""

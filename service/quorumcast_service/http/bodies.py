@@ -1,0 +1,161 @@
+"""Request bodies, read within limits and parsed where they delay nobody.
+
+FastAPI would parse a body on the event loop, however large. So routes take the `Request`, read
+it here, and declare its schema with `openapi.accepts`.
+"""
+
+import asyncio
+import gzip
+import hashlib
+import io
+import zlib
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic_core import from_json, to_json
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from quorumcast.errors import InvalidOption
+from quorumcast.options import Options, ReadOptions
+from quorumcast.tables.reading import read_table
+from quorumcast_service.backend import Backend, backend_of, off_loop
+from quorumcast_service.http.problems import Refusal
+from quorumcast_worker.store.jobs import Submission
+
+Schema = TypeVar("Schema", bound=Options)
+T = TypeVar("T")
+
+# Below this, parsing is quicker than a change of thread is worth.
+SMALL_BYTES = 64 * 1024
+_HEAVY_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Body:
+    """JSON text or, with `fields`, a form's file."""
+
+    backend: Backend
+    content: bytes
+    fields: dict[str, Any] | None = None
+
+    def parse(self, schema: type[Schema]) -> Schema:
+        """Validate as `schema`. A form's file is read as a table and becomes its `data`."""
+        if self.fields is None:
+            return schema.of(self._json())
+        reading = {k: v for k, v in self.fields.items() if k in ReadOptions.model_fields}
+        rest = {k: v for k, v in self.fields.items() if k not in reading}
+        request = schema.of(rest | {"data": {}})
+        table = read_table(self.content, ReadOptions.of(reading))
+        return request.model_copy(update={"data": table})
+
+    def _json(self) -> dict[str, Any]:
+        # A short value takes far more memory parsed than as text, so count before parsing.
+        limit = self.backend.settings.max_request_values
+        if len(self.content) > limit and sum(map(self.content.count, b",[{")) > limit:
+            raise Refusal("too_large", f"the body holds over {limit:,} values")
+        try:
+            values = from_json(self.content.removeprefix(b"\xef\xbb\xbf") or b"{}")
+        except ValueError as error:
+            if "recursion limit" in str(error):
+                raise Refusal("limit_exceeded", "the JSON is nested over 200 deep") from None
+            raise Refusal("invalid_json", f"the body is not JSON: {error}") from None
+        if not isinstance(values, dict):
+            raise InvalidOption("the body must be a JSON object")
+        return values
+
+    def submission(self, request: Request, key: str | None) -> Submission:
+        """The key with a digest of the request. A form's random boundary is no part of that."""
+        if key is None:
+            return Submission()
+        digest = hashlib.sha256(to_json([request.url.path, request.url.query, self.fields]))
+        digest.update(self.content)
+        return Submission(key, digest.hexdigest())
+
+    async def process(self, work: Callable[[], T]) -> T:
+        """Do blocking `work` on this body in a thread, in turn with other heavy work if large."""
+        heavy = len(self.content) > _HEAVY_BYTES
+        return await (self.backend.run_heavy(work) if heavy else off_loop(work))
+
+
+async def read_json(request: Request, schema: type[Schema]) -> Schema:
+    """The request's JSON as `schema`."""
+    return await parse_json(await read_body(request), schema)
+
+
+async def parse_json(body: Body, schema: type[Schema]) -> Schema:
+    if len(body.content) <= SMALL_BYTES:
+        return body.parse(schema)
+    return await body.process(lambda: body.parse(schema))
+
+
+async def read_body(request: Request, limit: int | None = None) -> Body:
+    """The bytes sent, inflated if need be. `limit` holds before inflating and after."""
+    backend = backend_of(request)
+    limit = limit or backend.settings.max_body_bytes
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise _too_large(limit)
+    received = io.BytesIO()
+    async for part in request.stream():
+        received.write(part)
+        if received.tell() > limit:
+            raise _too_large(limit)
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding == "identity":
+        return Body(backend, received.getvalue())
+    if encoding != "gzip":
+        raise Refusal("unsupported_media_type", "Content-Encoding must be gzip, or absent")
+    return Body(backend, await backend.run_heavy(_inflate, received.getvalue(), limit))
+
+
+async def read_json_or_form(request: Request) -> Body:
+    """A body that may be multipart/form-data, with `file` and options as fields."""
+    body = await read_body(request)
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return body
+    parser = MultiPartParser(request.headers, _pieces(body.content), max_files=1)
+    parser.spool_max_size = len(body.content)  # It is in memory already.
+    try:
+        form = await parser.parse()
+    except (MultiPartException, ValueError) as error:
+        raise Refusal("malformed_body", f"the form cannot be read: {error}") from None
+    file = form.get("file")
+    if file is None or isinstance(file, str):
+        raise InvalidOption("file: send the table as a file, in the field named `file`")
+    fields = {name: _field(name, form.getlist(name)) for name in sorted(form) if name != "file"}
+    return Body(body.backend, file.file.read(), fields)
+
+
+async def _pieces(content: bytes) -> AsyncGenerator[bytes, None]:
+    for start in range(0, len(content), _HEAVY_BYTES):
+        yield content[start : start + _HEAVY_BYTES]
+        await asyncio.sleep(0)
+
+
+def _field(name: str, values: list[Any]) -> Any:
+    """A list comes as a repeated field or as JSON text. An empty field is an absent one."""
+    if len(values) > 1:
+        return values
+    if not values[0].startswith("["):
+        return values[0] or None
+    try:
+        return from_json(values[0])
+    except ValueError as error:
+        raise InvalidOption(f"{name}: is no JSON list: {error}") from None
+
+
+def _inflate(content: bytes, limit: int) -> bytes:
+    inflated = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            while inflated.write(stream.read(_HEAVY_BYTES)):
+                if inflated.tell() > limit:
+                    raise _too_large(limit, " once decompressed")
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal("malformed_body", f"the body is not gzip: {error}") from None
+    return inflated.getvalue()
+
+
+def _too_large(limit: int, when: str = "") -> Refusal:
+    return Refusal("too_large", f"the body is over the limit of {limit:,} bytes{when}")

@@ -1,0 +1,65 @@
+"""Replies that hold a table, as JSON, CSV or Parquet, and replies that hold a page of a list."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+from quorumcast.tables.writing import to_csv, to_parquet
+
+T = TypeVar("T")
+Row = TypeVar("Row")
+
+Format = Annotated[
+    Literal["json", "csv", "parquet"],
+    Query(description="CSV and Parquet hold the table alone, without the notices."),
+]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in one page.")]
+NumberCursor = Annotated[
+    int | None, Query(ge=0, lt=2**31, description="The `next_cursor` of the page before.")
+]
+PAGE_SIZE = 100
+
+_FILES = {
+    "csv": ("text/csv", to_csv),
+    "parquet": ("application/vnd.apache.parquet", to_parquet),
+}
+TABLE_FILES: dict[int | str, dict[str, Any]] = {
+    200: {"content": {media_type: {} for media_type, _ in _FILES.values()}}
+}
+
+
+def json_reply(
+    content: object, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """JSON straight from plain values and dataclasses, with no second pass to validate them."""
+    return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
+
+
+def table_reply(content: dict[str, Any], table: str, file_format: str) -> Response:
+    """All of `content` as JSON, or `content[table]` as a file."""
+    if file_format == "json":
+        return json_reply(content)
+    media_type, write = _FILES[file_format]
+    headers = attachment(f"{table}.{file_format}")
+    return Response(write(content[table]), headers=headers, media_type=media_type)
+
+
+def attachment(filename: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{filename}"'}
+
+
+class Page(BaseModel, Generic[T]):
+    """Part of a list."""
+
+    items: list[T]
+    next_cursor: str | None = Field(description="Send as `cursor` for more; null on the last page.")
+
+
+def page_of(rows: Sequence[Row], limit: int, split: Callable[[Row], tuple[object, T]]) -> Page[T]:
+    """A page from up to `limit + 1` rows, each of which `split` turns into a cursor and an item."""
+    pairs = [split(row) for row in rows[:limit]]
+    cursor = str(pairs[-1][0]) if len(rows) > limit else None
+    return Page(items=[item for _, item in pairs], next_cursor=cursor)

@@ -1,0 +1,82 @@
+"""Listing, awaiting and cancelling jobs, and reading a backtest's result."""
+
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from quorumcast.backtesting import SeriesBacktest, summarise_backtest
+from quorumcast_service.backend import backend_of, off_loop
+from quorumcast_service.http.fields import JobId, ModelName
+from quorumcast_service.http.replies import (
+    PAGE_SIZE,
+    TABLE_FILES,
+    Format,
+    Limit,
+    NumberCursor,
+    Page,
+    page_of,
+    table_reply,
+)
+from quorumcast_service.jobs.schemas import BacktestReply
+from quorumcast_worker.store import jobs
+from quorumcast_worker.store.jobs import UNFINISHED, Job, Status
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+Wait = Annotated[
+    float, Query(ge=0, le=3600, description="Reply when the job ends, or after so many seconds.")
+]
+
+
+@router.get("")
+def list_jobs(
+    request: Request,
+    status: Status | None = None,
+    model: ModelName | None = None,
+    limit: Limit = PAGE_SIZE,
+    cursor: NumberCursor = None,
+) -> Page[Job]:
+    """Jobs, newest first."""
+    database = backend_of(request).database
+    rows = jobs.list_jobs(database, status=status, model=model, before=cursor, limit=limit + 1)
+    return page_of(rows, limit, lambda row: row)
+
+
+@router.get("/{job_id}")
+async def get_job(request: Request, job_id: JobId, wait: Wait = 0) -> Job:
+    """A job's status and progress."""
+    backend, started = backend_of(request), time.monotonic()
+    while (waited := time.monotonic() - started) < wait and not backend.stopping:
+        if await backend.job_status(job_id) not in UNFINISHED or await request.is_disconnected():
+            break
+        # Looking less and less often makes a job seem at most a fiftieth longer.
+        await asyncio.sleep(min(max(waited / 50, 0.003), 0.1))
+    return await off_loop(jobs.get_job, backend.database, job_id)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(request: Request, job_id: JobId) -> Job:
+    """Stop a job and drop its partial results. A job that has ended stays as it is."""
+    return jobs.cancel_job(backend_of(request).database, job_id)
+
+
+@router.get("/{job_id}/result", response_model=BacktestReply, responses=TABLE_FILES)
+async def get_backtest_result(request: Request, job_id: JobId, format: Format = "json") -> Response:
+    """The rows and scores of a backtest that has succeeded."""
+    backend = backend_of(request)
+
+    def summarise() -> Response:
+        job = jobs.get_job(backend.database, job_id)
+        results = map(SeriesBacktest.from_bytes, jobs.backtest_results(backend.database, job))
+        backtest = summarise_backtest(results, job.notices)
+        content = {
+            "rows": backtest.table,
+            "metrics": backtest.metrics,
+            "by_step": backtest.by_step,
+            "notices": backtest.notices,
+        }
+        return table_reply(content, "rows", format)
+
+    return await backend.run_heavy(summarise)

@@ -1,0 +1,1 @@
+"""Routes about stored models: descriptions, versions, aliases and files."""

@@ -1,0 +1,161 @@
+"""Stored models: lists, descriptions, versions, aliases and files."""
+
+import io
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from quorumcast.modelfile import read_model, write_model
+from quorumcast_service.backend import backend_of, off_loop
+from quorumcast_service.http.bodies import read_body, read_json
+from quorumcast_service.http.fields import (
+    AliasInPath,
+    IdempotencyKey,
+    ModelName,
+    SeriesInQuery,
+    VersionInQuery,
+    VersionNumber,
+)
+from quorumcast_service.http.limits import check_limit
+from quorumcast_service.http.openapi import accepts
+from quorumcast_service.http.replies import (
+    PAGE_SIZE,
+    Limit,
+    NumberCursor,
+    Page,
+    attachment,
+    json_reply,
+    page_of,
+)
+from quorumcast_service.models.schemas import AliasRequest, ModelDescription, UploadReply
+from quorumcast_worker.store import registry, series
+from quorumcast_worker.store.registry import ModelSummary, VersionSummary
+from quorumcast_worker.store.uploads import store_model
+
+router = APIRouter(prefix="/v1/models", tags=["models"])
+
+_BINARY = "application/octet-stream"
+_FILE = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get("")
+def list_models(
+    request: Request, limit: Limit = PAGE_SIZE, cursor: ModelName | None = None
+) -> Page[ModelSummary]:
+    """Models in the order of their names."""
+    rows = registry.list_models(backend_of(request).database, after=cursor, limit=limit + 1)
+    return page_of(rows, limit, lambda model: (model.name, model))
+
+
+@router.get("/{name}", response_model=ModelDescription)
+async def describe_model(
+    request: Request,
+    name: ModelName,
+    version: VersionInQuery = None,
+    unique_id: SeriesInQuery = None,
+    limit: Annotated[int, Query(ge=0, le=100, description="The series to describe.")] = 20,
+) -> Response:
+    """What each stage decided and why, and which members hold the weight."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+
+    def describe() -> Response:
+        stored = registry.get_version(backend.database, name, opened.version.number)
+        known = {"version": stored.version, "aliases": stored.aliases}
+        described = opened.model.describe(unique_id, limit)
+        return json_reply({"name": name, **known, "created_at": stored.created_at, **described})
+
+    return await off_loop(describe)
+
+
+@router.delete("/{name}", status_code=204)
+def delete_model(request: Request, name: ModelName) -> None:
+    """Delete every version and observation, and cancel the model's unfinished training."""
+    registry.delete_model(backend_of(request).database, name)
+
+
+@router.get("/{name}/series")
+async def list_series(
+    request: Request,
+    name: ModelName,
+    version: VersionInQuery = None,
+    limit: Limit = PAGE_SIZE,
+    cursor: NumberCursor = None,
+) -> Page[str | int | None]:
+    """The ids of a version's series. Data without ids has one series, whose id is null."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+    rows = await off_loop(
+        series.list_series, backend.database, opened.version, after=cursor, limit=limit + 1
+    )
+    return page_of(rows, limit, lambda row: row)
+
+
+@router.get("/{name}/versions")
+def list_versions(
+    request: Request, name: ModelName, limit: Limit = PAGE_SIZE, cursor: NumberCursor = None
+) -> Page[VersionSummary]:
+    """A model's versions, newest first."""
+    rows = registry.list_versions(
+        backend_of(request).database, name, before=cursor, limit=limit + 1
+    )
+    return page_of(rows, limit, lambda version: (version.version, version))
+
+
+@router.delete("/{name}/versions/{number}", status_code=204)
+def delete_version(request: Request, name: ModelName, number: VersionNumber) -> None:
+    """Delete a version that no alias but `latest` points at."""
+    registry.delete_version(backend_of(request).database, name, number)
+
+
+@router.put("/{name}/aliases/{alias}", openapi_extra=accepts(AliasRequest, {"version": 1}))
+async def set_alias(request: Request, name: ModelName, alias: AliasInPath) -> VersionSummary:
+    """Make or move an alias. Moving `current` promotes a version."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, (await read_json(request, AliasRequest)).version)
+    return await off_loop(registry.set_alias, backend.database, name, alias, opened.version.number)
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204)
+def delete_alias(request: Request, name: ModelName, alias: AliasInPath) -> None:
+    """Remove an alias. Its version stays."""
+    registry.delete_alias(backend_of(request).database, name, alias)
+
+
+@router.post("/{name}/rollback")
+def roll_back(request: Request, name: ModelName) -> VersionSummary:
+    """Move `current` to the nearest lower version that was current before."""
+    return registry.roll_back(backend_of(request).database, name)
+
+
+@router.get("/{name}/file", response_class=StreamingResponse, responses={200: _FILE})
+async def download_model(
+    request: Request, name: ModelName, version: VersionInQuery = None
+) -> Response:
+    """A version with its appended observations, for the library or another server."""
+    opened = await backend_of(request).open_model(name, version)
+    headers = attachment(f"{name}-{opened.version.number}.qcm")
+    return StreamingResponse(write_model(opened.model), headers=headers, media_type=_BINARY)
+
+
+@router.post(
+    "/{name}/file", status_code=201, openapi_extra={"requestBody": {"required": True, **_FILE}}
+)
+async def upload_model(
+    request: Request,
+    name: ModelName,
+    promote: Literal["always", "never"] = "always",
+    key: IdempotencyKey = None,
+) -> UploadReply:
+    """Add a model file as the next version. It is data only, and is checked whole first."""
+    backend = backend_of(request)
+    body = await read_body(request, backend.settings.max_model_file_bytes)
+
+    def store() -> UploadReply:
+        model = read_model(io.BytesIO(body.content))
+        check_limit(backend.settings, "max_series", len(model.series), "series")
+        job = store_model(backend.database, name, model, promote, body.submission(request, key))
+        return UploadReply.model_validate(vars(job) | {"name": name})
+
+    return await body.process(store)

@@ -1,0 +1,1 @@
+"""Routes that append observations and score forecasts against them."""

@@ -1,0 +1,78 @@
+"""The API process: its keys, its database and uvicorn."""
+
+import ipaddress
+import logging
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from quorumcast.errors import InvalidOption
+from quorumcast_service.app import create_app
+from quorumcast_service.backend import Backend
+from quorumcast_service.settings import ApiSettings
+from quorumcast_worker.logs import log
+from quorumcast_worker.store.migrate import open_database
+from quorumcast_worker.training import warm_up
+
+# How long a thread with heavy work may keep the event loop waiting. Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0005
+
+
+def run_api(settings: ApiSettings, listener: socket.socket) -> None:
+    """Answer on `listener` until SIGTERM or SIGINT, then finish the requests in hand."""
+    host, port = listener.getsockname()[:2]
+    keys = settings.keys()
+    if not keys and not ipaddress.ip_address(host).is_loopback:
+        keys = [_own_key(settings.private_data_dir())]
+    backend = Backend(settings, open_database(settings.database()))
+    config = uvicorn.Config(
+        create_app(backend, keys),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=20,
+    )
+    threadpool_limits(1)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    warm_up("pandas")
+    # Uvicorn raises the signal again once it has stopped, which would skip our own clean-up.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
+    log("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+    try:
+        _Server(config, backend).run([listener])
+    finally:
+        backend.database.close()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
+        super().__init__(config)
+        self._backend = backend
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._backend.stopping = True
+        super().handle_exit(sig, frame)
+
+
+def _own_key(folder: Path) -> str:
+    """The key kept in `folder`, made on first use. Processes that share the folder agree on it."""
+    path = folder / "api-key"
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
+            print(secrets.token_urlsafe(32), file=draft, flush=True)
+            path.hardlink_to(draft.name)
+    if not (key := path.read_text().strip()):
+        raise InvalidOption(f"{path} is empty: delete it, or set QUORUMCAST_API_KEYS")
+    log("requests need the API key in this file", logging.WARNING, file=str(path))
+    return key

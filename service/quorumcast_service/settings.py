@@ -1,0 +1,27 @@
+"""What only the API reads from the environment: its address, keys and limits."""
+
+from pydantic import Field, PositiveInt
+
+from quorumcast_worker.settings import Settings
+
+MIB = 2**20
+
+
+class ApiSettings(Settings):
+    """Each limit lies well above what one request usually brings; docs/api.md lists them."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    api_keys: str = Field("", repr=False)
+    cache_bytes: PositiveInt = 256 * MIB
+
+    max_body_bytes: PositiveInt = 256 * MIB
+    max_model_file_bytes: PositiveInt = 1024 * MIB
+    max_request_values: PositiveInt = 20_000_000
+    max_rows: PositiveInt = 10_000_000
+    max_series: PositiveInt = 100_000
+    max_work: PositiveInt = 4_000_000_000
+    max_queued_jobs: PositiveInt = 20_000
+
+    def keys(self) -> list[str]:
+        return [key for part in self.api_keys.split(",") if (key := part.strip())]

@@ -1,0 +1,1 @@
+"""Routes that make jobs: training, retraining and backtests."""

@@ -1,0 +1,91 @@
+"""From a checked request to a stored job. Whatever can be refused is refused here, before that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from quorumcast.backtesting import check_backtest
+from quorumcast.dataset import prepare
+from quorumcast.isolation import each_series
+from quorumcast.options import BacktestOptions, FitOptions, Options
+from quorumcast.series import Series
+from quorumcast_service.backend import OpenModel
+from quorumcast_service.http.limits import check_limit, check_reply_size, count_rows
+from quorumcast_service.settings import ApiSettings
+from quorumcast_service.training.schemas import (
+    BacktestRequest,
+    RetrainRequest,
+    StoredBacktestRequest,
+    TrainRequest,
+)
+from quorumcast_worker.chunking import Chunk, cut_into_chunks
+from quorumcast_worker.specs import Header, JobSpec
+
+Part = TypeVar("Part", bound=Options)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job that is ready to store."""
+
+    spec: JobSpec
+    chunks: Sequence[Chunk]
+
+
+def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
+    header, series = _prepare(settings, asked)
+    spec = JobSpec(header=header, model=asked.name, promote=asked.promote)
+    return Plan(spec, cut_into_chunks(spec, series))
+
+
+def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
+    version = opened.version
+    changes = asked.model_dump(include={"preset", "seed"}, exclude_none=True)
+    options = FitOptions.of(version.header.options.model_dump() | changes)
+    spec = JobSpec(
+        header=replace(version.header, options=options),
+        model=version.model,
+        promote=asked.promote,
+        source=version.id,
+        lineage=version.lineage,
+    )
+    fitted = opened.series.values()
+    members = fitted if asked.promote == "if_better" else (each.series for each in fitted)
+    return Plan(spec, cut_into_chunks(spec, members))
+
+
+def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
+    header, series = _prepare(settings, asked)
+    return _backtest(header, None, asked, series)
+
+
+def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
+    series = [fitted.series for fitted in opened.series.values()]
+    return _backtest(opened.version.header, opened.version.model, asked, series)
+
+
+def part_of(request: Options, part: type[Part]) -> Part:
+    """Those of a request's fields that belong to the library's option class `part`."""
+    return part.of({name: getattr(request, name) for name in part.model_fields})
+
+
+def _prepare(
+    settings: ApiSettings, asked: TrainRequest | BacktestRequest
+) -> tuple[Header, Sequence[Series]]:
+    check_limit(settings, "max_rows", count_rows(asked.data), "rows")
+    options = part_of(asked, FitOptions)
+    dataset = prepare(asked.data, options)
+    check_limit(settings, "max_series", len(dataset.series), "series")
+    return Header(options=options, layout=dataset.layout, notices=dataset.notices), dataset.series
+
+
+def _backtest(header: Header, name: str | None, asked: Options, series: Sequence[Series]) -> Plan:
+    options, layout, windows = header.options, header.layout, part_of(asked, BacktestOptions)
+    rows = len(series) * windows.n_windows * (windows.horizon or options.horizon)
+    width = len(layout.roles.targets) * (6 + 2 * len(windows.level))
+    check_reply_size(rows * width, "ask for fewer series, windows or steps at a time")
+    # Refuse only if every series is too short for the windows. Otherwise the job names those.
+    named = ((each.id, each) for each in series)
+    each_series(named, lambda _, each: check_backtest(each, options, layout, windows), [])
+    spec = JobSpec(header=header, model=name, backtest=windows)
+    return Plan(spec, cut_into_chunks(spec, series))

@@ -1,0 +1,1 @@
+"""How chunks reach training processes: the dispatcher, Celery and its one task."""

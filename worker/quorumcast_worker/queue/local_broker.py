@@ -1,0 +1,35 @@
+"""Kombu's `memory://` transport, made to wake Celery's event loop.
+
+With the stock transport Celery polls, and falls back to a pool whose children share one locked
+pipe: a child that is killed while idle takes the lock with it and the pool hangs. With this one
+`serve` runs the same pool as a worker on Redis.
+"""
+
+import socket
+from contextlib import suppress
+from queue import Empty
+from typing import Any
+
+from kombu.transport import memory
+
+_bell, _ear = socket.socketpair()
+
+
+class Channel(memory.Channel):
+    def _put(self, queue: str, message: Any, **options: Any) -> None:
+        super()._put(queue, message, **options)
+        _bell.send(b"!")
+
+
+class Transport(memory.Transport):
+    Channel = Channel
+    implements = memory.Transport.implements.extend(asynchronous=True)
+
+    def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        loop.add_reader(_ear, self._deliver_waiting)
+
+    def _deliver_waiting(self) -> None:
+        _ear.recv(4096)
+        with suppress(Empty):
+            while self.cycle is not None:
+                self.cycle.get(self._deliver)

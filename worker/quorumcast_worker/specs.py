@@ -1,0 +1,110 @@
+"""What a job is asked to do, and what its chunks report back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from quorumcast.isolation import SKIPPED
+from quorumcast.notices import Notice
+from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.series import FittedSeries, Series
+from quorumcast.tables.layout import Layout
+
+Kind = Literal["train", "backtest", "upload"]
+Promotion = Literal["always", "never", "if_better"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """All of a model but its series."""
+
+    options: FitOptions
+    layout: Layout
+    notices: tuple[Notice, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "options": self.options.model_dump(mode="json"),
+            "layout": self.layout.to_dict(),
+            "notices": [asdict(notice) for notice in self.notices],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            options=FitOptions.of(stored["options"]),
+            layout=Layout.from_dict(stored["layout"]),
+            notices=tuple(Notice(**notice) for notice in stored["notices"]),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSpec:
+    """Everything but the series.
+
+    backtest: the windows to score; None trains a version.
+    source, lineage: the id and lineage of the version that is retrained.
+    """
+
+    header: Header
+    model: str | None
+    backtest: BacktestOptions | None = None
+    promote: Promotion = "always"
+    source: str | None = None
+    lineage: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "train" if self.backtest is None else "backtest"
+
+    def read_member(self, blob: bytes) -> tuple[Series, FittedSeries | None]:
+        """One series of a chunk, with its current fit if the job challenges that."""
+        if self.promote != "if_better":
+            return Series.from_bytes(blob), None
+        current = FittedSeries.from_bytes(blob)
+        return current.series, current
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "header": self.header.to_dict(),
+            "backtest": self.backtest and self.backtest.model_dump(mode="json"),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        parts: dict[str, Any] = {
+            "header": Header.from_dict(stored["header"]),
+            "backtest": stored["backtest"] and BacktestOptions.of(stored["backtest"]),
+        }
+        return cls(**stored | parts)
+
+
+@dataclass(frozen=True)
+class SeriesResult:
+    """A fitted series or its backtest, as bytes. `position` is the series' place in the job."""
+
+    position: int
+    key: str
+    unique_id: str | int | None
+    content: bytes
+
+    @classmethod
+    def of(cls, position: int, series: Series, content: bytes) -> Self:
+        return cls(position, series.key, series.id, content)
+
+
+@dataclass
+class ChunkOutcome:
+    """What one chunk made.
+
+    failures: one notice for each series that has no result.
+    challenges: (current, challenger) errors on recent rows, where promotion depends on them.
+    """
+
+    results: list[SeriesResult] = field(default_factory=list)
+    failures: list[Notice] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    challenges: list[tuple[float, float]] = field(default_factory=list)
+
+    def skip(self, series: Series, reason: str) -> None:
+        named = reason if series.id is None else f"series {series.id!r} was left out: {reason}"
+        self.failures.append(Notice(SKIPPED, named, series.id))

@@ -1,0 +1,1 @@
+"""Jobs and models in SQL: the same code on SQLite and PostgreSQL."""

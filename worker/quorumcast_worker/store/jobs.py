@@ -1,0 +1,267 @@
+"""Jobs: submitting, reading, ending and forgetting them. The job's row is the truth.
+
+On PostgreSQL every transaction takes its locks in the order job, chunks, model.
+"""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from quorumcast.notices import Notice
+from quorumcast_worker.chunking import Chunk
+from quorumcast_worker.errors import Conflict, KeyReused, NotFound, QueueFull
+from quorumcast_worker.specs import JobSpec, Kind
+from quorumcast_worker.store.database import AnyRow, Database, Query, now, upsert
+from quorumcast_worker.store.schema import (
+    backtests,
+    chunk_inputs,
+    chunks,
+    committees,
+    jobs,
+    outcomes,
+)
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (Status.PENDING, Status.RUNNING)
+STATUS_OF_JOB = select(jobs.c.status).where(jobs.c.id == bindparam("job_id", None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One training, backtest or upload. `version` and `promoted` are set when it has made one."""
+
+    id: str
+    kind: Kind
+    status: Status
+    model: str | None
+    series: int
+    progress: float
+    version: int | None
+    promoted: bool | None
+    error: str | None
+    notices: list[Notice]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Submission:
+    """An idempotency key, if the request had one, and a digest of what the request asked."""
+
+    key: str | None = None
+    fingerprint: str | None = None
+
+
+def submit_job(
+    database: Database, spec: JobSpec, parts: Sequence[Chunk], submission: Submission, limit: int
+) -> Job:
+    """Store a job and its chunks, unless `limit` jobs are unfinished. Repeatable by its key."""
+    with database.writing() as connection:
+        created = insert_job(connection, spec, sum(part.series for part in parts), submission)
+        if created is None:
+            return repeated_job(connection, submission)
+        waiting = select(func.count()).where(jobs.c.status.in_(UNFINISHED))
+        if connection.execute(waiting).scalar_one() > limit:
+            raise QueueFull(f"the queue holds its limit of {limit} jobs; try again later")
+        _insert_chunks(connection, created, parts)
+        return read_job(connection, created.id)
+
+
+def insert_job(
+    connection: Connection, spec: JobSpec, series: int, submission: Submission
+) -> AnyRow | None:
+    """Add a pending job. Its id and number, or None if the submission's key is taken."""
+    row = {
+        "id": uuid.uuid4().hex,
+        "kind": spec.kind,
+        "status": Status.PENDING,
+        "model": spec.model,
+        "spec": spec.to_dict(),
+        "series": series,
+        "progress": 0,
+        "notices": [asdict(notice) for notice in spec.header.notices],
+        "idempotency_key": submission.key,
+        "fingerprint": submission.fingerprint,
+        "created_at": now(connection),
+    }
+    statement = upsert(connection, jobs).values(row).on_conflict_do_nothing()
+    return connection.execute(statement.returning(jobs.c.id, jobs.c.number)).first()
+
+
+def _insert_chunks(connection: Connection, job: AnyRow, parts: Sequence[Chunk]) -> None:
+    rows = [vars(part) | {"job_id": job.id, "position": i} for i, part in enumerate(parts)]
+    fresh = {"job_number": job.number, "state": "pending", "progress": 0, "attempt": 0, "losses": 0}
+    connection.execute(insert(chunks).values(fresh), rows)
+    connection.execute(insert(chunk_inputs), rows)
+
+
+def find_repeat(database: Database, submission: Submission) -> Job | None:
+    """The job that an earlier request with this key made, if there was one."""
+    if submission.key is None:
+        return None
+    with database.reading() as connection:
+        taken = select(jobs.c.id).where(jobs.c.idempotency_key == submission.key)
+        return repeated_job(connection, submission) if connection.scalar(taken) else None
+
+
+def repeated_job(connection: Connection, submission: Submission) -> Job:
+    query = _select_jobs().where(jobs.c.idempotency_key == submission.key)
+    row = connection.execute(query).one()
+    if row.fingerprint != submission.fingerprint:
+        raise KeyReused(f"this Idempotency-Key made job {row.id} from a different request")
+    return _job(row)
+
+
+def get_job(database: Database, job_id: str) -> Job:
+    with database.reading() as connection:
+        return read_job(connection, job_id)
+
+
+def read_job(connection: Connection, job_id: str) -> Job:
+    row = connection.execute(_select_jobs().where(jobs.c.id == job_id)).first()
+    if row is None:
+        raise NotFound(f"there is no job {job_id}")
+    return _job(row)
+
+
+def list_jobs(
+    database: Database, *, status: Status | None, model: str | None, before: int | None, limit: int
+) -> list[tuple[int, Job]]:
+    """Jobs with their serial numbers, newest first."""
+    query = _select_jobs().order_by(jobs.c.number.desc()).limit(limit)
+    if status is not None:
+        query = query.where(jobs.c.status == status)
+    if model is not None:
+        query = query.where(jobs.c.model == model)
+    if before is not None:
+        query = query.where(jobs.c.number < before)
+    with database.reading() as connection:
+        return [(row.number, _job(row)) for row in connection.execute(query)]
+
+
+def _select_jobs() -> Query:
+    shown = [column for column in jobs.c if column.name not in ("spec", "progress")]
+    return select(*shown, _progress().label("progress"))
+
+
+def _progress() -> Any:
+    done = func.sum(chunks.c.work * chunks.c.progress) / func.sum(chunks.c.work)
+    of_chunks = select(done).where(chunks.c.job_id == jobs.c.id).correlate(jobs)
+    return func.coalesce(of_chunks.scalar_subquery(), jobs.c.progress)
+
+
+def _job(row: AnyRow) -> Job:
+    return Job(
+        id=row.id,
+        kind=row.kind,
+        status=Status(row.status),
+        model=row.model,
+        series=row.series,
+        progress=round(row.progress, 4),
+        version=row.version,
+        promoted=row.promoted,
+        error=row.error,
+        notices=[Notice(**notice) for notice in row.notices],
+        created_at=moment(row.created_at),
+        started_at=row.started_at and moment(row.started_at),
+        finished_at=row.finished_at and moment(row.finished_at),
+    )
+
+
+def moment(seconds: float) -> datetime:
+    """A stored time."""
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+def lock_unfinished(connection: Connection, job_id: str) -> bool:
+    """Lock a job's row until the transaction ends. False if the job has ended."""
+    status = connection.scalar(STATUS_OF_JOB.with_for_update(), {"job_id": job_id})
+    return status in UNFINISHED
+
+
+def end_job(connection: Connection, job_id: str, status: Status, **columns: Any) -> None:
+    """Give a locked job its last status and drop what only a running job needs."""
+    succeeded = status is Status.SUCCEEDED
+    ending = {"status": status, "finished_at": now(connection)}
+    ending["progress"] = 1 if succeeded else _progress()
+    connection.execute(update(jobs).where(jobs.c.id == job_id).values(ending | columns))
+    for table in (chunks, chunk_inputs) if succeeded else (chunks, chunk_inputs, backtests):
+        connection.execute(delete(table).where(table.c.job_id == job_id))
+    if not succeeded:
+        connection.execute(delete(committees).where(committees.c.version_id == job_id))
+    count = upsert(connection, outcomes).values(status=status, total=1)
+    more = {"total": outcomes.c.total + 1}
+    connection.execute(count.on_conflict_do_update(index_elements=["status"], set_=more))
+
+
+def cancel_job(database: Database, job_id: str) -> Job:
+    """End a job unless it has ended. Its workers stop when they next renew their leases."""
+    with database.writing() as connection:
+        if lock_unfinished(connection, job_id):
+            end_job(connection, job_id, Status.CANCELLED)
+        return read_job(connection, job_id)
+
+
+def unfinished_training(database: Database, model: str) -> Sequence[str]:
+    """The ids of the jobs that are yet to add a version to `model`."""
+    query = select(jobs.c.id).where(
+        jobs.c.model == model, jobs.c.kind == "train", jobs.c.status.in_(UNFINISHED)
+    )
+    with database.reading() as connection:
+        return connection.scalars(query).all()
+
+
+def backtest_results(database: Database, job: Job) -> Iterator[bytes]:
+    """Each series' result, in order."""
+    if job.kind != "backtest":
+        raise Conflict(f"job {job.id} is no backtest; its result is the model {job.model}")
+    if job.status is not Status.SUCCEEDED:
+        raise Conflict(f"job {job.id} has no result: its status is {job.status}")
+    query = select(backtests.c.content).where(backtests.c.job_id == job.id)
+    with database.reading() as connection:
+        yield from connection.scalars(query.order_by(backtests.c.position))
+
+
+def forget_old_jobs(database: Database, days: float) -> int:
+    """Delete jobs that ended over `days` ago, with their backtests and keys. Models stay."""
+    with database.writing() as connection:
+        old = jobs.c.finished_at < now(connection) - days * 86_400
+        return connection.execute(delete(jobs).where(old)).rowcount
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts of unfinished jobs by status, of their chunks by state, and of all ended jobs."""
+
+    jobs: dict[str, int]
+    chunks: dict[str, int]
+    outcomes: dict[str, int]
+    longest_wait: float
+
+
+def take_census(database: Database) -> Census:
+    unfinished = select(jobs.c.status, func.count()).where(jobs.c.status.in_(UNFINISHED))
+    queries = (
+        unfinished.group_by(jobs.c.status),
+        select(chunks.c.state, func.count()).group_by(chunks.c.state),
+        select(outcomes.c.status, outcomes.c.total),
+    )
+    with database.reading() as connection:
+        counts = [dict(connection.execute(query).all()) for query in queries]
+        wait = select(now(connection) - func.min(jobs.c.created_at))
+        longest = connection.scalar(wait.where(jobs.c.status == Status.PENDING))
+    return Census(counts[0], counts[1], counts[2], longest or 0.0)

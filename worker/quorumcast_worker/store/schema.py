@@ -1,0 +1,170 @@
+"""The tables. A change here needs a migration; a test compares the two.
+
+Times are seconds since 1970 on the database's clock, which all machines share. Users' text is
+stored only inside JSON, where it is escaped, or as a digest.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
+
+metadata = MetaData()
+
+# Names sort by code point in both databases.
+Name = String().with_variant(String(collation="C"), "postgresql")
+
+
+def _required(name: str, kind: Any, *constraints: Any) -> Column[Any]:
+    return Column(name, kind, *constraints, nullable=False)
+
+
+def _job() -> Column[str]:
+    return Column("job_id", String, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _model(*, primary_key: bool = False) -> Column[str]:
+    owner = ForeignKey("models.name", ondelete="CASCADE")
+    return Column("model", Name, owner, nullable=False, primary_key=primary_key)
+
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _required("id", String),
+    _required("kind", String),
+    _required("status", String),
+    Column("model", Name),
+    _required("spec", JSON),
+    _required("series", Integer),
+    _required("progress", Double),
+    _required("notices", JSON),
+    Column("error", JSON(none_as_null=True)),
+    Column("version", Integer),
+    Column("promoted", Boolean),
+    Column("idempotency_key", String),
+    Column("fingerprint", String),
+    _required("created_at", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Index("jobs_by_id", "id", unique=True),
+    Index("jobs_by_key", "idempotency_key", unique=True),
+    Index("jobs_by_status", "status", "number"),
+    Index("jobs_by_model", "model", "number"),
+)
+
+# The rows of unfinished jobs only. `position` is the chunk's place in its job.
+chunks = Table(
+    "chunks",
+    metadata,
+    _job(),
+    Column("position", Integer, primary_key=True),
+    _required("job_number", BigInteger),
+    _required("first_series", Integer),
+    _required("series", Integer),
+    _required("work", Double),
+    _required("state", String),
+    _required("progress", Double),
+    _required("attempt", Integer),
+    _required("losses", Integer),
+    Column("worker", String),
+    Column("expires_at", Double),
+    Column("report", JSON(none_as_null=True)),
+    Index("chunks_in_turn", "state", "position", "job_number"),
+)
+
+# Apart from `chunks`, because SQLite rewrites a whole row at each renewal of a lease.
+chunk_inputs = Table(
+    "chunk_inputs",
+    metadata,
+    _job(),
+    Column("position", Integer, primary_key=True),
+    _required("content", LargeBinary),
+)
+
+backtests = Table(
+    "backtests",
+    metadata,
+    _job(),
+    Column("position", Integer, primary_key=True),
+    _required("content", LargeBinary),
+)
+
+# Counts that outlive the clean-up of old jobs.
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("status", String, primary_key=True),
+    _required("total", BigInteger),
+)
+
+# `revision` counts the appends that changed something.
+models = Table(
+    "models",
+    metadata,
+    Column("name", Name, primary_key=True),
+    _required("last_version", Integer),
+    _required("revision", BigInteger),
+    _required("created_at", Double),
+    _required("updated_at", Double),
+)
+
+# `id` is that of the job that made the version. A lineage is one upload of data with the versions
+# retrained from it; they share appended observations.
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", String, primary_key=True),
+    _model(),
+    _required("number", Integer),
+    _required("lineage", String),
+    _required("header", JSON),
+    _required("series", Integer),
+    _required("was_current", Boolean),
+    _required("created_at", Double),
+    Index("versions_by_number", "model", "number", unique=True),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    _model(primary_key=True),
+    Column("alias", Name, primary_key=True),
+    _required("number", Integer),
+)
+
+# One row a series. Chunks write them before their version exists, hence no foreign key.
+committees = Table(
+    "committees",
+    metadata,
+    Column("version_id", String, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _required("digest", String),
+    _required("unique_id", JSON),
+    _required("content", LargeBinary),
+    Index("committees_by_series", "version_id", "digest", unique=True),
+)
+
+# The whole history of each series that has had observations appended.
+observations = Table(
+    "observations",
+    metadata,
+    _model(primary_key=True),
+    Column("lineage", String, primary_key=True),
+    Column("digest", String, primary_key=True),
+    _required("revision", BigInteger),
+    _required("content", LargeBinary),
+)

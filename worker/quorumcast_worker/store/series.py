@@ -1,0 +1,146 @@
+"""The series of a version, one row each, with the observations appended since."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from quorumcast.series import FittedSeries, Series
+from quorumcast_worker.errors import NotFound
+from quorumcast_worker.specs import Header, SeriesResult
+from quorumcast_worker.store.database import AnyRow, Database, upsert
+from quorumcast_worker.store.schema import committees, models, observations, versions
+
+_BATCH = 200
+_DELETED = "the version was deleted while it was being read"
+_SERIES = (
+    select(committees.c.position, committees.c.content, observations.c.content.label("observed"))
+    .outerjoin_from(
+        committees,
+        observations,
+        (observations.c.model == bindparam("model"))
+        & (observations.c.lineage == bindparam("lineage"))
+        & (observations.c.digest == committees.c.digest),
+    )
+    .where(committees.c.version_id == bindparam("id"))
+)
+_ONE = _SERIES.where(committees.c.digest == bindparam("digest"))
+_NEXT = (
+    _SERIES.where(committees.c.position > bindparam("after"))
+    .order_by(committees.c.position)
+    .limit(_BATCH)
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """A version without its series."""
+
+    id: str
+    model: str
+    number: int
+    lineage: str
+    series: int
+    header: Header
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A series, and the bytes that it takes in the store."""
+
+    fitted: FittedSeries
+    size: int
+
+
+def _digest(key: str) -> str:
+    return hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def insert_committees(
+    connection: Connection, version_id: str, results: Sequence[SeriesResult]
+) -> None:
+    if results:
+        rows = [vars(result) | {"digest": _digest(result.key)} for result in results]
+        connection.execute(insert(committees).values(version_id=version_id), rows)
+
+
+def load_version(database: Database, version_id: str) -> Version:
+    with database.reading() as connection:
+        row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
+    if row is None:
+        raise NotFound(_DELETED)
+    return Version(
+        id=row.id,
+        model=row.model,
+        number=row.number,
+        lineage=row.lineage,
+        series=row.series,
+        header=Header.from_dict(row.header),
+    )
+
+
+def load_series(database: Database, version: Version, key: str) -> Loaded | None:
+    """One series, and nothing of the others."""
+    with database.reading() as connection:
+        row = connection.execute(_ONE, _scope(version) | {"digest": _digest(key)}).first()
+    return row and _loaded(row)
+
+
+def stream_series(database: Database, version: Version) -> Iterator[Loaded]:
+    """Every series in order, a batch in memory at a time."""
+    after, left = -1, version.series
+    while left:
+        with database.reading() as connection:
+            rows = connection.execute(_NEXT, _scope(version) | {"after": after}).all()
+        if not rows:
+            raise NotFound(_DELETED)
+        yield from map(_loaded, rows)
+        after, left = rows[-1].position, left - len(rows)
+
+
+def list_series(
+    database: Database, version: Version, *, after: int | None, limit: int
+) -> list[tuple[int, str | int | None]]:
+    """The positions and ids of a version's series."""
+    query = select(committees.c.position, committees.c.unique_id).where(
+        committees.c.version_id == version.id,
+        committees.c.position > (-1 if after is None else after),
+    )
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(committees.c.position).limit(limit))
+        return [(position, unique_id) for position, unique_id in rows]
+
+
+def save_observations(
+    connection: Connection, version: Version, changed: Mapping[str, FittedSeries]
+) -> int:
+    """Store the new history of each changed series, under the model's lock. Its new revision."""
+    bump = update(models).where(models.c.name == version.model)
+    bump = bump.values(revision=models.c.revision + 1).returning(models.c.revision)
+    revision: int = connection.execute(bump).scalar_one()
+    row = upsert(connection, observations).values(
+        model=version.model, lineage=version.lineage, revision=revision
+    )
+    row = row.on_conflict_do_update(
+        index_elements=["model", "lineage", "digest"],
+        set_={"revision": row.excluded.revision, "content": row.excluded.content},
+    )
+    rows = [
+        {"digest": _digest(key), "content": new.series.to_bytes()} for key, new in changed.items()
+    ]
+    connection.execute(row, rows)
+    return revision
+
+
+def _scope(version: Version) -> dict[str, Any]:
+    return {"id": version.id, "model": version.model, "lineage": version.lineage}
+
+
+def _loaded(row: AnyRow) -> Loaded:
+    fitted = FittedSeries.from_bytes(row.content)
+    if row.observed is None:
+        return Loaded(fitted, len(row.content))
+    observed = fitted.with_series(Series.from_bytes(row.observed))
+    return Loaded(observed, len(row.content) + len(row.observed))

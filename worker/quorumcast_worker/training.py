@@ -1,0 +1,64 @@
+"""The numerical work of one chunk. A series that fails becomes a notice; the others go on."""
+
+import gc
+from importlib import import_module
+
+from quorumcast.backtesting import backtest_series
+from quorumcast.errors import QuorumcastError
+from quorumcast.fitting import Progress, fit_series, share_of
+from quorumcast.local import fit
+from quorumcast.monitoring import challenge
+from quorumcast.series import FittedSeries, Series
+from quorumcast_worker.chunking import split_content
+from quorumcast_worker.logs import log_exception
+from quorumcast_worker.specs import ChunkOutcome, JobSpec, SeriesResult
+from quorumcast_worker.store.leases import Claim
+
+
+def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
+    """Fit or backtest each series. `progress` hears the share done."""
+    outcome = ChunkOutcome()
+    blobs = list(split_content(claim.content))
+    for index, blob in enumerate(blobs):
+        series, current = claim.spec.read_member(blob)
+        share = share_of(progress, index, len(blobs))
+        try:
+            content = _work(claim.spec, series, current, share, outcome)
+        except QuorumcastError as error:
+            outcome.skip(series, str(error))
+        except Exception as error:
+            log_exception("a series failed")
+            outcome.skip(series, f"the fit failed with {type(error).__name__}; the log has more")
+        else:
+            outcome.results.append(SeriesResult.of(claim.first_series + index, series, content))
+        progress((index + 1) / len(blobs))
+    return outcome
+
+
+def _work(
+    spec: JobSpec,
+    series: Series,
+    current: FittedSeries | None,
+    progress: Progress | None,
+    outcome: ChunkOutcome,
+) -> bytes:
+    options, layout = spec.header.options, spec.header.layout
+    if spec.backtest is not None:
+        return backtest_series(series, options, layout, spec.backtest, progress).to_bytes()
+    if current is not None:
+        if contest := challenge(current, options, layout, share_of(progress, 0, 2)):
+            outcome.challenges.append((contest.current, contest.challenger))
+        progress = share_of(progress, 1, 2)
+    fitted = fit_series(series, options, layout, progress)
+    outcome.notices += fitted.notices
+    return fitted.to_bytes()
+
+
+def warm_up(*modules: str) -> None:
+    """Pay for a first fit and forecast, and for importing `modules`, before any request does."""
+    for module in modules:
+        import_module(module)
+    years = [f"{1900 + year}-01-01" for year in range(60)]
+    data = {"ds": years, "y": [10 + year % 7 + year * year % 5 for year in range(60)]}
+    fit(data, horizon=2, preset="fast").forecast()
+    gc.freeze()  # So that no later collection walks all that start-up made.
