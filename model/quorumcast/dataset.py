@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from quorumcast.committee.pipeline import check_records
 from quorumcast.committee.task import Ints
 from quorumcast.errors import InvalidData
@@ -42,23 +44,59 @@ def prepare(data: Data, options: ColumnOptions) -> Dataset:
     rows = read_rows(table, layout.value_cols, len(layout.roles.targets), layout.time_cols, notices)
     experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
     placer, n_rows = Placer(options), 0
+    groups = rows.by_label(layout.id_col)
+    twins = _Twins(rows, len(layout.roles.targets)) if len(groups) > 1 and not experiments else None
 
     def build(unique_id: Label | None, own_rows: Rows) -> Series:
         nonlocal n_rows
+        if twins and (twin := twins.find(unique_id, own_rows)):
+            return twin
         check_size(n_rows, len(layout.value_cols))
         own: list[Notice] = []
         series = _build_series(unique_id, own_rows, experiments, layout, placer, own)
         if isinstance(options, FitOptions):
             check_records(series.records, task_for(series, options, layout))
+        if twins and not own:
+            twins.remember(series, own_rows)
         notices.extend(tagged(own, unique_id))
         n_rows += series.n_rows
         return series
 
-    groups = rows.by_label(layout.id_col)
     notices += look_alikes(label for label, _ in groups)
     series = each_series(groups, build, notices)
     check_size(n_rows, len(layout.value_cols))
     return Dataset(layout, tuple(series), tuple(notices))
+
+
+class _Twins:
+    """Most series of a large table have the same times as another, and ordinary values throughout.
+
+    Such a series is accepted, on the same calendar, because its twin was.
+    """
+
+    def __init__(self, rows: Rows, n_targets: int) -> None:
+        self.n_targets = n_targets
+        self.odd = rows.odd()
+        self.accepted: dict[object, Series] = {}
+
+    def _key(self, rows: Rows) -> object:
+        if b"\1" in rows.part_of(self.odd).tobytes():
+            return None
+        if rows.times is None:
+            return len(rows.values)
+        offsets = rows.times.offsets
+        return rows.times.values.tobytes(), None if offsets is None else offsets.tobytes()
+
+    def remember(self, series: Series, rows: Rows) -> None:
+        in_order = rows.times is None or (np.diff(rows.times.local(0)) > 0).all()
+        if in_order and (key := self._key(rows)):
+            self.accepted[key] = series
+
+    def find(self, unique_id: Label | None, rows: Rows) -> Series | None:
+        if twin := self.accepted.get(self._key(rows)):
+            records = (as_record(rows.values, self.n_targets),)
+            return Series(unique_id, records, twin.calendar, twin.start)
+        return None
 
 
 def _build_series(

@@ -1,6 +1,6 @@
 """Putting rows on their calendar: in order, one to a step, with gaps left as missing values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,10 +30,9 @@ class Grid:
 
 @dataclass
 class Placer:
-    """Puts the series of one table on their calendars. Equal times are worked out only once."""
+    """Puts rows on their calendar, as `freq` and `resample` say."""
 
     options: ColumnOptions
-    _seen: dict[object, tuple[Calendar, Ints, int | None]] = field(default_factory=dict)
 
     def place(self, rows: Rows, notices: list[Notice], like: Calendar | None = None) -> Grid:
         """Regular rows, in steps of the same size as `like` if given, wherever they start."""
@@ -70,11 +69,7 @@ class Placer:
             ticks, off = like.locate(times)
             if not off.any():
                 return like.in_zone_of(times), ticks
-        offsets = None if times.offsets is None else times.offsets.tobytes()
-        key = (times.values.tobytes(), offsets, frequency)
-        if key not in self._seen:
-            self._seen[key] = infer_calendar(times, frequency)
-        calendar, ticks, stray = self._seen[key]
+        calendar, ticks, stray = infer_calendar(times, frequency)
         if stray is not None:
             advice = (
                 "the model was trained on that step"

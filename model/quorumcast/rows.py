@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from quorumcast.committee.task import Bools, Floats, Ints
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
-from quorumcast.tables.codes import missing_code
+from quorumcast.tables.codes import may_be_code, missing_code
 from quorumcast.tables.labels import Label, group_rows, read_labels
 from quorumcast.tables.layout import Layout
 from quorumcast.tables.numbers import read_numbers
@@ -26,7 +27,7 @@ class Rows:
 
     values: (n_rows, len(names)), with NaN for a missing value and infinity for an unreadable one.
     timeless: the rows whose time is unreadable.
-    index: each row's number in the table; None for the whole table.
+    source: the rows that these were taken from, and which of them; None for the whole table.
     """
 
     table: Table
@@ -35,9 +36,9 @@ class Rows:
     values: Floats
     times: Times | None
     timeless: Bools | None = None
-    index: Ints | None = None
+    source: "tuple[Rows, Ints | slice] | None" = None
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints | slice) -> "Rows":
         """A subset of these rows."""
         return Rows(
             self.table,
@@ -46,15 +47,19 @@ class Rows:
             self.values[rows],
             self.times and self.times[rows],
             None if self.timeless is None else self.timeless[rows],
-            rows if self.index is None else self.index[rows],
+            (self, rows),
         )
 
     def split(self, labels: list[Label], codes: Ints) -> list[tuple[Label, "Rows"]]:
         """The rows of each label. `codes` gives a label for every row of the whole table."""
         if len(labels) == 1:
             return [(labels[0], self)]
-        own = codes if self.index is None else codes[self.index]
-        return [(labels[own[rows[0]]], self.take(rows)) for rows in group_rows(own)]
+        own = self.part_of(codes)
+        return [(labels[own[rows][0]], self.take(rows)) for rows in group_rows(own)]
+
+    def part_of(self, whole: NDArray[Any]) -> NDArray[Any]:
+        """These rows' part of an array over the whole table."""
+        return whole if self.source is None else self.source[0].part_of(whole)[self.source[1]]
 
     def by_label(self, name: str | None) -> list[tuple[Any, "Rows"]]:
         """The rows of each label in the column `name`; without one, all rows under None."""
@@ -62,10 +67,16 @@ class Rows:
 
     def describe(self, row: int, names: tuple[str, ...] = ()) -> str:
         """Name a row's cells, by default its time, and say where they are."""
-        row = row if self.index is None else int(self.index[row])
+        row = int(self.part_of(self.table.row_numbers)[row])
         names = names or self.time_cols
         cells = " ".join(self.table.cell(name, row) for name in names)
         return f"column {', '.join(map(repr, names))}, {self.table.place(row)}: {cells}"
+
+    def odd(self) -> Bools:
+        """The rows in which anything is missing, unreadable or perhaps a code."""
+        ordinary = np.abs(self.values) <= LARGEST_VALUE
+        odd = (~ordinary | may_be_code(self.values)).any(axis=1)
+        return np.asarray(odd if self.timeless is None else odd | self.timeless)
 
     def checked_values(self, notices: list[Notice], beside: Floats | None = None) -> Floats:
         """The values, with codes made missing. Refuses a cell that is no number or no time.

@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from quorumcast.committee.task import Floats
+from quorumcast.committee.task import Bools, Floats
 
 _NINES = {float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 10) for part in range(5)}
+_HIGH_NINES = [code for code in _NINES if code >= 999]
+
+
+def may_be_code(values: Floats) -> Bools:
+    """A quick screen: `missing_code` finds nothing in a column where this is false throughout."""
+    return (values <= -99) | np.isin(values, _HIGH_NINES)
 
 
 def missing_code(values: Floats, low: float, high: float) -> float | None:

@@ -1,63 +1,73 @@
 """CSV, TSV and their kin."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, pairwise, takewhile
 
-import pandas as pd
-
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.options import ReadOptions
+from quorumcast.tables.cells import split_cells
 from quorumcast.tables.framing import HEAD_ROWS, Row, count_footer, find_frame, is_value
 from quorumcast.tables.numbers import marks_that_fit
 from quorumcast.tables.sheet import sheet_table
-from quorumcast.tables.table import Table, check_size
+from quorumcast.tables.table import Table, TooLarge, check_size
 
 # A footer is looked for this far up.
 TAIL_LINES = 50
+_TAIL_BYTES = _LONGEST_LINE = 100_000
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Table:
     """Read a text file. Every cell stays text until its column has a role."""
-    text = _decode(content, options.encoding)
-    head = _first_lines(text, HEAD_ROWS)
-    delimiter = options.delimiter or _find_delimiter(head)
-    rows = _split(head, delimiter)
+    text = _as_utf8(content, options.encoding)
+    head = [line[0] for line in islice(re.finditer(b"(?m)^.*", text), HEAD_ROWS)]
+    lines = _decoded(head)
+    delimiter = options.delimiter or _find_delimiter(lines)
+    rows = _split(lines, delimiter)
     frame = find_frame(rows, options.header_row)
-    tail = _last_lines(text)
-    footer = tail[len(tail) - count_footer(_split(tail, delimiter), frame) :]
+    ending = text[-_TAIL_BYTES:]
+    tail = _last_lines(ending)
+    tail_rows = _split(_decoded(tail), delimiter)
+    kept = len(tail) - count_footer(tail_rows, frame)
     begin = sum(len(line) + 1 for line in head[: frame.start])
-    end = len(text.rstrip("\n")) - sum(len(line) + 1 for line in footer)
-    body = _parse(text[begin:end], delimiter, frame.start, max(len(frame.names), 1))
+    end = len(text) - len(ending) + len(ending.rstrip(b"\n"))
+    end -= sum(len(line) + 1 for line in tail[kept:])
+    width = max([1, len(frame.names), *map(len, rows[frame.start : frame.start + 1])])
+    body = split_cells(text, slice(begin, end + 1), delimiter, width, frame.start + 1)
     skipped = [row for index, row in enumerate(rows[: frame.start]) if index != frame.header]
     source = {"format": "csv", "delimiter": delimiter}
-    return sheet_table(body, frame, skipped + _split(footer, delimiter), options, source)
+    return sheet_table(body, frame, skipped + tail_rows[kept:], options, source)
 
 
-def _decode(content: bytes, encoding: str) -> str:
+def _as_utf8(content: bytes, encoding: str) -> bytes:
+    """UTF-8 in which every line ends with a line feed. Most files are that, and are not copied."""
     advice = "save the file as UTF-8, or set `encoding`, such as cp1252 or utf-16"
     try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        if encoding != "utf-8" or not content.isascii():
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise InvalidData(f"the file is not {encoding} text ({error}); {advice}") from None
     except (LookupError, ValueError):
         raise InvalidOption(f"encoding: {encoding!r} is not a known text encoding") from None
-    if "\0" in text:
+    if b"\0" in content:
         raise InvalidData(f"the file is not CSV, Excel or Parquet, or not {encoding}; {advice}")
-    return text.removeprefix("\ufeff").removesuffix("\x1a")
+    if b"\r" in content:
+        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
 
 
-def _first_lines(text: str, count: int) -> list[str]:
-    return [match[0] for match in islice(re.finditer("(?m)^.*", text), count)]
+def _decoded(lines: Sequence[bytes]) -> list[str]:
+    if max(map(len, lines), default=0) > _LONGEST_LINE:
+        raise TooLarge(f"the file has a line of over {_LONGEST_LINE:,} bytes; is it a table?")
+    return [line.decode() for line in lines]
 
 
-def _last_lines(text: str) -> list[str]:
+def _last_lines(ending: bytes) -> list[bytes]:
     """The lines that may be a footer: those after the last one that leaves a quote open."""
-    lines = text.rstrip("\n").rsplit("\n", TAIL_LINES)[1:]
-    whole = takewhile(lambda line: line.count('"') % 2 == 0 or line[0] == "#", reversed(lines))
+    lines = ending.rstrip(b"\n").rsplit(b"\n", TAIL_LINES)[1:]
+    whole = takewhile(lambda line: line.count(b'"') % 2 == 0 or line[:1] == b"#", reversed(lines))
     return list(whole)[::-1]
 
 
@@ -105,30 +115,3 @@ def _is_one_column(lines: Sequence[str], sample: Sequence[str]) -> bool:
     wholes = [int(match[1]) for line in numbers if (match := re.match("([0-9]{1,18})[, ]", line))]
     steps = {later - earlier for earlier, later in pairwise(wholes)}
     return len(wholes) < len(numbers) or len(steps) != 1 or steps == {0}
-
-
-def _parse(body: str, delimiter: str, lines_above: int, least_width: int) -> pd.DataFrame:
-    if "#" in body:
-        # A remark may hold any number of delimiters and quotes.
-        body = re.sub(r"(?m)^#(?:[# \t].*|[A-Za-z][^\W\d]* .*)$", "#", body)
-    width = max([least_width, *map(len, _split(_first_lines(body, 100), delimiter))])
-    check_size(body.count("\n") + 1, width)
-    try:
-        cells = pd.read_csv(
-            io.BytesIO(body.encode(errors="replace") + b"\n"),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            header=None,
-            names=range(width),
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        cause = str(error).split("error: ")[-1].strip()
-        cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + lines_above), cause)
-        raise InvalidData(
-            f"the file is not a regular table ({cause}); close every quote, put quotes around "
-            "cells that hold the delimiter, or set `delimiter`"
-        ) from None
-    return cells.set_axis(cells.index + lines_above + 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 from unicodedata import normalize
@@ -39,9 +39,16 @@ def read_labels(table: Table, name: str) -> tuple[list[Label], Ints]:
         labels = list(seen)
         codes = np.fromiter(map(seen.__getitem__, column), np.int64, len(column))
     else:
+        import pandas as pd
+
         typed = not isinstance(column, list) and column.dtype.kind in "fiu"
-        text = as_text(column)
-        codes, distinct = (text.str.removesuffix(".0") if typed else text).factorize()
+        if isinstance(column, list) or column.dtype == object:
+            column = as_text(column)
+        # Only the distinct cells are made text, and some of those may then be the same.
+        codes, raw = column.factorize(use_na_sentinel=False)
+        text = as_text(pd.Series(raw))
+        merged, distinct = (text.str.removesuffix(".0") if typed else text).factorize()
+        codes = merged[codes]
         labels = list(distinct.tolist())
         # A file has no types. Its 7 is a number, and its 007 is text.
         if (typed or table.lines is not None) and all(_is_whole(str(x)) for x in labels):
@@ -67,8 +74,10 @@ def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:
     return [Notice("similar_ids", message)] if alike else []
 
 
-def group_rows(codes: Ints) -> list[Ints]:
+def group_rows(codes: Ints) -> Sequence[Ints | slice]:
     """The rows that hold each code, in their own order, for the codes that occur."""
-    order = np.argsort(codes, kind="stable")
-    edges = [0, *(np.flatnonzero(np.diff(codes[order])) + 1).tolist(), len(codes)]
-    return [order[start:stop] for start, stop in pairwise(edges)]
+    order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
+    ordered = codes if order is None else codes[order]
+    edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(codes)]
+    runs = [slice(start, stop) for start, stop in pairwise(edges)]
+    return runs if order is None else [order[run] for run in runs]

@@ -12,7 +12,7 @@ from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
 from quorumcast.options import ColumnOptions
 from quorumcast.tables.numbers import MISSING, marks_that_fit, read_numbers
-from quorumcast.tables.table import Table, as_text, listing
+from quorumcast.tables.table import Table, as_text, listing, sample_of
 from quorumcast.tables.times import CLOCK_PARTS, is_clock, is_date
 
 Kind = Literal["number", "date", "clock", "text", "empty"]
@@ -55,9 +55,8 @@ class Layout:
 
 
 def kind_of(table: Table, name: str) -> Kind:
-    """What most cells of a column are, judging by a sample from all over it."""
-    column = table.columns[name]
-    cells = as_text(column[:: max(1, len(column) // 100)])
+    """What most cells of a column are, judging by a sample."""
+    cells = sample_of(table.columns[name])
     kinds = Counter(_cell_kind(cell) for cell in cells if cell.lower() not in MISSING)
     return kinds.most_common(1)[0][0] if kinds else "empty"
 
@@ -152,8 +151,15 @@ def _counts_rows(table: Table, name: str) -> bool:
     return bool(step > 0 and np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.8)
 
 
+def _holds_numbers(table: Table, name: str) -> bool:
+    kind = kind_of(table, name)
+    if kind == "empty":  # as far as the sample shows
+        return bool(np.isfinite(read_numbers(table, name, [])).any())
+    return kind == "number"
+
+
 def _guess_target(table: Table, free: list[str]) -> str:
-    numbers = [name for name in free if table.guess and kind_of(table, name) == "number"]
+    numbers = [name for name in free if table.guess and _holds_numbers(table, name)]
     if len(numbers) > 1:
         # Row numbers and parts of the date are never what is meant.
         first = next(iter(table.columns))

@@ -64,6 +64,10 @@ def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool 
                 pass
     elif column.dtype.kind in "fiu" and not table.spelling.missing:
         return _floats(column)
+    elif column.dtype == "str" and not table.spelling.missing:
+        with suppress(ValueError):
+            empty = column == ""
+            return _plain(column.mask(empty) if empty.any() else column, table)
     return _from_text(as_text(column), table, name, notices, flags)
 
 
@@ -75,9 +79,8 @@ def _from_text(
     text = text.mask(missing)
     if flags and (missing | lower.isin(_FLAGS)).all():
         text = lower.map(_FLAGS)
-    if table.spelling.decimal != "," and _shows_a_point(text):
-        with suppress(ValueError):
-            return _cast(text)
+    with suppress(ValueError):
+        return _plain(text, table)
     text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
     mark = table.spelling.decimal or _choose_mark(text, table, name, notices)
     readable = text.str.fullmatch(_GRAMMARS[mark], na=False)
@@ -95,10 +98,16 @@ def _floats(column: "pd.Series[Any]") -> Floats:
     return np.array(column.to_numpy(dtype=np.float64, na_value=np.nan), dtype=np.float64)
 
 
-def _shows_a_point(text: "pd.Series[str]") -> bool:
-    """Whether no dot can be a thousands separator, judging by the first cells that have one."""
-    dotted = text[text.str.contains(".", regex=False, na=False)].head(20)
-    return dotted.empty or proven_mark(dotted) == "."
+def _plain(text: "pd.Series[str]", table: Table) -> Floats:
+    """Numbers as programs write them. Raises ValueError if there may be anything else."""
+    values = _cast(text)
+    for cells in (text[:20], text):
+        dotted = cells[cells.str.contains(".", regex=False, na=False)].head(20)
+        if not dotted.empty:
+            if (table.spelling.decimal or proven_mark(dotted)) != ".":
+                raise ValueError("a dot may be a thousands separator")
+            break
+    return values
 
 
 def _choose_mark(text: "pd.Series[str]", table: Table, name: str, notices: list[Notice]) -> str:

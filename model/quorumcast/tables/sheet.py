@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quorumcast.committee.task import Bools
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.options import ReadOptions
 from quorumcast.tables.framing import Frame, Row, is_comment
-from quorumcast.tables.numbers import proven_mark
-from quorumcast.tables.table import Spelling, Table, listing
+from quorumcast.tables.numbers import MISSING, proven_mark
+from quorumcast.tables.table import Spelling, Table, listing, sample_of
 
 
 def spelling_of(options: ReadOptions) -> Spelling:
@@ -28,17 +29,17 @@ def sheet_table(
     source: Mapping[str, str | int],
 ) -> Table:
     """Name the columns of `body`, whose index is its line numbers, and drop what is not data."""
-    body = pd.DataFrame({column: cells.str.strip() for column, cells in body.items()})
-    blank = body == ""
-    named = [column for column, name in enumerate(frame.names) if name]
-    body = body.reindex(columns=sorted({*body.columns[~blank.all()], *named}), fill_value="")
+    named = {column for column, name in enumerate(frame.names) if name}
+    filled = {c for c in set(range(body.shape[1])) - named if (body[c].str.strip() != "").any()}
+    body = body.reindex(columns=sorted(named | filled), fill_value="")
     notices = _skipped_notices(skipped)
-    body = body[~_not_data(body, blank.all(axis=1), frame, notices)]
+    if not body.empty and (stray := _not_data(body, frame, notices)).any():
+        body = body[~stray]
     if body.empty:
         raise InvalidData("the file has no rows of numbers")
     lines = body.index.to_numpy()
     body = body.reset_index(drop=True).set_axis(_names(body, frame), axis=1)
-    sample = body.iloc[:: max(1, body.size // 500)].to_numpy().ravel()
+    sample = [cell for _, cells in body.iloc[:, :30].items() for cell in sample_of(cells)]
     delimiter = source.get("delimiter")
     spelling = replace(
         spelling_of(options),
@@ -56,23 +57,25 @@ def _skipped_notices(rows: Sequence[Row]) -> list[Notice]:
     return [Notice("rows_skipped", message)] if texts else []
 
 
-def _not_data(
-    body: pd.DataFrame, blank: "pd.Series[bool]", frame: Frame, notices: list[Notice]
-) -> "pd.Series[bool]":
+def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
     """Blank rows, comments, and the header again where files were joined."""
-    if body.shape[1] == 1 and 0 < blank.sum() < (~blank).sum() - 1:
+    first = body.iloc[:, 0].str.strip()
+    names = [frame.names[c] if c < len(frame.names) else "" for c in map(int, body.columns)]
+    stray = np.array((first == "") | first.str.startswith("#") | (first == names[0]))
+    if not stray.any():
+        return stray
+    suspects = body[stray].apply(lambda cells: cells.str.strip())
+    lead, alone = suspects.iloc[:, 0], (suspects.iloc[:, 1:] == "").all(axis=1)
+    blank = alone & (lead == "")
+    remark = alone & lead.str.startswith("#") & ~lead.str.lower().isin(MISSING)
+    if body.shape[1] == 1 and 0 < blank.sum() < len(body) - blank.sum() - 1:
         # With no times to show a gap, a blank line is all that is left of a missing value.
         message = f"{blank.sum()} blank lines in the only column were taken as missing values"
         notices.append(Notice("blank_lines", message))
-        blank = blank & False
-    if body.empty:
-        return blank
-    first, names = body.iloc[:, 0], list(filter(None, frame.names))
-    suspects = body[first.str.startswith("#") | first.isin(names[:1])]
-    stray = [
-        is_comment(row) or list(filter(None, row)) == names for row in suspects.to_numpy().tolist()
-    ]
-    return blank | body.index.isin(suspects.index[np.array(stray, dtype=bool)])
+        blank &= False
+    header = (suspects == names).all(axis=1) & any(names)
+    stray[stray] = blank | remark | header
+    return stray
 
 
 def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
@@ -80,7 +83,7 @@ def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
     for column in map(int, body.columns):
         name = " ".join(frame.names[column].split()) if column < len(frame.names) else ""
         if not name and column >= len(frame.names) > 0:
-            line = (body[column] != "").idxmax()
+            line = (body[column].str.strip() != "").idxmax()
             raise InvalidData(
                 f"line {line} has more cells than the header on line {(frame.header or 0) + 1}; "
                 "put quotes around cells that hold the delimiter, or set `delimiter`"

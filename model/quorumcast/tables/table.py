@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -62,6 +63,11 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
+    @cached_property
+    def row_numbers(self) -> Ints:
+        """0, 1, 2 and so on, for each row."""
+        return np.arange(len(self))
+
     def find(self, name: str) -> str | None:
         """The column called `name`, allowing for letter case, spaces and dashes."""
         if name in self.columns:
@@ -91,7 +97,7 @@ class Table:
         value = column[row] if isinstance(column, list) else column.iloc[row]
         if value is None or isinstance(value, bool | np.bool_):
             return "null" if value is None else str(value).lower()
-        return repr(value[:40]) if isinstance(value, str) else str(value)[:40]
+        return repr(value.strip()[:40]) if isinstance(value, str) else str(value)[:40]
 
 
 def _folded(name: str) -> str:
@@ -180,6 +186,14 @@ def as_text(column: Column) -> "pd.Series[str]":
         cells = column if isinstance(column, list) else column.where(column.notna(), None)
         column = pd.Series([_cell_text(cell) for cell in cells], dtype="str")
     return column.astype("str").fillna("").str.strip()
+
+
+def sample_of(column: Column) -> list[str]:
+    """A few dozen cells as text, from the start, the middle and the end."""
+    if len(column) <= 60:
+        return as_text(column).tolist()
+    starts = (0, len(column) // 2, len(column) - 20)
+    return [cell for start in starts for cell in as_text(column[start : start + 20]).tolist()]
 
 
 def _cell_text(cell: Any) -> str:

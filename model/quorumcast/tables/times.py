@@ -88,7 +88,7 @@ def _plain_list(column: list[Any]) -> Times | None:
 def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     import pandas as pd
 
-    from quorumcast.time.dates import parse_dates
+    from quorumcast.time.dates import parse_dates, parse_iso
 
     column = table.columns[name]
     if not isinstance(column, list):
@@ -103,7 +103,8 @@ def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     if numeric and not sample.str.fullmatch(_MONTH_DOT_YEAR).all():
         times = _numbers(read_numbers(table, name, notices))
         return _unpacked(times, name, notices) or _serials(times, name, notices) or times
-    return parse_dates(as_text(column), name, table.spelling.date_order, notices)
+    text = as_text(column) if isinstance(column, list) or column.dtype != "str" else column
+    return parse_iso(text) or parse_dates(as_text(text), name, table.spelling.date_order, notices)
 
 
 def _timestamps(stamps: "pd.DatetimeIndex") -> Times:

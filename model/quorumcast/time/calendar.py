@@ -20,7 +20,7 @@ _EPOCH = datetime(1970, 1, 1)
 _LAST_DATETIME = 2_930_000 * DAY  # late in the 9900s, where Python's datetime ends
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Times:
     """A column of times: plain numbers, or local times with their offsets from UTC if known."""
 
@@ -29,7 +29,7 @@ class Times:
     offsets: Ints | None = None
     zone: str | None = None
 
-    def __getitem__(self, rows: Ints | Bools) -> "Times":
+    def __getitem__(self, rows: Ints | slice) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
         return Times(self.values[rows], self.dated, offsets, self.zone)
 
@@ -93,7 +93,8 @@ class Calendar:
         """Each time's nearest tick, and whether the time is too far from it."""
         values = times.local(self.offset)
         ticks = self._nearest(values)
-        return ticks, np.abs(self.times_at(ticks) - values) > self.slack
+        exact = self.times_at(ticks)
+        return ticks, np.abs(exact - values) > self.slack if self.slack else exact != values
 
     def floor(self, times: Times) -> Ints:
         """The tick at or before each time."""
@@ -111,6 +112,8 @@ class Calendar:
             open_days = np.busday_count(np.datetime64(first, "D"), days, weekmask)
             return np.asarray(open_days // int(count))
         step = count * (DAY if unit == "day" else MONTH if unit == "month" else 1)
+        if isinstance(step, int) and isinstance(self.origin, int) and values.dtype.kind == "i":
+            return (values - (self.origin - step // 2)) // step
         ticks: Ints = np.rint((values - self.origin) / step).clip(-1e18, 1e18).astype(np.int64)
         return ticks
 

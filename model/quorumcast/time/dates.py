@@ -1,11 +1,14 @@
-"""Text to dates. pandas does the parsing; this module decides what format it is given."""
+"""Text to dates. Arrow and pandas parse; this module decides what format they are given."""
 
 import re
+from collections.abc import Callable
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from quorumcast.committee.task import Ints
 from quorumcast.errors import InvalidData
@@ -18,6 +21,7 @@ NO_TIME = np.iinfo(np.int64).min
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?:\s?[AaPp][Mm])?"
 _OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
+_STAMP = rf"^(?P<day>.*?)(?:,?[T\s]+(?P<clock>{_CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
 _ORDERS = {"dmy": "%d %m {}", "mdy": "%m %d {}", "ymd": "{} %m %d"}
 _FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", "%G w %V %u"),
@@ -43,14 +47,34 @@ def parse_dates(
     text: "pd.Series[str]", name: str, order: str | None, notices: list[Notice]
 ) -> Times:
     """Read a column of dates and times; a cell that is neither becomes NO_TIME."""
-    text, offsets = _split_offsets(text)
-    if text.str.match(r"[0-9]{4}-[0-9]{2}(?:$|-[0-9]{2}(?:$|[T ][0-9:.]+$))").all():
-        values = microseconds(pd.to_datetime(text, format="ISO8601", errors="coerce"))
-    else:
-        values = _parse_spelled(text, name, order, notices)
-    if offsets is not None:
-        values[offsets == NO_TIME] = NO_TIME
-    return Times(values, True, offsets)
+    codes, distinct = text.factorize()
+    parts = pc.extract_regex(pa.array(distinct), _STAMP)
+    days, clocks, offsets = (pd.Series(parts.field(i), dtype="str").fillna("") for i in range(3))
+    midnights = _by_distinct(days, lambda cells: _parse_days(cells, name, order, notices))
+    of_day = _by_distinct(clocks, _parse_clocks)
+    unreadable = (midnights == NO_TIME) | (of_day < 0)
+    if zoned := (offsets != "").any():
+        unreadable |= (offsets == "").to_numpy()
+    values = np.where(unreadable, NO_TIME, midnights + of_day)[codes]
+    return Times(values, True, _by_distinct(offsets, _parse_offsets)[codes] if zoned else None)
+
+
+def parse_iso(text: "pd.Series[str]") -> Times | None:
+    """The quick way, for a column that is ISO 8601 throughout. None for any other."""
+    cells = pa.array(text)
+    zoned = bool(re.search(rf":[0-9.]+(?:{_OFFSET})$", str(text.iloc[0])))
+    try:
+        stamps = cells.cast(pa.timestamp("us", "UTC" if zoned else None))
+    except pa.ArrowInvalid:
+        return None
+    values = microseconds(stamps.to_numpy(zero_copy_only=False))
+    if not zoned:
+        return Times(values, dated=True)
+    if stamps.null_count:
+        return None
+    endings = pc.binary_slice(cells.cast(pa.large_binary()), -6).cast(pa.large_string())
+    offsets = _by_distinct(pd.Series(endings, dtype="str"), _parse_offsets)
+    return Times(values + offsets, True, offsets)
 
 
 def microseconds(stamps: Any) -> Ints:
@@ -59,38 +83,24 @@ def microseconds(stamps: Any) -> Ints:
     return values
 
 
-def _split_offsets(text: "pd.Series[str]") -> tuple["pd.Series[str]", Ints | None]:
-    """Take the offsets off. Where some cells have one, those without get NO_TIME."""
-    zoned = text.str.contains(rf":[0-9.]+(?: ?[AP]M)? ?(?:{_OFFSET})$")
-    if not zoned.any():
-        return text, None
-    codes, endings = text.str.slice(-9).where(zoned, "").factorize()
-    offsets = np.array([_offset_of(ending) for ending in endings])[codes]
-    return text.str.replace(rf" ?(?:{_OFFSET})$", "", regex=True), offsets
+def _by_distinct(text: "pd.Series[str]", parse: Callable[["pd.Series[str]"], Ints]) -> Ints:
+    """Parse each distinct cell once: a long column has few days, and few times of day."""
+    codes, distinct = text.factorize()
+    values: Ints = parse(pd.Series(distinct))[codes]
+    return values
 
 
-def _offset_of(ending: str) -> int:
-    if not (match := re.search("([-+])([0-9]{2}):?([0-9]{2})?$", ending)):
-        return 0 if ending else NO_TIME
-    return (int(match[2]) * HOUR + int(match[3] or 0) * MINUTE) * (-1 if match[1] == "-" else 1)
+def _parse_offsets(endings: "pd.Series[str]") -> Ints:
+    parts = endings.str.extract("([-+])([0-9]{2}):?([0-9]{2})?$").fillna("0")
+    size = parts[1].astype(int) * HOUR + parts[2].astype(int) * MINUTE
+    return np.where(parts[0] == "-", -size, size)
 
 
-def _parse_spelled(
-    text: "pd.Series[str]", name: str, order: str | None, notices: list[Notice]
-) -> Ints:
-    """Parse the distinct days and the distinct times of day apart: there are few of each."""
-    timed = text.str.contains(rf"[T\s]{_CLOCK}$")
-    day_codes, days = text.str.replace(rf",?[T\s]+{_CLOCK}$", "", regex=True).factorize()
-    midnights: Ints = _parse_days(pd.Series(days), name, order, notices)[day_codes]
-    if not timed.any():
-        return midnights
-    clock_text = text.str.replace(rf"^.*?[T\s]({_CLOCK})$", r"\1", regex=True).where(timed, "0:00")
-    clock_codes, distinct = clock_text.factorize()
-    clocks = pd.Series(distinct)
-    stamps = "1970-01-01 " + clocks.str.replace("^24:", "00:", regex=True).str.replace(",", ".")
-    of_day = microseconds(pd.to_datetime(stamps, format="mixed", errors="coerce"))
-    of_day = np.where(clocks.str.startswith("24:"), of_day + DAY, of_day)[clock_codes]
-    return np.where((midnights == NO_TIME) | (of_day < 0), NO_TIME, midnights + of_day)
+def _parse_clocks(clocks: "pd.Series[str]") -> Ints:
+    """The time since midnight; negative where there is no such time."""
+    plain = clocks.str.replace("^24:", "00:", regex=True).str.replace(",", ".")
+    of_day = microseconds(pd.to_datetime("1970-01-01 " + plain, format="mixed", errors="coerce"))
+    return np.where(clocks.str.startswith("24:"), of_day + DAY, of_day)
 
 
 def _parse_days(
