@@ -1,0 +1,1 @@
+"""A committee as a plant's model: simulation, linearisation, predictive control and export."""

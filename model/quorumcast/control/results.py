@@ -1,0 +1,112 @@
+"""What `simulate`, `linearize` and `control` return, and each one's form as an HTTP reply."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from quorumcast.committee.task import Floats
+from quorumcast.forecasting import Forecast
+from quorumcast.notices import Notice
+
+Jacobian = dict[str, dict[str, Floats]]
+Status = Literal["converged", "time_limit", "iteration_limit", "stalled"]
+
+_ARRAYS = ("A", "B", "C", "D", "offset", "output_offset", "x", "u", "y")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation(Forecast):
+    """A free run. With candidates, the table has the column `candidate`, counted from 0.
+
+    jacobian: `[target][column][i, j]` is ∂ yhat at step i + 1 / ∂ column in future row j.
+        With candidates, each array has one more axis in front, which runs over them.
+    """
+
+    jacobian: Jacobian | None = None
+
+    def to_reply(self) -> dict[str, Any]:
+        reply = {"forecast": self.table, "notices": self.notices}
+        if self.jacobian is None:
+            return reply
+        return reply | {"jacobian": _each_block(self.jacobian, np.ndarray.tolist)}
+
+    @classmethod
+    def from_reply(cls, reply: Mapping[str, Any]) -> Self:
+        jacobian = _each_block(reply["jacobian"], np.array) if "jacobian" in reply else None
+        return cls(reply["forecast"], _notices(reply), jacobian=jacobian)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Forecast):
+    """The moves, of which the first is to be applied now, and the forecast under them.
+
+    The table's `yhat` is the model's free run plus the table's `offset`.
+    """
+
+    moves: dict[str, list[float]]
+    cost: float
+    status: Status
+    iterations: int
+
+    def to_reply(self) -> dict[str, Any]:
+        return {
+            "moves": self.moves,
+            "forecast": self.table,
+            "cost": self.cost,
+            "status": self.status,
+            "iterations": self.iterations,
+            "notices": self.notices,
+        }
+
+    @classmethod
+    def from_reply(cls, reply: Mapping[str, Any]) -> Self:
+        own = {name: reply[name] for name in ("moves", "cost", "status", "iterations")}
+        return cls(reply["forecast"], _notices(reply), **own)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linearization:
+    """x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset, around the point `x`, `u`, `y`.
+
+    state: for each entry of x, its `column`, its `lag`, and the `network` that it belongs to
+    inputs, outputs: the columns of u and of y
+    """
+
+    A: Floats
+    B: Floats
+    C: Floats
+    D: Floats
+    offset: Floats
+    output_offset: Floats
+    x: Floats
+    u: Floats
+    y: Floats
+    state: list[dict[str, Any]]
+    inputs: list[str]
+    outputs: list[str]
+    notices: tuple[Notice, ...] = ()
+
+    def to_reply(self) -> dict[str, Any]:
+        return vars(self) | {name: getattr(self, name).tolist() for name in _ARRAYS}
+
+    @classmethod
+    def from_reply(cls, reply: Mapping[str, Any]) -> Self:
+        values = {field.name: reply[field.name] for field in fields(cls)}
+        values |= {name: np.array(reply[name], dtype=float) for name in _ARRAYS}
+        values["notices"] = _notices(reply)
+        return cls(**values)
+
+
+def _each_block(
+    jacobian: Mapping[str, Mapping[str, Any]], convert: Callable[[Any], Any]
+) -> dict[str, dict[str, Any]]:
+    return {
+        target: {column: convert(block) for column, block in blocks.items()}
+        for target, blocks in jacobian.items()
+    }
+
+
+def _notices(reply: Mapping[str, Any]) -> tuple[Notice, ...]:
+    return tuple(Notice(**notice) for notice in reply["notices"])

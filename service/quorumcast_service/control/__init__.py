@@ -1,0 +1,1 @@
+"""The routes for a plant: simulate, linearize, control and export."""

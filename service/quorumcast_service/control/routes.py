@@ -1,0 +1,105 @@
+"""A stored model as a plant. These routes answer at once, and store nothing."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from quorumcast.control import controller, linearization, simulation
+from quorumcast.control.export import export as export_step
+from quorumcast_service.backend import backend_of
+from quorumcast_service.control.schemas import (
+    ControlReply,
+    ControlRequest,
+    LinearizeReply,
+    LinearizeRequest,
+    SimulateReply,
+    SimulateRequest,
+)
+from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, read_body, read_json
+from quorumcast_service.http.fields import ModelName, VersionInQuery
+from quorumcast_service.http.openapi import accepts
+from quorumcast_service.http.replies import TABLE_FILES, Format, attachment, json_reply, table_reply
+
+router = APIRouter(prefix="/v1/models/{name}", tags=["control"])
+
+_BINARY = "application/octet-stream"
+_CONTROL_EXAMPLE = {
+    "history": {"y": [0.90, 0.93, 0.95], "u": [0.5, 0.5, None]},
+    "setpoint": {"y": 1.2},
+    "bounds": {"u": [0, 1]},
+    "move_penalty": {"u": 0.1},
+    "horizon": 20,
+}
+
+
+@router.post(
+    "/control", response_model=ControlReply, openapi_extra=accepts(ControlRequest, _CONTROL_EXAMPLE)
+)
+async def control(request: Request, name: ModelName) -> Response:
+    """The next moves of the model's `controls`, always within their bounds."""
+    body = await read_body(request)
+    asked = await parse_json(body, ControlRequest)
+    opened = await backend_of(request).open_model(name, asked.version)
+
+    def answer() -> Response:
+        origin = opened.model.origin(asked.history, asked.unique_id)
+        plan = controller.control(origin, asked, asked.future)
+        return json_reply({"version": opened.version.number, **plan.to_reply()})
+
+    # A plant is waiting, so this does not queue behind heavy work unless its body is large.
+    return await body.process(answer)
+
+
+@router.post(
+    "/simulate",
+    response_model=SimulateReply,
+    responses=TABLE_FILES,
+    openapi_extra=accepts(SimulateRequest, {"future": {"u": [0.5, 0.6, 0.6]}, "jacobian": True}),
+)
+async def simulate(request: Request, name: ModelName, format: Format = "json") -> Response:
+    """Run the model freely, for as many steps as `future` has rows."""
+    backend, body = backend_of(request), await read_body(request)
+    asked = await parse_json(body, SimulateRequest)
+    opened = await backend.open_model(name, asked.version)
+
+    def answer() -> Response:
+        origin = opened.model.origin(asked.history, asked.unique_id)
+        run = simulation.simulate(origin, asked.future, asked.candidates, asked.jacobian)
+        return table_reply({"version": opened.version.number, **run.to_reply()}, "forecast", format)
+
+    heavy = asked.jacobian or len(body.content) > SMALL_BYTES
+    return await (backend.run_heavy(answer) if heavy else body.process(answer))
+
+
+@router.post(
+    "/linearize",
+    response_model=LinearizeReply,
+    openapi_extra=accepts(LinearizeRequest, {"steady_state": {"u": 0.5}}),
+)
+async def linearize(request: Request, name: ModelName) -> Response:
+    """A, B, C, D and the offsets, at the end of a history or at a steady state."""
+    backend, asked = backend_of(request), await read_json(request, LinearizeRequest)
+    opened = await backend.open_model(name, asked.version)
+
+    def answer() -> Response:
+        tangent = linearization.linearize(opened.model, asked, asked.history)
+        return json_reply({"version": opened.version.number, **tangent.to_reply()})
+
+    return await backend.run_heavy(answer)
+
+
+@router.get("/export", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
+async def export(
+    request: Request,
+    name: ModelName,
+    format: Literal["onnx"] = "onnx",
+    version: VersionInQuery = None,
+    unique_id: Annotated[str | None, Query(description="The series, if there are several.")] = None,
+) -> Response:
+    """One step of the model, x⁺ = f(x, u). The file's metadata says how to build x."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+    content = await backend.run_heavy(
+        lambda: export_step(opened.model.origin(None, unique_id).fitted.committee, format)
+    )
+    return Response(content, headers=attachment(f"{name}.{format}"), media_type=_BINARY)

@@ -1,0 +1,86 @@
+"""The requests and replies of the routes for a plant."""
+
+from pydantic import BaseModel, Field
+
+from quorumcast.control.options import ControlOptions, LinearizeOptions, SimulateOptions
+from quorumcast.control.results import Status
+from quorumcast.notices import Notice
+from quorumcast.options import Options
+from quorumcast_service.http.fields import Columns, Table, VersionRef
+
+Matrix = list[list[float]]
+
+
+class PlantRequest(Options):
+    version: VersionRef | None = None
+    history: Table | None = Field(
+        None, description="Start from these rows in place of the stored ones. Stores nothing."
+    )
+
+
+class SimulateRequest(SimulateOptions, PlantRequest):
+    """Give `future` or `candidates`."""
+
+    future: Table | None = Field(None, description="`inputs` and `controls`: a row for each step.")
+    candidates: list[Table] | None = Field(None, description="Several futures of equal length.")
+
+
+class LinearizeRequest(LinearizeOptions, PlantRequest):
+    """At `steady_state`, or else at the last row of the history."""
+
+
+class ControlRequest(ControlOptions, PlantRequest):
+    """The last row of `history` is the newest measurement, and its `controls` are null."""
+
+    future: Table | None = Field(None, description="Any `inputs`, for the steps ahead.")
+
+
+class PlantReply(BaseModel):
+    version: int
+    notices: list[Notice]
+
+
+class SimulateReply(PlantReply):
+    """With `candidates`, the table has the column `candidate`, counted from 0."""
+
+    forecast: Columns = Field(examples=[{"step": [1, 2], "yhat": [0.91, 0.95]}])
+    jacobian: dict[str, dict[str, Matrix | list[Matrix]]] = Field(
+        {},
+        description="If asked for: `[target][column][i][j]` is the derivative of `yhat` at step "
+        "i + 1 by the column in future row j. With `candidates`, a list of such matrices.",
+    )
+
+
+class StateEntry(BaseModel):
+    column: str
+    lag: int = Field(description="Rows before the last row of history.")
+    network: int | None = Field(description="Whose own output it is; null for a shared driver.")
+
+
+class LinearizeReply(PlantReply):
+    """x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset, around `x`, `u` and `y`."""
+
+    A: Matrix
+    B: Matrix
+    C: Matrix
+    D: Matrix
+    offset: list[float]
+    output_offset: list[float]
+    x: list[float]
+    u: list[float]
+    y: list[float]
+    state: list[StateEntry]
+    inputs: list[str] = Field(description="The columns of u.")
+    outputs: list[str] = Field(description="The columns of y.")
+
+
+class ControlReply(PlantReply):
+    """The forecast's `yhat` is the model's free run under the moves, plus its `offset`."""
+
+    moves: dict[str, list[float]] = Field(
+        description="Apply the first of each now.", examples=[{"u": [0.62, 0.58]}]
+    )
+    forecast: Columns
+    cost: float
+    status: Status
+    iterations: int
