@@ -6,6 +6,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from quorumcast_service.backend import Backend
+from quorumcast_service.control import routes as control
 from quorumcast_service.forecasts import routes as forecasts
 from quorumcast_service.health import routes as health
 from quorumcast_service.http.access import AccessGuard
@@ -18,7 +19,7 @@ from quorumcast_service.observations import routes as observations
 from quorumcast_service.training import routes as training
 
 # Routes are tried in this order, so the busiest come first.
-_FEATURES = (forecasts, health, jobs, training, observations, models)
+_FEATURES = (forecasts, health, jobs, training, observations, models, control)
 
 
 def create_app(backend: Backend, keys: Sequence[str]) -> FastAPI:

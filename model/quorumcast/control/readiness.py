@@ -57,10 +57,7 @@ def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, A
             "the horizon: log more, or name what else moves the plant"
         )
         warnings.append(Notice("poor_free_run", message))
-    return {
-        "rmse": dict(zip(committee.roles.targets, zip(*figures["rmse"], strict=True), strict=True)),
-        "relative": relative,
-    }
+    return {"relative": relative}
 
 
 def _operating_points(
