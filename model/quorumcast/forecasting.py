@@ -62,8 +62,9 @@ def key_columns(series: Series, targets: tuple[str, ...], first_row: int, horizo
 
 def by_target(values: Floats) -> list[Any]:
     """(..., horizon, n_targets) as lists in the order of the table's rows."""
-    rows: list[Any] = values.swapaxes(-1, -2).reshape(*values.shape[:-2], -1).tolist()
-    return rows
+    if values.shape[-1] == 1:
+        return list(values[..., 0].tolist())
+    return list(values.swapaxes(-1, -2).reshape(*values.shape[:-2], -1).tolist())
 
 
 def forecast_from(origin: Origin, future: Floats, options: ForecastOptions) -> Forecast:

@@ -41,6 +41,8 @@ class Placer:
             return Grid(values)
         if like and like.dated != rows.times.dated:
             like = None
+        if like and (start := like.start_of_run(rows.times)) is not None:
+            return Grid(values, like, start)
         calendar, ticks = self._locate(rows, rows.times, like)
         if len(ticks) == ticks[-1] - ticks[0] + 1 and (ticks[1:] > ticks[:-1]).all():
             return Grid(values, calendar, int(ticks[0]))

@@ -20,6 +20,7 @@ from quorumcast.tables.layout import Layout
 from quorumcast.tables.table import Columns, Data, TooLarge, as_table, listing
 
 if TYPE_CHECKING:
+    from quorumcast.control.results import Linearization, Plan, Simulation
     from quorumcast.monitoring import LiveReport
 
 MAX_FORECAST_CELLS = 20_000_000
@@ -150,6 +151,46 @@ class Model:
                 f"the forecast would hold {cells:,} values and the limit is "
                 f"{MAX_FORECAST_CELLS:,}: ask for fewer series, steps or paths at a time"
             )
+
+    def simulate(
+        self,
+        future: "Data | None" = None,
+        *,
+        history: "Data | None" = None,
+        candidates: "Sequence[Data] | None" = None,
+        jacobian: bool = False,
+        unique_id: Label | None = None,
+    ) -> "Simulation":
+        """Run freely for as many steps as `future`, or each of the `candidates`, has rows."""
+        from quorumcast.control.simulation import simulate
+
+        return simulate(self.origin(history, unique_id), future, candidates, jacobian)
+
+    def linearize(self, history: "Data | None" = None, **options: Any) -> "Linearization":
+        """A, B, C, D and the offsets, at the end of a history or at a `steady_state`."""
+        from quorumcast.control.linearization import linearize
+        from quorumcast.control.options import LinearizeOptions
+
+        return linearize(self, LinearizeOptions.of(options), history)
+
+    def control(
+        self, history: "Data | None" = None, *, future: "Data | None" = None, **options: Any
+    ) -> "Plan":
+        """The next moves of the `controls`. The options are those of ControlOptions."""
+        from quorumcast.control.controller import control
+        from quorumcast.control.options import ControlOptions
+
+        chosen = ControlOptions.of(options)
+        return control(self.origin(history, chosen.unique_id), chosen, future)
+
+    def export(
+        self, path: str | PathLike[str], format: str = "onnx", *, unique_id: Label | None = None
+    ) -> None:
+        """Write one step of a plant's model, for other tools."""
+        from quorumcast.control.export import export
+        from quorumcast.modelfile import write_atomically
+
+        write_atomically(path, [export(self.origin(None, unique_id).fitted.committee, format)])
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""

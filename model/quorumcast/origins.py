@@ -62,6 +62,10 @@ def given_series(
     fitted: FittedSeries, rows: Rows, placer: Placer, layout: Layout, notices: list[Notice]
 ) -> Series:
     """The rows of a `history` table as a series with the trained time step."""
+    experiment_col = layout.experiment_col and rows.table.find(layout.experiment_col)
+    if experiment_col and len(experiments := rows.by_label(experiment_col)) > 1:
+        label, rows = experiments[-1]
+        notices.append(Notice("last_experiment", f"the history goes on from experiment {label!r}"))
     grid = placer.place(rows, notices, like=fitted.series.calendar)
     record = as_record(grid.values, len(layout.roles.targets))
     return Series(fitted.series.id, (record,), grid.calendar, grid.start)

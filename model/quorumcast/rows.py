@@ -11,7 +11,7 @@ from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.tables.codes import may_be_code, missing_code
 from quorumcast.tables.labels import Label, group_rows, read_labels
-from quorumcast.tables.layout import Layout
+from quorumcast.tables.layout import Layout, guess_times
 from quorumcast.tables.numbers import read_numbers
 from quorumcast.tables.table import Table
 from quorumcast.tables.times import read_times
@@ -136,7 +136,11 @@ def later_rows(
 
 def later_id_col(table: Table, layout: Layout) -> str | None:
     """The column of such a table that names its series."""
-    return layout.id_col and (table.find(layout.id_col) or table.find("unique_id"))
+    if layout.id_col:
+        return table.find(layout.id_col) or table.find("unique_id")
+    if "unique_id" in table.columns and len(read_labels(table, "unique_id")[0]) > 1:
+        raise InvalidData("`unique_id` names several series, but the model was trained on one")
+    return None
 
 
 def _renamed(table: Table, name: str, is_target: bool, purpose: str) -> str:
@@ -147,5 +151,16 @@ def _later_time_cols(table: Table, layout: Layout) -> tuple[str, ...]:
     found = tuple(filter(None, map(table.find, layout.time_cols)))
     if found and len(found) == len(layout.time_cols):
         return found
-    ds = None if "ds" in layout.value_cols else table.find("ds")
-    return (ds,) if ds else ()
+    if "ds" not in layout.value_cols and (ds := table.find("ds")):
+        return (ds,)
+    if not (table.guess and layout.time_cols):
+        return ()
+    used = set(
+        map(
+            table.find,
+            filter(
+                None, (*layout.value_cols, "y", "unique_id", layout.id_col, layout.experiment_col)
+            ),
+        )
+    )
+    return guess_times(table, [name for name in table.columns if name not in used], True)

@@ -156,11 +156,14 @@ class FittedSeries:
 
     def describe(self) -> dict[str, Any]:
         """The series' extent, and what its committee decided and why."""
+        from quorumcast.control.readiness import readiness
+
         series = self.series
         return series.extent() | {
             "appended_rows": series.length - self.trained_length,
             "experiments": len(series.records),
             "committee": self.committee.describe(),
+            "readiness": readiness(self.committee, series.until(self.trained_length).records),
         }
 
     def to_bytes(self) -> bytes:

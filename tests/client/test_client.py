@@ -6,6 +6,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import quorumcast
 from quorumcast.client import JobFailed, ServerError, Unreachable
@@ -76,6 +77,22 @@ def test_versions_files_and_deletion(client, name, tmp_path):
     with pytest.raises(ServerError, match=name) as refusal:
         first.forecast()
     assert (refusal.value.status, refusal.value.code) == (404, "not_found")
+
+
+def test_a_plant_is_simulated_controlled_and_exported(client, name, tmp_path):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(size=150)
+    log = pd.DataFrame({"u": u, "y": lfilter([0, 0.4], [1, -0.6], u) + 0.01 * rng.normal(size=150)})
+    local = quorumcast.fit(log, controls="u", **FAST)
+    remote = client.upload(local, name=name)
+    now = log.assign(u=log.u[:-1])
+    results = []
+    for model, path in ((local, tmp_path / "local.onnx"), (remote, tmp_path / "remote.onnx")):
+        model.export(path)
+        runs = model.simulate(candidates=[log[["u"]][:3], {"u": [1, 1, 1]}])
+        plan = model.control(now, setpoint={"y": 0.5}, bounds={"u": [0, 1]})
+        results.append((runs.table, plan.moves, model.linearize(log).A.tolist(), path.read_bytes()))
+    assert results[0] == results[1]
 
 
 def test_refusals_are_the_library_s_exceptions_with_the_server_s_words(client, name):

@@ -215,6 +215,16 @@ def test_a_history_may_start_anywhere_with_or_without_times(monthly, model):
     )
 
 
+def test_a_history_frame_may_name_its_times_otherwise(monthly, model):
+    rows = monthly()[::-1].rename(columns={"ds": "Date"})
+    assert model.forecast(history=rows).table == model.forecast().table
+
+
+def test_several_series_are_not_joined_into_one_history(shops, model):
+    with pytest.raises(InvalidData, match="several series"):
+        model.forecast(history=shops.drop(columns="ds"))
+
+
 def test_a_history_at_another_step_is_refused(model):
     days = pd.date_range("2024-01-01", periods=60)
     with pytest.raises(InvalidData, match="off the step of M"):
@@ -269,6 +279,7 @@ def test_a_plant_with_two_outputs_and_two_experiments():
     assert (forecast["target"], forecast["ds"]) == (["a", "a", "b", "b"], [80, 81, 80, 81])
     np.testing.assert_allclose(forecast["yhat"], [u[-1], 0.9, 100 - u[-1], 99.1], atol=0.1)
     assert model.describe()["series"][0]["experiments"] == 2
+    assert model.forecast(history=table, future={"u": [0.9, 0.1]}).table == forecast
 
 
 def test_a_huge_reply_is_refused_before_any_work(model):

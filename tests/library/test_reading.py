@@ -225,8 +225,9 @@ def test_a_small_file_cannot_unpack_to_a_huge_one(monkeypatch):
         monkeypatch.setattr(module, "MAX_BYTES", 100_000)
     with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/workbook.xml", " " * 200_000)
+    wordy = workbook(data=[["x" * 1000]] * 200)
     repeated = pd.DataFrame({"unique_id": ["x" * 1000] * 1000, "y": 1}).to_parquet()
-    for content in (gzip.compress(b"1\n" * 100_000), archive.getvalue(), repeated):
+    for content in (gzip.compress(b"1\n" * 100_000), archive.getvalue(), wordy, repeated):
         assert len(content) < 10_000
         with pytest.raises(TooLarge, match="limit"):
             read_table(content)

@@ -10,6 +10,7 @@ from quorumcast.backtesting import Backtest
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job, Progress
 from quorumcast.client.payloads import Source, data_body, json_body, notices_of
+from quorumcast.control.results import Linearization, Plan, Simulation
 from quorumcast.forecasting import Forecast
 from quorumcast.modelfile import write_atomically
 from quorumcast.monitoring import LiveReport
@@ -44,6 +45,18 @@ class RemoteModel:
         """Forecast from the stored rows, or from `history`. See `Model.forecast`."""
         reply = self._post("forecast", horizon=horizon, history=history, future=future, **options)
         return Forecast(reply["forecast"], notices_of(reply), reply.get("paths"))
+
+    def simulate(self, future: "Data | None" = None, **options: Any) -> Simulation:
+        """Run freely under `future`, or under each of the `candidates`. See `Model.simulate`."""
+        return Simulation.from_reply(self._post("simulate", future=future, **options))
+
+    def linearize(self, history: "Data | None" = None, **options: Any) -> Linearization:
+        """A, B, C, D and the offsets, at the end of a history or at a `steady_state`."""
+        return Linearization.from_reply(self._post("linearize", history=history, **options))
+
+    def control(self, history: "Data | None" = None, **options: Any) -> Plan:
+        """The next moves of the `controls`. See `Model.control`."""
+        return Plan.from_reply(self._post("control", history=history, **options))
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""

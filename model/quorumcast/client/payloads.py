@@ -17,16 +17,10 @@ from quorumcast.tables.times import read_times
 
 Source: TypeAlias = "Data | str | PathLike[str]"
 
-_TABLES = ("data", "history", "future")
-
 
 def json_body(**fields: Any) -> dict[str, Any]:
     """The arguments of a JSON request. A field that is None is left out."""
-    body = {
-        name: _columns(as_table(value)) if name in _TABLES else value
-        for name, value in fields.items()
-        if value is not None
-    }
+    body = {name: _field(name, value) for name, value in fields.items() if value is not None}
     content = to_json(body, fallback=_plain)
     return {"content": content, "headers": {"Content-Type": "application/json"}}
 
@@ -47,6 +41,12 @@ def data_body(data: Source, **fields: Any) -> dict[str, Any]:
 def notices_of(reply: Mapping[str, Any]) -> tuple[Notice, ...]:
     """The notices of a reply."""
     return tuple(Notice(n["code"], n["message"], n.get("unique_id")) for n in reply["notices"])
+
+
+def _field(name: str, value: Any) -> Any:
+    if name == "candidates":
+        return [_columns(as_table(table)) for table in value]
+    return _columns(as_table(value)) if name in ("data", "history", "future") else value
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Layout:
     id_col: str | None = None
     experiment_col: str | None = None
 
-    @property
+    @cached_property
     def value_cols(self) -> tuple[str, ...]:
         """The numeric columns: the targets, then the drivers."""
         return self.roles.targets + self.roles.drivers
@@ -83,7 +84,7 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
         if not given[option] and (found := table.find(usual)) and found not in taken:
             given[option] = (found,)
     free = [name for name in table.columns if all(name not in names for names in given.values())]
-    times = given["time_col"] or _guess_times(table, free, bool(given["target"]))
+    times = given["time_col"] or guess_times(table, free, bool(given["target"]))
     targets = given["target"] or (_guess_target(table, [n for n in free if n not in times]),)
     if (times, targets) != (given["time_col"], given["target"]) or (free and not times):
         order = f"over {listing(times)}" if times else "in row order, as no `time_col` was found"
@@ -97,7 +98,8 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
     )
 
 
-def _guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, ...]:
+def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, ...]:
+    """The columns among `free` that hold the times, if any do."""
     by_name = {name.strip().casefold(): name for name in free}
     if not table.guess:
         return _date_parts(by_name)

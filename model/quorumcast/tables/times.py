@@ -88,7 +88,7 @@ def _plain_list(column: list[Any]) -> Times | None:
 def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     import pandas as pd
 
-    from quorumcast.time.dates import parse_dates, parse_iso
+    from quorumcast.time.dates import parse_dates, parse_iso, parse_times_of_day
 
     column = table.columns[name]
     if not isinstance(column, list):
@@ -103,6 +103,9 @@ def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     if numeric and not sample.str.fullmatch(_MONTH_DOT_YEAR).all():
         times = _numbers(read_numbers(table, name, notices))
         return _unpacked(times, name, notices) or _serials(times, name, notices) or times
+    if all(map(is_clock, sample)):
+        notices.append(Notice("times_of_day", f"column {name!r} has no dates: `ds` counts seconds"))
+        return _numbers(parse_times_of_day(as_text(column)))
     text = as_text(column) if isinstance(column, list) or column.dtype != "str" else column
     return parse_iso(text) or parse_dates(as_text(text), name, table.spelling.date_order, notices)
 

@@ -46,16 +46,32 @@ def _check_archive(content: bytes) -> None:
         if "xl/workbook.xml" not in archive.namelist():
             raise InvalidData("the archive is not an .xlsx workbook: unpack it, or save as .xlsx")
         check_bytes(sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            xml = archive.read(member)
-            columns = set(re.findall(rb"\sr\s*=\s*[\"']([A-Za-z]{1,9})[0-9]", xml))
-            rows = re.finditer(rb"\sr\s*=\s*[\"'][A-Za-z]*([0-9]{1,18})", xml)
-            width = max(map(_column_number, columns), default=1)
-            if (size := width * max((int(row[1]) for row in rows), default=0)) > MAX_SHEET_CELLS:
-                raise TooLarge(
-                    f"a sheet spans {size:,} cells and the limit is {MAX_SHEET_CELLS:,}; "
-                    "save the table as CSV or Parquet"
-                )
+        parts = {member.filename.lower(): archive.read(member) for member in archive.infolist()}
+    shared = re.split(rb"<(?:\w+:)?si\b", parts.pop("xl/sharedstrings.xml", b""))[1:]
+    for xml in parts.values():
+        if (size := _span(xml)) > MAX_SHEET_CELLS:
+            raise TooLarge(
+                f"a sheet spans {size:,} cells and the limit is {MAX_SHEET_CELLS:,}; "
+                "save the table as CSV or Parquet"
+            )
+        # Text is stored once, and copied into each cell that names it.
+        uses = (
+            int(use[1]) for use in re.finditer(rb"""["']s["'][^>]*>\s*<[\w:]+>([0-9]{1,9})<""", xml)
+        )
+        check_bytes(sum(len(shared[use]) for use in uses if use < len(shared)))
+
+
+def _span(xml: bytes) -> int:
+    """The cells in the rectangle around a sheet. A cell need not state its place."""
+    rows = re.split(rb"<(?:\w+:)?row\b", xml)[1:]
+    if not rows:
+        return 0
+    columns, last_row = set(), 0
+    for place in re.finditer(rb"""\sr\s*=\s*["']([A-Za-z]{0,9})([0-9]{1,18})""", xml):
+        columns.add(place[1])
+        last_row = max(last_row, int(place[2]))
+    widest = max(*map(_column_number, columns | {b"A"}), *(row.count(b"c>") for row in rows))
+    return widest * max(last_row, len(rows))
 
 
 def _column_number(letters: bytes) -> int:

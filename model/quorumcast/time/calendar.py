@@ -5,6 +5,7 @@ Dates are held as microseconds of local time since 1970, so years before 1900 ne
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
@@ -16,6 +17,7 @@ from quorumcast.time.frequency import DAY, EVERY_DAY, SECOND, Frequency
 
 MONTH = 2_629_746 * SECOND  # the Gregorian mean
 MONTH_END = 31
+_UNIT_LENGTHS = {"number": 1, "clock": 1, "day": DAY, "month": MONTH}
 _EPOCH = datetime(1970, 1, 1)
 _LAST_DATETIME = 2_930_000 * DAY  # late in the 9900s, where Python's datetime ends
 
@@ -72,7 +74,7 @@ class Calendar:
         """The time of each tick."""
         unit, count, weekmask = self.frequency.unit, self.frequency.count, self.frequency.weekmask
         if unit != "month" and weekmask == EVERY_DAY:
-            return self.origin + ticks * (count * DAY if unit == "day" else count)
+            return self.origin + ticks * self._step
         first, time_of_day = divmod(int(self.origin), DAY)
         start, steps = np.datetime64(first, "D"), ticks * int(count)
         if unit == "day":
@@ -96,6 +98,21 @@ class Calendar:
         exact = self.times_at(ticks)
         return ticks, np.abs(exact - values) > self.slack if self.slack else exact != values
 
+    def start_of_run(self, times: Times) -> int | None:
+        """The first tick of `times`, if they are exactly the consecutive steps from there."""
+        if times.offsets is not None or self.frequency.weekmask != EVERY_DAY:
+            return None
+        start = round((times.values[0].item() - self.origin) / self._step)
+        if abs(start) > 2**40:
+            return None
+        run = self.times_at(np.arange(start, start + len(times.values)))
+        return start if run.tobytes() == times.values.tobytes() else None
+
+    @property
+    def _step(self) -> int | float:
+        """The length of a step; for months, the mean."""
+        return self.frequency.count * _UNIT_LENGTHS[self.frequency.unit]
+
     def floor(self, times: Times) -> Ints:
         """The tick at or before each time."""
         by_wall_clock = self.frequency.unit in ("day", "month")
@@ -105,15 +122,14 @@ class Calendar:
         return ticks
 
     def _nearest(self, values: NDArray[Any]) -> Ints:
-        unit, count, weekmask = self.frequency.unit, self.frequency.count, self.frequency.weekmask
+        step, count, weekmask = self._step, self.frequency.count, self.frequency.weekmask
         if weekmask != EVERY_DAY:
             first, time_of_day = divmod(int(self.origin), DAY)
             days = ((values - time_of_day + DAY // 2) // DAY).view("M8[D]")
             open_days = np.busday_count(np.datetime64(first, "D"), days, weekmask)
             return np.asarray(open_days // int(count))
-        step = count * (DAY if unit == "day" else MONTH if unit == "month" else 1)
         if isinstance(step, int) and isinstance(self.origin, int) and values.dtype.kind == "i":
-            return (values - (self.origin - step // 2)) // step
+            return np.asarray((values - (self.origin - step // 2)) // step)
         ticks: Ints = np.rint((values - self.origin) / step).clip(-1e18, 1e18).astype(np.int64)
         return ticks
 
@@ -131,10 +147,16 @@ class Calendar:
 
     def labels(self, start: int, count: int) -> list[Any]:
         """The `ds` values of `count` ticks from `start`: numbers, or ISO text."""
+        if self.dated:
+            # The series of a model mostly share their calendar, and so their next dates.
+            stamps = _recent_stamps if count <= 200 else Calendar._stamps
+            return list(stamps(self, start, count))
         step = self.frequency.count
-        if not self.dated:
-            numbers = [self.origin + tick * step for tick in range(start, start + count)]
-            return numbers if isinstance(numbers[0], int) else [float(f"{v:.14g}") for v in numbers]
+        numbers = [self.origin + tick * step for tick in range(start, start + count)]
+        return numbers if isinstance(numbers[0], int) else [float(f"{v:.14g}") for v in numbers]
+
+    def _stamps(self, start: int, count: int) -> list[str]:
+        step = self.frequency.count
         values = self.times_at(np.arange(start, start + count))
         if self.zone and values[-1] < _LAST_DATETIME:
             return [self._in_zone(value, ZoneInfo(self.zone)) for value in values.tolist()]
@@ -153,3 +175,6 @@ class Calendar:
         if self.slack:
             return local.replace(tzinfo=zone).isoformat()
         return local.replace(tzinfo=self._fixed_zone()).astimezone(zone).isoformat()
+
+
+_recent_stamps = lru_cache(maxsize=256)(Calendar._stamps)

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quorumcast.committee.task import Ints
+from quorumcast.committee.task import Floats, Ints
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.time.calendar import Times
-from quorumcast.time.frequency import DAY, HOUR, MINUTE
+from quorumcast.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.time.inference import infer_calendar
 
 NO_TIME = np.iinfo(np.int64).min
@@ -75,6 +75,14 @@ def parse_iso(text: "pd.Series[str]") -> Times | None:
     endings = pc.binary_slice(cells.cast(pa.large_binary()), -6).cast(pa.large_string())
     offsets = _by_distinct(pd.Series(endings, dtype="str"), _parse_offsets)
     return Times(values + offsets, True, offsets)
+
+
+def parse_times_of_day(text: "pd.Series[str]") -> Floats:
+    """Seconds from the first midnight, for a log that may run past the next. NaN if unreadable."""
+    of_day = _by_distinct(text.where(text.str.fullmatch(_CLOCK), "?"), _parse_clocks)
+    if (of_day < 0).any():
+        return np.where(of_day < 0, np.nan, 0.0)
+    return np.unwrap(of_day / SECOND, period=DAY / SECOND)
 
 
 def microseconds(stamps: Any) -> Ints:
