@@ -102,7 +102,8 @@ def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     numeric = 2 * sum(map(bool, map(marks_that_fit, sample))) > (sample != "").sum()
     if numeric and not sample.str.fullmatch(_MONTH_DOT_YEAR).all():
         times = _numbers(read_numbers(table, name, notices))
-        return _unpacked(times, name, notices) or _serials(times, name, notices) or times
+        serials = _serials(times, name, notices) if table.lines is not None else None
+        return serials or _unpacked(times, name, notices) or times
     if all(map(is_clock, sample)):
         notices.append(Notice("times_of_day", f"column {name!r} has no dates: `ds` counts seconds"))
         return _numbers(parse_times_of_day(as_text(column)))
@@ -151,7 +152,8 @@ def _unpacked(times: Times, name: str, notices: list[Notice]) -> Times | None:
 def _serials(times: Times, name: str, notices: list[Notice]) -> Times | None:
     """A spreadsheet's day numbers as dates, if the column says that it holds dates."""
     days = times.values
-    if not re.search("dat[eu]|timestamp", name.lower()) or not ((days > 1e4) & (days < 8e4)).all():
+    plausible = (days >= _EXCEL_DAY_OF_1970) & (days < 80_000)
+    if not re.search("dat[eu]|timestamp", name.lower()) or not plausible.all():
         return None
     notices.append(Notice("serial_dates", f"column {name!r} was read as Excel's day numbers"))
     seconds = np.rint((days - _EXCEL_DAY_OF_1970) * (DAY // SECOND)).astype(np.int64)
@@ -162,20 +164,18 @@ def _parts(table: Table, names: tuple[str, ...], notices: list[Notice]) -> Times
     """Join a year, month and day, or a date and a time of day, then add hours and minutes."""
     from quorumcast.time.dates import NO_TIME, parse_dates
 
-    text, elapsed = None, np.zeros(len(table))
-    for name in names:
+    text = as_text(table.columns[names[0]]).str.replace(r"\.0$| 00:00:00$", "", regex=True)
+    elapsed = np.zeros(len(table))
+    for name in names[1:]:
         part = name.strip().casefold()
         cells = as_text(table.columns[name]).str.removesuffix(".0")
         if part in CLOCK_PARTS and not is_clock(cells.iloc[0]):
-            elapsed += read_numbers(table, name, notices) * CLOCK_PARTS[part]
-        elif text is None:
-            text = cells.str.removesuffix(" 00:00:00")
+            elapsed += read_numbers(table, name, notices).clip(-1e9, 1e9) * CLOCK_PARTS[part]
         else:
             prefix = part[0] if part in ("quarter", "week") else ""
-            cells = cells.str.replace("^[QqWw]", "", regex=True).replace("", "?")
-            text = text + f" {prefix}" + cells
-    assert text is not None
-    times = parse_dates(text, names[0], table.spelling.date_order, notices)
-    readable = (times.values != NO_TIME) & (np.abs(elapsed) < 2**50)
+            text += f" {prefix}" + cells.str.replace("^[QqWw]", "", regex=True).replace("", "?")
+    order = "ymd" if names[0].strip().casefold() == "year" else table.spelling.date_order
+    times = parse_dates(text, names[0], order, notices)
+    readable = (times.values != NO_TIME) & (np.abs(elapsed) <= DAY)
     values = times.values + np.where(readable, elapsed, 0).astype(np.int64)
     return Times(np.where(readable, values, NO_TIME), True, times.offsets)
