@@ -9,6 +9,7 @@ The evidence is stationary, for each group g of weights, at
 import numpy as np
 from scipy.linalg import lapack
 
+from quorumcast.committee.knobs import X
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
 from quorumcast.committee.task import Floats
@@ -45,6 +46,11 @@ def evidence_decay(
 ) -> Floats:
     """One step from `decay` towards the stationary point."""
     groups = objective.topology.groups
+    t = objective.topology
+    if X.ard and t.skip:
+        groups = groups.copy()
+        if X.ard & 1: groups[t.blocks[0][0]] = 3 + np.arange(t.hidden[0] * t.inputs) % t.inputs
+        if X.ard & 2: groups[t.blocks[-1][0]] = 3 + t.inputs + np.arange(t.inputs * t.outputs) % t.inputs
     same = (groups[:, None] == np.arange(groups.max() + 1)).astype(np.float64)
     rows = np.count_nonzero(objective.emphasis, axis=1) / objective.repeats
     noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4)

@@ -30,6 +30,7 @@ class Embedding:
     lags: Lags
     projection: Floats
     variances: Floats  # of all principal components of the taps
+    limits: Floats | None = None
     kept: Ints  # the components that the projection holds
 
     @cached_property
@@ -77,7 +78,12 @@ class Embedding:
     def windows(self, standard: Floats, origins: Ints, steps: int) -> Windows:
         taps = self.read(standard, origins, steps)
         known = self.projection @ taps.reshape(len(taps), -1)
-        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps))
+        limits = self.limits
+        if limits is not None:
+            seen = standard[: origins[-1], : self.fed_back, None]
+            low, high = np.minimum(limits[0], seen.min(axis=0)), np.maximum(limits[1], seen.max(axis=0))
+            limits = np.array([low - X.clip * (high - low), high + X.clip * (high - low)])
+        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps), limits)
 
 
 def plain_embedding(sample: Sample, lags: Lags, transform: Transform) -> Embedding:

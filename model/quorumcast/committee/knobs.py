@@ -2,13 +2,13 @@ import os, json
 from types import SimpleNamespace
 
 X = SimpleNamespace(
-    white=0.25,
-    knee=2.0,
+    white=0.2,
+    knee=1.5,
     stepw=1.0,
-    tau=0.5,
+    tau=0.75,
     rise=1.0,
     pat=12,
-    hid=1.0,
+    hid=1.0, f32=1, clip=.25, d0=.3, out=10, ard=1, slack=0.1, mu=1e-3, sc=1,
     tol0=0.3,
     tol=2.5,
     n0=20,

@@ -23,11 +23,11 @@ FREE_RUN = 1_500  # steps in which a plant's network must not run away
 POOR = 2.0  # times the median replica's error
 
 
-def fit_lag_members(study: Study, design: Design) -> Candidates:
+def fit_lag_members(study: Study, design: Design, share: float) -> Candidates:
     recipe = study.recipe
     folds = np.arange(-1 if recipe.refit else 0, recipe.folds)
-    restarts = 1 if design.linear else recipe.effort.restarts
-    course = plan_course(study, design, recipe.effort, np.tile(folds, restarts))
+    course = plan_course(study, design, recipe.effort, folds).within(share * recipe.effort.work)
+    restarts = course.effort.restarts
     _describe_inputs(course, design)
     if recipe.layer_pca and not design.linear:
         course = replace(course, topology=size_layers(study, course.objective(1)[0], "topology"))

@@ -33,6 +33,16 @@ class Course:
     unseen: Ints
     rng: np.random.Generator
 
+    def within(self, work: float) -> "Course":
+        """With as many restarts, and failing that as many epochs, as `work` pays for."""
+        effort, size = self.effort, self.topology.size
+        rows = min(effort.rows, len(self.study.sample) * rollout_steps(self.study))
+        epoch = len(self.unseen) * (rows * (size + 250) * size + 3 * size**3)
+        epochs = min(work / epoch / 3, effort.epochs * effort.restarts)  # in each of three stages
+        restarts = max(1, int(epochs // effort.epochs)) if self.topology.hidden else 1
+        effort = replace(effort, epochs=int(np.clip(epochs, 8, effort.epochs)), restarts=restarts)
+        return replace(self, effort=effort, unseen=np.tile(self.unseen, restarts))
+
     def objective(self, steps: int, noise: float = 0.0) -> tuple[Objective, Ints]:
         """Windows of `steps`, stressing the rows that each network may see, and the rows' folds."""
         sample, outputs = self.study.sample, self.topology.outputs
@@ -93,6 +103,7 @@ def train_networks(course: Course) -> Outcome:
             epochs=course.effort.epochs,
             decay=recipe.decay,
             rise=recipe.rise,
+            slack=X.slack if recipe.decay == "evidence" else 0,
             patience=max(X.pat, course.effort.epochs // 3),
             tick=course.study.tick,
         )
@@ -116,7 +127,7 @@ def starting_weights(objective: Objective, rng: np.random.Generator) -> Floats:
     matrices, biases, skip = topology.split(weights)
     if skip is not None:
         residual = (design.T @ solution - targets) * seen[:, :, None]
-        matrices[-1] *= residual.std(axis=1)[:, :, None]
+        matrices[-1] *= X.out * residual.std(axis=1)[:, :, None]
         matrices[0] *= X.hid
     (matrices[0] if skip is None else skip)[:] = solution[:, :-1].mT
     biases[-1][:] = solution[:, -1:].mT

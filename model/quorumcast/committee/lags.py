@@ -13,7 +13,7 @@ MOST_TAPS = 96
 CLEAR_RESPONSE = 3.5  # standard errors
 
 
-def lags_of_order(study: Study, order: int, driver_order: int, dead: dict[str, int]) -> Lags:
+def lags_of_order(study: Study, order: int, driver_order: int, dead: dict[str, int], seasonal: bool = True) -> Lags:
     """`order` recent values of what is forecast, and `driver_order` of each known driver."""
     roles, values = study.task.roles, study.sample.values
     lags = []
@@ -21,7 +21,7 @@ def lags_of_order(study: Study, order: int, driver_order: int, dead: dict[str, i
         first = (0 if name in roles.inputs else 1) + dead.get(name, 0)
         count = driver_order if name in roles.known else order
         own = {*range(first, min(first + count, DEEPEST + 1))}
-        for season in study.seasons:
+        for season in study.seasons if seasonal else ():
             if name in roles.targets:
                 cycles = _cycles(study, season)
                 own |= {season * cycle + shift for cycle in cycles for shift in (-1, 0, 1)}
@@ -57,6 +57,9 @@ def candidate_lags(study: Study) -> list[Lags]:
         orders = [(2, 3), (4, 6), (8, 12), (16, 20), (8, 40)]
     designs = [lags_of_order(study, 1, 1, dead)]
     designs += [lags_of_order(study, *order, dead) for order in orders]
+    if study.seasons and not set(study.seasons) <= {*(study.task.seasons or study.task.season_hints)}:
+        # What was found may be a steady cycle, which recent values follow better.
+        designs += [lags_of_order(study, order, 4, dead, seasonal=False) for order in ORDERS[2:]]
     affordable = [lags for lags in dict.fromkeys(designs) if _affordable(study, lags)]
     return affordable or designs[:1]
 

@@ -19,6 +19,7 @@ from scipy.linalg import lapack
 
 from quorumcast.committee.decay import ROUNDING, determined, evidence_decay, starting_decay
 from quorumcast.committee.generalisation import Monitor
+from quorumcast.committee.knobs import X
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
 from quorumcast.committee.task import Bools, Floats, Ints
@@ -40,6 +41,7 @@ class Schedule:
     epochs: int
     decay: Decay = "none"
     rise: float = 0.2  # stop this far above the lowest estimate
+    slack: float = 0.0  # later weights within this share of it count as just as good
     patience: int = 1_000  # or this many epochs after it
     tolerance: float = 1e-4  # or when a step gains less than this share
     enough: float = 0.0  # or at this mean training error
@@ -79,10 +81,11 @@ def train(
         if monitor is not None:
             estimate = monitor(active, objective.losses(batch.errors), batch.parameters)
         curves[epoch][:, active] = error, estimate
-        better = (estimate < lowest[active]) | (monitor is None)
+        lowest[active] = np.minimum(lowest[active], estimate)
+        better = (estimate <= (1 + schedule.slack) * lowest[active]) | (monitor is None)
         chosen = active[better]
         best[chosen], best_decay[chosen] = batch.weights[better], batch.decay[better]
-        lowest[chosen], best_epoch[chosen] = estimate[better], epoch
+        best_epoch[chosen] = epoch
         overfit = estimate > (1 + schedule.rise) * lowest[active]
         overfit |= epoch - best_epoch[active] >= schedule.patience
         converged = stalled | (error <= schedule.enough)
@@ -127,6 +130,9 @@ class _Batch:
         rows = np.maximum(objective.emphasis.sum(axis=1), 1e-300)
         noise = error / np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1)
         decay = starting_decay(rule, noise * objective.repeats, weights.shape[1])
+        if rule == "evidence" and X.d0 and objective.topology.hidden:
+            same = (objective.topology.groups[:, None] == objective.topology.groups).astype(float)
+            decay = decay * X.d0 / ((weights**2) @ same / same.sum(0) + 1e-12)
         free = np.ones(weights.shape, dtype=bool) if free is None else free
         parameters = free.sum(axis=1).astype(np.float64)
         damping = np.full(len(weights), np.nan)
@@ -149,7 +155,7 @@ class _Batch:
                     self.objective, self.weights, self.error, shares, self.decay
                 )
         diagonal = curvature.diagonal(axis1=1, axis2=2)
-        start = 1e-2 * diagonal.mean(axis=1) if self.objective.topology.hidden else 0.0
+        start = X.mu * diagonal.mean(axis=1) if self.objective.topology.hidden else 0.0
         self.damping = np.where(np.isnan(self.damping), start + 1e-12, self.damping)
         gradient = (gradient + self.decay * self.weights) * self.free
         ridge = self.decay + ROUNDING * diagonal

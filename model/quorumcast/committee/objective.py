@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quorumcast.committee.knobs import X
 from quorumcast.committee.network import Topology
 from quorumcast.committee.rollout import Windows, roll, trajectory_jacobian
 from quorumcast.committee.task import Floats, Ints
@@ -38,7 +39,7 @@ class Objective:
 
     def errors(self, weights: Floats) -> Floats:
         """Forecast less target: (n_networks, n_rows)."""
-        forecasts = roll(self.topology, weights, self.windows).reshape(len(weights), -1)
+        forecasts = roll(self.topology, weights.astype(np.float32) if X.f32 else weights, self.windows).reshape(len(weights), -1)
         return np.fmax(np.fmin(forecasts - self.targets, DIVERGED), -DIVERGED)
 
     def losses(self, errors: Floats) -> Floats:

@@ -28,7 +28,8 @@ class Effort:
     rows: int  # most (window, step, output) rows in one epoch
     epochs: int  # most epochs in one stage
     weights: int  # most weights in one network
-    restarts: int = 1  # networks for each fold
+    restarts: int = 1  # most networks for each fold
+    work: float = float("inf")  # multiplications, shared by the finalists; 5e10 take about a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ class Recipe:
     input_scale: float = 1.0  # the inputs' root mean square
 
     # Their training.
-    effort: Effort = Effort(rows=5_000, epochs=40, weights=260)
+    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, work=3.5e11)
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks
@@ -95,8 +96,8 @@ PRESETS: dict[Preset, Recipe] = {
     "best": Recipe(
         networks="always",
         finalists=3,
-        effort=Effort(rows=20_000, epochs=100, weights=700, restarts=3),
-        search=Effort(rows=5_000, epochs=30, weights=400),
+        effort=Effort(rows=24_000, epochs=120, weights=700, restarts=4, work=1.5e13),
+        search=Effort(rows=6_000, epochs=40, weights=400),
         origins=800,
     ),
     "paper": Recipe(

@@ -30,6 +30,7 @@ class Windows:
 
     known: Floats
     feedback: Floats
+    limits: Floats | None = None
 
     @classmethod
     def of_rows(cls, inputs: Floats) -> "Windows":
@@ -52,7 +53,7 @@ def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
     entry = matrices[0] if skip is None else np.concatenate([matrices[0], skip], axis=1)
 
     def drive(known: Floats) -> Signals:
-        entered = entry @ known.reshape(n_inputs, -1)
+        entered = entry @ known.astype(weights.dtype, copy=False).reshape(n_inputs, -1)
         entered[:, :first] += biases[0]
         return entered
 
@@ -68,9 +69,9 @@ def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
     if not windows.recurrent:
         direct = finish(drive(windows.known))
         return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
-    recurrence = entry @ windows.feedback
+    recurrence = (entry @ windows.feedback).astype(weights.dtype, copy=False)
     depth = recurrence.shape[2]
-    trail = np.zeros((count, depth + steps * outputs, n_windows))
+    trail = np.zeros((count, depth + steps * outputs, n_windows), dtype=weights.dtype)
     with np.errstate(over="ignore", invalid="ignore"):  # callers deal with divergence
         for step in range(steps):
             if step % BLOCK == 0:
@@ -79,7 +80,7 @@ def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
             at = step * outputs
             entered = recurrence @ trail[:, at : at + depth]
             entered += driven[:, :, step % BLOCK]
-            trail[:, at + depth : at + depth + outputs] = finish(entered)
+            trail[:, at + depth : at + depth + outputs] = finish(entered) if windows.limits is None else np.minimum(np.maximum(finish(entered), windows.limits[0]), windows.limits[1])
     return trail[:, depth:].reshape(count, steps, outputs, n_windows).transpose(0, 3, 1, 2)
 
 

@@ -16,6 +16,7 @@ from quorumcast.committee.task import Ints
 from quorumcast.committee.transforms import RAW, Transform
 
 WIDEST = 24
+CLOSE = 1.3  # times the best error, for a design to stay in the running
 ROWS_PER_WEIGHT = 3
 
 
@@ -39,6 +40,9 @@ def plan_course(study: Study, design: Design, effort: Effort, unseen: Ints) -> C
     """Embed the data for `design`, and size its networks to the data and the effort."""
     recipe, rng = study.recipe, study.rng(f"{design} {effort}")
     embedding = fit_embedding(study.sample, design.lags, design.transform, recipe, rng)
+    if X.clip and not design.linear and not study.task.roles.known:
+        standard = embedding.standardise(study.sample.values)[:, : embedding.fed_back, None]
+        embedding = replace(embedding, limits=np.array([standard.min(axis=0), standard.max(axis=0)]))
     inputs, outputs = len(embedding.projection), embedding.fed_back
     budget = min(effort.weights, min(len(study.sample) * outputs, effort.rows) / X.rpw)
     width = int(np.clip(budget / (inputs + outputs + 1), X.minw, min(WIDEST, 4 + 2 * inputs)))
@@ -55,7 +59,7 @@ def plan_course(study: Study, design: Design, effort: Effort, unseen: Ints) -> C
 
 
 def rank_designs(study: Study, designs: list[Design], until: float) -> list[Design]:
-    """The designs from best to worst, after trying the best lags on the curved scales too."""
+    """The good designs from the best down, after trying the best lags on the curved scales too."""
     if len(designs) == 1 and not study.curved:
         return designs
     trial = Trial.of(study, max(design.depth for design in designs), rollout_steps(study))
@@ -78,7 +82,7 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
         "it had the lowest held-out multi-step error in quick fits",
         errors={str(design): errors[design] for design in ranked},
     )
-    return ranked
+    return [design for design in ranked if errors[design] <= CLOSE * errors[ranked[0]]]
 
 
 def _quick_error(study: Study, design: Design, trial: Trial) -> float:

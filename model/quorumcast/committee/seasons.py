@@ -15,7 +15,7 @@ CUSTOMARY = (4, 7, 12, 24, 48, 52, 168, 336)
 MOST_SEASONS = 3
 MOST_ROWS = 20_000
 # The p-value needed by a period that the calendar suggests, a customary one, and any other.
-HINTED, USUAL, UNUSUAL = 0.1, 1e-3, 1e-6
+HINTED, USUAL, UNUSUAL = 0.1, 1e-3, 1e-8
 UNUSUAL_SHARE = 0.5  # of the detrended variance, which any other period must also explain
 
 
@@ -68,7 +68,7 @@ def find_seasons(sample: Sample, hints: tuple[int, ...]) -> tuple[int, ...]:
 
 def _regression_table(target: Floats, drivers: Floats) -> Floats:
     """Rows of the target's lags, the drivers' lags and time, with the target last."""
-    order = int(np.clip(len(target) // 30, 1, 8))
+    order = int(min(max(len(target) // 30, min(len(target) // 16, 3), 1), 8))
     rows = np.arange(order, len(target))
     driver_order = min(order, len(rows) // (8 * max(drivers.shape[1], 1)))
     columns = [target[rows - lag] for lag in range(1, order + 1)]

@@ -54,8 +54,8 @@ TUNED_STYLES = (
 )
 
 
-def fit_smoothers(study: Study, styles: tuple[Style, ...] = STYLES) -> tuple[Smoothers, float]:
-    """The smoothers, and the least one-step error variance relative to the target's."""
+def fit_smoothers(study: Study, styles: tuple[Style, ...] = STYLES) -> tuple[Smoothers, Floats]:
+    """The smoothers, and the variance of each one's one-step error on its own scale."""
     values, seasons = study.sample.values[-study.longest_record :], study.seasons
     curved = study.curved[-1] if study.curved else RAW
     unset = np.zeros((len(styles), 3 + len(seasons)))
@@ -71,7 +71,6 @@ def fit_smoothers(study: Study, styles: tuple[Style, ...] = STYLES) -> tuple[Smo
         effects=np.zeros((len(styles), len(study.task.roles.known))),
         span=max(min(SHORTEST_SPAN, 2 * len(values)), SPAN_CYCLES * max(seasons, default=12)),
     )
-    spread = np.maximum(smoothers.levels(values)[0].var(axis=1), 1e-300)
     if smoothers.effects.size:
         smoothers = replace(smoothers, effects=_input_effects(smoothers, values))
     levels = smoothers.levels(values)[0]
@@ -80,7 +79,7 @@ def fit_smoothers(study: Study, styles: tuple[Style, ...] = STYLES) -> tuple[Smo
     zeros, poles, noise = unset.copy(), unset.copy(), np.empty(len(styles))
     for index, style in enumerate(styles):
         zeros[index, :3], poles[index, :3], noise[index] = _posterior(remainder[index], style)
-    return replace(smoothers, zeros=zeros, poles=poles), float((noise / spread).min())
+    return replace(smoothers, zeros=zeros, poles=poles), noise
 
 
 def tune_smoothers(study: Study, warm_up: int) -> Smoothers:
