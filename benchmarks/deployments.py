@@ -51,7 +51,7 @@ class Process:
     """A program that can be started, killed and started again, with its output in a file."""
 
     def __init__(self, command, log, **popen):
-        self.command, self.log, self._options = list(map(str, command)), Path(log), popen
+        self.command, self.log, self.options = list(map(str, command)), Path(log), popen
         self.popen = None
 
     def __enter__(self):
@@ -71,10 +71,12 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                **self._options,
+                **self.options,
             )
-        if wait:
-            wait_until(self._came_up, self.command)
+        return self.await_ready() if wait else self
+
+    def await_ready(self):
+        wait_until(self._came_up, self.command)
         return self
 
     def _came_up(self):
@@ -106,6 +108,15 @@ class Process:
         """Signal the first process alone, and return its exit code."""
         self.popen.send_signal(how)
         return self.popen.wait(60)
+
+
+def start_together(stack, processes):
+    """Start all at once, to be killed when the ExitStack `stack` closes."""
+    for process in processes:
+        stack.callback(process.kill)
+        process.start(wait=False)
+    for process in processes:
+        process.await_ready()
 
 
 def is_alive(process):

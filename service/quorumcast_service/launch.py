@@ -3,11 +3,15 @@
 import os
 import socket
 from pathlib import Path
+from typing import TypeVar
 
 from quorumcast.errors import InvalidOption
 from quorumcast_service.settings import ApiSettings
 from quorumcast_service.supervisor import supervised_worker
 from quorumcast_worker.logs import configure_logging
+from quorumcast_worker.settings import Settings
+
+Kind = TypeVar("Kind", bound=Settings)
 
 # One process a core already fills the machine.
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -15,7 +19,7 @@ _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THRE
 
 def serve(host: str | None, port: int | None, data_dir: Path | None, workers: int | None) -> None:
     """The API in this process, and a worker beside it."""
-    settings = _prepare(host=host, port=port, data_dir=data_dir, workers=workers)
+    settings = _prepare(ApiSettings, host=host, port=port, data_dir=data_dir, workers=workers)
     settings.database()
     with _listen(settings) as listener, supervised_worker(settings):
         from quorumcast_service.server import run_api
@@ -25,7 +29,7 @@ def serve(host: str | None, port: int | None, data_dir: Path | None, workers: in
 
 def api(host: str | None, port: int | None) -> None:
     """The API alone."""
-    settings = _prepare(host=host, port=port)
+    settings = _prepare(ApiSettings, host=host, port=port)
     with _listen(settings) as listener:
         from quorumcast_service.server import run_api
 
@@ -34,15 +38,15 @@ def api(host: str | None, port: int | None) -> None:
 
 def worker(workers: int | None) -> None:
     """A worker alone."""
-    settings = _prepare(workers=workers)
+    settings = _prepare(Settings, workers=workers)
     from quorumcast_worker.process import run_worker
 
     run_worker(settings)
 
 
-def _prepare(**overrides: object) -> ApiSettings:
+def _prepare(kind: type[Kind], **overrides: object) -> Kind:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    settings = ApiSettings.load(**overrides)
+    settings = kind.load(**overrides)
     configure_logging(settings.log_level)
     return settings
 

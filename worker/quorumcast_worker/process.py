@@ -5,6 +5,7 @@ import signal
 import socket
 import uuid
 from contextlib import suppress
+from typing import cast
 
 from billiard.process import active_children
 
@@ -60,7 +61,7 @@ def _hand_back(worker: Worker, dispatcher: Dispatcher) -> None:
     dispatcher.stop()
     for child in active_children():
         with suppress(ProcessLookupError):
-            os.kill(child.pid, signal.SIGKILL)
+            os.kill(cast(int, child.pid), signal.SIGKILL)
     with suppress(Unavailable):
         release_chunks(worker.database, worker.name)
     log("worker stopped", worker=worker.name)

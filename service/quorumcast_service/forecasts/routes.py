@@ -59,6 +59,6 @@ def _count_series(asked: ForecastRequest, version: Version) -> int:
     if asked.unique_id is not None:
         return len(asked.unique_id)
     if version.series > 1 and (ids := (asked.history or {}).get(version.header.layout.id_col)):
-        with suppress(TypeError):  # The library refuses a list as an id, naming its row.
+        with suppress(TypeError):  # A list among the ids: the library refuses it.
             return len(set(ids))
     return version.series

@@ -1,0 +1,138 @@
+"""Many monthly series through `quorumcast serve`, from upload to downloaded forecasts.
+
+    python benchmarks/scale.py [--series 10000] [--preset fast] [--peer PYTHON]
+
+Shows how time and memory grow from a tenth of the series to all of them, what a second worker
+gains, and what the service adds to the library's own fits and forecasts. Linux only.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+import quorumcast
+from deployments import Quorumcast, monthly
+
+LENGTH, HORIZON, SAMPLE = 120, 18, 200
+PEER = """
+import json, sys, time
+import numpy as np
+from statsforecast.models import AutoETS
+series, horizon = np.array(json.load(sys.stdin)), int(sys.argv[1])
+AutoETS(12).forecast(series[0], horizon, level=[80, 95])
+started = time.process_time()
+for y in series:
+    AutoETS(12).forecast(y, horizon, level=[80, 95])
+print((time.process_time() - started) / len(series))
+"""
+
+
+@dataclass
+class Run:
+    series: int
+    workers: int
+    upload: float
+    training: float
+    download: float
+    cpu: float
+    api_megabytes: float
+    worker_megabytes: float
+    stored_megabytes: float
+
+    @property
+    def total(self):
+        return self.upload + self.training + self.download
+
+
+def peak_megabytes(process):
+    return (
+        int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1e3
+    )
+
+
+def cpu_seconds(server):
+    return sum(sum(process.cpu_times()[:2]) for process in server.family())
+
+
+def measure(n_series, workers, preset):
+    request = {"name": "m", "data": monthly(n_series, LENGTH), "horizon": HORIZON, "preset": preset}
+    body = json.dumps(request).encode()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Quorumcast("serve", folder, workers=workers) as server,
+        server.client() as api,
+    ):
+        cpu, started = cpu_seconds(server), time.perf_counter()
+        job = api.call("POST", "/v1/models", content=body)
+        accepted = time.perf_counter()
+        while job["status"] in ("pending", "running"):
+            job = api.wait(job)
+        trained = time.perf_counter()
+        csv = api.post("/v1/models/m/forecast?format=csv").raise_for_status().content
+        times = accepted - started, trained - accepted, time.perf_counter() - trained
+        cpu = cpu_seconds(server) - cpu
+        assert csv.count(b"\n") == 1 + n_series * HORIZON
+        in_api, *in_workers = map(peak_megabytes, server.family())
+        server.stop()
+        stored = sum(file.stat().st_size for file in server.data_dir.iterdir()) / 1e6
+    return Run(n_series, workers, *times, cpu, in_api, max(in_workers), stored)
+
+
+def library_seconds(preset):
+    """Processor time for one series' fit and forecast, with no service."""
+    with threadpool_limits(1):
+        for count in (2, SAMPLE):
+            data, started = monthly(count, LENGTH), time.process_time()
+            quorumcast.fit(data, horizon=HORIZON, preset=preset).forecast()
+    return (time.process_time() - started) / SAMPLE
+
+
+def peer_seconds(python):
+    y = monthly(SAMPLE // 2, LENGTH)["y"]
+    series = json.dumps([y[start : start + LENGTH] for start in range(0, len(y), LENGTH)])
+    command, env = [python, "-c", PEER, str(HORIZON)], os.environ | {"OMP_NUM_THREADS": "1"}
+    return float(subprocess.check_output(command, input=series, text=True, env=env))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--series", type=int, default=10_000)
+    parser.add_argument("--preset", default="fast")
+    parser.add_argument("--peer", help="a Python interpreter that has statsforecast")
+    args = parser.parse_args()
+    sizes = (args.series // 10, 2), (args.series, 2), (args.series, 1)
+    small, large, alone = runs = [measure(*size, args.preset) for size in sizes]
+    print("| Series | Workers | Upload s | Training s | Download s | Total s ", end="")
+    print("| API MB | Worker MB | Stored MB |\n" + "|---:" * 9 + "|")
+    for run in runs:
+        print(
+            f"| {run.series:,} | {run.workers} | {run.upload:.2f} | {run.training:.2f} "
+            f"| {run.download:.2f} | {run.total:.2f} | {run.api_megabytes:.0f} "
+            f"| {run.worker_megabytes:.0f} | {run.stored_megabytes:.0f} |"
+        )
+    figures = {
+        "Time, for ten times the series": large.total / small.total,
+        "API memory, for ten times the series": large.api_megabytes / small.api_megabytes,
+        "Training speed, two workers over one": alone.training / large.training,
+        "Upload-to-download speed, two workers over one": alone.total / large.total,
+        "Processor ms a series, service": 1e3 * large.cpu / large.series,
+        "Processor ms a series, library alone": 1e3 * library_seconds(args.preset),
+    }
+    if args.peer:
+        on_two_cores = peer_seconds(args.peer) * large.series / 2
+        figures["Speed over statsforecast AutoETS on two cores"] = on_two_cores / large.total
+    print("\n| Figure | |\n|---|---:|")
+    for name, value in figures.items():
+        print(f"| {name} | {value:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
