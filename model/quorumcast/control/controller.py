@@ -17,7 +17,7 @@ from quorumcast.control.problem import Problem, count_steps, pose
 from quorumcast.control.remarks import remarks
 from quorumcast.control.response import Cells, Response, run_batch
 from quorumcast.control.results import Plan
-from quorumcast.control.simulation import hold_controls
+from quorumcast.control.simulation import check_unmeasured, hold_controls
 from quorumcast.control.sqp import Predictor, Solution, solve
 from quorumcast.control.state_space import plant_groups
 from quorumcast.errors import InvalidData, Unsupported
@@ -118,6 +118,7 @@ def _start(
             f"the last row of `history` must have null for {listing(given)}: it is the newest "
             "measurement, and its controls are the first move"
         )
+    check_unmeasured(origin.record)
     history, held = hold_controls(origin.record, roles)
     if unknown := [name for name in roles.controls if name not in held]:
         raise InvalidData(f"`history` needs an earlier row with the {listing(unknown)} applied")

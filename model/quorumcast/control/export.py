@@ -9,7 +9,7 @@ import json
 from typing import TYPE_CHECKING
 
 from quorumcast.committee.committee import Committee
-from quorumcast.committee.task import Floats
+from quorumcast.committee.network import Signals
 from quorumcast.control.state_space import Branch, state_space
 from quorumcast.errors import InvalidOption
 
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     import onnx
 
 OPSET, IR_VERSION = 13, 7
+# CasADi reads a matrix in a time that grows with its size squared, so large ones are cut up.
+BLOCK = 2_048
 DESCRIPTION = (
     "x_next, y_next = f(x, u). For entry i of the metadata's `state`, x[i] is the history's "
     "`column`, `lag` rows before its last. u holds the metadata's `inputs` in the row after that "
-    "last one, then its `controls` in the last one. y_next holds its `outputs` in the row after."
+    "last one, then its `controls` in the last one. y_next holds its `outputs` in the row after, "
+    "and is x_next times the initializer `output`."
 )
 
 
@@ -35,7 +38,7 @@ def export(committee: Committee, format: str = "onnx") -> bytes:
     for branch in space.branches:
         total = graph.node("Add", total, _hidden_layers(graph, point, branch))
     graph.nodes[-1].output[0] = "x_next"
-    graph.node("MatMul", "x_next", graph.constant(space.output.T))
+    graph.node("MatMul", "x_next", graph.constant(space.output.T, "output"))
     graph.nodes[-1].output[0] = "y_next"
     widths = {"x": space.size, "u": len(roles.known)}
     model = graph.model(widths, {"x_next": space.size, "y_next": len(roles.targets)})
@@ -70,8 +73,8 @@ class _Graph:
         self.nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
-    def constant(self, array: Floats) -> str:
-        name = f"constant_{len(self._constants)}"
+    def constant(self, array: Signals, name: str = "") -> str:
+        name = name or f"constant_{len(self._constants)}"
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return name
 
@@ -80,8 +83,13 @@ class _Graph:
         self.nodes.append(self._onnx.helper.make_node(operation, inputs, [name], name, axis=axis))
         return name
 
-    def affine(self, signal: str, matrix: Floats, bias: Floats) -> str:
-        product = self.node("MatMul", signal, self.constant(matrix.T))
+    def affine(self, signal: str, matrix: Signals, bias: Signals) -> str:
+        rows = max(1, BLOCK // matrix.shape[1])
+        parts = [
+            self.node("MatMul", signal, self.constant(matrix[first : first + rows].T))
+            for first in range(0, len(matrix), rows)
+        ]
+        product = parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=1)
         return self.node("Add", product, self.constant(bias[None]))
 
     def model(self, inputs: dict[str, int], outputs: dict[str, int]) -> "onnx.ModelProto":

@@ -75,19 +75,18 @@ def _operating_points(
     levels[:, : outputs.shape[2]] = np.median(outputs, axis=0)
     levels[:, :targets] = np.einsum("nt,npt->pt", shares, outputs[..., :targets])
     for index, (name, level) in enumerate(zip(POINTS, levels, strict=True)):
-        stable = bool(found[:, index].all() and radii[:, index].max() < 1)
-        if not stable:
+        largest = radii[:, index].max()
+        if restless := np.count_nonzero(~found[:, index] | (radii[:, index] >= 1)):
             message = (
-                f"at the {name} operating point, "
-                f"{np.count_nonzero(~found[:, index] | (radii[:, index] >= 1))} of {len(found)} "
-                "networks do not settle; unless the plant does not either, log more there"
+                f"at the {name} operating point, {restless} of {len(found)} networks do not "
+                "settle; if the plant does, log longer steps there"
             )
             warnings.append(Notice("unstable", message))
         yield {
             "name": name,
             "values": dict(zip(roles.columns, level, strict=True)),
-            "stable": stable,
-            "largest_pole": radii[:, index].max(),
+            "stable": None if np.isnan(largest) and not restless else not restless,
+            "largest_pole": largest,
             "responses": list(_responses(committee, groups, level, name, warnings)),
         }
 

@@ -15,6 +15,7 @@ from quorumcast.committee.task import Bools, Floats
 from quorumcast.control.state_space import feedback_depth
 
 SETTLING_STEPS, NEWTON_STEPS = 100, 40
+MOST_POLES = 128
 # In standard deviations of the outputs:
 TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
 
@@ -33,9 +34,14 @@ class Rest:
     found: Bools
 
     def pole_radii(self) -> Floats:
-        """The modulus of each network's largest pole: below 1, a rest is stable."""
+        """The modulus of each network's largest pole: below 1, a rest is stable.
+
+        NaN for the long lags of a season, whose poles would take many seconds to find.
+        """
         (columns, lags), outputs = self.group.embedding.taps, self.outputs.shape[2]
         size, fed = feedback_depth(self.group) * outputs, columns < outputs
+        if size > MOST_POLES:
+            return np.full(self.found.shape, np.nan)
         companion = np.tile(np.eye(size, k=-outputs), (*self.found.shape, 1, 1))
         companion[:, :, :outputs, (lags[fed] - 1) * outputs + columns[fed]] = self.slopes[..., fed]
         return np.asarray(np.abs(np.linalg.eigvals(companion)).max(axis=2))

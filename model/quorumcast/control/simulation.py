@@ -18,6 +18,7 @@ from quorumcast.tables.table import Data, TooLarge, listing
 
 MAX_STEPS = 200_000  # of all candidates together
 MAX_CANDIDATES = 1_000
+MAX_UNMEASURED = 100
 MAX_JACOBIAN = 4_000_000  # entries: 2,000 steps of a plant with one input and one output
 
 
@@ -93,6 +94,7 @@ def _check_jacobian_size(count: int, steps: int, roles: Roles) -> None:
 
 def _start(committee: Committee, history: Record, futures: Floats, notices: list[Notice]) -> Start:
     """The history and two rows ahead, which hold the extremes of all the `futures`."""
+    check_unmeasured(history)
     history, held = hold_controls(history, committee.roles)
     if held:
         message = (
@@ -104,6 +106,12 @@ def _start(committee: Committee, history: Record, futures: Floats, notices: list
     start = committee.intake.start(history, extremes)
     notices += start.notices
     return start
+
+
+def check_unmeasured(history: Record) -> None:
+    """Refuse a history whose measurements ended long ago. Shorter gaps are run through."""
+    if len(history.y) > MAX_UNMEASURED and np.isnan(history.y[-MAX_UNMEASURED - 1 :]).all():
+        raise InvalidData(f"over {MAX_UNMEASURED} rows at the end of the history have no target")
 
 
 def hold_controls(history: Record, roles: Roles) -> tuple[Record, list[str]]:
