@@ -17,9 +17,10 @@ from quorumcast_service.jobs import routes as jobs
 from quorumcast_service.models import routes as models
 from quorumcast_service.observations import routes as observations
 from quorumcast_service.training import routes as training
+from quorumcast_service.web import routes as web
 
 # Routes are tried in this order, so the busiest come first.
-_FEATURES = (forecasts, health, jobs, training, observations, models, control)
+_FEATURES = (forecasts, health, jobs, training, observations, models, control, web)
 
 
 def create_app(backend: Backend, keys: Sequence[str]) -> FastAPI:

@@ -1,0 +1,1 @@
+"""The web page: static files that use the same API as any other client."""

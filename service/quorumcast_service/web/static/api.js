@@ -1,0 +1,80 @@
+// Calls to the server. Each view has an Api of its own, whose calls end when the view is left.
+
+import { h } from "./dom.js";
+import { askForKey, storedKey } from "./key.js";
+import { query } from "./routes.js";
+
+/** A refusal, with the server's explanation. Status 0: the server was not reached. */
+export class ApiError extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+/** A file with its options. Lists travel as JSON. */
+export function formOf(file, options) {
+  const form = new FormData();
+  form.set("file", file);
+  for (const [name, value] of Object.entries(options)) {
+    if (value != null) form.set(name, Array.isArray(value) ? JSON.stringify(value) : value);
+  }
+  return form;
+}
+
+export class Api {
+  constructor(signal) {
+    this.signal = signal;
+  }
+
+  async get(path, params) {
+    return (await this.#send(path + query(params))).json();
+  }
+
+  /** Like `get`, but null for what does not exist. */
+  async find(path, params) {
+    try {
+      return await this.get(path, params);
+    } catch (error) {
+      if (error.status === 404) return null;
+      throw error;
+    }
+  }
+
+  async post(path, body = {}) {
+    return (await this.#send(path, body)).json();
+  }
+
+  /** Save a reply as a file. A plain link could not carry the key. */
+  async download(filename, path, params, body) {
+    const reply = await this.#send(path + query(params), body);
+    const href = URL.createObjectURL(await reply.blob());
+    h("a", { href, download: filename }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+
+  async #send(path, body) {
+    let reply = await this.#fetch(path, body);
+    while (reply.status === 401 && (await askForKey())) reply = await this.#fetch(path, body);
+    if (reply.ok) return reply;
+    const problem = await reply.json().catch(() => ({}));
+    throw new ApiError(reply.status, problem.detail ?? `the server answered ${reply.status}`);
+  }
+
+  async #fetch(path, body) {
+    const headers = storedKey() ? { Authorization: `Bearer ${storedKey()}` } : {};
+    const request = { method: body ? "POST" : "GET", headers, body, signal: this.signal };
+    const isUpload = body instanceof FormData;
+    if (body && !isUpload) {
+      headers["Content-Type"] = "application/json";
+      request.body = JSON.stringify(body);
+    }
+    try {
+      return await fetch(`v1/${path}`, request);
+    } catch {
+      this.signal.throwIfAborted();
+      const or = isUpload ? ", or the file is too large or was changed after you chose it" : "";
+      throw new ApiError(0, `the server cannot be reached${or}`);
+    }
+  }
+}

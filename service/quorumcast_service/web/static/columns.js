@@ -1,0 +1,14 @@
+// The API's tables are objects of equal-length columns.
+
+export const lengthOf = (table) => Object.values(table)[0].length;
+export const upTo = (length, first = 0) => Array.from({ length }, (_, index) => first + index);
+export const distinct = (cells) => [...new Set(cells)];
+
+/** The rows whose `column` holds `value`. A table without that column is kept whole. */
+export function where(table, column, value) {
+  if (!table[column]) return table;
+  const rows = upTo(lengthOf(table)).filter((row) => String(table[column][row]) === String(value));
+  return Object.fromEntries(
+    Object.entries(table).map(([name, cells]) => [name, rows.map((row) => cells[row])]),
+  );
+}

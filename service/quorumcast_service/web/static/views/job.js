@@ -1,0 +1,35 @@
+// One job: its progress, then its outcome.
+
+import { fill, h } from "../dom.js";
+import { count, duration, moment } from "../format.js";
+import { modelAddress } from "../routes.js";
+import { card, failure, muted, noticeList } from "../widgets.js";
+import { backtestResult } from "./backtest.js";
+import { follow, whyNoResult } from "./progress.js";
+
+const TITLES = { train: "Training", backtest: "Backtest", upload: "Upload" };
+
+export const jobTitle = (job) => `${TITLES[job.kind]} of ${job.model ?? "a table"}`;
+
+async function outcomeOf(api, job, goesOn) {
+  if (job.status !== "succeeded") return [whyNoResult(job), noticeList(job.notices)];
+  if (job.kind === "backtest") return backtestResult(api, job);
+  const href = modelAddress(job.model, { version: job.version });
+  if (goesOn) location.replace(`${href}&job=${job.id}`);
+  return [
+    h("p", {}, `Version ${job.version} was made in ${duration(job.started_at, job.finished_at)}.`),
+    noticeList(job.notices),
+    h("p", {}, h("a", { class: "button primary", href }, "See the forecast")),
+  ];
+}
+
+export async function jobView(api, { id, params }) {
+  const job = await api.get(`jobs/${id}`);
+  const place = card();
+  follow(api, job, place)
+    .then((ended) => outcomeOf(api, ended, params.then === "model"))
+    .catch(failure)
+    .then((nodes) => fill(place, nodes));
+  const facts = `${count(job.series, "series", "series")} · submitted ${moment(job.created_at)}`;
+  return [h("header", {}, h("h1", {}, jobTitle(job)), muted(facts)), place];
+}

@@ -1,0 +1,67 @@
+// The options that settle how a file is read. Those that a message names come out beside it.
+
+import { h } from "../dom.js";
+import { field, plainChoices, select } from "../widgets.js";
+
+const AUTOMATIC = "Automatic";
+const choice = (...choices) => select([["", AUTOMATIC], ...choices], "");
+const text = (placeholder = AUTOMATIC) => h("input", { placeholder });
+
+const ENCODINGS = [
+  ["", "UTF-8"],
+  ["cp1252", "Western (cp1252)"],
+  ["cp1250", "Central European (cp1250)"],
+  ["cp1251", "Cyrillic (cp1251)"],
+  ["cp932", "Japanese (cp932)"],
+  ["gb18030", "Chinese (gb18030)"],
+  ["utf-16", "UTF-16"],
+];
+const OPTIONS = {
+  date_order: [
+    "Order in dates",
+    () => choice(["dmy", "Day, month, year"], ["mdy", "Month, day, year"], ["ymd", "Year, month, day"]),
+  ],
+  decimal: ["Decimal mark", () => choice([".", "Point: 1,234.5"], [",", "Comma: 1.234,5"])],
+  delimiter: [
+    "Delimiter",
+    () => choice([",", "Comma"], [";", "Semicolon"], ["\t", "Tab"], ["|", "Bar"], [" ", "Space"]),
+  ],
+  encoding: ["Encoding", () => select(ENCODINGS, "")],
+  sheet: ["Sheet", text],
+  header_row: ["Line of the column names", text, "0 if there is none"],
+  missing: ["Mark of a missing value", () => text(""), "Such as -999"],
+  freq: ["Time step", text, "Such as 15min, h, D, B, W or MS"],
+  resample: [
+    "Combine rows within a step",
+    () => select([["", "Never"], ...plainChoices(["mean", "sum", "last"])], ""),
+  ],
+};
+// After a change of these the file may have other columns.
+const RESHAPING = ["delimiter", "encoding", "sheet", "header_row"];
+
+/** `onChange` is told whether the columns may have changed. */
+export function readingOptions(onChange) {
+  const entries = Object.entries(OPTIONS).map(([name, [label, make, hint]]) => {
+    const control = make();
+    control.addEventListener("change", () => onChange(RESHAPING.includes(name)));
+    return { name, control, element: field(label, control, hint) };
+  });
+  const offered = h("div", { class: "fields" });
+  const rest = h("div", { class: "fields" }, entries.map((entry) => entry.element));
+
+  function offerFor(messages) {
+    for (const { name, element } of entries) {
+      const isNamed = messages.some((message) => message.includes(`\`${name}\``));
+      if (isNamed && rest.contains(element) && !element.matches(":focus-within")) {
+        offered.append(element);
+      }
+    }
+  }
+
+  return {
+    offered,
+    offerFor,
+    others: h("details", {}, h("summary", {}, "How the file is read"), rest),
+    options: () => Object.fromEntries(entries.map(({ name, control }) => [name, control.value || null])),
+  };
+}

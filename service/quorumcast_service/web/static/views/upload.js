@@ -1,0 +1,66 @@
+// The start: choose a file, or the example.
+
+import { loadPlotly } from "../charts/chart.js";
+import { h } from "../dom.js";
+import { actionButton, muted, slot } from "../widgets.js";
+import { setup } from "./setup.js";
+
+const STEPS = [
+  ["Check the columns", "See how the file was read, and say what to forecast."],
+  ["Train a committee", "Small networks and simpler models earn their seats on held-out data."],
+  ["Take the forecast", "With intervals, a backtest and the reason for every choice."],
+];
+
+async function example() {
+  const reply = await fetch("static/sunspots.csv");
+  return new File([await reply.blob()], "sunspots.csv");
+}
+
+/** A file may be dropped anywhere: a near miss would otherwise open it in place of the page. */
+function acceptDrops(zone, open, signal) {
+  const listen = (type, listener) => addEventListener(type, listener, { signal });
+  listen("dragover", (event) => {
+    event.preventDefault();
+    zone.classList.add("over");
+  });
+  listen("dragleave", () => zone.classList.remove("over"));
+  listen("drop", (event) => {
+    event.preventDefault();
+    zone.classList.remove("over");
+    open(event.dataTransfer.files[0]);
+  });
+}
+
+export async function uploadView(api) {
+  await api.get("models", { limit: 1 }); // Asks for a key, if need be, before any file is sent.
+  const chosen = slot();
+  const open = (file) => file && chosen.load(() => setup(api, file));
+  const onchange = () => {
+    open(picker.files[0]);
+    picker.value = ""; // The same file may be chosen again once it is corrected.
+  };
+  const picker = h("input", { type: "file", hidden: true, onchange });
+  const zone = h(
+    "div",
+    { class: "dropzone" },
+    h("div", {}, h("strong", {}, "Drop a file here"), muted("CSV, TSV, Excel or Parquet")),
+    h(
+      "div",
+      { class: "row" },
+      h("button", { class: "primary", onclick: () => picker.click() }, "Choose a file"),
+      actionButton("Try the sunspot example", chosen, async () => setup(api, await example())),
+    ),
+    picker,
+  );
+  acceptDrops(zone, open, api.signal);
+  loadPlotly().catch(() => {}); // Each chart reports a failure for itself.
+  const steps = STEPS.map(([title, text]) => h("li", {}, h("strong", {}, title), muted(text)));
+  return h(
+    "div",
+    { class: "stack wide upload" },
+    h("header", {}, h("h1", {}, "New forecast"), muted("One column of numbers is enough to start.")),
+    zone,
+    chosen.element,
+    h("ol", { class: "steps" }, steps),
+  );
+}
