@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -43,13 +43,13 @@ class OpenModel:
     @property
     def model(self) -> Model:
         """The library's model. Its series load on first use, so use it off the event loop."""
-        header = self.version.header
-        return Model(header.options, header.layout, self.series, header.notices)
+        return self.series.model()
 
     async def run_light(self, work: Callable[[Model], T]) -> T:
         """Do brief `work` on the event loop if its series are cached, else in a thread."""
+        cached = StoredSeries(self.series.cache, self.version, self.series.revision, None)
         with suppress(NotCached):
-            return work(OpenModel(replace(self.series, database=None)).model)
+            return work(cached.model())
         return await off_loop(work, self.model)
 
 

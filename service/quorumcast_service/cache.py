@@ -10,12 +10,14 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from quorumcast.model import Model
 from quorumcast.series import FittedSeries
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.series import Loaded, Version, load_series, stream_series
 
-# A decoded series takes more memory than its bytes in the store: this factor and overhead.
-_GROWTH, _OVERHEAD = 3, 16_384
+# A series that has been forecast, with the arrays that its committee derives and keeps, takes more
+# memory than its bytes in the store: about this factor and overhead.
+_GROWTH, _OVERHEAD = 4, 65_536
 # A pass over more series than this would only push everything else out of the cache.
 _MOST_SERIES_AT_ONCE = 1000
 
@@ -69,11 +71,15 @@ class StoredSeries(Mapping[str, FittedSeries]):
         fitted: FittedSeries | None = self.cache.get((self.version.id, self.revision, key))
         if fitted is not None:
             return fitted
-        loaded = load_series(self._database(), self.version, key)
+        loaded = load_series(self.require_database(), self.version, key)
         if loaded is None:
             raise KeyError(key)
         self._keep(loaded)
         return loaded.fitted
+
+    def model(self) -> Model:
+        header = self.version.header
+        return Model(header.options, header.layout, self, header.notices)
 
     def values(self) -> ValuesView[FittedSeries]:
         return _Values(self)
@@ -83,7 +89,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
             yield from map(self.__getitem__, keys)
             return
         small, keys = len(self) <= _MOST_SERIES_AT_ONCE, []
-        for loaded in stream_series(self._database(), self.version):
+        for loaded in stream_series(self.require_database(), self.version):
             if small:
                 self._keep(loaded)
                 keys.append(loaded.fitted.series.key)
@@ -95,7 +101,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         key = (self.version.id, self.revision, loaded.fitted.series.key)
         self.cache.put(key, loaded.fitted, loaded.size)
 
-    def _database(self) -> Database:
+    def require_database(self) -> Database:
         if self.database is None:
             raise NotCached
         return self.database

@@ -38,6 +38,7 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
         log_config=None,
         access_log=False,
         server_header=False,
+        proxy_headers=False,
         ws="none",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=20,

@@ -14,6 +14,8 @@ class ApiSettings(Settings):
     port: int = Field(8000, ge=0, le=65535)
     api_keys: str = Field("", repr=False)
     cache_bytes: PositiveInt = 256 * MIB
+    # Forecasting this many series takes longer than starting a process to do it.
+    series_per_process: int = Field(1500, ge=2)
 
     max_body_bytes: PositiveInt = 256 * MIB
     max_model_file_bytes: PositiveInt = 1024 * MIB

@@ -34,7 +34,7 @@ def test_forecasting_one_series_loads_only_that_one_and_only_once(stored, monkey
 
 def test_a_model_larger_than_the_cache_is_served_whole_within_its_bound(stored):
     database, version = stored
-    cache = Cache(200_000)
+    cache = Cache(500_000)
     series = StoredSeries(cache, version, 0, database)
     assert list(series) == list(series) == [f"s{i}" for i in range(450)]
-    assert 0 < cache.size <= 200_000
+    assert 0 < cache.size <= 500_000

@@ -64,3 +64,27 @@ def test_bad_requests_name_their_cause(api, shop, refused, body, status, words):
 def test_unknown_paths_and_methods_are_problems_too(api, refused):
     refused(api.get("/v2/nothing"), 404, "/v2/nothing")
     refused(api.put("/healthz"), 405)
+
+
+def test_a_form_gives_the_future_as_a_file(api, name):
+    data = monthly() | {"[x] price": [i % 5 for i in range(60)]}
+    api.train(name, data, inputs=["[x] price"])
+    file = {"file": ("future.csv", b"[x] price\n1\n4\n")}
+    sent = api.call("POST", f"/v1/models/{name}/forecast", data={"horizon": "2"}, files=file)
+    assert (
+        sent["forecast"] == api.forecast(name, horizon=2, future={"[x] price": [1, 4]})["forecast"]
+    )
+
+
+def test_work_shared_among_processes_gives_the_same_replies(api, name, server, launch):
+    api.train(name, monthly(7) | {"x": [i % 5 for i in range(420)]}, inputs=["x"])
+    later = {"unique_id": ["s0", "s6"], "ds": ["2005-01-01"] * 2, "y": [90, 90], "x": [1, 1]}
+    api.call("POST", f"/v1/models/{name}/observations", {"data": later})
+    whole = {"unique_id": [f"s{i}" for i in range(7)], "x": [2] * 7}
+    one_part = {"unique_id": ["s0"], "x": [2]}
+    with launch("api", data_dir=server.data_dir, series_per_process=3).client() as sharing:
+        for future in (whole, one_part):
+            request = {"horizon": 1, "future": future}
+            assert sharing.forecast(name, **request) == api.forecast(name, **request)
+        path = f"/v1/models/{name}/accuracy"
+        assert sharing.call("GET", path) == api.call("GET", path)

@@ -2,6 +2,9 @@
 
 import json
 import logging
+import os
+import sys
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -13,11 +16,13 @@ _logger = logging.getLogger("quorumcast")
 
 
 def log(message: str, level: int = logging.INFO, /, **fields: object) -> None:
-    """Write `message`, with `fields` as keys of their own."""
+    """Write `message`, with `fields` as keys of their own.
+
+    Every request logs a line, and going through a `LogRecord` would cost a tenth of a forecast.
+    """
     if _logger.isEnabledFor(level):
-        record = _logger.makeRecord(_logger.name, level, "", 0, message, (), None)
-        record.fields = fields
-        _logger.handle(record)
+        with suppress(OSError):  # A full disk or a closed pipe must not fail the work.
+            sys.stderr.write(_line(message, level, fields) + "\n")
 
 
 def log_exception(message: str) -> None:
@@ -25,19 +30,23 @@ def log_exception(message: str) -> None:
     _logger.exception(message)
 
 
+def _line(message: str, level: int, fields: dict[str, object]) -> str:
+    line = {
+        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "level": logging.getLevelName(level).lower(),
+        "message": message,
+        "pid": os.getpid(),
+        "request_id": request_id.get(),
+        "job_id": job_id.get(),
+        **fields,
+    }
+    return json.dumps({key: value for key, value in line.items() if value is not None})
+
+
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            "pid": record.process,
-            "request_id": request_id.get(),
-            "job_id": job_id.get(),
-            "exception": record.exc_info and self.formatException(record.exc_info),
-            **getattr(record, "fields", {}),
-        }
-        return json.dumps({key: value for key, value in line.items() if value is not None})
+        exception = record.exc_info and self.formatException(record.exc_info)
+        return _line(record.getMessage(), record.levelno, {"exception": exception or None})
 
 
 def configure_logging(level: str) -> None:

@@ -9,7 +9,8 @@ import gzip
 import hashlib
 import io
 import zlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Container
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -40,15 +41,20 @@ class Body:
     content: bytes
     fields: dict[str, Any] | None = None
 
+    @property
+    def is_small(self) -> bool:
+        return self.fields is None and len(self.content) <= SMALL_BYTES
+
     def parse(self, schema: type[Schema]) -> Schema:
-        """Validate as `schema`. A form's file is read as a table and becomes its `data`."""
+        """Validate as `schema`. A form's file is read, and becomes the request's table."""
         if self.fields is None:
             return schema.of(self._json())
         reading = {k: v for k, v in self.fields.items() if k in ReadOptions.model_fields}
         rest = {k: v for k, v in self.fields.items() if k not in reading}
-        request = schema.of(rest | {"data": {}})
+        name = table_field(schema.model_fields)
+        request = schema.of(rest | {name: {}})
         table = read_table(self.content, ReadOptions.of(reading))
-        return request.model_copy(update={"data": table})
+        return request.model_copy(update={name: table})
 
     def _json(self) -> dict[str, Any]:
         # A short value takes far more memory parsed than as text, so count before parsing.
@@ -79,13 +85,23 @@ class Body:
         return await (self.backend.run_heavy(work) if heavy else off_loop(work))
 
 
+def table_field(fields: Container[str]) -> str:
+    """Which of a request's fields a form's file stands for."""
+    return "data" if "data" in fields else "future"
+
+
+def part_of(request: Options, part: type[Schema]) -> Schema:
+    """Those of a request's fields that belong to the library's option class `part`."""
+    return part.of({name: getattr(request, name) for name in part.model_fields})
+
+
 async def read_json(request: Request, schema: type[Schema]) -> Schema:
     """The request's JSON as `schema`."""
     return await parse_json(await read_body(request), schema)
 
 
 async def parse_json(body: Body, schema: type[Schema]) -> Schema:
-    if len(body.content) <= SMALL_BYTES:
+    if body.is_small:
         return body.parse(schema)
     return await body.process(lambda: body.parse(schema))
 
@@ -123,7 +139,7 @@ async def read_json_or_form(request: Request) -> Body:
     file = form.get("file")
     if file is None or isinstance(file, str):
         raise InvalidOption("file: send the table as a file, in the field named `file`")
-    fields = {name: _field(name, form.getlist(name)) for name in sorted(form) if name != "file"}
+    fields = {name: _field(form.getlist(name)) for name in sorted(form) if name != "file"}
     return Body(body.backend, file.file.read(), fields)
 
 
@@ -133,16 +149,14 @@ async def _pieces(content: bytes) -> AsyncGenerator[bytes, None]:
         await asyncio.sleep(0)
 
 
-def _field(name: str, values: list[Any]) -> Any:
+def _field(values: list[Any]) -> Any:
     """A list comes as a repeated field or as JSON text. An empty field is an absent one."""
     if len(values) > 1:
         return values
-    if not values[0].startswith("["):
-        return values[0] or None
-    try:
-        return from_json(values[0])
-    except ValueError as error:
-        raise InvalidOption(f"{name}: is no JSON list: {error}") from None
+    if values[0].startswith("["):
+        with suppress(ValueError):  # A column may be named "[s] time".
+            return from_json(values[0])
+    return values[0] or None
 
 
 def _inflate(content: bytes, limit: int) -> bytes:

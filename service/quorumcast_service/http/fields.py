@@ -10,12 +10,14 @@ _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$"
 _ALIAS = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
 _MAX_VERSION = 999_999_999
 
+is_model_name = re.compile(_NAME).fullmatch
+
 Cell = float | int | str | bool | None
 Columns = dict[str, list[Cell]]
 
 
 def _safe_name(name: str) -> str:
-    if not re.fullmatch(_NAME, name):
+    if not is_model_name(name):
         raise ValueError(
             "must be 1 to 128 letters, digits, dots, dashes and underscores, "
             "starting with a letter or a digit"

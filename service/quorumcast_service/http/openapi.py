@@ -7,11 +7,13 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from quorumcast.options import ReadOptions
+from quorumcast_service.http.bodies import table_field
 from quorumcast_service.http.problems import Problem
 
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary", "description": "CSV, TSV, Excel or Parquet."}
 _declared: dict[str, type[BaseModel]] = {"Problem": Problem, "ReadOptions": ReadOptions}
+_forms: set[str] = set()
 
 
 def accepts(
@@ -24,6 +26,7 @@ def accepts(
     if example is not None:
         content["application/json"] = {"schema": reference, "example": example}
     if form:
+        _forms.add(schema.__name__)
         content["multipart/form-data"] = {"schema": {"$ref": reference["$ref"] + "Form"}}
     required = any(field.is_required() for field in schema.model_fields.values())
     return {"requestBody": {"required": required, "content": content}}
@@ -49,18 +52,17 @@ def _schemas() -> dict[str, Any]:
     models = [(model, "validation") for model in _declared.values()]
     schemas = models_json_schema(models, ref_template=_REFERENCE)[1]["$defs"]  # type: ignore[arg-type]
     reading = schemas.pop("ReadOptions")["properties"]
-    forms = {
-        f"{name}Form": _as_form(schema, reading)
-        for name, schema in schemas.items()
-        if "data" in schema.get("properties", ())
+    return {**schemas} | {
+        f"{name}Form": _as_form(schemas[name], reading) for name in sorted(_forms)
     }
-    return {**schemas, **forms}
 
 
 def _as_form(schema: dict[str, Any], reading: dict[str, Any]) -> dict[str, Any]:
-    fields = {name: field for name, field in schema["properties"].items() if name != "data"}
+    table = table_field(schema["properties"])
+    fields = {name: field for name, field in schema["properties"].items() if name != table}
+    required = [name for name in schema.get("required", ()) if name != table]
     return schema | {
         "title": f"{schema['title']}Form",
         "properties": {"file": _FILE, **fields, **reading},
-        "required": ["file" if name == "data" else name for name in schema["required"]],
+        "required": ["file", *required],
     }

@@ -19,6 +19,7 @@ from quorumcast_service.http.limits import check_limit, check_reply_size, count_
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, json_reply, table_reply
 from quorumcast_service.observations.schemas import AppendReply, AppendRequest, HistoryReply
+from quorumcast_service.spreading import score_all
 from quorumcast_worker.store.registry import lock_model
 from quorumcast_worker.store.series import save_observations
 
@@ -44,8 +45,7 @@ def _append(backend: Backend, opened: OpenModel, data: Any) -> AppendReply:
     if appended.changed:
         with backend.database.writing() as connection:
             if (revision := lock_model(connection, opened.version.model)) != opened.series.revision:
-                newer = OpenModel(replace(opened.series, revision=revision))
-                appended = append_rows(newer.model, data)
+                appended = append_rows(replace(opened.series, revision=revision).model(), data)
             if appended.changed:
                 revision = save_observations(connection, opened.version, appended.changed)
     return AppendReply(
@@ -69,6 +69,8 @@ async def get_live_accuracy(
     opened = await backend.open_model(name, version)
 
     def score() -> Response:
+        if unique_id is None:
+            return json_reply(score_all(backend.settings, opened.series))
         return json_reply(summarise_live(map(score_live, _chosen(opened, unique_id))))
 
     return await backend.run_over(len(unique_id or opened.series), score)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from quorumcast.options import ColumnOptions
 from quorumcast.preview import Preview, preview
 from quorumcast_service.backend import backend_of
-from quorumcast_service.http.bodies import Body, parse_json, read_body, read_json_or_form
+from quorumcast_service.http.bodies import Body, parse_json, part_of, read_body, read_json_or_form
 from quorumcast_service.http.fields import IdempotencyKey, ModelName
 from quorumcast_service.http.limits import check_limit
 from quorumcast_service.http.openapi import accepts
@@ -93,7 +93,7 @@ async def preview_file(request: Request) -> Response:
 
     def look() -> Response:
         asked = body.parse(PreviewRequest)
-        return json_reply(preview(asked.data, submitting.part_of(asked, ColumnOptions)))
+        return json_reply(preview(asked.data, part_of(asked, ColumnOptions)))
 
     return await body.process(look)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from quorumcast.backtesting import check_backtest
 from quorumcast.dataset import prepare
@@ -10,6 +9,7 @@ from quorumcast.isolation import each_series
 from quorumcast.options import BacktestOptions, FitOptions, Options
 from quorumcast.series import Series
 from quorumcast_service.backend import OpenModel
+from quorumcast_service.http.bodies import part_of
 from quorumcast_service.http.limits import check_limit, check_reply_size, count_rows
 from quorumcast_service.settings import ApiSettings
 from quorumcast_service.training.schemas import (
@@ -20,8 +20,6 @@ from quorumcast_service.training.schemas import (
 )
 from quorumcast_worker.chunking import Chunk, cut_into_chunks
 from quorumcast_worker.specs import Header, JobSpec
-
-Part = TypeVar("Part", bound=Options)
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,6 @@ def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
 def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
     series = [fitted.series for fitted in opened.series.values()]
     return _backtest(opened.version.header, opened.version.model, asked, series)
-
-
-def part_of(request: Options, part: type[Part]) -> Part:
-    """Those of a request's fields that belong to the library's option class `part`."""
-    return part.of({name: getattr(request, name) for name in part.model_fields})
 
 
 def _prepare(

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
@@ -36,7 +37,7 @@ _NEXT = (
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
-    """A version without its series."""
+    """A version without its series: all of them, or so many from position `first` on."""
 
     id: str
     model: str
@@ -44,6 +45,7 @@ class Version:
     lineage: str
     series: int
     header: Header
+    first: int = 0
 
 
 @dataclass(frozen=True)
@@ -90,14 +92,23 @@ def load_series(database: Database, version: Version, key: str) -> Loaded | None
 
 def stream_series(database: Database, version: Version) -> Iterator[Loaded]:
     """Every series in order, a batch in memory at a time."""
-    after, left = -1, version.series
+    after, left = version.first - 1, version.series
     while left:
         with database.reading() as connection:
-            rows = connection.execute(_NEXT, _scope(version) | {"after": after}).all()
+            rows = connection.execute(_NEXT, _scope(version) | {"after": after}).all()[:left]
         if not rows:
             raise NotFound(_DELETED)
         yield from map(_loaded, rows)
         after, left = rows[-1].position, left - len(rows)
+
+
+def split_version(database: Database, version: Version, count: int) -> list[Version]:
+    """`count` runs of series, about equal in length."""
+    listed = list_series(database, version, after=None, limit=version.series)
+    if not listed:
+        raise NotFound(_DELETED)
+    cuts = [len(listed) * index // count for index in range(count + 1)]
+    return [replace(version, first=listed[a][0], series=b - a) for a, b in pairwise(cuts)]
 
 
 def list_series(
