@@ -2,8 +2,8 @@
 
 Both solve the same problem at every step of one closed loop, each starting from its own last
 solution. Quorumcast's time is the whole call, from the table to the plan. do-mpc's is `make_step`
-alone, without building the solver, the state or the disturbance, and with whichever of CasADi's
-two kinds of expression is faster. Both plans are costed by rolling out the exported model.
+alone, without building the solver, the state or the disturbance, on CasADi's SX expressions, which
+are faster here than MX. Both plans are costed by rolling out the exported model.
 """
 
 import argparse
@@ -64,9 +64,7 @@ def compare(plant, args):
         model.export(Path(folder, "step.onnx"))
         exported = Path(folder, "step.onnx").read_bytes()
     requests, ours, our_seconds = run_quorumcast(plant, model, setpoints(plant, args.changes))
-    problem = (exported, plant.bounds, plant.move_penalty, HORIZON)
-    solvers = [ExportedMpc(*problem, symbols) for symbols in ("SX", "MX")]
-    solver = min(solvers, key=lambda solver: sum(run_do_mpc(solver, requests[:2])[1]))
+    solver = ExportedMpc(exported, plant.bounds, plant.move_penalty, HORIZON)
     theirs, their_seconds = run_do_mpc(solver, requests)
     costs = np.array(
         [
@@ -86,7 +84,7 @@ def compare(plant, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3000, help="in each training log")
-    parser.add_argument("--changes", type=int, default=2, help="of the setpoint, 30 calls each")
+    parser.add_argument("--changes", type=int, default=3, help="of the setpoint, 30 calls each")
     parser.add_argument("--preset", default="default")
     args = parser.parse_args()
     print(

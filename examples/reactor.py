@@ -20,8 +20,8 @@ NOISE = 0.0002  # mol/l
 BOUNDS = {"coolant": [88, 108]}  # l/min
 MOVE_PENALTY = {"coolant": 1e-5}
 HORIZON = 20
-SETPOINTS = np.repeat([0.085, 0.11, 0.07, 0.095, 0.095], 50).tolist()
-RICHER_FEED_FROM = 190
+SETPOINTS = np.repeat([0.085, 0.11, 0.07, 0.095], [15, 30, 30, 85]).tolist()
+RICHER_FEED_FROM = 105
 
 
 class Reactor:
@@ -123,7 +123,7 @@ def plot(log, path):
     top.plot(minutes, log["concentration"], label="measured")
     top.axvline(minutes[RICHER_FEED_FROM], color="C3", linewidth=1, label="feed 2% richer")
     top.set(ylabel="Concentration (mol/l)")
-    top.legend(frameon=False, loc="upper center")
+    top.legend(frameon=False, loc="lower right")
     bottom.step(minutes, log["coolant"], where="post")
     bottom.hlines(BOUNDS["coolant"], 0, minutes[-1], "grey", ":")
     bottom.set(xlabel="Minutes", ylabel="Coolant (l/min)")

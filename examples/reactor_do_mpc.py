@@ -18,17 +18,19 @@ import reactor
 with warnings.catch_warnings(action="ignore"):  # about optional parts that are not used here
     import do_mpc
 
+casadi.GlobalOptions.setNumpyMode(-1)  # do-mpc relies on the older mode, which otherwise warns
+
 
 class ExportedMpc:
     """do-mpc with IPOPT on the export of any model that `controls` alone drive."""
 
-    def __init__(self, exported, bounds, move_penalty, horizon, symbols="MX"):
+    def __init__(self, exported, bounds, move_penalty, horizon):
         graph = onnx.load_from_string(exported)
         metadata = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
         self.layout, self.controls = metadata["state"], metadata["controls"]
         self.outputs = metadata["outputs"]
 
-        model = do_mpc.model.Model("discrete", symbols)
+        model = do_mpc.model.Model("discrete")
         x = model.set_variable("_x", "x", (len(self.layout), 1))
         u = casadi.vertcat(*(model.set_variable("_u", name) for name in self.controls))
         disturbance = model.set_variable("_p", "disturbance", x.shape)

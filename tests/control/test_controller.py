@@ -172,6 +172,7 @@ def test_a_lost_measurement_is_bridged_by_the_model(reactor):
         ({"bounds": {"product": [0, 1]}}, "bounds: 'product' is not among the model's controls"),
         ({"bounds": {"feed": [9, 3]}}, "bounds: the lower end of 'feed', 9, is above"),
         ({"output_limits": {"product": [1, 0]}}, "output_limits: the lower end of 'product'"),
+        ({"bounds": {"feed": [99, None]}}, "bounds: the lower end of 'feed', 99, is above"),
         ({"limit_penalty": {"product": 1}}, "has no `output_limits`"),
         ({"move_penalty": {"feed": -1}}, "move_penalty"),
         ({"horizon": 1001}, "at most 1000"),

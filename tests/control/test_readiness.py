@@ -62,6 +62,7 @@ def test_a_log_that_explains_nothing_is_not_ready():
     assert {warning["code"] for warning in report["warnings"]} == {
         "poor_free_run",
         "weak_excitation",
+        "no_effect",
     }
 
 

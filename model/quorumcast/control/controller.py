@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quorumcast.committee.committee import Committee
-from quorumcast.committee.distribution import Distribution
 from quorumcast.committee.history import Start
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.panel import Panel
@@ -58,14 +57,10 @@ class Outlook:
 
     def margins(self, moves: Floats, level: float) -> Floats:
         """From the forecast to the ends of its interval: (2, n_steps, n_targets)."""
-        values, origins = self.values(moves), np.array([self.start.origin])
-        calibration = self.committee.calibration
-        vote = self.panel.vote(values, origins, self.start.skipped + self.steps)
-        point = vote.point[0, -self.steps :]
-        scales = calibration.scales(vote, values[:, : point.shape[1]], origins)[0, -self.steps :]
-        unbounded = np.array([[-np.inf], [np.inf]])
-        distribution = Distribution(point, scales, calibration, unbounded, ())
-        return distribution.quantiles(bound_columns((level,))[1]) - point
+        unbounded = np.full_like(self.committee.bounds, [[-np.inf], [np.inf]])
+        committee = replace(self.committee, panel=self.panel, bounds=unbounded)
+        ahead = committee.forecast_from(self.start._replace(values=self.values(moves)), self.steps)
+        return ahead.quantiles(bound_columns((level,))[1]) - ahead.median
 
 
 def control(origin: Origin, options: ControlOptions, future: "Data | None" = None) -> Plan:

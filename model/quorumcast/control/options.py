@@ -6,12 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from quorumcast.errors import InvalidOption
-from quorumcast.options import Horizon, Level, Name, Number, Options
+from quorumcast.options import Horizon, Level, Name, Options
 from quorumcast.tables.table import listing
 
 # Products of three such numbers, as in a weighted square, stay finite.
-Value = Annotated[Number, Field(ge=-1e50, le=1e50)]
-Size = Annotated[Number, Field(ge=0, le=1e50)]
+Value = Annotated[float, Field(strict=True, ge=-1e50, le=1e50)]
+Size = Annotated[float, Field(strict=True, ge=0, le=1e50)]
+Ends = tuple[Value | None, Value | None]
 
 
 class SeriesOptions(Options):
@@ -49,8 +50,9 @@ class ControlOptions(SeriesOptions):
     weight: dict[Name, Size] = Field(
         default={}, description="Multiplies a target's squared error. Default: 1."
     )
-    bounds: dict[Name, tuple[Value, Value]] = Field(
-        default={}, description="A control's least and greatest value. Default: the trained range."
+    bounds: dict[Name, Ends] = Field(
+        default={},
+        description="A control's least and greatest value. Default, and for null: the trained ones.",
     )
     max_move: dict[Name, Size] = Field(
         default={}, description="The largest change of a control in one step. Default: none."
@@ -60,7 +62,7 @@ class ControlOptions(SeriesOptions):
         description="Multiplies a control's squared changes. Default: a tenth of the targets' "
         "variance over the control's.",
     )
-    output_limits: dict[Name, tuple[Value | None, Value | None]] = Field(
+    output_limits: dict[Name, Ends] = Field(
         default={}, description="Soft limits of a target; null leaves one side open."
     )
     limit_penalty: dict[Name, Size] = Field(
@@ -80,11 +82,11 @@ class ControlOptions(SeriesOptions):
     warm_start: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
         default={}, description="The `moves` of the call one step ago, as they were returned."
     )
-    offset_window: Annotated[int, Field(ge=0, le=1000)] = Field(
+    offset_window: Annotated[int, Field(strict=True, ge=0, le=1000)] = Field(
         default=20,
         description="The recent rows whose errors estimate a constant disturbance; 0 for none.",
     )
-    time_limit: Annotated[Number, Field(gt=0, le=60)] = Field(
+    time_limit: Annotated[float, Field(strict=True, gt=0, le=60)] = Field(
         default=5.0, description="Seconds, after which the best moves so far are returned."
     )
 

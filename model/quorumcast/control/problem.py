@@ -50,14 +50,16 @@ class Problem:
     @property
     def first_bounds(self) -> Floats:
         """(2, n_controls). Where `last` is too far outside the bounds, they overrule the rate."""
-        reach = np.array([self.last - self.max_move, self.last + self.max_move])
-        return np.clip(reach, self.bounds[0], self.bounds[1])
+        reach: Floats = np.array([self.last - self.max_move, self.last + self.max_move])
+        return reach.clip(*self.bounds)
 
     def changes(self, moves: Floats) -> Floats:
-        return np.diff(moves, axis=0, prepend=self.last[None])
+        changes: Floats = moves - np.vstack([self.last, moves[:-1]])
+        return changes
 
     def excess(self, point: Floats) -> Floats:
-        return point - point.clip(*self.limits)
+        allowed: Floats = point.clip(*self.limits)
+        return point - allowed
 
     def cost(self, moves: Floats, point: Floats) -> float:
         tracking = (point - self.setpoint) ** 2 @ self.weight
@@ -107,12 +109,6 @@ def _check_options(options: ControlOptions, roles: Roles) -> None:
         for name in getattr(options, option):
             if name not in getattr(options, needs):
                 raise InvalidOption(f"{option}: {name!r} has no `{needs}` for it to apply to")
-    for option in ("bounds", "output_limits"):
-        for name, (low, high) in getattr(options, option).items():
-            if low is not None and high is not None and low > high:
-                raise InvalidOption(
-                    f"{option}: the lower end of {name!r}, {low:g}, is above the upper, {high:g}"
-                )
 
 
 def pose(
@@ -126,22 +122,19 @@ def pose(
     )
     limited = np.isin(targets, list(options.output_limits))
     cost_scale = float(weight @ variance or limited @ variance or 1)
-    setpoint, limits = np.zeros((steps, len(targets))), np.full((2, steps, len(targets)), np.inf)
-    limits[0] = -np.inf
+    setpoint = np.zeros((steps, len(targets)))
     for column, name in enumerate(targets):
         setpoint[:, column] = options.setpoint.get(name, 0)
-        for side, end in enumerate(options.output_limits.get(name, ())):
-            if end is not None:
-                limits[side, :, column] = end
-    trained = committee.intake.ranges[:, -len(controls) :].T
+    unlimited = np.full((2, len(targets)), [[-np.inf], [np.inf]])
+    limits = _ends(options, "output_limits", targets, unlimited)
     return Problem(
         setpoint=setpoint,
         weight=weight,
-        limits=limits,
+        limits=np.repeat(limits[:, None], steps, axis=1),
         limit_penalty=_by_column(
             options.limit_penalty, targets, limited * LIMIT_PENALTY * cost_scale / variance
         ),
-        bounds=_by_column(options.bounds, controls, trained).T,
+        bounds=_ends(options, "bounds", controls, committee.intake.ranges[:, -len(controls) :]),
         last=last,
         max_move=_by_column(options.max_move, controls, np.full(len(controls), np.inf)),
         move_penalty=_by_column(
@@ -152,5 +145,17 @@ def pose(
     )
 
 
-def _by_column(given: Mapping[str, object], names: tuple[str, ...], defaults: Floats) -> Floats:
+def _ends(options: ControlOptions, option: str, names: tuple[str, ...], defaults: Floats) -> Floats:
+    """The lower and upper ends (2, n_names) that `option` gives. Refuses a pair that crosses."""
+    given = np.array([getattr(options, option).get(name, (None, None)) for name in names], float).T
+    ends = np.where(np.isnan(given), defaults, given)
+    for name, low, high in zip(names, *ends, strict=True):
+        if low > high:
+            raise InvalidOption(
+                f"{option}: the lower end of {name!r}, {low:g}, is above the upper, {high:g}"
+            )
+    return ends
+
+
+def _by_column(given: Mapping[str, float], names: tuple[str, ...], defaults: Floats) -> Floats:
     return np.array([given.get(name, own) for name, own in zip(names, defaults, strict=True)])

@@ -18,7 +18,7 @@ from quorumcast.notices import Notice
 POINTS = {"low": 0.2, "middle": 0.5, "high": 0.8}  # the drivers' quantiles in training
 STEP = 0.25  # of a driver's standard deviation
 FEWEST_STEPS, MOST_STEPS = 30, 200
-NEGLIGIBLE = 0.05  # a gain in standard deviations, below which its sign does not matter
+NEGLIGIBLE = 0.05  # a gain in standard deviations, which is as good as none
 AGREED = 0.8  # of the networks' weight
 POOR_ERROR = 0.5  # of the targets' standard deviation
 
@@ -37,11 +37,14 @@ def readiness(committee: Committee, records: Sequence[Record]) -> dict[str, Any]
     sample, warnings = gather(records, roles), list[Notice]()
     levels = np.quantile(sample.values, list(POINTS.values()), axis=0)
     levels[:, : len(roles.forecast)] = np.median(sample.values[:, : len(roles.forecast)], axis=0)
+    error = _free_run_error(committee, warnings)
+    points = list(_operating_points(committee, levels, warnings))
     report = {
-        "free_run_error": _free_run_error(committee, warnings),
-        "operating_points": list(_operating_points(committee, levels, warnings)),
+        "free_run_error": error,
+        "operating_points": points,
         "excitation": excitation(sample, warnings),
     }
+    warnings += _idle_controls(committee, points)
     listed = [{"code": warning.code, "message": warning.message} for warning in warnings]
     return {"ready": not warnings, "warnings": listed, **plain(report)}
 
@@ -58,6 +61,23 @@ def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, A
         )
         warnings.append(Notice("poor_free_run", message))
     return {"relative": relative}
+
+
+def _idle_controls(committee: Committee, points: list[dict[str, Any]]) -> list[Notice]:
+    roles = committee.roles
+    scale = plant_groups(committee, "describe")[0].embedding.scale
+    unit = dict(zip(roles.columns, scale, strict=True))
+    felt = {
+        own["from"]
+        for point in points
+        for own in point["responses"]
+        if np.abs(own["step_response"]).max() * unit[own["from"]] > NEGLIGIBLE * unit[own["to"]]
+    }
+    return [
+        Notice("no_effect", f"{name!r} hardly moves any target of the model")
+        for name in roles.controls
+        if name not in felt
+    ]
 
 
 def _operating_points(

@@ -59,7 +59,7 @@ def _about_moves(
                 f"{name!r} was {last:g}, and moves by more than `max_move` to reach its bounds"
             )
             yield Notice("max_move_exceeded", message)
-        room = np.minimum(moves[:, index] - low, high - moves[:, index]).min()
-        if name not in options.bounds and room <= 1e-9 * (high - low):
-            message = f"{name!r} has no `bounds`, and is held to its trained {low:g} to {high:g}"
-            yield Notice("bounds_assumed", message)
+        for given, end in zip(options.bounds.get(name, (None, None)), (low, high), strict=True):
+            if given is None and np.abs(moves[:, index] - end).min() <= 1e-9 * (high - low):
+                message = f"{name!r} has no `bounds` there, and stops at its trained {end:g}"
+                yield Notice("bounds_assumed", message)
