@@ -1,5 +1,6 @@
 """Fitting, backtesting and loading in this process, with no server."""
 
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -113,17 +114,19 @@ def _in_processes(
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    with ProcessPoolExecutor(workers, get_context("spawn"), _use_one_thread) as pool:
+    with ProcessPoolExecutor(workers, get_context("spawn"), _set_up_process) as pool:
         try:
             yield from pool.map(partial(_attempt, work), series, chunksize=chunk)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _use_one_thread() -> None:
+def _set_up_process() -> None:
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
+    # Ctrl-C must end the process, not only its task, or the pool would wait for it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _attempt(work: Callable[..., Result], series: Series) -> Result | QuorumcastError:
