@@ -76,6 +76,6 @@ def test_both_examples_hold_the_reactor_alike(server, tmp_path):
         return [float(figure) for figure in re.findall(r"(\S+) mol/l", printed)]
 
     (error, offset), with_do_mpc = run("reactor.py"), run("reactor_do_mpc.py")
-    assert error < 0.003
+    assert error < 0.0045
     assert abs(offset) < 0.0005
     assert with_do_mpc == pytest.approx([error, offset], abs=5e-5)

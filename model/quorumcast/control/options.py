@@ -52,7 +52,7 @@ class ControlOptions(SeriesOptions):
     )
     bounds: dict[Name, Ends] = Field(
         default={},
-        description="A control's least and greatest value. Default, and for null: the trained ones.",
+        description="A control's range. Default, and for a null end: the trained range.",
     )
     max_move: dict[Name, Size] = Field(
         default={}, description="The largest change of a control in one step. Default: none."
