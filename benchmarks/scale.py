@@ -3,7 +3,8 @@
     python benchmarks/scale.py [--series 10000] [--preset fast] [--peer PYTHON]
 
 Shows how time and memory grow from a tenth of the series to all of them, what a second worker
-gains, and what the service adds to the library's own fits and forecasts. Linux only.
+gains, what the service adds to the library's own fits and forecasts, and what the queue costs
+PostgreSQL, if that is installed. Linux only.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from deployments import Quorumcast, monthly
+from deployments import Postgres, Quorumcast, monthly
 
 LENGTH, HORIZON, SAMPLE = 120, 18, 200
 PEER = """
@@ -59,7 +60,7 @@ def peak_megabytes(process):
 
 
 def cpu_seconds(server):
-    return sum(sum(process.cpu_times()[:2]) for process in server.family())
+    return sum(sum(process.cpu_times()[:4]) for process in server.family())
 
 
 def measure(n_series, workers, preset):
@@ -95,6 +96,27 @@ def library_seconds(preset):
     return (time.process_time() - started) / SAMPLE
 
 
+def postgres_costs(n_jobs=200, idle_seconds=10):
+    """PostgreSQL's own processor time for an idle worker, and for a job of one chunk."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Postgres() as postgres,
+        Quorumcast("serve", folder, database_url=postgres.new_database(), workers=2) as server,
+        server.client() as api,
+    ):
+        before = cpu_seconds(postgres)
+        time.sleep(idle_seconds)
+        idle = cpu_seconds(postgres)
+        api.wait([api.submit(f"m{i}", monthly(1, 24)) for i in range(n_jobs)][-1])
+        busy = cpu_seconds(postgres)
+        connections = sum("127.0.0.1" in " ".join(p.cmdline()) for p in postgres.family()[1:])
+    return {
+        "PostgreSQL: percent of a core for each idle worker": 100 * (idle - before) / idle_seconds,
+        "PostgreSQL: processor ms for a job of one chunk": 1e3 * (busy - idle) / n_jobs,
+        "PostgreSQL: connections of an API and a worker of two processes": connections,
+    }
+
+
 def peer_seconds(python):
     y = monthly(SAMPLE // 2, LENGTH)["y"]
     series = json.dumps([y[start : start + LENGTH] for start in range(0, len(y), LENGTH)])
@@ -126,12 +148,14 @@ def main():
         "Processor ms a series, service": 1e3 * large.cpu / large.series,
         "Processor ms a series, library alone": 1e3 * library_seconds(args.preset),
     }
+    if Postgres.is_installed():
+        figures |= postgres_costs()
     if args.peer:
         on_two_cores = peer_seconds(args.peer) * large.series / 2
         figures["Speed over statsforecast AutoETS on two cores"] = on_two_cores / large.total
     print("\n| Figure | |\n|---|---:|")
     for name, value in figures.items():
-        print(f"| {name} | {value:.2f} |")
+        print(f"| {name} | {value:.3g} |")
 
 
 if __name__ == "__main__":

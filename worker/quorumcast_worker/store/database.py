@@ -66,8 +66,8 @@ class Database:
             max_overflow=15,
             hide_parameters=True,
         )
-        if self.is_local:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        configure = _configure_sqlite if self.is_local else _configure_postgresql
+        event.listen(self.engine, "connect", configure)
         self._peeking = threading.Lock()
         self._peeker: PoolProxiedConnection | None = None
 
@@ -160,6 +160,13 @@ def _configure_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `writing` begins its own transactions.
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    # The server's side of the timeouts, so that a machine that dies leaves no row locked.
+    for name in ("keepalives_idle", "keepalives_interval", "keepalives_count"):
+        connection.execute(f"SET tcp_{name} = {_POSTGRESQL_TIMEOUTS[name]}")
+    connection.commit()
 
 
 @contextmanager
