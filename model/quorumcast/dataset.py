@@ -115,4 +115,7 @@ def _build_series(
         if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > 0.01:
             raise InvalidData(f"the experiments differ in their time step: {steps[0]} and {step}")
     records = tuple(as_record(grid.values, len(layout.roles.targets)) for grid in grids)
+    if late := sum(int(np.isnan(record.y).all(axis=1).argmin()) for record in records):
+        message = f"the target is missing in the first {late} rows, so training starts after them"
+        notices.append(Notice("missing_at_start", message))
     return Series(unique_id, records, grids[-1].calendar, grids[-1].start, parts[-1][0])
