@@ -33,8 +33,19 @@ export function duration(from, to) {
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+const STEPS = {
+  h: "hourly",
+  D: "daily",
+  B: "on business days",
+  W: "weekly",
+  M: "monthly",
+  Q: "quarterly",
+  Y: "yearly",
+};
+
 /** What a series spans, from its `rows`, `freq`, `start` and `end`. */
 export function extent({ rows, freq, start, end }) {
-  const span = start == null ? "in row order" : `from ${start} to ${end}, in steps of ${freq}`;
-  return `${count(rows, "row")} ${span}`;
+  if (start == null) return `${count(rows, "row")} in row order`;
+  const step = STEPS[freq] ?? `in steps of ${freq}`;
+  return `${count(rows, "row")} from ${start} to ${end}, ${step}`;
 }

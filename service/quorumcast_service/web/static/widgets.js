@@ -67,7 +67,12 @@ export function form(attributes, onSubmit, ...children) {
 export function table(label, columns, rows) {
   const align = (column) => (column.numeric ? "numeric" : null);
   const head = columns.map((each) => h("th", { scope: "col", class: align(each) }, each.title));
-  const line = (row) => h("tr", {}, columns.map((c) => h("td", { class: align(c) }, c.cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      {},
+      columns.map((c) => h("td", { class: align(c) }, c.cell(row))),
+    );
   return h(
     "div",
     { class: "scroller", role: "region", "aria-label": label, tabindex: 0 },

@@ -47,7 +47,12 @@ export function band(name, x, low, high, fillcolor, rest = {}) {
 export function rule(axis, value, color) {
   const across = axis === "x" ? "y" : "x";
   const ends = { [`${axis}0`]: value, [`${axis}1`]: value, [`${across}0`]: 0, [`${across}1`]: 1 };
-  return { type: "line", [`${across}ref`]: "paper", ...ends, line: { color, width: 1, dash: "dot" } };
+  return {
+    type: "line",
+    [`${across}ref`]: "paper",
+    ...ends,
+    line: { color, width: 1, dash: "dot" },
+  };
 }
 
 /** Axis settings that put no tick between whole numbers, over a range of `length`. */
@@ -60,13 +65,14 @@ function palette() {
 
 function axis(colours, { title, ...rest }) {
   return {
-    title: { text: title && literal(title), standoff: 10 },
+    title: { text: title && literal(title), standoff: 10, font: { size: 12 } },
+    ticklabelstandoff: 4,
     gridcolor: colours.line,
     linecolor: colours.line,
     zeroline: false,
     automargin: true,
     fixedrange: true,
-    exponentformat: "SI",
+    exponentformat: "SI extended", // Raised exponents need inline styles, which the page's policy forbids.
     ...rest,
   };
 }
@@ -80,7 +86,11 @@ function layoutOf(colours, { x = {}, y = {}, ...rest }) {
     margin: { t: 8, r: 12, b: 28, l: 40 },
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
     hovermode: "x unified",
-    hoverlabel: { bgcolor: colours.surface, bordercolor: colours.line, font: { color: colours.ink } },
+    hoverlabel: {
+      bgcolor: colours.surface,
+      bordercolor: colours.line,
+      font: { color: colours.ink },
+    },
     dragmode: false,
     xaxis: axis(colours, { showgrid: false, showline: true, ...spike, ...x }),
     yaxis: axis(colours, { hoverformat: ",.5~r", ...y }),

@@ -45,7 +45,11 @@ function fan(x, rows, colours, { root, showlegend = true }) {
   return [
     ...intervals,
     ...(stem ? [{ ...stem, showlegend: false, hoverinfo: "skip" }] : []),
-    line("Forecast", x, rows.yhat, colours.accent, { ...look, mode: modeFor(x), marker: { size: 5 } }),
+    line("Forecast", x, rows.yhat, colours.accent, {
+      ...look,
+      mode: modeFor(x),
+      marker: { size: 5 },
+    }),
   ];
 }
 
@@ -57,11 +61,15 @@ function timeAxis(times, title) {
 
 export function historyChart(history, target) {
   const x = history.ds ?? upTo(lengthOf(history), 1);
-  return chart(`The values of ${target}, as they were read`, (colours) => ({
-    traces: [observed(x, history[target], colours)],
-    x: timeAxis(x),
-    y: { title: target },
-  }), "low");
+  return chart(
+    `The values of ${target}, as they were read`,
+    (colours) => ({
+      traces: [observed(x, history[target], colours)],
+      x: timeAxis(x),
+      y: { title: target },
+    }),
+    "low",
+  );
 }
 
 export function fanChart(history, rows, target) {
@@ -69,15 +77,19 @@ export function fanChart(history, rows, target) {
   const ahead = rows.ds ?? rows.step;
   const last = history[target].at(-1);
   const root = last == null ? null : [past.at(-1), last];
-  return chart(`Fan chart of ${target}`, (colours) => ({
-    traces: [
-      ...fan(ahead, rows, colours, { root }),
-      { ...observed(past, history[target], colours), legendrank: 1 },
-    ],
-    x: timeAxis([past[0], ahead.at(-1)], history.ds ? null : "Steps from the last row"),
-    y: { title: target },
-    shapes: [rule("x", past.at(-1), colours.muted)],
-  }), "tall");
+  return chart(
+    `Fan chart of ${target}`,
+    (colours) => ({
+      traces: [
+        ...fan(ahead, rows, colours, { root }),
+        { ...observed(past, history[target], colours), legendrank: 1 },
+      ],
+      x: timeAxis([past[0], ahead.at(-1)], history.ds ? null : "Steps from the last row"),
+      y: { title: target },
+      shapes: [rule("x", past.at(-1), colours.muted)],
+    }),
+    "tall",
+  );
 }
 
 export function backtestChart(rows, target) {

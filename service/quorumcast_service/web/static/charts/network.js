@@ -13,7 +13,11 @@ function placeUnits(sizes) {
     const gap = Math.min(room / size, 40);
     const x = SIDE + (layer * (WIDTH - 2 * SIDE)) / (sizes.length - 1);
     const radius = Math.min(gap * 0.36, 7);
-    return upTo(size).map((unit) => ({ x, y: TOP + room / 2 + (unit - (size - 1) / 2) * gap, radius }));
+    return upTo(size).map((unit) => ({
+      x,
+      y: TOP + room / 2 + (unit - (size - 1) / 2) * gap,
+      radius,
+    }));
   });
 }
 
@@ -39,7 +43,12 @@ export function networkPicture({ layers, skip }) {
   const units = placeUnits([layers[0][0].length, ...layers.map((matrix) => matrix.length)]);
   const peaks = layers.map(largest);
   // A direct connection competes with a whole path through the layers.
-  const skipPeak = skip && Math.max(largest(skip), peaks.reduce((a, b) => a * b));
+  const skipPeak =
+    skip &&
+    Math.max(
+      largest(skip),
+      peaks.reduce((a, b) => a * b),
+    );
   const isUsed = (layer, unit) =>
     layer === layers.length ||
     [...layers[layer], ...((layer === 0 && skip) || [])].some((row) => row[unit] !== 0);

@@ -3,7 +3,15 @@
 import { distinct, upTo } from "../columns.js";
 import { band, chart, faded, line, literal, rule, wholeTicks } from "./chart.js";
 
-const LOGARITHMIC = { type: "log", minorloglabels: "complete", nticks: 6 };
+/** A logarithmic axis for values that span more than a factor of ten. */
+function scaleFor(values) {
+  const positive = values.filter((value) => value > 0);
+  const decades = Math.log10(Math.max(...positive) / Math.min(...positive));
+  if (!(decades > 1)) return {};
+  const ticks =
+    decades < 3 ? { dtick: "D2", minorloglabels: "complete" } : { dtick: Math.ceil(decades / 6) };
+  return { type: "log", exponentformat: "e", ...ticks };
+}
 
 export function componentsChart({ variance_shares: shares, kept }) {
   const bars = (name, indices, color) => ({
@@ -15,7 +23,10 @@ export function componentsChart({ variance_shares: shares, kept }) {
   });
   const dropped = upTo(shares.length).filter((index) => !kept.includes(index));
   return chart("Variance of each principal component", (colours) => ({
-    traces: [bars("Kept", kept, colours.accent), bars("Dropped", dropped, faded(colours.muted, 0.5))],
+    traces: [
+      bars("Kept", kept, colours.accent),
+      bars("Dropped", dropped, faded(colours.muted, 0.5)),
+    ],
     barmode: "overlay",
     showlegend: true,
     x: { title: "Principal component", ...wholeTicks(shares.length) },
@@ -29,6 +40,8 @@ export function learningChart({ stages }) {
   for (const stage of stages) starts.push(starts.at(-1) + stage.training_error.length);
   const joined = (cells) => stages.flatMap((stage, i) => [...cells(stage, starts[i]), null]);
   const x = joined((stage, start) => upTo(stage.training_error.length, start));
+  const training = joined((stage) => stage.training_error);
+  const estimate = joined((stage) => stage.estimate);
   const stops = {
     name: "Stop point",
     x: stages.map((stage, index) => starts[index] + stage.best_epoch),
@@ -38,12 +51,15 @@ export function learningChart({ stages }) {
   };
   return chart("Learning curves with the stop point", (colours) => ({
     traces: [
-      line("Training", x, joined((stage) => stage.training_error), colours.accent),
-      line("New data", x, joined((stage) => stage.estimate), colours.warm),
-      { ...stops, marker: { size: 10, symbol: "circle-open", color: colours.ink, line: { width: 2 } } },
+      line("Training", x, training, colours.accent),
+      line("New data", x, estimate, colours.warm),
+      {
+        ...stops,
+        marker: { size: 10, symbol: "circle-open", color: colours.ink, line: { width: 2 } },
+      },
     ],
     x: { title: "Epoch", ...wholeTicks(starts.at(-1)) },
-    y: { title: "Squared error", ...LOGARITHMIC },
+    y: { title: "Squared error", ...scaleFor([...training, ...estimate]) },
     shapes: starts.slice(1, -1).map((start) => rule("x", start - 0.5, colours.muted)),
   }));
 }
@@ -68,7 +84,12 @@ export function horizonChart({ error, margin, horizon }) {
     ],
     showlegend: true,
     x: { title: "Steps ahead", ...wholeTicks(error.length) },
-    y: { title: "Share of variance unexplained", tickformat: "~%", hoverformat: ".2%", rangemode: "tozero" },
+    y: {
+      title: "Variance left unexplained",
+      tickformat: "~%",
+      hoverformat: ".2%",
+      rangemode: "tozero",
+    },
   }));
 }
 
@@ -92,7 +113,7 @@ export function membersChart(members) {
       showlegend: true,
       hovermode: "closest",
       x: { title: "Bias (mean error)", rangemode: "tozero" },
-      y: { title: "Variance of the error", rangemode: "tozero" },
+      y: { title: "Variance of the error" },
       shapes: [rule("x", 0, colours.muted)],
     };
   });
@@ -111,7 +132,7 @@ export function subcommitteesChart({ squared_bias: bias, variance, seated }, for
       dots("Dropped", points(dropped), { size: 7, symbol: "x", color: colours.muted }),
     ],
     hovermode: "closest",
-    x: { title: "Squared bias", ...LOGARITHMIC },
-    y: { title: "Variance", ...LOGARITHMIC },
+    x: { title: "Squared bias", ...scaleFor(bias) },
+    y: { title: "Variance", ...scaleFor(variance) },
   }));
 }

@@ -22,7 +22,11 @@ function scores({ rows, metrics }) {
   const ratio = metrics.mase / metrics.naive_mase;
   const against = `${percent(Math.abs(1 - ratio))} ${ratio <= 1 ? "less" : "more"}`;
   return tiles([
-    ["Error against naive", Number.isFinite(ratio) ? against : "–", "naive repeats the last season or value"],
+    [
+      "Error against naive",
+      Number.isFinite(ratio) ? against : "–",
+      "than the last season or value",
+    ],
     ["Error (MASE)", number(metrics.mase), `naive has ${number(metrics.naive_mase)}`],
     ...levelsOf(rows).map(coverage),
   ]);
@@ -39,12 +43,16 @@ export async function backtestResult(api, job, model) {
     const rows = where(result.rows, "unique_id", id);
     if (!rows.step.length) return fill(windows, muted("This series was left out of the backtest."));
     const targets = distinct(rows.target ?? [model?.columns.roles.targets[0]]);
-    return fill(windows, targets.map((target) => backtestChart(where(rows, "target", target), target)));
+    return fill(
+      windows,
+      targets.map((target) => backtestChart(where(rows, "target", target), target)),
+    );
   }
 
   showWindows(model ? model.shown.unique_id : ids[0]);
   const onchange = ({ target }) => showWindows(target.value);
-  const picker = !model && ids.length > 1 && field("Series", select(plainChoices(ids), ids[0], { onchange }));
+  const picker =
+    !model && ids.length > 1 && field("Series", select(plainChoices(ids), ids[0], { onchange }));
   const outcome = slot();
   const save = () => api.download(`${job.model ?? job.id}-backtest.csv`, path, { format: "csv" });
   const pooled = ids.length > 1 ? ` in ${count(ids.length, "series", "series")}` : "";
@@ -54,7 +62,12 @@ export async function backtestResult(api, job, model) {
     picker && h("div", { class: "row" }, picker),
     h("div", { class: "halves uneven" }, windows, errorByStepChart(result.by_step)),
     noticeList(result.notices.filter((notice) => notice.code !== "columns_chosen")),
-    h("div", { class: "row" }, actionButton("Download the backtest", outcome, save), muted(`Scored on ${scored}${pooled}.`)),
+    h(
+      "div",
+      { class: "row" },
+      actionButton("Download the backtest", outcome, save),
+      muted(`Scored on ${scored}${pooled}.`),
+    ),
     outcome.element,
   ];
 }
@@ -67,7 +80,10 @@ export function backtestCard(api, model) {
 
   async function show(job) {
     const ended = await follow(api, job, place);
-    fill(place, ended.status === "succeeded" ? await backtestResult(api, ended, model) : whyNoResult(ended));
+    fill(
+      place,
+      ended.status === "succeeded" ? await backtestResult(api, ended, model) : whyNoResult(ended),
+    );
   }
 
   async function run() {

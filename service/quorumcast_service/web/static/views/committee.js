@@ -26,7 +26,11 @@ const said = ({ choice, reason }) => `${capitalised(choice)}: ${reason}.`;
 
 function weights({ members, weight_by_kind: byKind }) {
   const shares = Object.entries(byKind).map(([kind, weight]) => `${kind} ${percent(weight)}`);
-  return card("Who holds the weight", muted(`By kind: ${shares.join(", ")}.`), table("Members", MEMBER_COLUMNS, members));
+  return card(
+    "Who holds the weight",
+    muted(`By kind: ${shares.join(", ")}.`),
+    h("div", { class: "members" }, table("Members", MEMBER_COLUMNS, members)),
+  );
 }
 
 function decisions(stages) {
@@ -34,10 +38,18 @@ function decisions(stages) {
     h(
       "div",
       {},
-      h("dt", {}, capitalised(stage.replaceAll("_", " ")), figures.design && h("small", {}, figures.design)),
+      h(
+        "dt",
+        {},
+        capitalised(stage.replaceAll("_", " ")),
+        figures.design && h("small", {}, figures.design),
+      ),
       h("dd", {}, capitalised(choice), h("small", {}, capitalised(reason))),
     );
-  return card("What each stage decided, and why", h("dl", { class: "decisions" }, stages.map(entry)));
+  return card(
+    "What each stage decided, and why",
+    h("dl", { class: "decisions" }, stages.map(entry)),
+  );
 }
 
 function networkFigure(member) {
@@ -46,7 +58,7 @@ function networkFigure(member) {
   return figure(
     kept < all.length ? "The pruned network" : "The heaviest network",
     networkPicture(member),
-    `${capitalised(member.name)} keeps ${kept} of its ${all.length} connections. `,
+    `${capitalised(member.name)} keeps ${kept < all.length ? kept : "all"} of its ${all.length} connections. `,
     "Blue is positive, orange negative, and thick is strong for its layer.",
     member.skip && " Dashed lines go straight to the output.",
   );
@@ -92,15 +104,20 @@ function designFigures(stages, design) {
 
 /** A design is a set of lags with a scale, for linear members or for networks. */
 function designs({ members, stages }) {
-  const names = stages.filter(({ stage }) => stage === "training").map(({ figures }) => figures.design);
+  const names = stages
+    .filter(({ stage }) => stage === "training")
+    .map(({ figures }) => figures.design);
   if (!names.length) {
-    return muted("No network was trained for this series, so it has no components or learning curves.");
+    return muted(
+      "No network was trained for this series, so it has no components or learning curves.",
+    );
   }
   const heaviest = members.find((member) => member.layers) ?? members[0];
   const first = names.find((name) => heaviest.name.startsWith(`${name} #`)) ?? names.at(-1);
   const place = h("div", { class: "halves" }, designFigures(stages, first));
   const onchange = ({ target }) => fill(place, designFigures(stages, target.value));
-  const picker = names.length > 1 && field("Training of", select(plainChoices(names), first, { onchange }));
+  const picker =
+    names.length > 1 && field("Training of", select(plainChoices(names), first, { onchange }));
   return [picker && h("div", { class: "row" }, picker), place];
 }
 

@@ -1,6 +1,5 @@
 // A model's fan chart, its numbers and their download.
 
-import { formOf } from "../api.js";
 import { fanChart, levelsOf } from "../charts/forecasts.js";
 import { lengthOf, upTo, where } from "../columns.js";
 import { h } from "../dom.js";
@@ -45,20 +44,17 @@ function numbers(rows, target) {
   );
 }
 
-/** The request's body. `future` is a file, a table or absent. */
-function bodyOf(options, future) {
-  return future instanceof File ? formOf(future, options) : { ...options, future };
-}
+const bodyOf = (options, chooser) => chooser?.bodyOf(options) ?? options;
 
-function downloads(api, model, options, future) {
+function downloads(api, model, options, chooser) {
   const outcome = slot();
   const button = (label, format, asked, attributes) => {
     const [name, path] = [`${model.name}-forecast.${format}`, `${model.path}/forecast`];
-    const save = () => api.download(name, path, { format }, bodyOf(asked, future));
+    const save = () => api.download(name, path, { format }, bodyOf(asked, chooser));
     return actionButton(label, outcome, save, attributes);
   };
   // Values typed in for one series say nothing of the others.
-  const allKnown = model.n_series > 1 && (!future || future instanceof File);
+  const allKnown = model.n_series > 1 && (!chooser || chooser.isFile());
   const all = `Download all ${count(model.n_series, "series", "series")}`;
   return [
     h(
@@ -74,6 +70,7 @@ function downloads(api, model, options, future) {
 
 export function forecastCard(api, model) {
   const { version, shown, path } = model;
+  const [season = 1] = shown.committee.seasons;
   const { targets, inputs, controls } = model.columns.roles;
   const historyOf = async (last) =>
     (await api.get(`${path}/history`, { version, unique_id: shown.unique_id, last })).history;
@@ -82,7 +79,7 @@ export function forecastCard(api, model) {
   const span = select(SPANS);
   const result = slot();
   const known = [...inputs, ...controls];
-  const chooser = known.length > 0 && futureChooser(known, historyOf, update);
+  const chooser = known.length ? futureChooser(known, historyOf, update) : null;
 
   async function forecast() {
     const options = {
@@ -91,10 +88,12 @@ export function forecastCard(api, model) {
       level: levels.value.split(",").map(Number),
       unique_id: shown.unique_id == null ? null : [shown.unique_id],
     };
-    const future = chooser ? chooser.future(options.horizon) : undefined;
-    const recent = Math.min(Math.max(5 * options.horizon, 48), MOST_HISTORY);
+    const recent = Math.min(Math.max(4 * options.horizon, Math.ceil(3 * season), 36), MOST_HISTORY);
     const [reply, history] = await Promise.all([
-      api.post(`${path}/forecast`, bodyOf(options, future)),
+      api.post(`${path}/forecast`, bodyOf(options, chooser)).catch((error) => {
+        chooser?.offerFor([error.message]);
+        throw error;
+      }),
       historyOf(span.value || recent),
     ]);
     const pictures = targets.map((target) => {
@@ -105,7 +104,7 @@ export function forecastCard(api, model) {
       chooser && muted(chooser.assumption()),
       noticeList(reply.notices),
       pictures,
-      downloads(api, model, options, future),
+      downloads(api, model, options, chooser),
     ];
   }
 
@@ -122,5 +121,5 @@ export function forecastCard(api, model) {
   );
   update();
   const heading = h("div", { class: "row apart top" }, h("h2", {}, "Forecast"), settings);
-  return card(null, heading, chooser && chooser.element, result.element);
+  return card(null, heading, chooser?.element, result.element);
 }

@@ -41,7 +41,10 @@ function listing({ section, params }, columns, { items, next_cursor: next }) {
     muted(`There are no ${section} to show.`),
     h("a", { class: "button primary", href: "#/" }, "Make a forecast"),
   );
-  const turns = [params.cursor && turn("first", null, "First page"), next && turn("next", next, "Next page")];
+  const turns = [
+    params.cursor && turn("first", null, "First page"),
+    next && turn("next", next, "Next page"),
+  ];
   return [
     items.length ? table(`List of ${section}`, columns, items) : empty,
     turns.some(Boolean) && h("nav", { class: "row", "aria-label": "Pages" }, turns),
@@ -70,8 +73,12 @@ export async function jobsView(api, route) {
   }
 
   await refresh();
-  const onchange = ({ target }) => (location.hash = jobsAddress({ model, status: target.value || null }));
-  const filter = select([["", "Any"], ...plainChoices(STATUSES)], status, { id: "status", onchange });
+  const onchange = ({ target }) =>
+    (location.hash = jobsAddress({ model, status: target.value || null }));
+  const filter = select([["", "Any"], ...plainChoices(STATUSES)], status, {
+    id: "status",
+    onchange,
+  });
   const title = h("h1", {}, model ? `Jobs of ${model}` : "Jobs");
   return [h("header", { class: "row apart" }, title, field("Status", filter)), place];
 }

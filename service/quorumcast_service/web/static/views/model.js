@@ -17,6 +17,9 @@ const TABS = {
   plant: ["Plant", (_, model) => plantTab(model.shown.readiness)],
 };
 
+const isPlant = ({ columns, shown }) =>
+  columns.roles.controls.length > 0 || shown.readiness?.operating_points;
+
 async function versionPicker(api, model, go) {
   const { items } = await api.get(`models/${model.name}/versions`, { limit: MOST_LISTED });
   const choices = items.map(({ version, aliases }) => [
@@ -24,7 +27,10 @@ async function versionPicker(api, model, go) {
     aliases.includes("current") ? `${version} (current)` : version,
   ]);
   const onchange = ({ target }) => go({ version: target.value, series: null });
-  return items.length > 1 && field("Version", select(choices, model.version, { id: "version", onchange }));
+  return (
+    items.length > 1 &&
+    field("Version", select(choices, model.version, { id: "version", onchange }))
+  );
 }
 
 async function seriesPicker(api, model, go) {
@@ -32,7 +38,10 @@ async function seriesPicker(api, model, go) {
   const params = { version: model.version, limit: MOST_LISTED };
   const { items } = await api.get(`models/${model.name}/series`, params);
   const value = model.shown.unique_id;
-  const attributes = { id: "series", onchange: ({ target }) => go({ series: target.value || null }) };
+  const attributes = {
+    id: "series",
+    onchange: ({ target }) => go({ series: target.value || null }),
+  };
   if (items.length === model.n_series) {
     return field("Series", select(plainChoices(items), value, attributes));
   }
@@ -54,15 +63,28 @@ function summary({ n_series: total, shown, options, version, created_at: created
 function footer(api, { name, version }) {
   const outcome = slot();
   const save = () => api.download(`${name}-${version}.qcm`, `models/${name}/file`, { version });
-  const jobs = h("a", { class: "button", href: jobsAddress({ model: name }) }, "Jobs of this model");
-  const buttons = h("p", { class: "row" }, actionButton("Download the model file", outcome, save), jobs);
+  const jobs = h(
+    "a",
+    { class: "button", href: jobsAddress({ model: name }) },
+    "Jobs of this model",
+  );
+  const buttons = h(
+    "p",
+    { class: "row" },
+    actionButton("Download the model file", outcome, save),
+    jobs,
+  );
   return [buttons, outcome.element];
 }
 
 /** The parts get the description with `shown`, the chosen series, and `path`, its address. */
 export async function modelView(api, { id: name, params: { job, ...params } }) {
   const path = `models/${name}`;
-  const described = await api.get(path, { version: params.version, unique_id: params.series, limit: 1 });
+  const described = await api.get(path, {
+    version: params.version,
+    unique_id: params.series,
+    limit: 1,
+  });
   const model = { ...described, shown: described.series[0], path };
   const address = (changes) => modelAddress(name, { ...params, ...changes });
   const go = (changes) => (location.hash = address(changes));
@@ -72,10 +94,14 @@ export async function modelView(api, { id: name, params: { job, ...params } }) {
     job && api.find(`jobs/${encodeURIComponent(job)}`),
   ]);
 
-  const tabs = Object.keys(TABS).filter((tab) => tab !== "plant" || model.shown.readiness);
+  const tabs = Object.keys(TABS).filter((tab) => tab !== "plant" || isPlant(model));
   const open = tabs.includes(params.tab) ? params.tab : "forecast";
   const tabLink = (tab) =>
-    h("a", { id: `tab-${tab}`, href: address({ tab }), "aria-current": tab === open && "page" }, TABS[tab][0]);
+    h(
+      "a",
+      { id: `tab-${tab}`, href: address({ tab }), "aria-current": tab === open && "page" },
+      TABS[tab][0],
+    );
   const remarks = (training?.notices ?? []).filter((notice) => notice.code !== "columns_chosen");
   return [
     h(

@@ -18,13 +18,15 @@ function stepResponse(points, { from, to }, pair) {
     x: { title: "Steps ahead" },
     y: { title: `Change in ${to}`, rangemode: "tozero" },
   });
-  const gains = points.map(({ name, responses: { [pair]: own } }) => {
-    return `${name} ${number(own.gain)} (${percent(own.sign_agreement)} agree on its sign)`;
-  });
+  const gains = points.map(({ name, responses }) => `${name} ${number(responses[pair].gain)}`);
+  const agreement = Math.min(...points.map(({ responses }) => responses[pair].sign_agreement));
   return figure(
-    `${from} → ${to}`,
+    `Step response: ${from} → ${to}`,
     chart(`Step response of ${to} to ${from}`, plan),
-    `For each unit of a step in ${from}. Gain by operating point: ${gains.join(", ")}.`,
+    `For each unit of a step in ${from}. Gain by operating point: ${gains.join(", ")}. `,
+    agreement < 1
+      ? `At least ${percent(agreement)} of the committee agrees on its sign.`
+      : "All members agree on its sign.",
   );
 }
 
@@ -32,19 +34,31 @@ function freeRun({ relative }) {
   const plan = (colours) => ({
     traces: [line("Error", upTo(relative.length, 1), relative, colours.accent)],
     x: { title: "Steps ahead" },
-    y: { title: "Share of a standard deviation", tickformat: "~%", hoverformat: ".1%", rangemode: "tozero" },
+    y: {
+      title: "Share of a standard deviation",
+      tickformat: "~%",
+      hoverformat: ".1%",
+      rangemode: "tozero",
+    },
   });
   const caption = "On held-out data, with the model fed its own forecasts.";
   return figure("Free-run error", chart("Free-run error by step", plan), caption);
 }
 
 function operatingPoints(points) {
-  const value = (name) => ({ title: name, numeric: true, cell: (point) => number(point.values[name]) });
+  const value = (name) => ({
+    title: name,
+    numeric: true,
+    cell: (point) => number(point.values[name]),
+  });
   const columns = [
     { title: "Operating point", cell: (point) => capitalised(point.name) },
     ...Object.keys(points[0].values).map(value),
     { title: "Largest pole", numeric: true, cell: (point) => number(point.largest_pole) },
-    { title: "Settles", cell: ({ stable }) => (stable ? badge("yes", "succeeded") : badge("no", "failed")) },
+    {
+      title: "Settles",
+      cell: ({ stable }) => (stable ? badge("yes", "succeeded") : badge("no", "failed")),
+    },
   ];
   return table("Operating points", columns, points);
 }
@@ -57,6 +71,8 @@ export function plantTab({ ready, warnings, operating_points: points, free_run_e
     points && operatingPoints(points),
   );
   if (!points) return verdict;
-  const responses = points[0].responses.map((response, pair) => stepResponse(points, response, pair));
+  const responses = points[0].responses.map((response, pair) =>
+    stepResponse(points, response, pair),
+  );
   return [verdict, h("div", { class: "halves" }, responses, freeRun(error))];
 }

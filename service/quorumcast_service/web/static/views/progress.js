@@ -10,7 +10,9 @@ export const isUnfinished = (job) => job.status === "pending" || job.status === 
 
 /** Why a job that has ended has no result. */
 export function whyNoResult(job) {
-  return job.status === "failed" ? failure({ message: job.error }) : muted("The job was cancelled.");
+  return job.status === "failed"
+    ? failure({ message: job.error })
+    : muted("The job was cancelled.");
 }
 
 /** Show a job's progress in `place`, and resolve to the job once it has ended. */

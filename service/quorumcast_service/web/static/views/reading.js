@@ -16,10 +16,11 @@ const ENCODINGS = [
   ["gb18030", "Chinese (gb18030)"],
   ["utf-16", "UTF-16"],
 ];
-const OPTIONS = {
+const FILE_OPTIONS = {
   date_order: [
     "Order in dates",
-    () => choice(["dmy", "Day, month, year"], ["mdy", "Month, day, year"], ["ymd", "Year, month, day"]),
+    () =>
+      choice(["dmy", "Day, month, year"], ["mdy", "Month, day, year"], ["ymd", "Year, month, day"]),
   ],
   decimal: ["Decimal mark", () => choice([".", "Point: 1,234.5"], [",", "Comma: 1.234,5"])],
   delimiter: [
@@ -30,6 +31,8 @@ const OPTIONS = {
   sheet: ["Sheet", text],
   header_row: ["Line of the column names", text, "0 if there is none"],
   missing: ["Mark of a missing value", () => text(""), "Such as -999"],
+};
+export const TIME_OPTIONS = {
   freq: ["Time step", text, "Such as 15min, h, D, B, W or MS"],
   resample: [
     "Combine rows within a step",
@@ -40,14 +43,20 @@ const OPTIONS = {
 const RESHAPING = ["delimiter", "encoding", "sheet", "header_row"];
 
 /** `onChange` is told whether the columns may have changed. */
-export function readingOptions(onChange) {
-  const entries = Object.entries(OPTIONS).map(([name, [label, make, hint]]) => {
-    const control = make();
-    control.addEventListener("change", () => onChange(RESHAPING.includes(name)));
-    return { name, control, element: field(label, control, hint) };
-  });
+export function readingOptions(onChange, further = {}) {
+  const entries = Object.entries({ ...FILE_OPTIONS, ...further }).map(
+    ([name, [label, make, hint]]) => {
+      const control = make();
+      control.addEventListener("change", () => onChange(RESHAPING.includes(name)));
+      return { name, control, element: field(label, control, hint) };
+    },
+  );
   const offered = h("div", { class: "fields" });
-  const rest = h("div", { class: "fields" }, entries.map((entry) => entry.element));
+  const rest = h(
+    "div",
+    { class: "fields" },
+    entries.map((entry) => entry.element),
+  );
 
   function offerFor(messages) {
     for (const { name, element } of entries) {
@@ -62,6 +71,7 @@ export function readingOptions(onChange) {
     offered,
     offerFor,
     others: h("details", {}, h("summary", {}, "How the file is read"), rest),
-    options: () => Object.fromEntries(entries.map(({ name, control }) => [name, control.value || null])),
+    options: () =>
+      Object.fromEntries(entries.map(({ name, control }) => [name, control.value || null])),
   };
 }

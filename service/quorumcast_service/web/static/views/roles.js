@@ -20,10 +20,14 @@ export function roleChooser(onChange) {
   const element = h("ul", { class: "columns", "aria-label": "Columns" });
   let roles = new Map(); // as shown: the person's choices, and what the server made of the rest
   let edited = false;
+  let taken = null;
   const having = (role) => [...roles.keys()].filter((name) => roles.get(name) === role);
 
   function choose(name, role) {
-    if (SINGLE.includes(role)) having(role).forEach((other) => roles.delete(other));
+    // Arrow keys pass through roles on the way to another, so a role just taken is given back.
+    if (taken?.by === name) taken.from.forEach((other) => roles.set(other, taken.role));
+    taken = SINGLE.includes(role) ? { by: name, role, from: having(role) } : null;
+    taken?.from.forEach((other) => roles.delete(other));
     roles.set(name, role);
     edited = true;
     onChange();
@@ -36,7 +40,11 @@ export function roleChooser(onChange) {
       "li",
       { class: roles.get(name) ? "used" : null },
       h("span", { class: "name" }, h("strong", {}, name), " ", badge(kind, "plain")),
-      h("span", { class: "cells" }, cells.map((cell) => h("span", {}, cell || "–"))),
+      h(
+        "span",
+        { class: "cells" },
+        cells.map((cell) => h("span", {}, cell || "–")),
+      ),
       select(ROLES, roles.get(name), attributes),
     );
   }
@@ -69,6 +77,7 @@ export function roleChooser(onChange) {
   function reset() {
     roles = new Map();
     edited = false;
+    taken = null;
   }
 
   return { element, show, options, reset };

@@ -8,7 +8,7 @@ import { jobAddress } from "../routes.js";
 import { actionButton, card, failure, field, muted, noticeList } from "../widgets.js";
 import { numberInput, select, slot } from "../widgets.js";
 import { backtestAfterTraining } from "./backtest.js";
-import { readingOptions } from "./reading.js";
+import { readingOptions, TIME_OPTIONS } from "./reading.js";
 import { roleChooser } from "./roles.js";
 
 const PRESETS = [
@@ -20,7 +20,8 @@ const PRESETS = [
 const USUAL_HORIZON = 12;
 
 function understanding({ n_series: total, series: [first], sample, columns }) {
-  const summary = total === 1 ? "One series:" : `${count(total, "series", "series")}. The first has`;
+  const summary =
+    total === 1 ? "One series:" : `${count(total, "series", "series")}. The first has`;
   const target = columns.find((column) => column.role === "target").name;
   const shown = sample[target].length;
   const part = shown < first.rows ? ` The chart shows the last ${shown}.` : "";
@@ -35,7 +36,7 @@ async function columnsCard(api, file) {
   const reading = readingOptions((reshaped) => {
     if (reshaped) roles.reset();
     refresh();
-  });
+  }, TIME_OPTIONS);
   const options = () => ({ ...reading.options(), ...roles.options() });
   let preview;
 
@@ -51,21 +52,35 @@ async function columnsCard(api, file) {
       fill(picture, !problem && understanding(preview));
       // The roles on display say what this notice says.
       const remarks = notices.filter((notice) => notice.code !== "columns_chosen");
-      return [problem && failure({ message: problem }), noticeList(remarks)];
+      const advice = /`(target|\w+_col)`/.test(problem)
+        ? ". Choose the roles of the columns below."
+        : "";
+      return [problem && failure({ message: problem + advice }), noticeList(remarks)];
     });
   }
 
   await refresh();
   const title = ["Check the columns of ", h("span", { class: "file" }, file.name)];
-  const element = card(title, verdict.element, reading.offered, roles.element, picture, reading.others);
+  const element = card(
+    title,
+    verdict.element,
+    reading.offered,
+    roles.element,
+    picture,
+    reading.others,
+  );
   return { element, options, rows: preview.series?.[0]?.rows };
 }
 
-const isTaken = async (api, name) => Boolean(await api.find(`models/${name}/versions`, { limit: 1 }));
+const isTaken = async (api, name) =>
+  Boolean(await api.find(`models/${name}/versions`, { limit: 1 }));
 
 /** A name after the file's that no model has, so that no model in use is replaced unasked. */
 async function freeName(api, file) {
-  const words = file.name.replace(/\.[^.]*$/, "").normalize("NFKD").replace(/\p{M}/gu, "");
+  const words = file.name
+    .replace(/\.[^.]*$/, "")
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "");
   const stem = (words.match(/[A-Za-z0-9]+/g) ?? ["model"]).join("-").slice(0, 100);
   let name = stem;
   for (let suffix = 2; await isTaken(api, name); suffix++) name = `${stem}-${suffix}`;
@@ -116,8 +131,19 @@ export async function setup(api, file) {
     field("Steps per season", season, "Such as 12, or 24, 168; 1 for none"),
     name.element,
   );
-  const start = actionButton("Train and forecast", outcome, train, { type: "submit", class: "primary" });
-  const check = h("label", { class: "check" }, backtest, "Then backtest it, which trains three more times");
+  const start = actionButton("Train and forecast", outcome, train, {
+    type: "submit",
+    class: "primary",
+  });
+  const check = h(
+    "label",
+    { class: "check" },
+    backtest,
+    "Then backtest it, which trains three more times",
+  );
   const last = h("div", { class: "row" }, start, check);
-  return [columns.element, card("Train", h("form", { class: "stack" }, fields, last, outcome.element))];
+  return [
+    columns.element,
+    card("Train", h("form", { class: "stack" }, fields, last, outcome.element)),
+  ];
 }

@@ -58,7 +58,12 @@ export async function uploadView(api) {
   return h(
     "div",
     { class: "stack wide upload" },
-    h("header", {}, h("h1", {}, "New forecast"), muted("One column of numbers is enough to start.")),
+    h(
+      "header",
+      {},
+      h("h1", {}, "New forecast"),
+      muted("One column of numbers is enough to start."),
+    ),
     zone,
     chosen.element,
     h("ol", { class: "steps" }, steps),

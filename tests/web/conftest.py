@@ -1,0 +1,43 @@
+"""Headless Chromium. Every page fails its test on a script error, a breach of the content
+security policy or a request to another server."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 60_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open an address of a server's page: `visit(server, "#/models")`."""
+    context, faults = browser.new_context(), []
+    context.set_default_timeout(PATIENCE_MS)
+
+    def on_console(message):
+        # Chromium logs every 4xx reply, and the page expects some.
+        if message.type == "error" and "responded with a status of 4" not in message.text:
+            faults.append(message.text)
+
+    def open_page(server, address=""):
+        page = context.new_page()
+        page.on("console", on_console)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
+        page.goto(f"{server.url}/{address}")
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
