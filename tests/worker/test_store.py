@@ -106,3 +106,11 @@ def test_any_text_can_name_a_series(database, submit, finish):
     assert sorted(unique_id for _, unique_id in listed) == sorted(ids)
     assert [series.load_series(database, version, each).fitted.series.id for each in ids] == ids
     assert [model.horizon for model in registry.list_models(database, after=None, limit=9)] == [2]
+
+
+def test_a_job_says_that_it_may_wait_for_space(database, submit, monkeypatch):
+    job = submit()
+    assert jobs.get_job(database, job.id).notices == []
+    monkeypatch.setattr("quorumcast_worker.store.database._LEAST_FREE_BYTES", 2**70)
+    codes = [notice.code for notice in jobs.get_job(database, job.id).notices]
+    assert codes == (["disk_full"] if database.is_local else [])

@@ -22,6 +22,7 @@ from quorumcast_worker.store.leases import DEMAND, Ticket, expire_leases, offer_
 
 _CLEAN_UP_SECONDS = 3600
 _PAUSE_AFTER_FAILURE = 0.5
+_WARNING_SECONDS = 30
 
 
 class Dispatcher:
@@ -52,24 +53,24 @@ class Dispatcher:
         self._worker.database.close()
 
     def _run(self) -> None:
-        pause, failing = 0.0, False
+        pause = next_warning = 0.0
         while not self._stopped.wait(pause):
             pause = _PAUSE_AFTER_FAILURE
             with self._in_round:
                 try:
                     self._round()
                 except (Unavailable, BrokerError) as error:
-                    if not failing:
+                    if time.monotonic() >= next_warning:
+                        next_warning = time.monotonic() + _WARNING_SECONDS
                         log(
                             "dispatching is held up",
                             logging.WARNING,
                             cause=str(error.__cause__ or error),
                         )
-                    failing = True
                 except Exception:
                     log_exception("dispatching failed")
                 else:
-                    pause, failing = self._settings.poll_seconds, False
+                    pause = self._settings.poll_seconds
 
     def _round(self) -> None:
         name, database, lease = self._worker.name, self._worker.database, self._worker.lease

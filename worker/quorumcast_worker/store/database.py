@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from shutil import disk_usage
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -49,6 +50,7 @@ _POSTGRESQL_TIMEOUTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
 }
+_LEAST_FREE_BYTES = 2**20
 _RETRY_SECONDS = 0.2
 _JULIAN_DAY_OF_1970 = 2440587.5
 
@@ -121,6 +123,10 @@ class Database:
         if self._peeker is not None:
             self._peeker.invalidate()
             self._peeker = None
+
+    def is_out_of_space(self) -> bool:
+        """Whether an SQLite file's disk is all but full. PostgreSQL's cannot be seen from here."""
+        return self.is_local and disk_usage(str(self.engine.url.database)).free < _LEAST_FREE_BYTES
 
     def close(self) -> None:
         """Close every idle connection. Later calls open new ones."""

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 
 from quorumcast.notices import Notice
 from quorumcast_worker.chunking import Chunk
-from quorumcast_worker.errors import Conflict, KeyReused, NotFound, QueueFull
+from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound, QueueFull
 from quorumcast_worker.specs import JobSpec, Kind
 from quorumcast_worker.store.database import AnyRow, Database, Query, now, upsert
 from quorumcast_worker.store.schema import (
@@ -128,7 +128,11 @@ def repeated_job(connection: Connection, submission: Submission) -> Job:
 
 def get_job(database: Database, job_id: str) -> Job:
     with database.reading() as connection:
-        return read_job(connection, job_id)
+        job = read_job(connection, job_id)
+    if job.status in UNFINISHED and database.is_out_of_space():
+        # A worker with no room to write cannot record why the job stands still.
+        job.notices.append(Notice(DiskFull.code, "the disk is full: the job may wait for space"))
+    return job
 
 
 def read_job(connection: Connection, job_id: str) -> Job:
