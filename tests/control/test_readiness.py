@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import quorumcast
+from plants import MIXER
 from quorumcast.committee.sample import gather
 from quorumcast.committee.task import Record, Roles
 from quorumcast.control.excitation import excitation
@@ -28,6 +29,18 @@ def test_a_well_logged_plant_is_ready(reactor):
     assert gains[0] > 3 * gains[2] > 0
 
 
+def test_the_held_out_error_foretells_that_of_a_new_experiment(mixer):
+    log, errors = MIXER.log(500, seed=9), []
+    for row in range(50, 480, 12):
+        history = {name: values[row - 50 : row] for name, values in log.items()}
+        ahead = {name: values[row : row + 12] for name, values in log.items()}
+        run = mixer.simulate(ahead, history=history)
+        errors.append(np.reshape(run.table["yhat"], (2, 12)) - [ahead[y] for y in MIXER.targets])
+    reported = report_of(mixer)["free_run_error"]["rmse"]
+    ratios = [reported[y] for y in MIXER.targets] / np.sqrt(np.square(errors).mean(axis=(0, 2)))
+    assert ((ratios > 0.5) & (ratios < 3)).all()
+
+
 def test_responses_and_poles_are_the_plants(heater):
     point = report_of(heater)["operating_points"][1]
     by_load, by_control = point["responses"]
@@ -49,7 +62,8 @@ def test_networks_that_disagree_on_a_sign_are_reported(reactor):
     mirrored = replace(group.embedding, projection=group.embedding.projection * flips)
     groups = (group, replace(group, embedding=mirrored))
     weights = np.full((2 * len(group.names), 2, 1), 0.5 / len(group.names))
-    divided = replace(fitted.committee, panel=replace(panel, groups=groups, weights=weights))
+    panel = replace(panel, groups=groups, weights=weights)
+    divided = replace(fitted.committee, panel=panel, held_out=np.zeros_like(weights))
     report = readiness(divided, fitted.series.records)
     assert report["operating_points"][1]["responses"][0]["sign_agreement"] == 0.5
     assert "gain_sign_disputed" in {warning["code"] for warning in report["warnings"]}

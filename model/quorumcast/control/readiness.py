@@ -50,7 +50,7 @@ def readiness(committee: Committee, records: Sequence[Record]) -> dict[str, Any]
 
 
 def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, Any]:
-    """By step, from the held-out forecasts that the fit made."""
+    """From the fit's held-out forecasts: the committee's by step, and its members' by target."""
     figures = next(d["figures"] for d in committee.decisions if d["stage"] == "reliable_horizon")
     relative = np.sqrt(np.array(figures["error"], dtype=np.float64))
     worst = relative[: committee.horizon].max()
@@ -60,7 +60,10 @@ def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, A
             "the horizon: log more, or name what else moves the plant"
         )
         warnings.append(Notice("poor_free_run", message))
-    return {"relative": relative}
+    bias, variance = committee.held_out.swapaxes(0, 1)
+    weights = np.abs(committee.panel.weights[:, 0])
+    rmse = np.average(np.sqrt(np.abs(bias**2 + variance)), axis=0, weights=weights)
+    return {"relative": relative, "rmse": dict(zip(committee.roles.targets, rmse, strict=True))}
 
 
 def _idle_controls(committee: Committee, points: list[dict[str, Any]]) -> list[Notice]:
