@@ -1,6 +1,7 @@
 """Members that stand for a seat, and their forecasts for rows that they did not train on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Candidates:
 
     members: Members
     stand_ins: Members
+    runaways: tuple[int, ...] = ()  # members that cannot be run free
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +48,13 @@ class Trial:
             folds=study.folds[rows],
         )
 
+    @cached_property
+    def gaps(self) -> Ints:
+        return self.origins[1:] - self.origins[:-1]
+
     def independent(self, steps: int) -> float:
         """How many forecasts of `steps` the origins hold without overlap."""
-        return float(1 + np.minimum(np.diff(self.origins) / steps, 1).sum())
+        return float(1 + np.minimum(self.gaps / steps, 1).sum())
 
     def run(self, members: Members) -> Floats:
         """(n_members, n_replicas, n_origins, n_steps, n_targets)"""
@@ -62,8 +68,7 @@ class Trial:
         """
         if forecasts.shape[1] > 1:
             forecasts = np.take_along_axis(forecasts, self.folds[None, None, :, :, None], axis=1)
-        targets = self.study.sample.values[:, : self.study.n_targets]
-        low, high = targets.min(axis=0), targets.max(axis=0)
+        low, high = self.study.ranges[:, : self.study.n_targets]
         return np.minimum(np.maximum(forecasts[:, 0], 2 * low - high), 2 * high - low)
 
     def mean_error(self, forecasts: Floats, steps: int) -> Floats:

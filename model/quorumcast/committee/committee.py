@@ -59,7 +59,9 @@ class Committee:
         origins, notices = np.array([start.origin]), list(start.notices)
         vote = self.panel.vote(start.values, origins, start.skipped + horizon, usual)
         vote = self._restrain(vote, usual, notices)
-        scales = self.calibration.scales(vote, targets, origins)[0, start.skipped :]
+        scales = self.calibration.scales(self.panel, vote, start.values, origins)[
+            0, start.skipped :
+        ]
         bounds = self.bounds
         if self.zero_floor and lowest.min() < 0:
             bounds = np.array([np.where(lowest < 0, -np.inf, bounds[0]), bounds[1]])

@@ -9,10 +9,9 @@ The evidence is stationary, for each group g of weights, at
 import numpy as np
 from scipy.linalg import lapack
 
-from quorumcast.committee.knobs import X
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
-from quorumcast.committee.task import Floats
+from quorumcast.committee.task import Floats, Ints
 
 # The customary value for standardised data, against a sum of squared errors.
 FIXED = 0.1
@@ -22,16 +21,23 @@ LARGEST_CHANGE = 4.0
 ROUNDING = 3e-7
 
 
-def starting_decay(rule: Decay, noise: Floats, size: int) -> Floats:
-    """(n_networks, n_weights), given each network's mean squared error."""
-    if rule == "evidence":
-        return np.repeat(noise[:, None], size, axis=1)
-    return np.full((len(noise), size), FIXED if rule == "fixed" else 0.0)
+def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Floats) -> Floats:
+    """(n_networks, n_weights). For the evidence, a light guess from the weights' present size."""
+    if rule != "evidence":
+        return np.full(weights.shape, FIXED if rule == "fixed" else 0.0)
+    topology = objective.topology
+    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
+    noise = (error / rows)[:, None]
+    if not topology.hidden:
+        return noise * np.ones_like(weights)
+    sizes = _sums(weights**2, topology.layers) / np.bincount(topology.layers)[topology.layers]
+    return 0.3 * noise / (sizes + 1e-12)
 
 
 def determined(curvature: Floats, decay: Floats) -> Floats:
     """γ for each weight. Its sum is the effective number of parameters."""
-    ridge = decay + ROUNDING * curvature.diagonal(axis1=1, axis2=2) + 1e-30
+    diagonal = curvature.diagonal(axis1=1, axis2=2)
+    ridge = decay + ROUNDING * (8 * diagonal + 1e-3 * diagonal.mean(axis=1, keepdims=True)) + 1e-30
     shares = np.zeros_like(ridge)
     for index, matrix in enumerate(curvature):
         factor, failed = lapack.dpotrf(matrix + np.diag(ridge[index]), lower=1, overwrite_a=1)
@@ -46,13 +52,12 @@ def evidence_decay(
 ) -> Floats:
     """One step from `decay` towards the stationary point."""
     groups = objective.topology.groups
-    t = objective.topology
-    if X.ard and t.skip:
-        groups = groups.copy()
-        if X.ard & 1: groups[t.blocks[0][0]] = 3 + np.arange(t.hidden[0] * t.inputs) % t.inputs
-        if X.ard & 2: groups[t.blocks[-1][0]] = 3 + t.inputs + np.arange(t.inputs * t.outputs) % t.inputs
-    same = (groups[:, None] == np.arange(groups.max() + 1)).astype(np.float64)
     rows = np.count_nonzero(objective.emphasis, axis=1) / objective.repeats
-    noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4)
-    wanted = noise[:, None] * (shares @ same + 0.5) / (weights**2 @ same + 1e-12)
-    return np.clip(wanted[:, groups], decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18)
+    noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4 + 1e-9)
+    wanted = noise[:, None] * (_sums(shares, groups) + 0.5) / (_sums(weights**2, groups) + 1e-12)
+    return np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18)
+
+
+def _sums(values: Floats, groups: Ints) -> Floats:
+    """For each weight, the sum over its group."""
+    return (values @ (groups[:, None] == np.arange(groups.max() + 1)))[:, groups]

@@ -34,7 +34,7 @@ def describe_members(panel: Panel, held_out: Floats, roles: Roles) -> list[dict[
 def _settings(group: Members, index: int, roles: Roles, draw: bool) -> dict[str, Any]:
     if isinstance(group, Smoothers):
         return {
-            "transform": group.transforms[index].name,
+            "transform": group.transform.name if group.scales[index] else "none",
             "level_smoothing": 1 - group.poles[index, 0],
             "input_effects": dict(zip(roles.known, group.effects[index], strict=True)),
         }

@@ -14,6 +14,7 @@ from quorumcast.committee.transforms import Transform
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
 PCA_ROWS = 5_000
+MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +31,10 @@ class Embedding:
     lags: Lags
     projection: Floats
     variances: Floats  # of all principal components of the taps
-    limits: Floats | None = None
     kept: Ints  # the components that the projection holds
+    # (2, fed_back, 1): the outputs' range in training. A network that runs free can escape through
+    # its skip path where it saw no data, so its rollout is held near it. Driven models have none.
+    limits: Floats | None = None
 
     @cached_property
     def taps(self) -> tuple[Ints, Ints]:
@@ -81,8 +84,11 @@ class Embedding:
         limits = self.limits
         if limits is not None:
             seen = standard[: origins[-1], : self.fed_back, None]
-            low, high = np.minimum(limits[0], seen.min(axis=0)), np.maximum(limits[1], seen.max(axis=0))
-            limits = np.array([low - X.clip * (high - low), high + X.clip * (high - low)])
+            low, high = (
+                np.minimum(limits[0], seen.min(axis=0)),
+                np.maximum(limits[1], seen.max(axis=0)),
+            )
+            limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
         return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps), limits)
 
 
@@ -107,7 +113,7 @@ def fit_embedding(
 ) -> Embedding:
     """The principal components of the taps, as far as the recipe keeps them.
 
-    Scores are scaled halfway to white: small components become learnable, yet weight decay still
+    Scores are scaled almost halfway to white: small components become learnable, yet weight decay still
     holds them back more than large ones.
     """
     plain = plain_embedding(sample, lags, transform)
@@ -124,10 +130,7 @@ def fit_embedding(
         ]
     )
     variances = np.maximum(found.variances[kept], 1e-8)
-    gains = variances**-X.white
+    gains = variances**-0.2
     gains *= recipe.input_scale / np.sqrt(np.mean(variances * gains**2))
     projection = found.directions[kept] * gains[:, None]
     return replace(plain, projection=projection, variances=found.variances, kept=kept)
-
-
-from quorumcast.committee.knobs import X

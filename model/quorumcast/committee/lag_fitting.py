@@ -16,7 +16,7 @@ from quorumcast.committee.pruning import connections, eliminate, prune_by_salien
 from quorumcast.committee.search import Design, plan_course
 from quorumcast.committee.study import Study
 from quorumcast.committee.subcommittees import Resamples, reliable_horizon, seat_subcommittees
-from quorumcast.committee.task import Floats
+from quorumcast.committee.task import Bools, Floats
 
 RETRAINING = 5  # epochs after pruning by saliency
 FREE_RUN = 1_500  # steps in which a plant's network must not run away
@@ -44,7 +44,9 @@ def fit_lag_members(study: Study, design: Design, share: float) -> Candidates:
     _describe_size(course, design, outcome, members)
     stand_ins = replace(members, weights=members.weights[:, -recipe.folds :])
     served = replace(members, weights=members.weights[:, :1]) if recipe.refit else members
-    return Candidates(_without_poor_replicas(study, served, outcome.objective), stand_ins)
+    runaway = _runs_away(study, served)
+    served = _without_poor_replicas(served, outcome.objective, runaway)
+    return Candidates(served, stand_ins, tuple(np.flatnonzero(runaway.all(axis=1))))
 
 
 def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> LagMembers:
@@ -118,24 +120,22 @@ def _judging_steps(study: Study, members: LagMembers) -> int:
     return int(np.clip(study.reliable, 1, rollout_steps(study)))
 
 
-def _without_poor_replicas(study: Study, members: LagMembers, objective: Objective) -> LagMembers:
-    """Put a member's best replica in place of one that failed or, on a plant, runs away."""
-    if members.weights.shape[1] == 1:
-        return members
+def _runs_away(study: Study, members: LagMembers) -> Bools:
+    """Which replicas of a plant's members leave the data far behind, when driven by its inputs."""
+    if not study.plant:
+        return np.zeros(members.weights.shape[:2], dtype=bool)
+    first = int(study.sample.age.argmax()) + 1 - study.longest_record
+    values = study.sample.values[first:][: min(study.longest_record, members.depth + FREE_RUN)]
+    run = members.forecast(values, np.array([members.depth]), len(values) - members.depth)
+    strayed = np.abs(run - values[members.depth :, : run.shape[-1]])
+    return np.asarray((strayed > 10 * members.embedding.scale[: run.shape[-1]]).any(axis=(2, 3, 4)))
+
+
+def _without_poor_replicas(members: LagMembers, objective: Objective, runaway: Bools) -> LagMembers:
+    """Put a member's best replica in place of one that failed to learn or runs away."""
     usable = objective.emphasis.any(axis=0)
     errors = np.abs(objective.errors(members.networks)[:, usable]).mean(axis=1)
-    errors = errors.reshape(members.weights.shape[:2])
-    if study.plant:
-        sample = study.sample
-        start = int(sample.age.argmax()) + 1 - study.longest_record + members.depth
-        steps = min(FREE_RUN, study.longest_record - members.depth)
-        values = sample.values[start - members.depth : start + steps]
-        run = members.forecast(values, np.array([members.depth]), steps)
-        strayed = (
-            np.abs(run - values[members.depth :, : run.shape[-1]])
-            / members.embedding.scale[: run.shape[-1]]
-        )
-        errors = np.where(strayed.max(axis=(2, 3, 4)) < 10, errors, 1e6 + errors)
+    errors = errors.reshape(runaway.shape) + 1e6 * runaway
     best = errors.argmin(axis=1)
     poor = errors > POOR * np.minimum(np.median(errors, axis=1), POOR * errors.min(axis=1))[:, None]
     sound = members.weights[np.arange(len(best)), best, None]

@@ -10,7 +10,6 @@ import numpy as np
 
 from quorumcast.committee.embedding import Embedding
 from quorumcast.committee.generalisation import Monitor, attend, bootstrap, withhold
-from quorumcast.committee.knobs import X
 from quorumcast.committee.levenberg_marquardt import Schedule, Trained, backpropagate, train
 from quorumcast.committee.network import Topology, random_weights
 from quorumcast.committee.objective import Objective
@@ -18,6 +17,11 @@ from quorumcast.committee.recipe import Effort
 from quorumcast.committee.study import Study
 from quorumcast.committee.task import Bools, Floats, Ints
 
+KNEE = 1.5  # typical errors, past which the loss turns linear
+PAST_INPUT_STRESS = 0.05
+# With decay set by the evidence, a held-out block's noise should not stop training early.
+SLACK = 0.1
+OVERLAP = 6  # windows that cover one row
 LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
 SHORTEST_PLANT_ROLLOUT = 20  # a plant's model is run far past a short horizon
 
@@ -33,10 +37,16 @@ class Course:
     unseen: Ints
     rng: np.random.Generator
 
+    def rows(self, steps: int) -> int:
+        """The rows in an epoch. Windows that overlap more than this add little."""
+        return min(
+            self.effort.rows, len(self.study.sample) * self.topology.outputs * min(steps, OVERLAP)
+        )
+
     def within(self, work: float) -> "Course":
         """With as many restarts, and failing that as many epochs, as `work` pays for."""
         effort, size = self.effort, self.topology.size
-        rows = min(effort.rows, len(self.study.sample) * rollout_steps(self.study))
+        rows = self.rows(rollout_steps(self.study))
         epoch = len(self.unseen) * (rows * (size + 250) * size + 3 * size**3)
         epochs = min(work / epoch / 3, effort.epochs * effort.restarts)  # in each of three stages
         restarts = max(1, int(epochs // effort.epochs)) if self.topology.hidden else 1
@@ -47,7 +57,7 @@ class Course:
         """Windows of `steps`, stressing the rows that each network may see, and the rows' folds."""
         sample, outputs = self.study.sample, self.topology.outputs
         standard = self.embedding.standardise(sample.values)
-        origins = sample.origins(self.embedding.depth, max(self.effort.rows // steps // outputs, 8))
+        origins = sample.origins(self.embedding.depth, max(self.rows(steps) // steps // outputs, 8))
         rows, usable = sample.ahead(origins, steps)
         windows = self.embedding.windows(standard, origins, steps)
         if noise:
@@ -103,8 +113,8 @@ def train_networks(course: Course) -> Outcome:
             epochs=course.effort.epochs,
             decay=recipe.decay,
             rise=recipe.rise,
-            slack=X.slack if recipe.decay == "evidence" else 0,
-            patience=max(X.pat, course.effort.epochs // 3),
+            slack=SLACK if recipe.decay == "evidence" else 0,
+            patience=max(12, course.effort.epochs // 3),
             tick=course.study.tick,
         )
         stages.append((name, train(lesson, weights, schedule, monitor)))
@@ -127,8 +137,7 @@ def starting_weights(objective: Objective, rng: np.random.Generator) -> Floats:
     matrices, biases, skip = topology.split(weights)
     if skip is not None:
         residual = (design.T @ solution - targets) * seen[:, :, None]
-        matrices[-1] *= X.out * residual.std(axis=1)[:, :, None]
-        matrices[0] *= X.hid
+        matrices[-1] *= 10 * residual.std(axis=1)[:, :, None]
     (matrices[0] if skip is None else skip)[:] = solution[:, :-1].mT
     biases[-1][:] = solution[:, -1:].mT
     return weights
@@ -149,12 +158,14 @@ def _lesson(
     attention = attend(recipe.generalisation, watched, drawn, course.rng)
     objective = replace(objective, emphasis=drawn)
     if recipe.rollout:
-        objective, stress = _balance(objective, allowed, weights)
+        objective, stress = _balance(objective, allowed, weights, course.study.n_targets)
         attention *= stress
     return objective, Monitor(recipe.generalisation, attention)
 
 
-def _balance(objective: Objective, allowed: Bools, weights: Floats) -> tuple[Objective, Floats]:
+def _balance(
+    objective: Objective, allowed: Bools, weights: Floats, targets: int
+) -> tuple[Objective, Floats]:
     """Aim the squared error at the absolute error, which is what forecasts are judged by.
 
     Each step and output counts in inverse proportion to its typical error, and errors far beyond
@@ -164,14 +175,16 @@ def _balance(objective: Objective, allowed: Bools, weights: Floats) -> tuple[Obj
     errors = (objective.errors(weights) * allowed).reshape(len(weights), -1, steps, outputs)
     counts = np.maximum(allowed.reshape(errors.shape).sum(axis=1), 1)
     typical = np.median(np.minimum(np.abs(errors), 2).sum(axis=1) / counts, axis=0) + 1e-9
-    stress = (typical.mean() / typical) ** X.stepw * (typical.mean() / typical.mean(axis=0))
+    stress = 1 / (typical * typical.mean(axis=0))
+    # A past input is forecast only to serve the targets. Its own errors must not steer the fit.
+    stress[:, targets:] *= PAST_INPUT_STRESS
     stress = np.tile((stress / stress.mean()).ravel(), errors.shape[1])
     signs = np.sign(errors)
     together = (signs.sum(axis=2) ** 2).sum() / max(np.abs(signs).sum(), 1)
     balanced = replace(
         objective,
         emphasis=objective.emphasis * stress,
-        knee=np.tile(X.knee * typical.ravel(), errors.shape[1]),
-        repeats=objective.repeats * max(together, 1) ** X.tau,
+        knee=np.tile(KNEE * typical.ravel(), errors.shape[1]),
+        repeats=objective.repeats * max(together, 1) ** 0.75,
     )
     return balanced, stress

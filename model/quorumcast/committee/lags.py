@@ -8,58 +8,65 @@ from quorumcast.committee.transforms import RAW
 
 DEEPEST = 48  # without seasons, a forecast needs no more history than this
 ORDERS = (2, 4, 8, 14, 24)
+DRIVEN_ORDERS = ((2, 3), (4, 6), (8, 12), (16, 20), (8, 40))  # of the targets and of the drivers
 ROWS_PER_TAP = 5
 MOST_TAPS = 96
 CLEAR_RESPONSE = 3.5  # standard errors
 
 
-def lags_of_order(study: Study, order: int, driver_order: int, dead: dict[str, int], seasonal: bool = True) -> Lags:
+def lags_of_order(study: Study, order: int, driver_order: int, dead: dict[str, int]) -> Lags:
     """`order` recent values of what is forecast, and `driver_order` of each known driver."""
     roles, values = study.task.roles, study.sample.values
     lags = []
     for index, name in enumerate(roles.columns):
         first = (0 if name in roles.inputs else 1) + dead.get(name, 0)
         count = driver_order if name in roles.known else order
-        own = {*range(first, min(first + count, DEEPEST + 1))}
-        for season in study.seasons if seasonal else ():
-            if name in roles.targets:
-                cycles = _cycles(study, season)
-                own |= {season * cycle + shift for cycle in cycles for shift in (-1, 0, 1)}
-            elif name in roles.inputs and driver_order > 1:
-                own.add(season)
         constant = index >= len(roles.targets) and np.ptp(values[:, index]) == 0
-        own -= {0} if first else set()
-        lags.append(() if constant else tuple(sorted(own)))
+        lags.append(() if constant else tuple(range(first, min(first + count, DEEPEST + 1))))
     return tuple(lags)
 
 
-def _cycles(study: Study, season: int) -> range:
-    return range(
-        1,
-        int(
-            np.clip(
-                study.longest_record // (6 * season), 1, 3 if season == max(study.seasons) else 2
-            )
-        )
-        + 1,
+def seasonal_lags(study: Study, recent: Lags, within: bool, cycles: int) -> Lags:
+    """`recent`, and the rows around the same phase of the last cycle of each season.
+
+    `within` adds each quarter of the shortest season, and `cycles` more of that season's cycles.
+    """
+    roles, first, last = study.task.roles, study.seasons[0], study.seasons[-1]
+    quarters = {first * part // 4 for part in (1, 2, 3)} if within else set()
+    targets = quarters | {season + shift for season in study.seasons for shift in (-1, 0, 1)}
+    targets |= {first * cycle + shift for cycle in range(2, cycles + 1) for shift in (0, 1)}
+    targets |= {2 * last, 2 * last + 1} if cycles > 1 else set()
+    inputs = {*sorted(quarters)[:2], first + 1, *study.seasons} if within else set()
+    added = [
+        targets if n in roles.targets else inputs if n in roles.inputs else set()
+        for n in roles.columns
+    ]
+    return tuple(
+        tuple(sorted({*own, *(more - {0})})) if own else ()
+        for own, more in zip(recent, added, strict=True)
     )
 
 
 def candidate_lags(study: Study) -> list[Lags]:
     """Designs from the smallest up, as far as the data can carry them."""
+    task = study.task
     if study.recipe.lags is not None:
         return [lags_of_order(study, study.recipe.lags, study.recipe.lags, {})]
     dead = dead_times(study)
-    orders = [(order, order) for order in ORDERS]
+    orders = DRIVEN_ORDERS if task.roles.known else tuple(zip(ORDERS, ORDERS, strict=True))
+    designs = [lags_of_order(study, *order, dead) for order in ((1, 1), *orders)]
     if study.seasons:
-        orders = [(2, 2), (6, 3), (min(*study.seasons, 24), 4)]
-    elif study.task.roles.known:
-        orders = [(2, 3), (4, 6), (8, 12), (16, 20), (8, 40)]
-    designs = [lags_of_order(study, 1, 1, dead)]
-    designs += [lags_of_order(study, *order, dead) for order in orders]
-    if study.seasons and not set(study.seasons) <= {*(study.task.seasons or study.task.season_hints)}:
-        # What was found may be a steady cycle, which recent values follow better.
-        designs += [lags_of_order(study, order, 4, dead, seasonal=False) for order in ORDERS[2:]]
+        # A season that nothing foretold may be a steady cycle, which recent values follow better.
+        recent = designs[2:] if task.roles.controls or not study.foretold else []
+        designs = [
+            seasonal_lags(study, designs[0], within=False, cycles=1),
+            seasonal_lags(study, lags_of_order(study, 2, 2, dead), within=False, cycles=2),
+            *(
+                seasonal_lags(study, lags_of_order(study, 3, 3, dead), within=True, cycles=cycles)
+                for cycles in (1, 7)
+            ),
+            *recent,
+        ]
     affordable = [lags for lags in dict.fromkeys(designs) if _affordable(study, lags)]
     return affordable or designs[:1]
 
@@ -67,7 +74,9 @@ def candidate_lags(study: Study) -> list[Lags]:
 def _affordable(study: Study, lags: Lags) -> bool:
     depth = max(max(own, default=0) for own in lags)
     rows = np.count_nonzero((study.sample.age >= depth) & study.sample.observed[:, 0])
-    return sum(map(len, lags)) <= min(rows / ROWS_PER_TAP, MOST_TAPS)
+    return 3 * depth <= study.longest_record and sum(map(len, lags)) <= min(
+        rows / ROWS_PER_TAP, MOST_TAPS
+    )
 
 
 def dead_times(study: Study) -> dict[str, int]:

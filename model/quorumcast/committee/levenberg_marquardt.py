@@ -19,11 +19,11 @@ from scipy.linalg import lapack
 
 from quorumcast.committee.decay import ROUNDING, determined, evidence_decay, starting_decay
 from quorumcast.committee.generalisation import Monitor
-from quorumcast.committee.knobs import X
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
 from quorumcast.committee.task import Bools, Floats, Ints
 
+FIRST_DAMPING = 1e-3  # of the mean curvature
 ATTEMPTS = 6  # at raising the damping within one epoch
 EVIDENCE_EVERY = 3  # epochs: an update costs as much as two steps
 
@@ -128,11 +128,7 @@ class _Batch:
         errors = objective.errors(weights)
         error = objective.total(errors)
         rows = np.maximum(objective.emphasis.sum(axis=1), 1e-300)
-        noise = error / np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1)
-        decay = starting_decay(rule, noise * objective.repeats, weights.shape[1])
-        if rule == "evidence" and X.d0 and objective.topology.hidden:
-            same = (objective.topology.groups[:, None] == objective.topology.groups).astype(float)
-            decay = decay * X.d0 / ((weights**2) @ same / same.sum(0) + 1e-12)
+        decay = starting_decay(rule, objective, weights, error)
         free = np.ones(weights.shape, dtype=bool) if free is None else free
         parameters = free.sum(axis=1).astype(np.float64)
         damping = np.full(len(weights), np.nan)
@@ -155,7 +151,7 @@ class _Batch:
                     self.objective, self.weights, self.error, shares, self.decay
                 )
         diagonal = curvature.diagonal(axis1=1, axis2=2)
-        start = X.mu * diagonal.mean(axis=1) if self.objective.topology.hidden else 0.0
+        start = FIRST_DAMPING * diagonal.mean(axis=1) if self.objective.topology.hidden else 0.0
         self.damping = np.where(np.isnan(self.damping), start + 1e-12, self.damping)
         gradient = (gradient + self.decay * self.weights) * self.free
         ridge = self.decay + ROUNDING * diagonal

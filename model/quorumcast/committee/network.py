@@ -51,13 +51,25 @@ class Topology:
         return int(self.blocks[-1][0].stop)
 
     @cached_property
-    def groups(self) -> Ints:
-        """A label for each weight, shared by those of a similar scale: a layer, or the skip."""
-        groups = np.empty(self.size, dtype=np.int64)
+    def layers(self) -> Ints:
+        """The layer of each weight. The skip path, with the output's bias, counts as one more."""
+        layers = np.empty(self.size, dtype=np.int64)
         for index, (place, _, _) in enumerate(self.blocks):
-            groups[place] = index // 2
+            layers[place] = index // 2
         if self.skip:
-            groups[self.blocks[-2][0]] = groups[-1]
+            layers[self.blocks[-2][0]] = layers[-1]
+        return layers
+
+    @cached_property
+    def groups(self) -> Ints:
+        """Weights that share one decay: a layer, or those from one input to the first layer.
+
+        An input that only acts linearly can then be shut out of the hidden units.
+        """
+        groups = self.layers.copy()
+        if self.hidden:
+            place, units, inputs = self.blocks[0]
+            groups[place] = groups.max() + 1 + np.tile(np.arange(inputs), units)
         return groups
 
     def split(self, weights: Signals) -> Layers:

@@ -4,7 +4,8 @@ from quorumcast.committee.candidates import Candidates
 from quorumcast.committee.lag_fitting import fit_lag_members
 from quorumcast.committee.lags import candidate_lags
 from quorumcast.committee.search import Design, rank_designs
-from quorumcast.committee.smoother_fitting import fit_smoothers, tune_smoothers
+from quorumcast.committee.smoother_fitting import fit_smoothers
+from quorumcast.committee.smoother_tuning import tune_smoothers
 from quorumcast.committee.study import Study
 from quorumcast.committee.triage import LONG, lags_can_help
 

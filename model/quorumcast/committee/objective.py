@@ -1,10 +1,13 @@
-"""The weighted error of a batch of networks over shared windows, with its derivatives."""
+"""The weighted error of a batch of networks over shared windows, with its derivatives.
+
+Networks train in single precision, which halves the time and is far below any data's noise. They
+forecast in double precision.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.committee.knobs import X
 from quorumcast.committee.network import Topology
 from quorumcast.committee.rollout import Windows, roll, trajectory_jacobian
 from quorumcast.committee.task import Floats, Ints
@@ -39,7 +42,8 @@ class Objective:
 
     def errors(self, weights: Floats) -> Floats:
         """Forecast less target: (n_networks, n_rows)."""
-        forecasts = roll(self.topology, weights.astype(np.float32) if X.f32 else weights, self.windows).reshape(len(weights), -1)
+        single = weights.astype(np.float32) if self.topology.hidden else weights
+        forecasts = roll(self.topology, single, self.windows).reshape(len(weights), -1)
         return np.fmax(np.fmin(forecasts - self.targets, DIVERGED), -DIVERGED)
 
     def losses(self, errors: Floats) -> Floats:
@@ -53,11 +57,7 @@ class Objective:
         return total
 
     def normal_equations(self, weights: Floats, errors: Floats) -> tuple[Floats, Floats]:
-        """Half the Gauss–Newton curvature (n, n_weights, n_weights) and half the gradient.
-
-        The Jacobian is single precision, which halves the time. It only proposes steps: each is
-        judged by errors in double precision.
-        """
+        """Half the Gauss–Newton curvature (n, n_weights, n_weights) and half the gradient."""
         count, size = weights.shape
         emphasis = self.emphasis
         if self.knee is not None:

@@ -10,11 +10,12 @@ from quorumcast.committee.combining_network import CombiningNetwork
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.embedding import Embedding
 from quorumcast.committee.history import Intake
-from quorumcast.committee.intervals import Calibration, StateModel
+from quorumcast.committee.intervals import Calibration
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.network import Topology
 from quorumcast.committee.panel import Panel
 from quorumcast.committee.smoothers import Smoothers
+from quorumcast.committee.state_model import StateModel
 from quorumcast.committee.task import Floats, Roles
 from quorumcast.committee.transforms import Transform
 from quorumcast.errors import InvalidModelFile

@@ -8,6 +8,7 @@ import numpy as np
 
 from quorumcast.committee.candidates import Members
 from quorumcast.committee.combining_network import CombiningNetwork
+from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.seating import weights_by_step
 from quorumcast.committee.task import Floats, Ints
 
@@ -35,6 +36,15 @@ class Panel:
     @cached_property
     def constant_weights(self) -> bool:
         return bool((self.weights[:, 0] == self.weights[:, 1]).all())
+
+    @cached_property
+    def probe(self) -> LagMembers | None:
+        """The lag members with the most weight, whose recent errors help to size intervals."""
+        ends = np.cumsum([len(group.names) for group in self.groups])
+        shares = np.split(self.weights.mean(axis=(1, 2)), ends[:-1])
+        heaviest = np.argsort([-share.sum() for share in shares], kind="stable")
+        groups = (self.groups[index] for index in heaviest)
+        return next((group for group in groups if isinstance(group, LagMembers)), None)
 
     def weights_at(self, steps: int) -> Floats:
         """Broadcasts against (n_members, n_origins, n_steps, n_targets)."""

@@ -9,12 +9,13 @@ from quorumcast.committee.checks import check_records
 from quorumcast.committee.combining_network import fit_combining_network
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.history import Intake
-from quorumcast.committee.intervals import ROUGHNESS_ROWS, calibrate
+from quorumcast.committee.intervals import calibrate
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.nomination import nominate, smoother_warm_up
 from quorumcast.committee.panel import Panel
 from quorumcast.committee.preparation import begin_study, settle_bounds
 from quorumcast.committee.seating import seat
+from quorumcast.committee.state_model import RECENT_ROWS
 from quorumcast.committee.study import Study
 from quorumcast.committee.subcommittees import reliable_horizon
 from quorumcast.committee.task import Floats, Ints, Record, Task
@@ -35,8 +36,10 @@ def fit_committee(
 
     trial = Trial.of(study, max(_warm_up(study, some.members) for some in candidates), study.reach)
     forecasts = np.concatenate([trial.held_out(trial.run(some.stand_ins)) for some in candidates])
-    kinds = np.array([some.members.kind for some in candidates for _ in some.members.names])
-    seating = seat(trial, forecasts, kinds == "smoother")
+    standing = [(some, index) for some in candidates for index in range(len(some.members.names))]
+    smoother = np.array([some.members.kind == "smoother" for some, _ in standing])
+    sound = np.array([index not in some.runaways for some, index in standing])
+    seating = seat(trial, forecasts, smoother, sound)
     forecasts, blend, network = forecasts[seating.seated], seating.blend, None
     if task.recipe.combiner == "network":
         network, blend = fit_combining_network(trial, forecasts, blend)
@@ -45,14 +48,13 @@ def fit_committee(
 
     if study.reliable is None:
         reliable_horizon(study, (blend - trial.truth)[None], trial.usable)
-    intake = _intake(study, groups)
-    calibration = calibrate(trial, panel, blend, intake.ranges[:, : study.n_targets])
+    calibration = calibrate(trial, panel, blend, _stand_in(panel.probe, candidates))
     bounds = settle_bounds(study)
     study.advance(1.0)
     return Committee(
         horizon=task.horizon,
         seasons=study.seasons,
-        intake=intake,
+        intake=_intake(study, groups),
         panel=panel,
         calibration=calibration,
         bounds=bounds,
@@ -78,8 +80,19 @@ def _seated_groups(candidates: list[Candidates], seated: Ints) -> tuple[Members,
     return tuple(groups)
 
 
+def _stand_in(members: LagMembers | None, candidates: list[Candidates]) -> LagMembers | None:
+    for some in candidates:
+        if (
+            members
+            and isinstance(some.stand_ins, LagMembers)
+            and some.stand_ins.embedding is members.embedding
+        ):
+            return some.stand_ins
+    return None
+
+
 def _intake(study: Study, groups: tuple[Members, ...]) -> Intake:
-    season, values = max(study.seasons, default=1), study.sample.values
+    season = max(study.seasons, default=1)
     depth = max((group.depth for group in groups if isinstance(group, LagMembers)), default=0)
     spans = [group.span for group in groups if not isinstance(group, LagMembers)]
     return Intake(
@@ -87,8 +100,8 @@ def _intake(study: Study, groups: tuple[Members, ...]) -> Intake:
         season=season,
         needed=season + 1 if study.seasons else max(depth, 2 if spans else 1),
         depth=depth,
-        memory=max(depth + 2 * season, 2 * ROUGHNESS_ROWS + 2, *spans),
-        ranges=np.array([values.min(axis=0), values.max(axis=0)]),
+        memory=max([depth + 2 * season + RECENT_ROWS, *spans]),
+        ranges=study.ranges,
     )
 
 

@@ -22,7 +22,7 @@ def begin_study(
         message = f"{missing} missing values were interpolated, and are not used as targets"
         study.notices.append(Notice("missing_values", message))
     values = study.sample.values
-    for index in np.flatnonzero(values.min(axis=0) == values.max(axis=0)):
+    for index in np.flatnonzero(study.ranges[0] == study.ranges[1]):
         name, target = task.roles.columns[index], index < study.n_targets
         outcome = "and is forecast to stay so" if target else "so it has no effect"
         message = f"{name!r} is always {values[0, index]:g}, {outcome}"
@@ -50,7 +50,7 @@ def _settle_seasons(study: Study) -> tuple[int, ...]:
 def settle_bounds(study: Study) -> Floats:
     """The floor and the cap of each target: (2, n_targets)."""
     task = study.task
-    lowest = study.sample.values[:, : study.n_targets].min(axis=0)
+    lowest = study.ranges[0, : study.n_targets]
     cap = np.full_like(lowest, np.inf if task.cap is None else task.cap)
     if task.floor is not None:
         return np.array([np.full_like(lowest, task.floor), cap])

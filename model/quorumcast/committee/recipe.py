@@ -60,7 +60,7 @@ class Recipe:
     input_scale: float = 1.0  # the inputs' root mean square
 
     # Their training.
-    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, work=3.5e11)
+    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, restarts=2, work=3.5e11)
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks

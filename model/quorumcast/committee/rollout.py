@@ -26,6 +26,7 @@ class Windows:
 
     known: (n_inputs, n_steps, n_windows)
     feedback: (n_inputs, n_fed_back_steps * n_outputs), oldest step first
+    limits: (2, n_outputs, 1), the least and greatest forecast that a rollout may reach
     """
 
     known: Floats
@@ -45,7 +46,7 @@ class Windows:
         return self.steps > 1 and self.feedback.size > 0
 
 
-def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
+def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
     """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
     matrices, biases, skip = topology.split(weights)
     n_inputs, steps, n_windows = windows.known.shape
@@ -66,8 +67,13 @@ def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
             signal += entered[:, first:]
         return signal
 
+    def limited(output: Signals) -> Signals:
+        if windows.limits is None:
+            return output
+        return np.minimum(np.maximum(output, windows.limits[0]), windows.limits[1])
+
     if not windows.recurrent:
-        direct = finish(drive(windows.known))
+        direct = limited(finish(drive(windows.known)))
         return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
     recurrence = (entry @ windows.feedback).astype(weights.dtype, copy=False)
     depth = recurrence.shape[2]
@@ -80,7 +86,7 @@ def roll(topology: Topology, weights: Floats, windows: Windows) -> Floats:
             at = step * outputs
             entered = recurrence @ trail[:, at : at + depth]
             entered += driven[:, :, step % BLOCK]
-            trail[:, at + depth : at + depth + outputs] = finish(entered) if windows.limits is None else np.minimum(np.maximum(finish(entered), windows.limits[0]), windows.limits[1])
+            trail[:, at + depth : at + depth + outputs] = limited(finish(entered))
     return trail[:, depth:].reshape(count, steps, outputs, n_windows).transpose(0, 3, 1, 2)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from quorumcast.committee.candidates import Trial
 from quorumcast.committee.embedding import Lags, fit_embedding
-from quorumcast.committee.knobs import X
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.lag_training import Course, rollout_steps, train_networks
 from quorumcast.committee.network import Topology
@@ -15,7 +14,7 @@ from quorumcast.committee.study import Study
 from quorumcast.committee.task import Ints
 from quorumcast.committee.transforms import RAW, Transform
 
-WIDEST = 24
+NARROWEST, WIDEST = 3, 24
 CLOSE = 1.3  # times the best error, for a design to stay in the running
 ROWS_PER_WEIGHT = 3
 
@@ -40,12 +39,14 @@ def plan_course(study: Study, design: Design, effort: Effort, unseen: Ints) -> C
     """Embed the data for `design`, and size its networks to the data and the effort."""
     recipe, rng = study.recipe, study.rng(f"{design} {effort}")
     embedding = fit_embedding(study.sample, design.lags, design.transform, recipe, rng)
-    if X.clip and not design.linear and not study.task.roles.known:
+    if not design.linear and recipe.skip and not study.task.roles.known:
         standard = embedding.standardise(study.sample.values)[:, : embedding.fed_back, None]
-        embedding = replace(embedding, limits=np.array([standard.min(axis=0), standard.max(axis=0)]))
+        embedding = replace(
+            embedding, limits=np.array([standard.min(axis=0), standard.max(axis=0)])
+        )
     inputs, outputs = len(embedding.projection), embedding.fed_back
-    budget = min(effort.weights, min(len(study.sample) * outputs, effort.rows) / X.rpw)
-    width = int(np.clip(budget / (inputs + outputs + 1), X.minw, min(WIDEST, 4 + 2 * inputs)))
+    budget = min(effort.weights, min(len(study.sample) * outputs, effort.rows) / ROWS_PER_WEIGHT)
+    width = int(np.clip(budget / (inputs + outputs + 1), NARROWEST, min(WIDEST, 4 + 2 * inputs)))
     topology = Topology(
         inputs=inputs,
         hidden=() if design.linear else recipe.hidden or (width,),
@@ -100,4 +101,6 @@ def _quick_error(study: Study, design: Design, trial: Trial) -> float:
     judged = replace(trial, usable=trial.usable & np.isin(trial.folds, unseen)[:, :, None])
     errors = judged.mean_error(judged.held_out(judged.run(members)), trial.truth.shape[1])
     spread = study.sample.values[:, : study.n_targets].std(axis=0)
-    return float((errors / np.maximum(spread, 1e-300)).mean())
+    # A larger design must win by more than the luck of the draw.
+    handicap = 1 + 0.5 * len(course.embedding.taps[0]) / len(study.sample)
+    return float((errors / np.maximum(spread, 1e-300)).mean()) * handicap

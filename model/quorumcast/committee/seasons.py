@@ -43,7 +43,7 @@ def find_seasons(sample: Sample, hints: tuple[int, ...]) -> tuple[int, ...]:
         passed = [m for m, (_, p) in tests.items() if p < periods[m]]
         if passed:
             found.append(max(passed, key=lambda m: tests[m][0]))
-            table = _less_phase_means(table, found[-1])
+            table = less_phase_means(table, found[-1])
         return bool(passed)
 
     for hint in sorted(hints):
@@ -73,10 +73,10 @@ def _regression_table(target: Floats, drivers: Floats) -> Floats:
     driver_order = min(order, len(rows) // (8 * max(drivers.shape[1], 1)))
     columns = [target[rows - lag] for lag in range(1, order + 1)]
     columns += [column[rows - lag] for column in drivers.T for lag in range(driver_order + 1)]
-    return _less_phase_means(np.array([*columns, rows / len(rows), target[rows]]), 1)
+    return less_phase_means(np.array([*columns, rows / len(rows), target[rows]]), 1)
 
 
-def _less_phase_means(table: Floats, period: int) -> Floats:
+def less_phase_means(table: Floats, period: int) -> Floats:
     rows = table.shape[1]
     padded = np.zeros((len(table), -(-rows // period) * period))
     padded[:, :rows] = table
@@ -97,7 +97,7 @@ def _f_test(table: Floats, period: int, found: list[int]) -> tuple[float, float]
     freedom = table.shape[1] - len(table) - period
     if freedom < 2 or added < 1:
         return 0.0, 1.0
-    gain = _residual(table) / _residual(_less_phase_means(table, period)) - 1
+    gain = _residual(table) / _residual(less_phase_means(table, period)) - 1
     statistic = max(gain, 0) * freedom / added
     return statistic, float(special.fdtrc(added, freedom, statistic))
 
@@ -112,7 +112,7 @@ def _share(series: Floats, period: int) -> float:
     freedom = len(local) - period
     if freedom < 1 or local.var() < 1e-18:
         return 0.0
-    left = _less_phase_means(local[None], period).var() * len(local) / freedom
+    left = less_phase_means(local[None], period).var() * len(local) / freedom
     return float(1 - left / local.var())
 
 

@@ -10,11 +10,14 @@ import numpy as np
 
 from quorumcast.committee.candidates import Trial
 from quorumcast.committee.combiners import RULES
-from quorumcast.committee.knobs import X
 from quorumcast.committee.recipe import Combining
 from quorumcast.committee.task import Bools, Floats, Ints
 
 LEAST_WEIGHT = 0.02
+# A member sits if its error is under WORSE + leeway / √forecasts times the best one's. Smoothers
+# get more among themselves: which of them led in the past says little about the future.
+WORSE, LEEWAY, SMOOTHER_LEEWAY = 1.25, 1.0, 4.0
+HALF_TRUST = 15  # independent forecasts at which fitted weights and the plain mean count alike
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,29 @@ def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
     return first + (last - first) * lateness(steps, horizon)
 
 
-def seat(trial: Trial, forecasts: Floats, smoother: Bools) -> Seating:
-    """forecasts: (n_candidates, n_origins, n_steps, n_targets), held out."""
+def seat(trial: Trial, forecasts: Floats, smoother: Bools, sound: Bools) -> Seating:
+    """forecasts: (n_candidates, n_origins, n_steps, n_targets), held out.
+
+    A candidate that is not `sound` sits only if none is.
+    """
     study, steps = trial.study, trial.study.steps
     count = trial.independent(steps)
     errors = (
         trial.mean_error(forecasts, steps) + 1e-12 * np.abs(trial.truth).max(axis=(0, 1)) + 1e-300
     )
+    if sound.any():
+        errors[~sound] *= 1e6
     relative = (errors / errors.min(axis=0)).min(axis=1)
-    eligible = relative <= 1 + X.tol0 + X.tol / np.sqrt(count)
+    leeway = np.where(smoother & smoother[relative.argmin()], SMOOTHER_LEEWAY, LEEWAY)
+    eligible = (relative <= WORSE + leeway / np.sqrt(count)) | bool(study.recipe.subcommittees)
     if study.plant and not smoother[relative.argmin()]:
         eligible &= ~smoother  # they would cost the model its state-space form
     rule = study.recipe.combiner
     if study.recipe.subcommittees and rule == "network":
         rule = "mean"
-    trust = count**2 / (count**2 + X.n0**2)
+    trust = count**2 / (count**2 + HALF_TRUST**2)
     seated = np.flatnonzero(eligible)
-    if rule == "mean" or trust < 0.1:
+    if rule == "mean" or trust < 0.2:
         weights = np.full((len(seated), 2, study.n_targets), 1 / len(seated))
         blend = forecasts[seated].mean(axis=0)
         how = "a plain mean" if rule == "mean" else "a plain mean, as the evidence is thin"

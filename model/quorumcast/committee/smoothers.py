@@ -1,6 +1,6 @@
 """Exponential smoothers, as linear filters on what a line and a seasonal profile leave over.
 
-A smoother splits the (transformed) history into
+A smoother splits the history into
 
     inputs' effect + seasonal profiles + drift · t + starting level + remainder.
 
@@ -15,31 +15,50 @@ with two matrix products in place of a loop over the history.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
+from quorumcast.committee.filters import hankel, impulse_response, toeplitz
 from quorumcast.committee.task import Floats, Ints
 from quorumcast.committee.transforms import Transform
 
 BLOCK = 24  # steps forecast by one product
 
 
+class Scale(IntEnum):
+    """What a smoother does on the curved scale, where effects multiply."""
+
+    NOTHING = 0
+    SEASONS = 1  # and the inputs' effect; the trend is straight
+    EVERYTHING = 2
+
+
+class Parts(NamedTuple):
+    """Each is (n_members, n_origins, n_rows): the past rows for the first, then the steps."""
+
+    remainder: Floats
+    line: Floats
+    profiles: Floats | float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Smoothers:
-    """The first axis of every array runs over members.
+    """The first axis of every array runs over members, in the order of their `scales`.
 
     zeros, poles: a and b of the factors: level, trend, error, then the seasons
     gains: for each season, the share of each harmonic of its profile that is kept
     memory: the weight of a cycle in the profile, relative to the next one
     drift: the shares of the mean change and of the least-squares slope that carry on
-    effects: (n_members, n_known) for each unit of each input
+    effects: (n_members, n_known), for each unit of each input
     span: the most rows of history that are read
     """
 
     names: tuple[str, ...]
-    transforms: tuple[Transform, ...]
+    transform: Transform
+    scales: Ints
     seasons: tuple[int, ...]
     zeros: Floats
     poles: Floats
@@ -61,7 +80,7 @@ class Smoothers:
         return replace(
             self,
             names=tuple(self.names[index] for index in members),
-            transforms=tuple(self.transforms[index] for index in members),
+            scales=self.scales[members],
             zeros=self.zeros[members],
             poles=self.poles[members],
             gains=tuple(gains[members] for gains in self.gains),
@@ -73,82 +92,83 @@ class Smoothers:
     def forecast(self, values: Floats, origins: Ints, steps: int) -> Floats:
         """(n_members, 1, n_origins, n_steps, 1), like `LagMembers.forecast`."""
         levels, driven = self.levels(values)
-        blocks = -(-steps // BLOCK)
-        remainder, base = self.decompose(levels, origins, blocks * BLOCK)
-        ahead = (base + self.extend(remainder, blocks))[:, :, :steps]
+        remainder, line, profiles = self.decompose(levels, origins, steps)
+        ahead = line + self.extend(remainder, steps)
+        curved, straight = self._slices
+        if straight:
+            ahead[straight] = self.transform.apply(ahead[straight])
+        ahead += profiles
         if driven is not None:
             ahead += driven.take(origins[:, None] + np.arange(steps), axis=1, mode="clip")
-        for transform, members in self._by_transform.items():
-            ahead[members] = transform.undo(ahead[members])
+        if curved:
+            ahead[curved] = self.transform.undo(ahead[curved])
         return ahead[:, None, :, :, None]
 
     def levels(self, values: Floats) -> tuple[Floats, Floats | None]:
-        """The transformed target less the inputs' effect, and that effect: (n_members, n_rows)."""
+        """The target less the inputs' effect, and that effect: (n_members, n_rows) each."""
         levels = np.empty((len(self.names), len(values)))
-        for transform, members in self._by_transform.items():
-            levels[members] = transform.apply(values[:, 0])
+        levels[:] = values[:, 0]
+        if curved := self._slices[0]:
+            levels[curved] = self.transform.apply(values[:, 0])
         if not self.effects.size:
             return levels, None
         driven = self.effects @ values[:, -self.effects.shape[1] :].T
         return levels - driven, driven
 
-    def decompose(self, levels: Floats, origins: Ints, steps: int) -> tuple[Floats, Floats]:
-        """The remainder before each origin, zero before the first row, and the rest after it."""
-        width = min(self.span, int(origins[-1]))
-        time = np.arange(-width, steps)
-        counts = np.minimum(origins, width)[:, None]
-        age = counts + time[:width]
-        present = age >= 0
-        history = levels.take(origins[:, None] + time[:width], axis=1, mode="clip")
-        base = np.zeros((*history.shape[:2], len(time)))
+    def decompose(self, levels: Floats, origins: Ints, steps: int) -> Parts:
+        """Split the rows before each origin, and carry the line and the profiles on."""
+        frame = _frame(tuple(np.minimum(origins, self.span).tolist()), steps)
+        width = frame.age.shape[1]
+        history = levels.take(origins[:, None] + frame.time[:width], axis=1, mode="clip")
+        profiles: Floats | float = 0.0
         for season, integrator in zip(self.seasons, self._integrators, strict=True):
-            rates = phase_means(history, age > 0, season, self.memory)
+            rates = _phase_means(history, frame.changed, season, self.memory)
             profile = np.fft.irfft(np.fft.rfft(rates) * integrator, season)
-            profile = profile.take(time % season, axis=2)
-            history = history - profile[:, :, :width]
-            base += profile
-        # Both slopes are weighted means of the changes: evenly, or along a parabola.
-        even = (age[:, 1:] > 0) / np.maximum(counts - 1.0, 1)
-        parabola = even * (age[:, 1:] * time[1:width]) * (-6 / (counts * (counts + 1.0)))
+            profile = profile.take(frame.time % season, axis=2)
+            history -= profile[:, :, :width]
+            profiles = profiles + profile[:, :, width:]
+        if straight := self._slices[1]:
+            history[straight] = self.transform.undo(history[straight])
         changes = history[:, :, 1:] - history[:, :, :-1]
-        slope = self.drift[:, :1] * np.vecdot(changes, even)
-        slope += self.drift[:, 1:] * np.vecdot(changes, parabola)
-        history = history - slope[:, :, None] * time[:width]
-        first = present & (age < self._settling)
-        start = (np.vecdot(history, first) / first.sum(axis=2))[:, :, None]
-        # A slope is trusted for about as long as it was seen.
-        trusted = 2.0 * counts * np.tanh((time[width:] + 1) / (2.0 * counts)) - 1
-        return (history - start) * present, base[:, :, width:] + start + slope[:, :, None] * trusted
+        slopes = np.vecdot(changes[:, :, None], frame.slopes)
+        slope = slopes @ self.drift[:, :, None]
+        history -= slope * frame.time[:width]
+        first = (frame.age < self._settling) * frame.present
+        start = (np.vecdot(history, first) / np.vecdot(first, first))[:, :, None]
+        return Parts((history - start) * frame.present, start + slope * frame.trusted, profiles)
 
-    def extend(self, remainder: Floats, blocks: int) -> Floats:
+    def extend(self, remainder: Floats, steps: int) -> Floats:
         """The remainder's forecast: what the past leaves pending, spread by the response."""
-        innovations, response = self._filters
-        parts = []
-        for block in range(blocks):
-            past = remainder[:, :, : -self.span - 1 : -1]
-            pending = past @ hankel(innovations[:, 1:], past.shape[2], BLOCK)
-            parts.append(pending @ response)
-            if block + 1 < blocks:
-                remainder = np.concatenate([past[:, :, ::-1], parts[-1]], axis=2)
-        return np.concatenate(parts, axis=2)
+        pending, response = self._filters
+        parts: list[Floats] = []
+        while True:
+            past = remainder[:, :, -self.span :]
+            parts.append(past @ np.ascontiguousarray(pending[:, -past.shape[2] :]) @ response)
+            if len(parts) * BLOCK >= steps:
+                return np.concatenate(parts, axis=2)[:, :, :steps]
+            remainder = np.concatenate([past, parts[-1]], axis=2)
 
     def response(self, steps: int) -> Floats:
-        """How one innovation moves the following steps: (n_members, n_steps)."""
+        """How one innovation moves that step and the following ones: (n_members, n_steps)."""
+        if steps <= BLOCK:
+            return -self._filters[1][:, 0, :steps]
         return impulse_response(self.poles, self.zeros, self.periods, steps)
 
     @cached_property
     def _filters(self) -> tuple[Floats, Floats]:
         innovations = impulse_response(self.zeros, self.poles, self.periods, self.span + BLOCK)
-        # Past the span the filter is cut; its level is kept, so a constant stays constant.
-        return innovations, -toeplitz(self.response(BLOCK))
+        response = np.linalg.inv(toeplitz(innovations[:, :BLOCK]))
+        return hankel(innovations[:, 1:], self.span, BLOCK)[:, ::-1], -response
 
     @cached_property
     def _integrators(self) -> list[Floats]:
-        """From the harmonics of the mean changes to those of the shrunken profile."""
-        return [
-            (gains * integrator(season))[:, None]
-            for season, gains in zip(self.seasons, self.gains, strict=True)
-        ]
+        """From the harmonics of the mean changes to those of the shrunken profile: g / (1 − B)."""
+        integrators = []
+        for season, gains in zip(self.seasons, self.gains, strict=True):
+            difference = 1 - np.exp(-2j * np.pi / season * np.arange(gains.shape[1]))
+            difference[0] = np.inf
+            integrators.append((gains / difference)[:, None])
+        return integrators
 
     @cached_property
     def _settling(self) -> Floats:
@@ -156,69 +176,54 @@ class Smoothers:
         return 1 / (1 - self.poles[:, :1, None])
 
     @cached_property
-    def _by_transform(self) -> dict[Transform, Ints]:
-        return {
-            transform: np.flatnonzero([transform == own for own in self.transforms])
-            for transform in self.transforms
-        }
+    def _slices(self) -> tuple[slice | None, slice | None]:
+        """The members that use the curved scale, and those of them with a straight trend."""
+        if self.transform.name == "none":
+            return None, None
+        first, last = np.searchsorted(self.scales, [Scale.SEASONS, Scale.EVERYTHING]).tolist()
+        return slice(first, None), slice(first, last)
 
 
-def integrator(season: int) -> Floats:
-    """1 / (1 − B) at each harmonic of the season, and zero for the constant."""
-    inverse = 1 / (1 - np.exp(-2j * np.pi * np.arange(1, season // 2 + 1) / season))
-    return np.concatenate([[0], inverse])
+class _Frame(NamedTuple):
+    """Histories of several lengths, aligned at their ends. Time is zero at the first step."""
+
+    time: Ints
+    age: Ints  # (n_origins, n_rows), negative before a history starts
+    present: Floats
+    changed: Floats  # whether the change into each row but the first is known
+    slopes: Floats  # (n_origins, 2, n_rows − 1): from changes to their mean, and to the slope
+    trusted: Floats  # (n_origins, n_steps): the time that a slope is carried on to
 
 
-def phase_means(history: Floats, counted: Floats, season: int, memory: Floats) -> Floats:
+def _make_frame(lengths: tuple[int, ...], steps: int) -> _Frame:
+    width, counts = max(lengths), np.array(lengths)[:, None]
+    time = np.arange(-width, steps)
+    age = counts + time[:width]
+    changed = (age[:, 1:] > 0).astype(np.float64)
+    even = changed / np.maximum(counts - 1.0, 1)
+    parabola = even * (age[:, 1:] * time[1:width]) * (-6 / (counts * (counts + 1.0)))
+    # A slope is trusted for about twice as long as it was seen.
+    trusted = 2.0 * counts * np.tanh((time[width:] + 1) / (2.0 * counts)) - 1
+    present = (age >= 0).astype(np.float64)
+    return _Frame(time, age, present, changed, np.stack([even, parabola], axis=1), trusted)
+
+
+_small_frame = lru_cache(maxsize=128)(_make_frame)
+
+
+def _frame(lengths: tuple[int, ...], steps: int) -> _Frame:
+    small = len(lengths) * (max(lengths) + steps) <= 8_000
+    return (_small_frame if small else _make_frame)(lengths, steps)
+
+
+def _phase_means(history: Floats, changed: Floats, season: int, memory: Floats) -> Floats:
     """The mean change into each phase, where phase 0 is the row after the history."""
     members, origins, width = history.shape
     cycles = -(-width // season)
-    sums = np.zeros((members + 1, origins, cycles * season))
-    sums[-1, :, -width:] = counted
-    np.subtract(
-        history[:, :, 1:], history[:, :, :-1], out=sums[:-1, :, cycles * season - width + 1 :]
-    )
-    sums[:-1] *= sums[-1]
-    sums = sums.reshape(members + 1, origins, cycles, season)
+    sums = np.zeros((2, members, origins, cycles * season))
+    sums[0, :, :, 1 - width :] = (history[:, :, 1:] - history[:, :, :-1]) * changed
+    sums[1, :, :, 1 - width :] = changed
     weights = memory[:, None, None, None] ** np.arange(cycles - 1, -1, -1)
-    means: Floats = (weights @ sums[:-1]) / np.maximum(weights @ sums[-1], 1e-300)
-    return means[:, :, 0]
-
-
-def impulse_response(zeros: Floats, poles: Floats, periods: tuple[int, ...], length: int) -> Floats:
-    """Of Π (1 − a·Bᵏ) / (1 − b·Bᵏ). A factor is 1, then (a − b)·bʲ less at every k-th lag."""
-    product = None
-    size = 1 << (2 * length - 1).bit_length()
-    for zero, pole, period in zip(zeros.T, poles.T, periods, strict=True):
-        if product is not None and (zero == pole).all():
-            continue
-        factor = np.zeros((len(zero), length))
-        factor[:, 0] = 1
-        later = factor[:, period::period]
-        later[:, :1] = (pole - zero)[:, None]
-        later[:, 1:] = pole[:, None]
-        np.cumprod(later, axis=1, out=later)
-        later[np.abs(later) < 1e-20] = 0
-        if product is not None:
-            factor = np.fft.irfft(np.fft.rfft(product, size) * np.fft.rfft(factor, size))
-        product = factor[:, :length]
-    assert product is not None
-    return product
-
-
-def hankel(series: Floats, rows: int, columns: int) -> Floats:
-    """[m, i, j] = series[m, i + j]"""
-    member, step = series.strides
-    return np.ascontiguousarray(
-        as_strided(series, (len(series), rows, columns), (member, step, step))
-    )
-
-
-def toeplitz(series: Floats) -> Floats:
-    """[m, i, j] = series[m, j − i], and zero for j < i: multiplying by it is a causal filter."""
-    count, length = series.shape
-    padded = np.zeros((count, 2 * length - 1), dtype=series.dtype)
-    padded[:, length - 1 :] = series
-    member, step = padded.strides
-    shape, strides = (count, length, length), (member, -step, step)
-    return np.ascontiguousarray(as_strided(padded[:, length - 1 :], shape, strides))
+    totals = (weights @ sums.reshape(2, members, origins, cycles, season))[:, :, :, 0]
+    means: Floats = totals[0] / (totals[1] + 1e-300)
+    return means

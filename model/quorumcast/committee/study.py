@@ -10,7 +10,7 @@ import numpy as np
 
 from quorumcast.committee.recipe import Recipe
 from quorumcast.committee.sample import Sample
-from quorumcast.committee.task import Ints, Task
+from quorumcast.committee.task import Floats, Ints, Task
 from quorumcast.committee.transforms import Transform, curved_scales
 from quorumcast.notices import Notice
 
@@ -41,6 +41,11 @@ class Study:
         return int(self.sample.age.max()) + 1
 
     @cached_property
+    def ranges(self) -> Floats:
+        """(2, n_columns): each column's least and greatest value."""
+        return np.array([self.sample.values.min(axis=0), self.sample.values.max(axis=0)])
+
+    @cached_property
     def folds(self) -> Ints:
         return self.sample.folds(self.recipe.folds)
 
@@ -60,6 +65,11 @@ class Study:
         """Whether the committee should be one smooth state-space map."""
         roles = self.task.roles
         return bool(roles.controls) or (bool(roles.known) and not self.seasons)
+
+    @property
+    def foretold(self) -> bool:
+        """Whether the caller or the calendar named every season."""
+        return set(self.seasons) <= {*(self.task.seasons or self.task.season_hints)}
 
     @cached_property
     def curved(self) -> tuple[Transform, ...]:

@@ -130,8 +130,8 @@ class _SmootherRun:
         self.outputs = group.forecast(values, np.array([origin]), len(values) - origin)[:, :, 0]
 
     def add_jacobian(self, total: Floats, weights: Floats, cells: Cells) -> None:
-        pairs = zip(self.group.transforms, self.outputs[:, 0, :, 0], strict=True)
-        gains = weights[:, :, 0] / np.array([transform.slope(own) for transform, own in pairs])
+        slopes = self.group.transform.slope(self.outputs[:, 0, :, 0])
+        gains = weights[:, :, 0] / np.where(self.group.scales[:, None] > 0, slopes, 1)
         effects = self.group.effects[:, cells.columns - self.n_columns]
         rows = np.arange(cells.rows)
         total[rows + cells.first, 0, rows] += (gains.T @ effects)[rows + cells.first]

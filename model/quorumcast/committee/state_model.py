@@ -1,0 +1,130 @@
+"""How the state of a forecast widens or narrows its interval.
+
+The log of the error's size is linear in four features: the committee's spread, the forecast's
+level, its distance from the middle, and the one-step errors over the last rows of the history.
+The last lets intervals follow a change of regime that training never showed.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.panel import Vote
+from quorumcast.committee.task import Bools, Floats, Ints
+from quorumcast.committee.transforms import Transform
+
+RECENT_ROWS, FEWEST_RECENT = 24, 6
+# For the constant and each feature: the slope expected, and how many forecasts that is worth.
+# Held-out errors overstate the spread's slope, since the replica that errs is part of the spread.
+PRIOR_SLOPES = np.array([0, 0.4, 0, 0, 0.55])
+PRIOR_WEIGHTS = np.array([1e-9, 25, 6, 6, 8])
+# How far each feature may go above its range in training, and still widen the interval.
+HEADROOM = np.array([1.0, 0, 0, 1.5])[:, None]
+
+
+class State(NamedTuple):
+    """On the interval scale. recent: (n_origins, n_targets), NaN after too short a history."""
+
+    point: Floats
+    spread: Floats
+    recent: Floats
+
+    @classmethod
+    def of(cls, transform: Transform, vote: Vote, recent: Floats) -> "State":
+        return cls(transform.apply(vote.point), vote.spread * transform.slope(vote.point), recent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateModel:
+    """Arrays end in (…, n_targets).
+
+    spread: (n_steps, ·), recent, centre, deviation: what was typical in training
+    limits: (2, n_features, ·), the range that features are held to
+    slopes: (1 + n_features, ·)
+    """
+
+    spread: Floats
+    recent: Floats
+    centre: Floats
+    deviation: Floats
+    limits: Floats
+    slopes: Floats
+
+    def features(self, state: State) -> Floats:
+        """(n_origins, n_steps, n_features, n_targets)"""
+        origins, steps, targets = state.point.shape
+        features = np.empty((origins, steps, 4, targets))
+        usual = self.spread.take(np.arange(steps), axis=0, mode="clip")
+        features[:, :, 0] = np.log(0.03 + state.spread / usual)
+        features[:, :, 1] = (state.point - self.centre) / self.deviation
+        features[:, :, 2] = np.abs(features[:, :, 1])
+        recent = np.where(np.isnan(state.recent), 1, state.recent / self.recent)
+        features[:, :, 3] = np.log(0.2 + recent)[:, None]
+        return features
+
+    def factor(self, state: State) -> Floats:
+        held = np.minimum(np.maximum(self.features(state), self.limits[0]), self.limits[1])
+        return np.exp(self.slopes[0] + (held * self.slopes[1:]).sum(axis=2))
+
+
+def recent_errors(
+    probe: LagMembers | None,
+    transform: Transform,
+    values: Floats,
+    origins: Ints,
+    folds: Ints | None = None,
+) -> Floats:
+    """The mean absolute one-step error before each origin, for each column that is forecast.
+
+    The forecaster is `probe`, or the last value if there is none. With `folds`, each row is
+    forecast by the replica that did not train on it.
+    """
+    first = probe.depth if probe else 1
+    rows = origins[:, None] + np.arange(-RECENT_ROWS, 0)
+    known = (rows >= first)[:, :, None]
+    rows = np.maximum(rows, 0).ravel()
+    if probe is None:
+        expected = values[rows - 1, :1]
+    else:
+        runs = probe.forecast(values, rows, 1)[:, :, :, 0].mean(axis=0)
+        expected = runs.mean(axis=0) if folds is None else runs[folds[rows], np.arange(len(rows))]
+    misses = transform.apply(values[rows, : expected.shape[1]]) - transform.apply(expected)
+    total = (np.abs(misses).reshape(len(origins), RECENT_ROWS, -1) * known).sum(axis=1)
+    count = known.sum(axis=1)
+    return np.where(count >= FEWEST_RECENT, total / np.maximum(count, 1), np.nan)
+
+
+def fit_state_model(state: State, scaled: Floats, usable: Bools, count: float) -> StateModel:
+    """A ridge regression of |scaled| with a log link, on `count` independent forecasts."""
+    recent = state.recent[~np.isnan(state.recent[:, 0])]
+    model = StateModel(
+        spread=np.exp(
+            np.log(state.spread + 1e-3 * state.spread.mean(axis=0) + 1e-300).mean(axis=0)
+        ),
+        recent=np.median(recent, axis=0) + 0.1 * recent.mean(axis=0) + 1e-300,
+        centre=state.point.mean(axis=(0, 1)),
+        deviation=state.point.std(axis=(0, 1)) + 1e-300,
+        limits=np.empty(0),
+        slopes=np.empty(0),
+    )
+    features = model.features(state)
+    slopes = [
+        _regress(features[..., target][mask], np.abs(scaled[..., target][mask]), count)
+        for target, mask in enumerate(np.moveaxis(usable, 2, 0))
+    ]
+    limits = np.stack([features.min(axis=(0, 1)), features.max(axis=(0, 1)) + HEADROOM])
+    return replace(model, limits=limits, slopes=np.array(slopes).T)
+
+
+def _regress(features: Floats, sizes: Floats, count: float) -> Floats:
+    """Fisher scoring for an exponential distribution, with the wildest errors capped."""
+    design = np.column_stack([np.ones(len(sizes)), features])
+    ridge = PRIOR_WEIGHTS * (len(sizes) + 1) / count
+    inverse = np.linalg.inv(design.T @ design + np.diag(ridge))
+    slopes = PRIOR_SLOPES.copy()
+    for _ in range(8):
+        ratio = np.minimum(sizes * np.exp(-design @ slopes), 8)
+        slopes += inverse @ (design.T @ (ratio - 1) - ridge * (slopes - PRIOR_SLOPES))
+    return slopes
