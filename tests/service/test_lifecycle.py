@@ -100,7 +100,7 @@ def test_a_database_outage_shows_in_readyz_and_costs_no_attempt(launch, refused)
     with Postgres() as postgres:
         server = launch(database_url=postgres.new_database(), lease_seconds=2, workers=1)
         with server.client() as api:
-            job = api.submit("m", monthly(20, 100), preset="default")
+            job = api.submit("m", monthly(1, 1500), preset="default")
             wait_until(lambda: server.events("chunk started"), "training")
             postgres.kill()
             refused(api.get("/readyz"), 503, "database")

@@ -1,4 +1,4 @@
-"""Every test in this folder runs on SQLite and on PostgreSQL."""
+"""Every test that takes a database runs on SQLite and on PostgreSQL."""
 
 from contextlib import closing
 

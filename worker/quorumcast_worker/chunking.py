@@ -1,4 +1,4 @@
-"""Cutting a job into chunks of about a second's work.
+"""Cutting a job into chunks of at most about a second's work.
 
 Work is counted in rows fitted with the preset `fast`. It only decides where the cuts fall and
 what is too much to ask, so a rough estimate serves: no result depends on it.
@@ -15,6 +15,9 @@ from quorumcast_worker.specs import JobSpec
 PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best": 400}
 # Large enough to hide a chunk's four commits, small enough that another job soon gets a turn.
 CHUNK_WORK = 40_000
+# Chunks shrink toward a job's end, down to this, so that its processes finish together.
+LEAST_CHUNK_WORK = 4_000
+_SHARE_OF_REST = 1 / 8
 # Even the shortest series costs about as much as this many rows.
 _LEAST_ROWS = 100
 _LENGTH = struct.Struct("<Q")
@@ -33,18 +36,18 @@ class Chunk:
 def cut_into_chunks(spec: JobSpec, members: Iterable[Series | FittedSeries]) -> list[Chunk]:
     """Pack `members` in order. They are fitted series where the job challenges their committees."""
     cost = PRESET_COST[spec.header.options.preset] * _fits_per_series(spec)
+    packed = [(cost * max(_rows(member), _LEAST_ROWS), member.to_bytes()) for member in members]
     chunks: list[Chunk] = []
-    first, work = 0, 0
-    blobs: list[bytes] = []
-    for member in members:
-        series = member.series if isinstance(member, FittedSeries) else member
-        added = cost * max(series.n_rows, _LEAST_ROWS)
-        if blobs and work + added > CHUNK_WORK:
-            chunks.append(Chunk(first, len(blobs), work, _join(blobs)))
-            first, work, blobs = first + len(blobs), 0, []
-        blobs.append(member.to_bytes())
-        work += added
-    return [*chunks, Chunk(first, len(blobs), work, _join(blobs))]
+    first, rest = 0, sum(work for work, _ in packed)
+    while first < len(packed):
+        room = min(CHUNK_WORK, max(rest * _SHARE_OF_REST, LEAST_CHUNK_WORK))
+        end, work = first + 1, packed[first][0]
+        while end < len(packed) and work + packed[end][0] <= room:
+            end, work = end + 1, work + packed[end][0]
+        content = b"".join(_LENGTH.pack(len(blob)) + blob for _, blob in packed[first:end])
+        chunks.append(Chunk(first, end - first, work, content))
+        first, rest = end, rest - work
+    return chunks
 
 
 def split_content(content: bytes) -> Iterator[bytes]:
@@ -56,8 +59,8 @@ def split_content(content: bytes) -> Iterator[bytes]:
         yield content[start:end]
 
 
-def _join(blobs: list[bytes]) -> bytes:
-    return b"".join(_LENGTH.pack(len(blob)) + blob for blob in blobs)
+def _rows(member: Series | FittedSeries) -> int:
+    return (member.series if isinstance(member, FittedSeries) else member).n_rows
 
 
 def _fits_per_series(spec: JobSpec) -> int:

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
 from quorumcast.options import ColumnOptions
 from quorumcast.preview import Preview, preview
-from quorumcast_service.backend import backend_of
-from quorumcast_service.http.bodies import Body, parse_json, part_of, read_body, read_json_or_form
+from quorumcast_service.backend import OpenModel
+from quorumcast_service.http.bodies import (
+    Body,
+    Schema,
+    parse_json,
+    part_of,
+    read_body,
+    read_json_or_form,
+)
 from quorumcast_service.http.fields import IdempotencyKey, ModelName
 from quorumcast_service.http.limits import check_limit
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.problems import Refusal
 from quorumcast_service.http.replies import json_reply
+from quorumcast_service.settings import ApiSettings
 from quorumcast_service.training import submitting
 from quorumcast_service.training.schemas import (
     SUNSPOTS,
@@ -27,6 +36,8 @@ from quorumcast_service.training.submitting import Plan
 from quorumcast_worker.logs import log
 from quorumcast_worker.store.jobs import Job, find_repeat, submit_job
 
+OfVersion = TypeVar("OfVersion", RetrainRequest, StoredBacktestRequest)
+
 router = APIRouter(prefix="/v1", tags=["training"])
 
 _TRAIN = accepts(TrainRequest, {"name": "sunspots", "data": SUNSPOTS, "horizon": 4}, form=True)
@@ -39,35 +50,19 @@ _PREVIEW = accepts(PreviewRequest, None, form=True)
 @router.post("/models", status_code=202, response_model=Job, openapi_extra=_TRAIN)
 async def train(request: Request, key: IdempotencyKey = None) -> Response:
     """Train one committee for each series, as the next version of a model."""
-    body = await read_json_or_form(request)
-
-    def plan() -> Plan:
-        return submitting.plan_training(body.backend.settings, body.parse(TrainRequest))
-
-    return await body.process(lambda: _submit(request, body, key, plan))
+    return await _from_upload(request, key, TrainRequest, submitting.plan_training)
 
 
 @router.post("/models/{name}/retrain", status_code=202, response_model=Job, openapi_extra=_RETRAIN)
 async def retrain(request: Request, name: ModelName, key: IdempotencyKey = None) -> Response:
     """Train a new version on the stored data, with no upload."""
-    body = await read_body(request)
-    asked = await parse_json(body, RetrainRequest)
-    opened = await body.backend.open_model(name, asked.version)
-    plan = partial(submitting.plan_retraining, opened, asked)
-    return await body.backend.run_over(
-        len(opened.series), lambda: _submit(request, body, key, plan)
-    )
+    return await _from_stored(request, name, key, RetrainRequest, submitting.plan_retraining)
 
 
 @router.post("/backtests", status_code=202, response_model=Job, openapi_extra=_BACKTEST)
 async def backtest(request: Request, key: IdempotencyKey = None) -> Response:
     """Forecast from past cutoffs of the given data. The result is at `/v1/jobs/ID/result`."""
-    body = await read_json_or_form(request)
-
-    def plan() -> Plan:
-        return submitting.plan_backtest(body.backend.settings, body.parse(BacktestRequest))
-
-    return await body.process(lambda: _submit(request, body, key, plan))
+    return await _from_upload(request, key, BacktestRequest, submitting.plan_backtest)
 
 
 @router.post(
@@ -75,13 +70,8 @@ async def backtest(request: Request, key: IdempotencyKey = None) -> Response:
 )
 async def backtest_model(request: Request, name: ModelName, key: IdempotencyKey = None) -> Response:
     """Backtest a model's options on its stored data. The model does not change."""
-    body = await read_body(request)
-    asked = await parse_json(body, StoredBacktestRequest)
-    opened = await body.backend.open_model(name, asked.version)
-    plan = partial(submitting.plan_stored_backtest, opened, asked)
-    return await body.backend.run_over(
-        len(opened.series), lambda: _submit(request, body, key, plan)
-    )
+    plan = submitting.plan_stored_backtest
+    return await _from_stored(request, name, key, StoredBacktestRequest, plan)
 
 
 @router.post("/preview", response_model=Preview, openapi_extra=_PREVIEW)
@@ -98,8 +88,36 @@ async def preview_file(request: Request) -> Response:
     return await body.process(look)
 
 
+async def _from_upload(
+    request: Request,
+    key: str | None,
+    schema: type[Schema],
+    plan: Callable[[ApiSettings, Schema], Plan],
+) -> Response:
+    body = await read_json_or_form(request)
+
+    def make() -> Plan:
+        return plan(body.backend.settings, body.parse(schema))
+
+    return await body.process(partial(_submit, request, body, key, make))
+
+
+async def _from_stored(
+    request: Request,
+    name: str,
+    key: str | None,
+    schema: type[OfVersion],
+    plan: Callable[[OpenModel, OfVersion], Plan],
+) -> Response:
+    body = await read_body(request)
+    asked = await parse_json(body, schema)
+    opened = await body.backend.open_model(name, asked.version)
+    submit = partial(_submit, request, body, key, partial(plan, opened, asked))
+    return await body.backend.run_over(len(opened.series), submit)
+
+
 def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Plan]) -> Response:
-    database, settings = backend_of(request).database, backend_of(request).settings
+    database, settings = body.backend.database, body.backend.settings
     submission = body.submission(request, key)
     job = find_repeat(database, submission)
     if job is None:

@@ -8,6 +8,9 @@ from quorumcast.dataset import prepare
 from quorumcast.isolation import each_series
 from quorumcast.options import BacktestOptions, FitOptions, Options
 from quorumcast.series import Series
+from quorumcast.tables.labels import read_labels
+from quorumcast.tables.layout import resolve_layout
+from quorumcast.tables.table import as_table
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.http.bodies import part_of
 from quorumcast_service.http.limits import check_limit, check_reply_size, count_rows
@@ -65,10 +68,13 @@ def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Pla
 def _prepare(
     settings: ApiSettings, asked: TrainRequest | BacktestRequest
 ) -> tuple[Header, Sequence[Series]]:
-    check_limit(settings, "max_rows", count_rows(asked.data), "rows")
-    options = part_of(asked, FitOptions)
-    dataset = prepare(asked.data, options)
-    check_limit(settings, "max_series", len(dataset.series), "series")
+    rows, options = count_rows(asked.data), part_of(asked, FitOptions)
+    check_limit(settings, "max_rows", rows, "rows")
+    table = as_table(asked.data)
+    # Count ids before the work on each series, and with those that will prove unusable.
+    if rows > settings.max_series and (id_col := resolve_layout(table, options, []).id_col):
+        check_limit(settings, "max_series", len(read_labels(table, id_col)[0]), "series")
+    dataset = prepare(table, options)
     return Header(options=options, layout=dataset.layout, notices=dataset.notices), dataset.series
 
 

@@ -1,0 +1,22 @@
+import pytest
+
+from deployments import monthly
+from quorumcast.dataset import prepare
+from quorumcast.options import FitOptions
+from quorumcast_worker.chunking import CHUNK_WORK, cut_into_chunks, split_content
+from quorumcast_worker.specs import Header, JobSpec
+
+
+@pytest.mark.parametrize("preset", ["fast", "default"])
+def test_chunks_keep_every_series_in_order_and_share_evenly_between_two_processes(preset):
+    options = FitOptions(horizon=2, preset=preset)
+    dataset = prepare(monthly(1000, 12), options)
+    spec = JobSpec(header=Header(options=options, layout=dataset.layout), model="m")
+    chunks = cut_into_chunks(spec, dataset.series)
+    placed = [pair for c in chunks for pair in enumerate(split_content(c.content), c.first_series)]
+    assert placed == list(enumerate(series.to_bytes() for series in dataset.series))
+    loads = [0, 0]
+    for chunk in chunks:
+        assert chunk.work <= CHUNK_WORK
+        loads[loads.index(min(loads))] += chunk.work
+    assert max(loads) < 1.1 * min(loads)
