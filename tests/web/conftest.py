@@ -10,20 +10,22 @@ PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="module")
-def browser():
+def profile():
     program = shutil.which("chromium") or shutil.which("google-chrome")
     if program is None:
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # One cache for all tests. Each has its own tab, and so its own key.
+        context = playwright.chromium.launch(executable_path=program).new_context()
+        context.set_default_timeout(PATIENCE_MS)
+        yield context
 
 
 @pytest.fixture
-def visit(browser):
+def visit(profile):
     """Open an address of a server's page: `visit(server, "#/models")`."""
-    context, faults = browser.new_context(), []
-    context.set_default_timeout(PATIENCE_MS)
+    page, faults = profile.new_page(), []
 
     def on_console(message):
         # Chromium logs every 4xx reply, and the page expects some.
@@ -31,7 +33,6 @@ def visit(browser):
             faults.append(message.text)
 
     def open_page(server, address=""):
-        page = context.new_page()
         page.on("console", on_console)
         page.on("pageerror", faults.append)
         page.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
@@ -39,5 +40,5 @@ def visit(browser):
         return page
 
     yield open_page
-    context.close()
+    page.close()
     assert not faults

@@ -85,6 +85,8 @@ def test_from_a_dropped_file_to_chart_backtest_and_download(visit, server, api, 
     saved = downloaded(page, button(page, "Download CSV").click)
     pd.testing.assert_frame_equal(saved, pd.DataFrame(forecast))
     assert len(downloaded(page, button(page, "Download the backtest").click)) == 15
+    page.get_by_label("Steps ahead").fill("7")
+    assert len(downloaded(page, lambda: button(page, "Download CSV").click(delay=100))) == 7
 
 
 def test_the_example_with_a_key_and_the_keyboard_alone(visit, launch):
@@ -133,6 +135,13 @@ def test_markup_in_names_and_cells_stays_text(visit, server, name):
     assert page.locator("main :is(img, b, i, u, br, svg a)").count() == 0
     saved = downloaded(page, button(page, "Download all 2 series").click)
     assert set(saved["unique_id"]) == {ids[0], f"'{ids[1]}"}
+
+
+def test_ids_too_long_for_javascript_name_the_right_series(visit, server, api, name):
+    data = monthly(2)
+    api.train(name, data | {"unique_id": [2**53] * 60 + [2**53 + 1] * 60})
+    page = visit(server, f"#/models/{name}?series={2**53 + 1}")
+    assert drawn(page, "Fan chart")["Observed"]["y"][-12:] == data["y"][-12:]
 
 
 def test_an_ambiguous_file_offers_the_option_that_settles_it(visit, server):

@@ -22,13 +22,20 @@ export function formOf(file, options) {
   return form;
 }
 
+/** A reply's JSON. A series' id may be an integer too long for JavaScript, and then stays text. */
+async function parsed(reply) {
+  return JSON.parse(await reply.text(), (_, value, { source = "" } = {}) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? source : value,
+  );
+}
+
 export class Api {
   constructor(signal) {
     this.signal = signal;
   }
 
   async get(path, params) {
-    return (await this.#send(path + query(params))).json();
+    return parsed(await this.#send(path + query(params)));
   }
 
   /** Like `get`, but null for what does not exist. */
@@ -42,7 +49,7 @@ export class Api {
   }
 
   async post(path, body = {}) {
-    return (await this.#send(path, body)).json();
+    return parsed(await this.#send(path, body));
   }
 
   /** Save a reply as a file. A plain link could not carry the key. */

@@ -93,7 +93,7 @@ function layoutOf(colours, { x = {}, y = {}, ...rest }) {
     },
     dragmode: false,
     xaxis: axis(colours, { showgrid: false, showline: true, ...spike, ...x }),
-    yaxis: axis(colours, { hoverformat: ",.5~r", ...y }),
+    yaxis: axis(colours, { hoverformat: ",.7~r", ...y }),
     ...rest,
   };
 }

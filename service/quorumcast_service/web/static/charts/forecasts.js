@@ -35,7 +35,7 @@ function fan(x, rows, colours, { root, showlegend = true }) {
       showlegend: false,
       width: 0,
       customdata: high,
-      hovertemplate: "%{y} to %{customdata:,.5~r}",
+      hovertemplate: "%{y} to %{customdata:,.7~r}",
     });
     const lone = { x: [...x, ...x], y: [...low, ...high], line: { color: shade, width: 12 } };
     return [root || x.length > 1 ? area : { ...area, ...lone }, bounds];

@@ -10,8 +10,8 @@ import { follow, whyNoResult } from "./progress.js";
 
 const wanted = new Set();
 
-/** Have the model's page start a backtest when it is next opened. */
-export const backtestAfterTraining = (name) => wanted.add(name);
+/** Have the model's page start a backtest when this training job leads to it. */
+export const backtestAfterTraining = (job) => wanted.add(job.id);
 
 function scores({ rows, metrics }) {
   const coverage = (level) => [
@@ -55,19 +55,15 @@ export async function backtestResult(api, job, model) {
     !model && ids.length > 1 && field("Series", select(plainChoices(ids), ids[0], { onchange }));
   const outcome = slot();
   const save = () => api.download(`${job.model ?? job.id}-backtest.csv`, path, { format: "csv" });
-  const pooled = ids.length > 1 ? ` in ${count(ids.length, "series", "series")}` : "";
+  const pooled = ids.length > 1 ? `, pooled over ${count(ids.length, "series", "series")}` : "";
   const scored = count(result.rows.y.filter((value) => value != null).length, "outcome");
   return [
     scores(result),
+    muted(`Scored on ${scored}${pooled}.`),
     picker && h("div", { class: "row" }, picker),
     h("div", { class: "halves uneven" }, windows, errorByStepChart(result.by_step)),
     noticeList(result.notices.filter((notice) => notice.code !== "columns_chosen")),
-    h(
-      "div",
-      { class: "row" },
-      actionButton("Download the backtest", outcome, save),
-      muted(`Scored on ${scored}${pooled}.`),
-    ),
+    h("p", {}, actionButton("Download the backtest", outcome, save)),
     outcome.element,
   ];
 }
@@ -97,7 +93,7 @@ export function backtestCard(api, model) {
     const id = sessionStorage.getItem(memory);
     const job = id && (await api.find(`jobs/${id}`));
     if (job) await show(job);
-    else if (wanted.delete(model.name)) await run();
+    else if (wanted.delete(model.job)) await run();
   }
 
   const outcome = slot();

@@ -6,7 +6,7 @@ import { componentsChart, horizonChart, learningChart } from "../charts/stages.j
 import { membersChart, subcommitteesChart } from "../charts/stages.js";
 import { fill, h } from "../dom.js";
 import { capitalised, number, percent } from "../format.js";
-import { badge, card, field, muted, plainChoices, select, table } from "../widgets.js";
+import { card, field, muted, plainChoices, select, table } from "../widgets.js";
 
 const MEMBER_COLUMNS = [
   { title: "Member", cell: (member) => member.name },
@@ -17,7 +17,6 @@ const MEMBER_COLUMNS = [
       percent(weight),
     ],
   },
-  { title: "Kind", cell: (member) => badge(member.kind, "plain") },
   { title: "Bias", numeric: true, cell: (member) => number(member.bias) },
   { title: "Variance", numeric: true, cell: (member) => number(member.variance) },
 ];
@@ -64,7 +63,7 @@ function networkFigure(member) {
   );
 }
 
-function overallFigures({ members, stages }) {
+function overallFigures({ members, stages }, target) {
   const [horizon, subcommittees] = ["reliable_horizon", "subcommittees"].map((name) =>
     stages.findLast(({ stage }) => stage === name),
   );
@@ -75,7 +74,7 @@ function overallFigures({ members, stages }) {
       figure(
         "Bias against variance",
         membersChart(members),
-        "Each member's errors on held-out data. A larger dot has more weight.",
+        `Each member's errors in ${target} on held-out data. A larger dot has more weight.`,
       ),
     drawn && networkFigure(drawn),
     subcommittees &&
@@ -121,10 +120,11 @@ function designs({ members, stages }) {
   return [picker && h("div", { class: "row" }, picker), place];
 }
 
-export function committeeTab(committee) {
+/** Bias and variance are those of the first `target`. */
+export function committeeTab(committee, target) {
   return [
     weights(committee),
-    h("div", { class: "halves" }, overallFigures(committee)),
+    h("div", { class: "halves" }, overallFigures(committee, target)),
     designs(committee),
     decisions(committee.stages),
   ];

@@ -44,82 +44,95 @@ function numbers(rows, target) {
   );
 }
 
-const bodyOf = (options, chooser) => chooser?.bodyOf(options) ?? options;
-
-function downloads(api, model, options, chooser) {
+/** `request(changes)` gives the body that the settings stand for at that moment. */
+function downloads(api, model, request) {
   const outcome = slot();
-  const button = (label, format, asked, attributes) => {
+  const button = (label, format, changes, attributes) => {
     const [name, path] = [`${model.name}-forecast.${format}`, `${model.path}/forecast`];
-    const save = () => api.download(name, path, { format }, bodyOf(asked, chooser));
+    const save = () => api.download(name, path, { format }, request(changes));
     return actionButton(label, outcome, save, attributes);
   };
-  // Values typed in for one series say nothing of the others.
-  const allKnown = model.n_series > 1 && (!chooser || chooser.isFile());
-  const all = `Download all ${count(model.n_series, "series", "series")}`;
-  return [
-    h(
-      "p",
-      { class: "row" },
-      button("Download CSV", "csv", options, { class: "primary" }),
-      button("Download Parquet", "parquet", options),
-      allKnown && button(all, "csv", { ...options, unique_id: null }),
-    ),
-    outcome.element,
+  const total = count(model.n_series, "series", "series");
+  const all = button(`Download all ${total}`, "csv", { unique_id: null });
+  const buttons = [
+    button("Download CSV", "csv", {}, { class: "primary" }),
+    button("Download Parquet", "parquet"),
+    all,
   ];
+  const element = h(
+    "div",
+    { class: "stack", hidden: true },
+    h("p", { class: "row" }, buttons),
+    outcome.element,
+  );
+  const offer = (forAll) => {
+    element.hidden = false;
+    all.hidden = !forAll;
+  };
+  return { element, offer };
 }
 
-export function forecastCard(api, model) {
-  const { version, shown, path } = model;
-  const [season = 1] = shown.committee.seasons;
-  const { targets, inputs, controls } = model.columns.roles;
-  const historyOf = async (last) =>
-    (await api.get(`${path}/history`, { version, unique_id: shown.unique_id, last })).history;
-  const horizon = numberInput(model.options.horizon, 1, 10_000);
+function settingsOf({ version, shown, options }, onChange) {
+  const horizon = numberInput(options.horizon, 1, 10_000);
   const levels = select(LEVELS);
   const span = select(SPANS);
-  const result = slot();
-  const known = [...inputs, ...controls];
-  const chooser = known.length ? futureChooser(known, historyOf, update) : null;
-
-  async function forecast() {
-    const options = {
+  const [season = 1] = shown.committee.seasons;
+  const recent = () => Math.max(4 * horizon.valueAsNumber, Math.ceil(3 * season), 36);
+  const fields = [
+    field("Steps ahead", horizon),
+    field("Intervals", levels),
+    field("History shown", span),
+  ];
+  return {
+    element: form({ class: "row", onchange: onChange }, onChange, fields),
+    historyRows: () => Math.min(span.value || recent(), MOST_HISTORY),
+    options: () => ({
       version,
       horizon: horizon.valueAsNumber,
       level: levels.value.split(",").map(Number),
       unique_id: shown.unique_id == null ? null : [shown.unique_id],
-    };
-    const recent = Math.min(Math.max(4 * options.horizon, Math.ceil(3 * season), 36), MOST_HISTORY);
+    }),
+  };
+}
+
+export function forecastCard(api, model) {
+  const { version, shown, path } = model;
+  const { targets, inputs, controls } = model.columns.roles;
+  const historyOf = async (last) =>
+    (await api.get(`${path}/history`, { version, unique_id: shown.unique_id, last })).history;
+  const known = [...inputs, ...controls];
+  const future = known.length ? futureChooser(known, historyOf, update) : null;
+  const settings = settingsOf(model, update);
+  const saving = downloads(api, model, request);
+  const result = slot();
+
+  function request(changes) {
+    const options = { ...settings.options(), ...changes };
+    return future?.bodyOf(options) ?? options;
+  }
+
+  async function forecast() {
     const [reply, history] = await Promise.all([
-      api.post(`${path}/forecast`, bodyOf(options, chooser)).catch((error) => {
-        chooser?.offerFor([error.message]);
-        throw error;
-      }),
-      historyOf(span.value || recent),
-    ]);
+      api.post(`${path}/forecast`, request()),
+      historyOf(settings.historyRows()),
+    ]).catch((error) => {
+      future?.offerFor([error.message]);
+      throw error;
+    });
+    // Values typed in for one series say nothing of the others.
+    saving.offer(model.n_series > 1 && (!future || future.isFile()));
     const pictures = targets.map((target) => {
       const rows = where(reply.forecast, "target", target);
       return [fanChart(history, rows, target), numbers(rows, target)];
     });
-    return [
-      chooser && muted(chooser.assumption()),
-      noticeList(reply.notices),
-      pictures,
-      downloads(api, model, options, chooser),
-    ];
+    return [future && muted(future.assumption()), noticeList(reply.notices), pictures];
   }
 
   function update() {
-    if ((!chooser || chooser.isChosen()) && settings.reportValidity()) result.load(forecast);
+    if ((!future || future.isChosen()) && settings.element.reportValidity()) result.load(forecast);
   }
 
-  const settings = form(
-    { class: "row", onchange: update },
-    update,
-    field("Steps ahead", horizon),
-    field("Intervals", levels),
-    field("History shown", span),
-  );
   update();
-  const heading = h("div", { class: "row apart top" }, h("h2", {}, "Forecast"), settings);
-  return card(null, heading, chooser?.element, result.element);
+  const heading = h("div", { class: "row apart top" }, h("h2", {}, "Forecast"), settings.element);
+  return card(null, heading, future?.element, result.element, saving.element);
 }

@@ -12,13 +12,14 @@ const TITLES = { train: "Training", backtest: "Backtest", upload: "Upload" };
 export const jobTitle = (job) => `${TITLES[job.kind]} of ${job.model ?? "a table"}`;
 
 async function outcomeOf(api, job, goesOn) {
-  if (job.status !== "succeeded") return [whyNoResult(job), noticeList(job.notices)];
+  const remarks = noticeList(job.notices.filter((notice) => notice.message !== job.error));
+  if (job.status !== "succeeded") return [whyNoResult(job), remarks];
   if (job.kind === "backtest") return backtestResult(api, job);
   const href = modelAddress(job.model, { version: job.version });
   if (goesOn) location.replace(`${href}&job=${job.id}`);
   return [
     h("p", {}, `Version ${job.version} was made in ${duration(job.started_at, job.finished_at)}.`),
-    noticeList(job.notices),
+    remarks,
     h("p", {}, h("a", { class: "button primary", href }, "See the forecast")),
   ];
 }

@@ -13,7 +13,10 @@ const MOST_LISTED = 1000;
 
 const TABS = {
   forecast: ["Forecast", (api, model) => [forecastCard(api, model), backtestCard(api, model)]],
-  committee: ["Committee", (_, model) => committeeTab(model.shown.committee)],
+  committee: [
+    "Committee",
+    (_, { shown, columns }) => committeeTab(shown.committee, columns.roles.targets[0]),
+  ],
   plant: ["Plant", (_, model) => plantTab(model.shown.readiness)],
 };
 
@@ -77,7 +80,7 @@ function footer(api, { name, version }) {
   return [buttons, outcome.element];
 }
 
-/** The parts get the description with `shown`, the chosen series, and `path`, its address. */
+/** The parts get the description with its `path`, the `shown` series and the `job` that led here. */
 export async function modelView(api, { id: name, params: { job, ...params } }) {
   const path = `models/${name}`;
   const described = await api.get(path, {
@@ -85,7 +88,7 @@ export async function modelView(api, { id: name, params: { job, ...params } }) {
     unique_id: params.series,
     limit: 1,
   });
-  const model = { ...described, shown: described.series[0], path };
+  const model = { ...described, shown: described.series[0], path, job };
   const address = (changes) => modelAddress(name, { ...params, ...changes });
   const go = (changes) => (location.hash = address(changes));
   const [versions, series, training] = await Promise.all([

@@ -28,8 +28,8 @@ function understanding({ n_series: total, series: [first], sample, columns }) {
   return [muted(`${summary} ${extent(first)}.${part}`), historyChart(sample, target)];
 }
 
-/** The card of columns, once the first preview is in. */
-async function columnsCard(api, file) {
+/** The card of columns, once the first preview is in. `onRows` hears a series' length. */
+async function columnsCard(api, file, onRows) {
   const verdict = slot();
   const picture = h("div", { class: "stack" });
   const roles = roleChooser(refresh);
@@ -38,15 +38,14 @@ async function columnsCard(api, file) {
     refresh();
   }, TIME_OPTIONS);
   const options = () => ({ ...reading.options(), ...roles.options() });
-  let preview;
 
   function refresh() {
     return verdict.load(async (isLatest) => {
       const refused = (error) => ({ problem: error.message, columns: [], notices: [] });
-      const reply = await api.post("preview", formOf(file, options())).catch(refused);
+      const preview = await api.post("preview", formOf(file, options())).catch(refused);
       if (!isLatest()) return null;
-      preview = reply;
       const { problem, notices } = preview;
+      if (!problem) onRows(preview.series[0].rows);
       roles.show(preview);
       reading.offerFor([problem ?? "", ...notices.map((notice) => notice.message)]);
       fill(picture, !problem && understanding(preview));
@@ -69,7 +68,7 @@ async function columnsCard(api, file) {
     picture,
     reading.others,
   );
-  return { element, options, rows: preview.series?.[0]?.rows };
+  return { element, options };
 }
 
 const isTaken = async (api, name) =>
@@ -102,10 +101,11 @@ function nameField(api, value) {
 }
 
 export async function setup(api, file) {
-  const columns = await columnsCard(api, file);
+  const horizon = numberInput(USUAL_HORIZON, 1, 10_000);
+  // A default gives way to whatever has been typed.
+  const suggest = (rows) => (horizon.defaultValue = Math.min(USUAL_HORIZON, Math.ceil(rows / 8)));
+  const columns = await columnsCard(api, file, suggest);
   const name = nameField(api, await freeName(api, file));
-  const suggested = Math.min(USUAL_HORIZON, Math.ceil((columns.rows ?? Infinity) / 8));
-  const horizon = numberInput(suggested, 1, 10_000);
   const season = h("input", { placeholder: "Automatic", pattern: "\\s*\\d+([ ,]+\\d+)*\\s*" });
   const preset = select(PRESETS, "default");
   const backtest = h("input", { type: "checkbox", checked: true });
@@ -119,7 +119,7 @@ export async function setup(api, file) {
       season_length: season.value.match(/\d+/g)?.map(Number),
     };
     const job = await api.post("models", formOf(file, { ...columns.options(), ...settings }));
-    if (backtest.checked) backtestAfterTraining(job.model);
+    if (backtest.checked) backtestAfterTraining(job);
     location.hash = jobAddress(job.id, { then: "model" });
   }
 
