@@ -36,8 +36,8 @@ class Trial:
     folds: Ints
 
     @classmethod
-    def of(cls, study: Study, warm_up: int, steps: int) -> "Trial":
-        origins = study.sample.origins(warm_up, study.recipe.origins)
+    def of(cls, study: Study, warm_up: int, steps: int, most: int | None = None) -> "Trial":
+        origins = study.sample.origins(warm_up, most or study.recipe.origins)
         rows, usable = study.sample.ahead(origins, steps)
         targets = slice(study.n_targets)
         return cls(

@@ -54,7 +54,7 @@ def fit_combining_network(
             "combining_network", "none", "with drivers or several targets, weights stay linear"
         )
         return None, blend
-    if count < FEWEST_FORECASTS or not misses.any():
+    if count < FEWEST_FORECASTS or not misses.any() or not np.ptp(forecasts[:, :, :steps]):
         study.decide("combining_network", "none", "there are too few held-out errors to train one")
         return None, blend
     network = _train(trial, forecasts[:, :, :steps, 0], misses)

@@ -65,7 +65,8 @@ class Committee:
         bounds = self.bounds
         if self.zero_floor and lowest.min() < 0:
             bounds = np.array([np.where(lowest < 0, -np.inf, bounds[0]), bounds[1]])
-        median = np.minimum(np.maximum(vote.point[0, start.skipped :], bounds[0]), bounds[1])
+        median = self.calibration.median(vote.point[0, start.skipped :], scales)
+        median = np.minimum(np.maximum(median, bounds[0]), bounds[1])
         return Distribution(median, scales, self.calibration, bounds, tuple(notices))
 
     def _restrain(self, vote: Vote, usual: Floats, notices: list[Notice]) -> Vote:

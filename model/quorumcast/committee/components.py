@@ -78,7 +78,9 @@ def p_values(rule: ComponentRule, scores: Floats, target: Floats, drawn: Floats)
     """
     root = np.sqrt(drawn)
     design = np.vstack([np.ones(len(target)), scores, target]) * root
-    factor = np.linalg.cholesky(design @ design.T + np.diag(1e-12 * np.vecdot(design, design)))
+    factor = np.linalg.cholesky(
+        design @ design.T + np.diag(1e-12 * (np.vecdot(design, design) + 1))
+    )
     projections, residual = factor[-1, :-1], factor[-1, -1] ** 2
     rows = drawn.sum()
     freedom = max(rows - len(projections), 1)

@@ -16,7 +16,7 @@ from scipy import special
 from quorumcast.committee.candidates import Trial
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.panel import Panel, Vote
-from quorumcast.committee.smoothers import Smoothers
+from quorumcast.committee.smoothers import BLOCK, Smoothers
 from quorumcast.committee.state_model import State, StateModel, fit_state_model, recent_errors
 from quorumcast.committee.study import LONGEST_REACH
 from quorumcast.committee.task import Floats, Ints
@@ -38,6 +38,7 @@ FEWEST_FOR_STATE = 12  # independent forecasts
 class Calibration:
     """
     widths: (n_steps, n_targets). Later steps widen as step ** growth.
+    offset: (n_targets,), the noise's median, by which the forecast is moved to be one
     shape: (n_scores, n_targets), zero at the median
     persistence: (n_steps, n_targets), the correlation of a step's error with the one before
     coupling: (n_targets, n_targets), the correlation between the targets' errors
@@ -46,6 +47,7 @@ class Calibration:
     transform: Transform
     widths: Floats
     growth: Floats
+    offset: Floats
     shape: Floats
     state: StateModel | None
     persistence: Floats
@@ -62,6 +64,11 @@ class Calibration:
             return widths
         recent = recent_errors(panel.probe, self.transform, values, origins)[:, :targets]
         return widths * self.state.factor(State.of(self.transform, vote, recent))
+
+    def median(self, point: Floats, scales: Floats) -> Floats:
+        if not self.offset.any():
+            return point
+        return self.transform.undo(self.transform.apply(point) + self.offset * scales)
 
 
 def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | None) -> Calibration:
@@ -89,17 +96,20 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
     last, half = len(widths), (len(widths) + 1) // 2
     growth = np.log((widths[-1] + 1e-300) / (widths[half - 1] + 1e-300)) / np.log(last / half)
     judged = zip(scaled[:, : study.steps].T, usable[:, : study.steps].T, strict=True)
-    shape = [_shape(own[mask], (origins * count) ** 0.5) for own, mask in judged]
+    offset, shape = zip(
+        *(_noise(own[mask], (origins * count) ** 0.5) for own, mask in judged), strict=True
+    )
     study.decide(
         "intervals",
         f"{transform.name if study.curved else 'raw'} scale, "
         + ("following the state" if model else "the same in every state"),
-        f"calibrated on held-out errors from {origins} origins, up to {errors.shape[1]} steps ahead",
+        f"calibrated on held-out errors from {origins} origins, up to step {errors.shape[1]}",
     )
     return Calibration(
         transform=transform,
         widths=widths,
-        growth=np.minimum(np.maximum(growth, 0.05), 0.75),
+        growth=np.minimum(np.maximum(growth, 0.05), 0.6),
+        offset=np.array(offset) * (not study.plant),  # a plant's forecast is its simulation
         shape=np.array(shape).T,
         state=model,
         persistence=persistence,
@@ -110,7 +120,11 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
 def _widths(trial: Trial, panel: Panel, errors: Floats) -> Floats:
     """The mean absolute error of each step, drawn towards a smooth curve, and never falling."""
     study, (origins, measured, _) = trial.study, errors.shape
-    steps = np.arange(1.0, max(measured, min(study.task.horizon, LONGEST_REACH)) + 1)[:, None]
+    smoothers = [group for group in panel.groups if isinstance(group, Smoothers)]
+    implied = len(smoothers) == len(panel.groups)
+    steps = np.arange(
+        1.0, max(measured, BLOCK if implied else 0, min(study.task.horizon, LONGEST_REACH)) + 1
+    )[:, None]
     recency = OLDEST_WEIGHT ** (np.arange(origins, 0, -1)[:, None, None] / origins)
     counts = (trial.usable * recency).sum(axis=0)
     means = (np.abs(errors) * recency).sum(axis=0) / (counts + 1e-9)
@@ -118,8 +132,7 @@ def _widths(trial: Trial, panel: Panel, errors: Floats) -> Floats:
     logs = np.log(means + 1e-6 * largest + 1e-300)
     apart = np.minimum(trial.gaps / steps[:measured], 1).sum(axis=1, keepdims=True)
     evidence = (1 + apart) * counts / recency.sum() + 1e-9
-    smoothers = [group for group in panel.groups if isinstance(group, Smoothers)]
-    if len(smoothers) == len(panel.groups):
+    if implied:
         responses = np.concatenate([group.response(len(steps)) for group in smoothers])
         curve = _implied_growth(panel.weights[:, 1, 0] @ responses, len(study.sample))
     else:
@@ -145,21 +158,25 @@ def _power_law(log_steps: Floats, logs: Floats, evidence: Floats) -> Floats:
     return np.asarray(log_steps * np.clip(slope, 0, 1))
 
 
-def _shape(scaled: Floats, evidence: float) -> Floats:
-    """Empirical quantiles where enough errors lie beyond them, and the prior's elsewhere."""
+def _noise(scaled: Floats, evidence: float) -> tuple[float, Floats]:
+    """The median, if it is clearly not zero, and the quantiles about it.
+
+    They are empirical where enough errors lie beyond them, and the prior's elsewhere.
+    """
     if len(scaled) < 2:
-        return PRIOR_SHAPE
+        return 0.0, PRIOR_SHAPE
     ranks = (np.arange(len(scaled)) + 0.5) / len(scaled)
     found = np.interp(PROBABILITIES, ranks, np.sort(scaled))
-    found -= found[len(SCORES) // 2]
+    middle = len(SCORES) // 2
+    median, doubt = float(found[middle]), 10 / evidence  # doubt: two standard errors, squared
+    found -= median
     beyond = evidence * TAILS
     shape = PRIOR_SHAPE + (found - PRIOR_SHAPE) * beyond / (beyond + SHAPE_PRIOR_WEIGHT)
     # Outwards from the median, so that making it monotone can only widen it.
-    middle = len(SCORES) // 2
     shape[middle] = 0
     np.maximum.accumulate(shape[middle:], out=shape[middle:])
     np.minimum.accumulate(shape[middle::-1], out=shape[middle::-1])
-    return np.asarray(shape)
+    return median - doubt / median if median**2 > doubt else 0.0, shape
 
 
 def _correlations(scaled: Floats) -> tuple[Floats, Floats]:

@@ -57,18 +57,18 @@ def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> 
     replicas = members.weights.shape[1]
     steps = _judging_steps(study, members)
     objective = course.objective(steps)[0]
-    last_step = np.arange(len(objective.targets)) // course.topology.outputs % steps == steps - 1
-    resamples = Resamples.draw((objective.emphasis > 0) & last_step, course.rng)
+    whole = objective.emphasis.reshape(len(members.networks), -1, steps * course.topology.outputs)
+    resamples = Resamples.draw(whole.all(axis=2), course.rng)
     networks, by_bias, names = np.arange(len(members.networks)), None, members.names
     if recipe.subcommittees:
         scores = [
-            s.mean(axis=1).reshape(-1, replicas)
+            s[:, :, -course.topology.outputs].mean(axis=1).reshape(-1, replicas)
             for s in resamples.scores(objective.errors(members.networks))
         ]
         seats = seat_subcommittees(scores[0], scores[1], recipe.subcommittees)
         networks = (seats * replicas + np.arange(replicas)).ravel()
         for_bias = min(recipe.subcommittees[0], len(names))
-        by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None]
+        by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None, None]
         names = tuple(
             f"low {'bias' if seat < for_bias else 'variance'}: network #{index + 1}"
             for seat, index in enumerate(seats[:, 0])
@@ -114,8 +114,7 @@ def _judging_steps(study: Study, members: LagMembers) -> int:
     if not study.recipe.subcommittees:
         return rollout_steps(study)
     trial = Trial.of(study, members.depth, study.reach)
-    stand_ins = replace(members, weights=members.weights[:, -study.recipe.folds :])
-    errors = trial.held_out(trial.run(stand_ins)) - trial.truth
+    errors = trial.run(members)[:, 0] - trial.truth  # as in the paper, on the training rows
     study.reliable = reliable_horizon(study, errors, trial.usable)
     return int(np.clip(study.reliable, 1, rollout_steps(study)))
 

@@ -40,6 +40,8 @@ class Panel:
     @cached_property
     def probe(self) -> LagMembers | None:
         """The lag members with the most weight, whose recent errors help to size intervals."""
+        if all(group.kind == "smoother" for group in self.groups):
+            return None
         ends = np.cumsum([len(group.names) for group in self.groups])
         shares = np.split(self.weights.mean(axis=(1, 2)), ends[:-1])
         heaviest = np.argsort([-share.sum() for share in shares], kind="stable")

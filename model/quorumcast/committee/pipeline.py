@@ -19,6 +19,7 @@ from quorumcast.committee.state_model import RECENT_ROWS
 from quorumcast.committee.study import Study
 from quorumcast.committee.subcommittees import reliable_horizon
 from quorumcast.committee.task import Floats, Ints, Record, Task
+from quorumcast.committee.triage import LONG
 
 __all__ = ["check_records", "fit_committee"]
 
@@ -34,14 +35,14 @@ def fit_committee(
     study = begin_study(records, task, progress)
     candidates = nominate(study)
 
-    trial = Trial.of(study, max(_warm_up(study, some.members) for some in candidates), study.reach)
+    trial = _trial(study, candidates)
     forecasts = np.concatenate([trial.held_out(trial.run(some.stand_ins)) for some in candidates])
     standing = [(some, index) for some in candidates for index in range(len(some.members.names))]
     smoother = np.array([some.members.kind == "smoother" for some, _ in standing])
     sound = np.array([index not in some.runaways for some, index in standing])
     seating = seat(trial, forecasts, smoother, sound)
     forecasts, blend, network = forecasts[seating.seated], seating.blend, None
-    if task.recipe.combiner == "network":
+    if study.recipe.combiner == "network":
         network, blend = fit_combining_network(trial, forecasts, blend)
     groups = _seated_groups(candidates, seating.seated)
     panel = Panel(groups=groups, weights=seating.weights, steps=study.steps, network=network)
@@ -65,8 +66,15 @@ def fit_committee(
     )
 
 
-def _warm_up(study: Study, members: Members) -> int:
-    return members.depth if isinstance(members, LagMembers) else smoother_warm_up(study)
+def _trial(study: Study, candidates: list[Candidates]) -> Trial:
+    """From the first row that every candidate can forecast."""
+    groups = [some.members for some in candidates]
+    warm_up = max(g.depth if isinstance(g, LagMembers) else smoother_warm_up(study) for g in groups)
+    if len(groups) == 1 and groups[0].kind == "smoother" and len(study.sample) < LONG:
+        # Smoothers know how their errors grow, so they need not be run past the horizon.
+        steps = max(study.steps, min(study.reach, 6))
+        return Trial.of(study, warm_up, steps, study.recipe.short_origins)
+    return Trial.of(study, warm_up, study.reach)
 
 
 def _seated_groups(candidates: list[Candidates], seated: Ints) -> tuple[Members, ...]:

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
+from dataclasses import replace
+
 import numpy as np
 
+from quorumcast.committee.recipe import Recipe
 from quorumcast.committee.sample import gather
 from quorumcast.committee.seasons import find_seasons, fits
 from quorumcast.committee.study import Study
 from quorumcast.committee.task import Floats, Record, Task
 from quorumcast.notices import Notice
+
+# For constant targets: one smoother or one linear model, whatever the preset.
+NOTHING_TO_LEARN = Recipe(lags=1, finalists=0, combiner="mean")
 
 
 def begin_study(
@@ -27,6 +33,8 @@ def begin_study(
         outcome = "and is forecast to stay so" if target else "so it has no effect"
         message = f"{name!r} is always {values[0, index]:g}, {outcome}"
         study.notices.append(Notice("constant_series" if target else "constant_input", message))
+    if (study.ranges[0] == study.ranges[1])[: study.n_targets].all():
+        study.task = replace(task, recipe=NOTHING_TO_LEARN)
     return study
 
 

@@ -15,7 +15,7 @@ from quorumcast.committee.task import Bools, Floats
 SMALL_RISE = 0.02  # in all, as a share of the criterion; the papers give no figure
 CONFIDENCE = 1.645  # one-sided 95%
 
-# From errors (n_networks, n_rows) to each network's criterion on each of several resamples.
+# From errors (n_networks, n_rows) to the criteria (n_networks, n_resamples, n_steps).
 Criterion = Callable[[Floats], Floats]
 
 
@@ -30,7 +30,7 @@ def connections(topology: Topology) -> Bools:
 def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Floats:
     """Try each connection in turn, from the output back, with no retraining (report 2.5.4).
 
-    It stays out if the upper confidence limit of the criterion's rise is small. The mean signal
+    It stays out if the upper confidence limit of the criterion's rise is small at every step. The mean signal
     that it carried moves to the bias, as a sigmoid's output is far from zero on average.
     """
     topology, weights = objective.topology, weights.copy()
@@ -49,7 +49,8 @@ def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Fl
             tried[:, index] = 0
             rise = criterion(objective.errors(tried)) - before
             limit = rise.mean(axis=1) + CONFIDENCE * rise.std(axis=1) / np.sqrt(rise.shape[1] - 1)
-            weights[limit <= allowed] = tried[limit <= allowed]
+            idle = (limit <= allowed).all(axis=1)
+            weights[idle] = tried[idle]
     return weights
 
 

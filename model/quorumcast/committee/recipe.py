@@ -47,7 +47,7 @@ class Recipe:
     # Who may stand for a seat.
     smoothers: bool = True
     linear: bool = True
-    networks: Literal["if_useful", "always"] = "if_useful"
+    networks: Literal["sparingly", "if_useful", "always"] = "if_useful"
     transforms: bool = True
 
     # The networks' shape.
@@ -72,6 +72,7 @@ class Recipe:
     subcommittees: tuple[int, int] | None = None  # seats for low bias and for low variance
 
     origins: int = 400  # most held-out forecasts, for seats and intervals
+    short_origins: int = 30  # the same, for a short series with smoothers alone
 
     def __post_init__(self) -> None:
         for stage, valid in CHOICES.items():
@@ -87,11 +88,13 @@ PRESETS: dict[Preset, Recipe] = {
     "default": Recipe(),
     "fast": Recipe(
         combiner="convex",
+        networks="sparingly",
         finalists=1,
         effort=Effort(rows=2_000, epochs=16, weights=120),
         search=Effort(rows=800, epochs=7, weights=80),
         folds=3,
         origins=150,
+        short_origins=14,
     ),
     "best": Recipe(
         networks="always",
@@ -102,7 +105,7 @@ PRESETS: dict[Preset, Recipe] = {
     ),
     "paper": Recipe(
         generalisation="resample",
-        components="f",
+        components="t",
         pruning="elimination",
         decay="none",
         smoothers=False,

@@ -16,10 +16,11 @@ from quorumcast.committee.task import Bools, Floats, Ints
 from quorumcast.committee.transforms import Transform
 
 RECENT_ROWS, FEWEST_RECENT = 24, 6
+FADING = 0.9  # the weight of a recent error, relative to the next one
 # For the constant and each feature: the slope expected, and how many forecasts that is worth.
 # Held-out errors overstate the spread's slope, since the replica that errs is part of the spread.
-PRIOR_SLOPES = np.array([0, 0.4, 0, 0, 0.55])
-PRIOR_WEIGHTS = np.array([1e-9, 25, 6, 6, 8])
+PRIOR_SLOPES = np.array([0, 0.4, 0, 0, 0.7])
+PRIOR_WEIGHTS = np.array([1e-9, 25, 25, 25, 20])
 # How far each feature may go above its range in training, and still widen the interval.
 HEADROOM = np.array([1.0, 0, 0, 1.5])[:, None]
 
@@ -91,9 +92,10 @@ def recent_errors(
         runs = probe.forecast(values, rows, 1)[:, :, :, 0].mean(axis=0)
         expected = runs.mean(axis=0) if folds is None else runs[folds[rows], np.arange(len(rows))]
     misses = transform.apply(values[rows, : expected.shape[1]]) - transform.apply(expected)
-    total = (np.abs(misses).reshape(len(origins), RECENT_ROWS, -1) * known).sum(axis=1)
-    count = known.sum(axis=1)
-    return np.where(count >= FEWEST_RECENT, total / np.maximum(count, 1), np.nan)
+    weights = known * FADING ** np.arange(RECENT_ROWS)[::-1, None]
+    total = (np.abs(misses).reshape(len(origins), RECENT_ROWS, -1) * weights).sum(axis=1)
+    enough = known.sum(axis=1) >= FEWEST_RECENT
+    return np.where(enough, total / np.maximum(weights.sum(axis=1), 1), np.nan)
 
 
 def fit_state_model(state: State, scaled: Floats, usable: Bools, count: float) -> StateModel:

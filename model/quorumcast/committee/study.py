@@ -89,7 +89,7 @@ class Study:
         )
 
     def advance(self, done: float) -> None:
-        self.done = max(self.done, done)
+        self.done = max(self.done, float(done))
         self.tick()
 
     def tick(self) -> None:
@@ -99,10 +99,10 @@ class Study:
 
 def plain(value: Any) -> Any:
     """Figures as JSON: five significant digits, and null for what is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
     if isinstance(value, float):
         return float(f"{value:.5g}") if abs(value) < np.inf else None
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -34,6 +34,8 @@ def lags_can_help(study: Study, smoothers: Smoothers, noise: Floats) -> tuple[bo
         return True, "the period that was found may be a cycle, not a season"
     if rows >= LONG:
         return True, "the series is long"
+    if study.recipe.networks == "sparingly" and study.seasons:
+        return False, "they seldom help a short seasonal series, and this preset does not try"
     best = int((noise / spread).argmin())
     linear, cubic, p_value = autoregression_errors(levels[best])
     near = linear[0] / noise[best]
