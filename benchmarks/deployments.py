@@ -215,6 +215,7 @@ class Postgres(Process):
 
     def __init__(self):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="quorumcast-pg-")), free_port()
+        self._url = f"postgresql://quorumcast@127.0.0.1:{self.port}/postgres"
         self._serial = itertools.count()
         popen = {"cwd": self.folder}
         if os.geteuid() == 0:
@@ -243,11 +244,8 @@ class Postgres(Process):
     def is_installed(cls):
         return cls._programs() is not None
 
-    def _url(self, database):
-        return f"postgresql://quorumcast@127.0.0.1:{self.port}/{database}"
-
     def is_ready(self):
-        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self._url):
             return True
         return False
 
@@ -257,8 +255,8 @@ class Postgres(Process):
         super().kill()
 
     def new_database(self):
-        """The URL of an empty database."""
+        """The URL of an empty schema, which is far quicker to make and remove than a database."""
         name = f"quorumcast{next(self._serial)}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self._url}?options=-csearch_path%3D{name}"

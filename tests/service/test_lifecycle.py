@@ -18,7 +18,7 @@ from quorumcast_worker.store.schema import chunks
 
 
 def test_sunspots_give_the_same_forecast_after_sigkill(launch):
-    server = launch()
+    server = launch(lease_seconds=2)
     with server.client() as api:
         api.train("sunspots", quorumcast.sunspots(), preset="default")
         before = api.forecast("sunspots", horizon=4)
