@@ -69,7 +69,7 @@ class Trial:
         if forecasts.shape[1] > 1:
             forecasts = np.take_along_axis(forecasts, self.folds[None, None, :, :, None], axis=1)
         low, high = self.study.ranges[:, : self.study.n_targets]
-        return np.minimum(np.maximum(forecasts[:, 0], 2 * low - high), 2 * high - low)
+        return np.asarray(np.minimum(np.maximum(forecasts[:, 0], 2 * low - high), 2 * high - low))
 
     def mean_error(self, forecasts: Floats, steps: int) -> Floats:
         """The mean absolute error (n_members, n_targets) over the first `steps`."""

@@ -15,6 +15,10 @@ from quorumcast.committee.task import Floats, Ints
 
 # The customary value for standardised data, against a sum of squared errors.
 FIXED = 0.1
+# A small group's size is estimated as if it held this many more weights, typical of its layer.
+POOLING = 2.0
+# The evidence is for one network. A committee averages variance away, so it does best with less.
+COMMITTEE_SHARE = 0.5
 # The evidence equations hold at a minimum. Far from one, a bold update switches layers off.
 LARGEST_CHANGE = 4.0
 # Single precision leaves the curvature uncertain by about this share of its diagonal.
@@ -29,9 +33,9 @@ def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Fl
     rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
     noise = (error / rows)[:, None]
     if not topology.hidden:
-        return noise * np.ones_like(weights)
+        return np.asarray(noise * np.ones_like(weights))
     sizes = _sums(weights**2, topology.layers) / np.bincount(topology.layers)[topology.layers]
-    return 0.3 * noise / (sizes + 1e-12)
+    return np.asarray(0.3 * noise / (sizes + 1e-12))
 
 
 def determined(curvature: Floats, decay: Floats) -> Floats:
@@ -44,20 +48,22 @@ def determined(curvature: Floats, decay: Floats) -> Floats:
         if not failed:
             inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
             shares[index] = 1 - ridge[index] * np.vecdot(inverse.T, inverse.T)
-    return np.fmin(np.fmax(shares, 0), 1)
+    return np.asarray(np.fmin(np.fmax(shares, 0), 1))
 
 
 def evidence_decay(
     objective: Objective, weights: Floats, error: Floats, shares: Floats, decay: Floats
 ) -> Floats:
     """One step from `decay` towards the stationary point."""
-    groups = objective.topology.groups
+    groups, layers = objective.topology.groups, objective.topology.layers
     rows = np.count_nonzero(objective.emphasis, axis=1) / objective.repeats
     noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4 + 1e-9)
-    wanted = noise[:, None] * (_sums(shares, groups) + 0.5) / (_sums(weights**2, groups) + 1e-12)
-    return np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18)
+    in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + 0.5)
+    size = (_sums(weights**2, groups) + POOLING * in_layer) / (_sums(shares, groups) + POOLING)
+    wanted = (COMMITTEE_SHARE if objective.topology.hidden else 1) * noise[:, None] / size
+    return np.asarray(np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18))
 
 
 def _sums(values: Floats, groups: Ints) -> Floats:
     """For each weight, the sum over its group."""
-    return (values @ (groups[:, None] == np.arange(groups.max() + 1)))[:, groups]
+    return np.asarray((values @ (groups[:, None] == np.arange(groups.max() + 1)))[:, groups])

@@ -49,4 +49,6 @@ class Distribution:
             noise[:, :, target] = np.interp(scores[:, :, target % scores.shape[2]], SCORES, own)
         centre = transform.apply(self.median)
         departures = transform.undo(centre + noise * self.scales) - transform.undo(centre)
-        return np.minimum(np.maximum(self.median + departures, self.bounds[0]), self.bounds[1])
+        return np.asarray(
+            np.minimum(np.maximum(self.median + departures, self.bounds[0]), self.bounds[1])
+        )

@@ -113,8 +113,8 @@ def fit_embedding(
 ) -> Embedding:
     """The principal components of the taps, as far as the recipe keeps them.
 
-    Scores are scaled almost halfway to white: small components become learnable, yet weight decay still
-    holds them back more than large ones.
+    Scores are scaled almost halfway to white: small components become learnable, yet weight
+    decay still holds them back more than large ones.
     """
     plain = plain_embedding(sample, lags, transform)
     standard = plain.standardise(sample.values)

@@ -69,5 +69,5 @@ def attend(estimate: Estimate, watched: Bools, drawn: Floats, rng: np.random.Gen
     if estimate == "bootstrap":
         # Equation 33, (J_all − (1 − β)·J_drawn) / β, with β the share of rows really missed.
         # The drawn rows cancel, which leaves the mean over the others.
-        return (watched & (drawn == 0)).astype(np.float64)
+        return np.asarray((watched & (drawn == 0)).astype(np.float64))
     return watched.astype(np.float64)

@@ -138,7 +138,7 @@ def _widths(trial: Trial, panel: Panel, errors: Floats) -> Floats:
     else:
         curve = _power_law(np.log(steps), logs, evidence)
     excess = logs - curve[:measured]
-    level = np.vecdot(excess, evidence, axis=0) / evidence.sum(axis=0)
+    level = (excess * evidence).sum(axis=0) / evidence.sum(axis=0)
     own = (excess - level) * evidence / (evidence + WIDTH_PRIOR_WEIGHT)
     curve = curve + level + own.take(np.arange(len(steps)), axis=0, mode="clip")
     optimism = 1 + (FITTED_CONSTANTS + len(study.task.roles.known)) / len(study.sample)
@@ -148,7 +148,7 @@ def _widths(trial: Trial, panel: Panel, errors: Floats) -> Floats:
 
 def _implied_growth(response: Floats, rows: int) -> Floats:
     """The log of the error's growth under a linear filter whose drift was fitted to `rows`."""
-    return 0.5 * np.log((response**2).cumsum() + response.cumsum() ** 2 / rows)[:, None]
+    return np.asarray(0.5 * np.log((response**2).cumsum() + response.cumsum() ** 2 / rows)[:, None])
 
 
 def _power_law(log_steps: Floats, logs: Floats, evidence: Floats) -> Floats:
@@ -182,8 +182,8 @@ def _noise(scaled: Floats, evidence: float) -> tuple[float, Floats]:
 def _correlations(scaled: Floats) -> tuple[Floats, Floats]:
     """Of errors held to ±3 widths, so that one wild forecast does not decide them."""
     held = np.minimum(np.maximum(scaled, -3), 3)
-    power = np.vecdot(held, held, axis=0) + 1e-6
-    persistence = np.vecdot(held[:, 1:], held[:, :-1], axis=0) / np.sqrt(power[1:] * power[:-1])
+    power = (held * held).sum(axis=0) + 1e-6
+    persistence = (held[:, 1:] * held[:, :-1]).sum(axis=0) / np.sqrt(power[1:] * power[:-1])
     rows = held.reshape(-1, held.shape[2])
     moments = rows.T @ rows + 1e-6 * len(rows) * np.eye(held.shape[2])
     norms = np.sqrt(moments.diagonal())

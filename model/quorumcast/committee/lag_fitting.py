@@ -58,7 +58,7 @@ def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> 
     steps = _judging_steps(study, members)
     objective = course.objective(steps)[0]
     whole = objective.emphasis.reshape(len(members.networks), -1, steps * course.topology.outputs)
-    resamples = Resamples.draw(whole.all(axis=2), course.rng)
+    resamples = Resamples.draw(whole.min(axis=2) > 0, course.rng)
     networks, by_bias, names = np.arange(len(members.networks)), None, members.names
     if recipe.subcommittees:
         scores = [

@@ -23,7 +23,8 @@ PAST_INPUT_STRESS = 0.05
 SLACK = 0.1
 OVERLAP = 6  # windows that cover one row
 LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
-SHORTEST_PLANT_ROLLOUT = 20  # a plant's model is run far past a short horizon
+# Forecasts may pass the trained horizon, and a plant's model is run far past it.
+SHORTEST_ROLLOUT, SHORTEST_PLANT_ROLLOUT = 4, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,7 @@ class Outcome:
 
 
 def rollout_steps(study: Study) -> int:
-    steps = max(study.steps, SHORTEST_PLANT_ROLLOUT if study.plant else 1)
+    steps = max(study.steps, SHORTEST_PLANT_ROLLOUT if study.plant else SHORTEST_ROLLOUT)
     return max(1, min(steps, LONGEST_ROLLOUT // study.n_targets, study.longest_record // 6))
 
 

@@ -167,7 +167,7 @@ class _Batch:
                 break
             floor = 1e-7 * np.median(diagonal[trying], axis=1) * 10.0**attempt
             self.damping[trying] = np.maximum(self.damping[trying] * 3.0 ** (attempt + 1), floor)
-        return gain / np.maximum(cost, 1e-300)
+        return np.asarray(gain / np.maximum(cost, 1e-300))
 
     def _try(self, some: Ints, step: Floats, gradient: Floats, cost: Floats) -> Floats:
         """Keep the steps that lower the cost, and return every step's gain."""

@@ -80,7 +80,7 @@ class Topology:
     def activate(self, signal: Signals) -> Signals:
         if self.activation == "tanh":
             return np.tanh(signal)
-        return 0.5 + 0.5 * np.tanh(0.5 * signal)
+        return np.asarray(0.5 + 0.5 * np.tanh(0.5 * signal))
 
     def slope(self, activated: Signals) -> Signals:
         if self.activation == "tanh":
@@ -120,7 +120,7 @@ def forward(topology: Topology, layers: Layers, inputs: Signals) -> list[Signals
 
 def predict(topology: Topology, weights: Floats, inputs: Floats) -> Floats:
     """The outputs (n_networks, n_outputs, n_rows) for shared `inputs` (n_inputs, n_rows)."""
-    return forward(topology, topology.split(weights), inputs[None])[-1]
+    return np.asarray(forward(topology, topology.split(weights), inputs[None])[-1], np.float64)
 
 
 class Derivatives:

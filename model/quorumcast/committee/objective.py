@@ -50,7 +50,7 @@ class Objective:
         squares = errors * errors
         if self.knee is None:
             return squares
-        return 2 * squares / (1 + np.sqrt(1 + squares / self.knee**2))
+        return np.asarray(2 * squares / (1 + np.sqrt(1 + squares / self.knee**2)))
 
     def total(self, errors: Floats) -> Floats:
         total: Floats = np.vecdot(self.losses(errors), self.emphasis)

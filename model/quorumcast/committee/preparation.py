@@ -1,7 +1,6 @@
 """The first and last things settled about a series: its seasons, its gaps and its bounds."""
 
 from collections.abc import Callable, Sequence
-
 from dataclasses import replace
 
 import numpy as np

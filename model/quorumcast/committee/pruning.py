@@ -30,8 +30,8 @@ def connections(topology: Topology) -> Bools:
 def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Floats:
     """Try each connection in turn, from the output back, with no retraining (report 2.5.4).
 
-    It stays out if the upper confidence limit of the criterion's rise is small at every step. The mean signal
-    that it carried moves to the bias, as a sigmoid's output is far from zero on average.
+    It stays out if the upper confidence limit of the criterion's rise is small at every step. The
+    mean signal that it carried moves to the bias, as a sigmoid's mean is far from zero.
     """
     topology, weights = objective.topology, weights.copy()
     before = criterion(objective.errors(weights))

@@ -70,7 +70,7 @@ def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
     def limited(output: Signals) -> Signals:
         if windows.limits is None:
             return output
-        return np.minimum(np.maximum(output, windows.limits[0]), windows.limits[1])
+        return np.asarray(np.minimum(np.maximum(output, windows.limits[0]), windows.limits[1]))
 
     if not windows.recurrent:
         direct = limited(finish(drive(windows.known)))

@@ -27,7 +27,7 @@ class Sample:
     def folds(self, count: int) -> Ints:
         """The fold of each row: unbroken blocks with equal numbers of observed targets."""
         seen = self.observed[:, 0].cumsum()
-        return np.maximum(seen - 1, 0) * count // int(seen[-1])
+        return np.asarray(np.maximum(seen - 1, 0) * count // int(seen[-1]))
 
     def origins(self, warm_up: int, most: int) -> Ints:
         """Up to `most` evenly spread rows to forecast from, each with `warm_up` rows before it."""
@@ -39,7 +39,9 @@ class Sample:
             return rows
         # One from each stratum, by the golden ratio, so that no season's phase is favoured.
         strata = np.arange(most)
-        return rows[np.unique(((strata + strata * 0.618034 % 1) * len(rows) / most).astype(int))]
+        return np.asarray(
+            rows[np.unique(((strata + strata * 0.618034 % 1) * len(rows) / most).astype(int))]
+        )
 
     def ahead(self, origins: Ints, steps: int) -> tuple[Ints, Bools]:
         """The row of each (origin, step), and which of its values may serve as truth."""

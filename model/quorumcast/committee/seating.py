@@ -35,7 +35,9 @@ class Seating:
 
 def lateness(steps: int, horizon: int) -> Floats:
     """From 0 at the first step to 1 at `horizon` and beyond: (n_steps, 1)."""
-    return np.minimum(np.log(np.arange(1, steps + 1)) / np.log(max(horizon, 2)), 1)[:, None]
+    return np.asarray(
+        np.minimum(np.log(np.arange(1, steps + 1)) / np.log(max(horizon, 2)), 1)[:, None]
+    )
 
 
 def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
@@ -85,7 +87,8 @@ def seat(trial: Trial, forecasts: Floats, smoother: Bools, sound: Bools) -> Seat
             others = _weigh(trial, misses, rule, trust, trial.usable & ~inside[:, :, None])
             by_step = weights_by_step(others, blend.shape[1], steps)
             blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
-        how = f"{'convex' if rule == 'network' else rule} weights, {1 - trust:.0%} of the way to a plain mean"
+        name = "convex" if rule == "network" else rule
+        how = f"{name} weights, {1 - trust:.0%} of the way to a plain mean"
     study.decide(
         "seats",
         f"{len(seated)} of {len(forecasts)} candidates, by {how}",

@@ -50,8 +50,12 @@ def _tune(study: Study, smoother: Smoothers, origins: Ints) -> Smoothers:
 
     by_step = np.abs(misses(start)).mean(axis=0)
     scale = np.sqrt(by_step * by_step.mean()) + 1e-300
+
+    def residuals(free: Floats) -> Floats:
+        return np.append(misses(free) / scale, np.sqrt(steps) * (free - start))
+
     found = least_squares(
-        lambda free: np.append(misses(free) / scale, np.sqrt(steps) * (free - start)),
+        residuals,
         start,
         bounds=LIMITS,
         loss="soft_l1",

@@ -157,7 +157,7 @@ class Smoothers:
     @cached_property
     def _filters(self) -> tuple[Floats, Floats]:
         innovations = impulse_response(self.zeros, self.poles, self.periods, self.span + BLOCK)
-        response = np.linalg.inv(toeplitz(innovations[:, :BLOCK]))
+        response = np.asarray(np.linalg.inv(toeplitz(innovations[:, :BLOCK])), np.float64)
         return hankel(innovations[:, 1:], self.span, BLOCK)[:, ::-1], -response
 
     @cached_property

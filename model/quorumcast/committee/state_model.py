@@ -67,7 +67,7 @@ class StateModel:
 
     def factor(self, state: State) -> Floats:
         held = np.minimum(np.maximum(self.features(state), self.limits[0]), self.limits[1])
-        return np.exp(self.slopes[0] + (held * self.slopes[1:]).sum(axis=2))
+        return np.asarray(np.exp(self.slopes[0] + (held * self.slopes[1:]).sum(axis=2)))
 
 
 def recent_errors(

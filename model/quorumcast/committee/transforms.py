@@ -24,7 +24,7 @@ class Transform:
         scaled = values / self.unit
         if self.name == "log":
             return np.arcsinh(scaled)
-        return 2 * scaled / (np.sqrt(1 + np.abs(scaled)) + 1)
+        return np.asarray(2 * scaled / (np.sqrt(1 + np.abs(scaled)) + 1))
 
     def undo(self, values: Floats) -> Floats:
         if self.name == "none":
@@ -38,7 +38,9 @@ class Transform:
         if self.name == "none":
             return np.ones_like(values)
         scaled = np.abs(values / self.unit)
-        return 1 / (self.unit * np.sqrt(1 + (scaled**2 if self.name == "log" else scaled)))
+        return np.asarray(
+            1 / (self.unit * np.sqrt(1 + (scaled**2 if self.name == "log" else scaled)))
+        )
 
 
 RAW = Transform()

@@ -1,0 +1,93 @@
+"""Beside R's nnetar on the sunspots of 1700 to 1920, on one core.
+
+    python benchmarks/nnetar.py
+
+Needs Rscript with the package forecast (Debian: r-cran-forecast).
+"""
+
+import itertools
+import os
+import subprocess
+import tempfile
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import quorumcast
+from deployments import Quorumcast
+from harness import ONE_THREAD, print_table, times
+from quorumcast.committee.levenberg_marquardt import Schedule, train
+from quorumcast.committee.network import Topology, random_weights
+from quorumcast.committee.objective import Objective
+from quorumcast.committee.rollout import Windows
+
+Y = np.array(quorumcast.sunspots()["y"][:221], dtype=float)
+LAGS, UNITS, NETWORKS, REPEATS = 9, 5, 20, 15
+PEER = f"""
+suppressMessages(library(forecast)); set.seed(0); y <- ts(scan("stdin", quiet=TRUE))
+runs <- replicate({REPEATS}, {{
+  seconds <- system.time(fit <<- nnetar(y, p={LAGS}, size={UNITS}))[["elapsed"]]
+  each <- sapply(fit$model, function(net) mean(net$residuals^2)) * var(y)
+  c(seconds, mean(each), mean(residuals(fit)^2, na.rm=TRUE))
+}})
+cat(apply(runs, 1, median), system.time(forecast(fit, h=12, PI=TRUE))[["elapsed"]])
+"""
+
+
+def train_to(error, seed):
+    """Twenty networks, each stopped at `error`. Returns their mean error, and their mean's."""
+    standard = (Y - Y.mean()) / Y.std()
+    rows = np.arange(LAGS, len(Y))
+    objective = Objective(
+        topology=Topology(inputs=LAGS, hidden=(UNITS,)),
+        windows=Windows.of_rows(standard[rows - np.arange(1, LAGS + 1)[:, None]]),
+        targets=standard[rows],
+        emphasis=np.ones((NETWORKS, len(rows))),
+    )
+    start = random_weights(objective.topology, NETWORKS, np.random.default_rng(seed))
+    trained = train(objective, start, Schedule(epochs=100, enough=error / Y.var()))
+    errors = objective.errors(trained.weights) * Y.std()
+    return np.mean(errors**2), np.mean(errors.mean(axis=0) ** 2)
+
+
+def measure_training(each, together):
+    """Lower the members' stop until their mean is as good as nnetar's, and time that."""
+    for stop in each * 0.98 ** np.arange(20):
+        errors = np.median([train_to(stop, seed) for seed in range(REPEATS)], axis=0)
+        if errors[0] <= each and errors[1] <= together:
+            break
+    seeds = itertools.count()
+    return np.median(times(lambda: train_to(stop, next(seeds)), REPEATS)), *errors
+
+
+def main():
+    peer = subprocess.check_output(
+        ["Rscript", "-e", PEER], input=" ".join(map(str, Y)), text=True, env=os.environ | ONE_THREAD
+    )
+    fit, each, together, intervals = map(float, peer.split())
+    with threadpool_limits(1):
+        ours, our_each, our_together = measure_training(each, together)
+    rows = [
+        ["Twenty 9-5-1 networks, ms", 1e3 * ours, 1e3 * fit, ours / fit],
+        ["Their mean training error", our_each, each, our_each / each],
+        ["The training error of their mean", our_together, together, our_together / together],
+    ]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Quorumcast("serve", folder, workers=1) as server,
+        server.client() as api,
+    ):
+        for preset in ("paper", "default"):
+
+            def whole(preset=preset):
+                api.train("sunspots", {"y": Y.tolist()}, horizon=12, preset=preset)
+                api.forecast("sunspots")
+
+            seconds = np.median(times(whole, 5))
+            name = f"`{preset}` and a 12-step forecast with intervals, through HTTP, s"
+            rows.append([name, seconds, fit + intervals, seconds / (fit + intervals)])
+    print_table(["", "Quorumcast", "nnetar", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()
