@@ -31,8 +31,9 @@ class Settings(BaseSettings):
     database_password_file: Path | None = None
     broker_url: str = Field(LOCAL_BROKER, repr=False, pattern=r"^(memory|rediss?)://")
     workers: int = Field(default_factory=_usable_cores, ge=1)
-    # Training yields the processor to the API when they share a machine.
-    worker_nice: int = Field(10, ge=0, le=19)
+    # Training yields the processor to the API. At 10 it still delays over one forecast in 100 by a
+    # whole scheduler tick.
+    worker_nice: int = Field(19, ge=0, le=19)
     lease_seconds: float = Field(10, ge=0.5)
     # An idle worker asks the database for new chunks this often.
     poll_seconds: float = Field(0.01, gt=0, le=10)
