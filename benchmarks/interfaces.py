@@ -128,7 +128,7 @@ def through_http(inputs, server):
         inputs,
         lambda name, *given, **options: client.fit(*given, name=name, **options),
         client.backtest,
-        client.preview,
+        lambda path: server.client().call("POST", "/v1/preview", files={"file": path.read_bytes()}),
     )
     for work, action in actions.items():
         yield work, times(action, 1)[0], max(map(peak_megabytes, server.family()))

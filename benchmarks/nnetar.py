@@ -34,8 +34,8 @@ cat(apply(runs, 1, median), system.time(forecast(fit, h=12, PI=TRUE))[["elapsed"
 """
 
 
-def train_to(error, seed):
-    """Twenty networks, each stopped at `error`. Returns their mean error, and their mean's."""
+def train_for(epochs, seed):
+    """Twenty networks. Returns their mean training error, and that of their mean."""
     standard = (Y - Y.mean()) / Y.std()
     rows = np.arange(LAGS, len(Y))
     objective = Objective(
@@ -45,19 +45,19 @@ def train_to(error, seed):
         emphasis=np.ones((NETWORKS, len(rows))),
     )
     start = random_weights(objective.topology, NETWORKS, np.random.default_rng(seed))
-    trained = train(objective, start, Schedule(epochs=100, enough=error / Y.var()))
+    trained = train(objective, start, Schedule(epochs=epochs))
     errors = objective.errors(trained.weights) * Y.std()
     return np.mean(errors**2), np.mean(errors.mean(axis=0) ** 2)
 
 
 def measure_training(each, together):
-    """Lower the members' stop until their mean is as good as nnetar's, and time that."""
-    for stop in each * 0.98 ** np.arange(20):
-        errors = np.median([train_to(stop, seed) for seed in range(REPEATS)], axis=0)
+    """Time the fewest epochs after which both errors, over seeds, are as low as nnetar's."""
+    for epochs in range(10, 100, 2):
+        errors = np.median([train_for(epochs, seed) for seed in range(REPEATS)], axis=0)
         if errors[0] <= each and errors[1] <= together:
             break
     seeds = itertools.count()
-    return np.median(times(lambda: train_to(stop, next(seeds)), REPEATS)), *errors
+    return np.median(times(lambda: train_for(epochs, next(seeds)), REPEATS)), *errors
 
 
 def main():

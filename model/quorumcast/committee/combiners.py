@@ -6,6 +6,7 @@ forecasts, and returns weights that sum to one.
 
 from collections.abc import Callable
 
+import daqp
 import numpy as np
 
 from quorumcast.committee.recipe import Combining
@@ -20,12 +21,11 @@ def mean_weights(moments: Floats, count: float) -> Floats:
 def convex_weights(moments: Floats, count: float) -> Floats:
     """The least wᵀCw with w ≥ 0 (equations 108 to 110).
 
-    If v ≥ 0 minimises vᵀCv − 2Σv, then v / Σv is the answer: a non-negative least squares.
+    If v ≥ 0 minimises vᵀCv − 2Σv, then v / Σv is the answer.
     """
-    from scipy.optimize import nnls  # slow to import, and short series never get here
-
-    factor = np.linalg.cholesky(_regular(moments))
-    scaled = nnls(factor.T, np.linalg.solve(factor, np.ones(len(moments))))[0]
+    ones = np.ones(len(moments))
+    solved = daqp.solve(_regular(moments), -ones, np.empty((0, len(ones))), 1e30 * ones, 0 * ones)
+    scaled = np.maximum(solved[0], 0)
     return np.asarray(scaled / scaled.sum(), dtype=np.float64)
 
 

@@ -20,7 +20,7 @@ from quorumcast.committee.rollout import Windows
 from quorumcast.committee.task import Floats
 
 FEWEST_FORECASTS = 25  # independent ones
-MOST_INPUTS, MOST_ROWS, EPOCHS = 6, 1_500, 15
+MOST_INPUTS, MOST_ROWS, EPOCHS = 6, 800, 15
 DOUBT = 2.0  # standard errors taken off the confirmed share
 
 

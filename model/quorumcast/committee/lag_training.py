@@ -21,7 +21,6 @@ KNEE = 1.5  # typical errors, past which the loss turns linear
 PAST_INPUT_STRESS = 0.05
 # With decay set by the evidence, a held-out block's noise should not stop training early.
 SLACK = 0.1
-OVERLAP = 6  # windows that cover one row
 LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
 # Forecasts may pass the trained horizon, and a plant's model is run far past it.
 SHORTEST_ROLLOUT, SHORTEST_PLANT_ROLLOUT = 4, 20
@@ -39,9 +38,9 @@ class Course:
     rng: np.random.Generator
 
     def rows(self, steps: int) -> int:
-        """The rows in an epoch. Windows that overlap more than this add little."""
+        """The rows in an epoch of windows of `steps`."""
         return min(
-            self.effort.rows, len(self.study.sample) * self.topology.outputs * min(steps, OVERLAP)
+            self.effort.rows, len(self.study.sample) * self.topology.outputs * min(steps, self.effort.overlap)
         )
 
     def within(self, work: float) -> "Course":
@@ -101,9 +100,9 @@ def train_networks(course: Course) -> Outcome:
     plan = [(f"bootstrap {turn + 1}", 1) for turn in range(recipe.bootstraps)] or [("1 step", 1)]
     if recipe.rollout:
         longest = rollout_steps(course.study)
-        plan += [
-            (f"{steps} steps", steps) for steps in sorted({longest // 4, longest}) if steps > 1
-        ]
+        # A short rollout first keeps a network from diverging in the long one.
+        eased = longest // 4 if course.topology.hidden and longest > 12 else 1
+        plan += [(f"{steps} steps", steps) for steps in (eased, longest) if steps > 1]
     for name, steps in plan:
         if steps > 1:
             objective, folds = course.objective(steps, recipe.input_noise)
@@ -116,6 +115,7 @@ def train_networks(course: Course) -> Outcome:
             rise=recipe.rise,
             slack=SLACK if recipe.decay == "evidence" else 0,
             patience=max(12, course.effort.epochs // 3),
+            tolerance=course.effort.tolerance,
             tick=course.study.tick,
         )
         stages.append((name, train(lesson, weights, schedule, monitor)))

@@ -29,7 +29,7 @@ def size_layers(study: Study, objective: Objective, stage: str) -> Topology:
     counts: list[list[int]] = []
     for layer in reversed(range(len(start.hidden))):
         drawn = replace(objective, topology=topology, emphasis=bootstrap(allowed, 1, rng))
-        schedule = Schedule(epochs=EPOCHS, tick=study.tick)
+        schedule = Schedule(epochs=EPOCHS, tolerance=2e-3, tick=study.tick)
         weights = train(drawn, random_weights(topology, REPEATS, rng), schedule).weights
         signals = forward(topology, topology.split(weights), objective.windows.known[None, :, 0])
         needed = [

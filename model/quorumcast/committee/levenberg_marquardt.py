@@ -19,11 +19,11 @@ from scipy.linalg import lapack
 
 from quorumcast.committee.decay import ROUNDING, determined, evidence_decay, starting_decay
 from quorumcast.committee.generalisation import Monitor
+from quorumcast.committee.network import Topology
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
 from quorumcast.committee.task import Bools, Floats, Ints
 
-FIRST_DAMPING = 1e-3  # of the mean curvature
 ATTEMPTS = 6  # at raising the damping within one epoch
 EVIDENCE_EVERY = 3  # epochs: an update costs as much as two steps
 
@@ -43,8 +43,7 @@ class Schedule:
     rise: float = 0.2  # stop this far above the lowest estimate
     slack: float = 0.0  # later weights within this share of it count as just as good
     patience: int = 1_000  # or this many epochs after it
-    tolerance: float = 1e-4  # or when a step gains less than this share
-    enough: float = 0.0  # or at this mean training error
+    tolerance: float = 1e-4  # or when two steps gain less than this share each
     tick: Callable[[], None] = lambda: None
 
 
@@ -74,6 +73,7 @@ def train(
     curves = np.full((schedule.epochs + 1, 2, count), np.nan)
     stops = np.full(count, StopReason.EPOCH_LIMIT, dtype=object)
     active, stalled = np.arange(count), np.zeros(count, dtype=bool)
+    gains = np.full(count, np.inf)
     counted = monitor is not None and monitor.estimate in ("aic", "fpe", "mdl")
     for epoch in range(schedule.epochs + 1):
         schedule.tick()
@@ -88,16 +88,16 @@ def train(
         best_epoch[chosen] = epoch
         overfit = estimate > (1 + schedule.rise) * lowest[active]
         overfit |= epoch - best_epoch[active] >= schedule.patience
-        converged = stalled | (error <= schedule.enough)
-        stops[active[converged]] = StopReason.CONVERGED
+        stops[active[stalled]] = StopReason.CONVERGED
         stops[active[overfit]] = StopReason.EARLY_STOP
-        going = np.flatnonzero(~(overfit | converged))
+        going = np.flatnonzero(~(overfit | stalled))
         if epoch == schedule.epochs or not len(going):
             break
         if len(going) < len(active):
             active, batch = active[going], batch.only(going)
         by_evidence = schedule.decay == "evidence" and epoch % EVIDENCE_EVERY == 1
-        stalled = batch.advance(by_evidence, counted) < schedule.tolerance
+        gains, previous = batch.advance(by_evidence, counted), gains[going]
+        stalled = (gains <= 0) | (gains + previous < 2 * schedule.tolerance)
     return Trained(
         weights=best,
         decay=best_decay,
@@ -151,8 +151,8 @@ class _Batch:
                     self.objective, self.weights, self.error, shares, self.decay
                 )
         diagonal = curvature.diagonal(axis1=1, axis2=2)
-        start = FIRST_DAMPING * diagonal.mean(axis=1) if self.objective.topology.hidden else 0.0
-        self.damping = np.where(np.isnan(self.damping), start + 1e-12, self.damping)
+        if np.isnan(self.damping[0]):
+            self.damping = _first_damping(self.objective.topology) * diagonal.mean(axis=1) + 1e-12
         gradient = (gradient + self.decay * self.weights) * self.free
         ridge = self.decay + ROUNDING * diagonal
         cost = self.error + np.vecdot(self.decay, self.weights**2)
@@ -165,7 +165,7 @@ class _Batch:
             trying = trying[gain[trying] <= 0]
             if not len(trying):
                 break
-            floor = 1e-7 * np.median(diagonal[trying], axis=1) * 10.0**attempt
+            floor = 1e-8 * 10.0**attempt * diagonal[trying].mean(axis=1)
             self.damping[trying] = np.maximum(self.damping[trying] * 3.0 ** (attempt + 1), floor)
         return np.asarray(gain / np.maximum(cost, 1e-300))
 
@@ -183,6 +183,11 @@ class _Batch:
         ratio = np.minimum(gain[good] / np.maximum(predicted[good], gain[good]), 1)
         self.damping[kept] *= np.maximum(0.2, 1 - (2 * ratio - 1) ** 3)
         return gain
+
+
+def _first_damping(topology: Topology) -> float:
+    """As a share of the mean curvature. A skip path starts at its least squares, so it is near."""
+    return 0.0 if not topology.hidden else 1e-3 if topology.skip else 0.2
 
 
 def _solve(curvature: Floats, ridge: Floats, right: Floats, networks: Ints) -> Floats:

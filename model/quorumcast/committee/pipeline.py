@@ -23,6 +23,8 @@ from quorumcast.committee.triage import LONG
 
 __all__ = ["check_records", "fit_committee"]
 
+SHORT_ORIGINS = 14  # for smoothers alone on a short series; more overlap too much to tell more
+
 
 def fit_committee(
     records: Sequence[Record], task: Task, progress: Callable[[float], None] | None = None
@@ -37,10 +39,7 @@ def fit_committee(
 
     trial = _trial(study, candidates)
     forecasts = np.concatenate([trial.held_out(trial.run(some.stand_ins)) for some in candidates])
-    standing = [(some, index) for some in candidates for index in range(len(some.members.names))]
-    smoother = np.array([some.members.kind == "smoother" for some, _ in standing])
-    sound = np.array([index not in some.runaways for some, index in standing])
-    seating = seat(trial, forecasts, smoother, sound)
+    seating = seat(trial, forecasts, candidates)
     forecasts, blend, network = forecasts[seating.seated], seating.blend, None
     if study.recipe.combiner == "network":
         network, blend = fit_combining_network(trial, forecasts, blend)
@@ -73,7 +72,7 @@ def _trial(study: Study, candidates: list[Candidates]) -> Trial:
     if len(groups) == 1 and groups[0].kind == "smoother" and len(study.sample) < LONG:
         # Smoothers know how their errors grow, so they need not be run past the horizon.
         steps = max(study.steps, min(study.reach, 6))
-        return Trial.of(study, warm_up, steps, study.recipe.short_origins)
+        return Trial.of(study, warm_up, steps, SHORT_ORIGINS)
     return Trial.of(study, warm_up, study.reach)
 
 

@@ -28,6 +28,8 @@ class Effort:
     rows: int  # most (window, step, output) rows in one epoch
     epochs: int  # most epochs in one stage
     weights: int  # most weights in one network
+    overlap: int = 2  # most windows that cover one row
+    tolerance: float = 4e-3  # a stage ends when an epoch gains less than this share
     restarts: int = 1  # most networks for each fold
     work: float = float("inf")  # multiplications, shared by the finalists; 5e10 take about a second
 
@@ -60,7 +62,7 @@ class Recipe:
     input_scale: float = 1.0  # the inputs' root mean square
 
     # Their training.
-    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, restarts=2, work=3.5e11)
+    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, overlap=3, tolerance=1.5e-3, restarts=2, work=3.5e11)
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks
@@ -72,7 +74,6 @@ class Recipe:
     subcommittees: tuple[int, int] | None = None  # seats for low bias and for low variance
 
     origins: int = 400  # most held-out forecasts, for seats and intervals
-    short_origins: int = 30  # the same, for a short series with smoothers alone
 
     def __post_init__(self) -> None:
         for stage, valid in CHOICES.items():
@@ -94,13 +95,12 @@ PRESETS: dict[Preset, Recipe] = {
         search=Effort(rows=800, epochs=7, weights=80),
         folds=3,
         origins=150,
-        short_origins=14,
     ),
     "best": Recipe(
         networks="always",
         finalists=3,
-        effort=Effort(rows=24_000, epochs=120, weights=700, restarts=4, work=1.5e13),
-        search=Effort(rows=6_000, epochs=40, weights=400),
+        effort=Effort(rows=24_000, epochs=120, weights=700, overlap=6, tolerance=1e-4, restarts=4, work=1.5e13),
+        search=Effort(rows=6_000, epochs=40, weights=400, overlap=6, tolerance=1e-4),
         origins=800,
     ),
     "paper": Recipe(
@@ -118,7 +118,7 @@ PRESETS: dict[Preset, Recipe] = {
         skip=False,
         activation="sigmoid",
         input_scale=0.5,
-        effort=Effort(rows=2_000, epochs=15, weights=1_000, restarts=20),
+        effort=Effort(rows=2_000, epochs=15, weights=1_000, overlap=6, tolerance=1e-3, restarts=20),
         folds=3,
         refit=True,
         backpropagation=10,

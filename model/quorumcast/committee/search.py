@@ -87,9 +87,10 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
 
 
 def _quick_error(study: Study, design: Design, trial: Trial) -> float:
-    """In standard deviations of the targets. Long records are judged on two folds alone."""
+    """In standard deviations of the targets. The longer the record, the fewer folds judge it."""
     folds, effort = np.arange(study.recipe.folds), study.recipe.search
-    unseen = folds if len(study.sample) < effort.rows / 3 else folds[[len(folds) // 4, -1]]
+    stride = 1 if len(study.sample) < 150 else 2 if len(study.sample) < effort.rows / 2 else 3
+    unseen = folds[::-stride][::-1]
     course = plan_course(study, design, effort, unseen)
     weights = train_networks(course).last.weights
     members = LagMembers(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.committee.candidates import Trial
+from quorumcast.committee.candidates import Candidates, Trial
 from quorumcast.committee.combiners import RULES
 from quorumcast.committee.recipe import Combining
 from quorumcast.committee.task import Bools, Floats, Ints
@@ -46,11 +46,23 @@ def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
     return first + (last - first) * lateness(steps, horizon)
 
 
-def seat(trial: Trial, forecasts: Floats, smoother: Bools, sound: Bools) -> Seating:
-    """forecasts: (n_candidates, n_origins, n_steps, n_targets), held out.
+def _standing(candidates: list[Candidates]) -> tuple[Bools, Bools, Bools]:
+    """Which members are smoothers, which can be run free, and which pairs differ only by chance."""
+    members = [(some, index) for some in candidates for index in range(len(some.members.names))]
+    smoother = np.array([some.members.kind == "smoother" for some, _ in members])
+    sound = np.array([index not in some.runaways for some, index in members])
+    kin = np.array([[one is other for other, _ in members] for one, _ in members]) & ~smoother
+    return smoother, sound, kin | np.eye(len(members), dtype=bool)
 
-    A candidate that is not `sound` sits only if none is.
-    """
+
+def _shared(weights: Floats, kin: Bools) -> Floats:
+    """Restarts of one design share their weight: a lead among them is mostly luck."""
+    return np.tensordot(kin / kin.sum(axis=1, keepdims=True), weights, axes=1)
+
+
+def seat(trial: Trial, forecasts: Floats, candidates: list[Candidates]) -> Seating:
+    """forecasts: (n_candidates, n_origins, n_steps, n_targets), held out."""
+    smoother, sound, kin = _standing(candidates)
     study, steps = trial.study, trial.study.steps
     count = trial.independent(steps)
     errors = (
@@ -68,13 +80,15 @@ def seat(trial: Trial, forecasts: Floats, smoother: Bools, sound: Bools) -> Seat
         rule = "mean"
     trust = count**2 / (count**2 + HALF_TRUST**2)
     seated = np.flatnonzero(eligible)
-    if rule == "mean" or trust < 0.2:
+    if rule == "mean" or trust < (0.5 if smoother[seated].all() else 0.2):
         weights = np.full((len(seated), 2, study.n_targets), 1 / len(seated))
         blend = forecasts[seated].mean(axis=0)
         how = "a plain mean" if rule == "mean" else "a plain mean, as the evidence is thin"
     else:
         misses = (forecasts[seated] - trial.truth)[:, :, :steps]
-        weights = _weigh(trial, misses, rule, trust, trial.usable)
+        if study.recipe.subcommittees:
+            kin = np.eye(len(kin), dtype=bool)  # the paper's seats are chosen, not alike
+        weights = _shared(_weigh(trial, misses, rule, trust, trial.usable), kin[seated][:, seated])
         kept = np.abs(weights).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(seated))
         seated, misses, weights = (
             seated[kept],
@@ -85,7 +99,7 @@ def seat(trial: Trial, forecasts: Floats, smoother: Bools, sound: Bools) -> Seat
         for fold in np.unique(trial.folds):
             inside = trial.folds == fold
             others = _weigh(trial, misses, rule, trust, trial.usable & ~inside[:, :, None])
-            by_step = weights_by_step(others, blend.shape[1], steps)
+            by_step = weights_by_step(_shared(others, kin[seated][:, seated]), blend.shape[1], steps)
             blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
         name = "convex" if rule == "network" else rule
         how = f"{name} weights, {1 - trust:.0%} of the way to a plain mean"
