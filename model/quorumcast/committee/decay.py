@@ -18,7 +18,7 @@ FIXED = 0.1
 # A small group's size is estimated as if it held this many more weights, typical of its layer.
 POOLING = 2.0
 # The evidence is for one network. A committee averages variance away, so it does best with less.
-COMMITTEE_SHARE = 0.5
+COMMITTEE_SHARE = 0.75
 # The evidence equations hold at a minimum. Far from one, a bold update switches layers off.
 LARGEST_CHANGE = 4.0
 # Single precision leaves the curvature uncertain by about this share of its diagonal.

@@ -40,7 +40,8 @@ class Course:
     def rows(self, steps: int) -> int:
         """The rows in an epoch of windows of `steps`."""
         return min(
-            self.effort.rows, len(self.study.sample) * self.topology.outputs * min(steps, self.effort.overlap)
+            self.effort.rows,
+            len(self.study.sample) * self.topology.outputs * min(steps, self.effort.overlap),
         )
 
     def within(self, work: float) -> "Course":
@@ -101,7 +102,7 @@ def train_networks(course: Course) -> Outcome:
     if recipe.rollout:
         longest = rollout_steps(course.study)
         # A short rollout first keeps a network from diverging in the long one.
-        eased = longest // 4 if course.topology.hidden and longest > 12 else 1
+        eased = longest // 4 if course.topology.hidden and longest > 4 else 1
         plan += [(f"{steps} steps", steps) for steps in (eased, longest) if steps > 1]
     for name, steps in plan:
         if steps > 1:

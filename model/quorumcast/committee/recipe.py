@@ -28,8 +28,8 @@ class Effort:
     rows: int  # most (window, step, output) rows in one epoch
     epochs: int  # most epochs in one stage
     weights: int  # most weights in one network
-    overlap: int = 2  # most windows that cover one row
-    tolerance: float = 4e-3  # a stage ends when an epoch gains less than this share
+    overlap: int = 3  # most windows that cover one row
+    tolerance: float = 2e-3  # a stage ends when an epoch gains less than this share
     restarts: int = 1  # most networks for each fold
     work: float = float("inf")  # multiplications, shared by the finalists; 5e10 take about a second
 
@@ -62,7 +62,9 @@ class Recipe:
     input_scale: float = 1.0  # the inputs' root mean square
 
     # Their training.
-    effort: Effort = Effort(rows=5_000, epochs=30, weights=300, overlap=3, tolerance=1.5e-3, restarts=2, work=3.5e11)
+    effort: Effort = Effort(
+        rows=5_000, epochs=30, weights=300, overlap=5, tolerance=3e-4, restarts=2, work=3.5e11
+    )
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks
@@ -99,7 +101,9 @@ PRESETS: dict[Preset, Recipe] = {
     "best": Recipe(
         networks="always",
         finalists=3,
-        effort=Effort(rows=24_000, epochs=120, weights=700, overlap=6, tolerance=1e-4, restarts=4, work=1.5e13),
+        effort=Effort(
+            rows=24_000, epochs=120, weights=700, overlap=6, tolerance=1e-4, restarts=4, work=1.5e13
+        ),
         search=Effort(rows=6_000, epochs=40, weights=400, overlap=6, tolerance=1e-4),
         origins=800,
     ),

@@ -87,10 +87,9 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
 
 
 def _quick_error(study: Study, design: Design, trial: Trial) -> float:
-    """In standard deviations of the targets. The longer the record, the fewer folds judge it."""
+    """In standard deviations of the targets. Long records are judged on two folds alone."""
     folds, effort = np.arange(study.recipe.folds), study.recipe.search
-    stride = 1 if len(study.sample) < 150 else 2 if len(study.sample) < effort.rows / 2 else 3
-    unseen = folds[::-stride][::-1]
+    unseen = folds if len(study.sample) < 600 else folds[[len(folds) // 4, -1]]
     course = plan_course(study, design, effort, unseen)
     weights = train_networks(course).last.weights
     members = LagMembers(
@@ -102,6 +101,6 @@ def _quick_error(study: Study, design: Design, trial: Trial) -> float:
     judged = replace(trial, usable=trial.usable & np.isin(trial.folds, unseen)[:, :, None])
     errors = judged.mean_error(judged.held_out(judged.run(members)), trial.truth.shape[1])
     spread = study.sample.values[:, : study.n_targets].std(axis=0)
-    # A larger design must win by more than the luck of the draw.
-    handicap = 1 + 0.5 * len(course.embedding.taps[0]) / len(study.sample)
-    return float((errors / np.maximum(spread, 1e-300)).mean()) * handicap
+    # Drivers multiply the taps, so there a larger design must win by more than luck.
+    handicap = 1 + 0.5 * np.count_nonzero(course.embedding.taps[0]) / len(study.sample)
+    return float((errors / np.maximum(spread, 1e-300)).mean() * handicap)

@@ -99,7 +99,9 @@ def seat(trial: Trial, forecasts: Floats, candidates: list[Candidates]) -> Seati
         for fold in np.unique(trial.folds):
             inside = trial.folds == fold
             others = _weigh(trial, misses, rule, trust, trial.usable & ~inside[:, :, None])
-            by_step = weights_by_step(_shared(others, kin[seated][:, seated]), blend.shape[1], steps)
+            by_step = weights_by_step(
+                _shared(others, kin[seated][:, seated]), blend.shape[1], steps
+            )
             blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
         name = "convex" if rule == "network" else rule
         how = f"{name} weights, {1 - trust:.0%} of the way to a plain mean"
