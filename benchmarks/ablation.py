@@ -1,6 +1,6 @@
 """Each stage of `paper` and `default` switched off or swapped, on six short series.
 
-    python benchmarks/ablation.py [--seeds 3] [--presets paper default]
+    python benchmarks/ablation.py [--seeds 3] [--presets paper default] [--stage pruning]
 
 Each committee learns from 221 rows and forecasts steps 1 to 4 from every later one. Error and
 time are geometric means over series and seeds, relative to the unchanged preset. The standard
@@ -82,9 +82,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--presets", nargs="+", default=list(SWITCHES))
+    parser.add_argument("--stage", help="only the changes to this one")
     args = parser.parse_args()
     for preset in args.presets:
-        tried = variants(preset)
+        tried = [one for one in variants(preset) if not (one and args.stage) or args.stage in one]
         runs = [(name, seed) for name in SERIES for seed in range(args.seeds)]
         jobs = [(preset, changes, *run) for run in runs for changes in tried]
         results = np.reshape(on_all_cores(measure, jobs), (len(runs), len(tried), -1)).T

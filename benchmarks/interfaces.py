@@ -139,10 +139,11 @@ def through_command_line(inputs, server):
         f"--url {server.url}",
         "--horizon 20 --preset fast --target product --controls feed",
     )
+    steps = 120 * inputs.factor
     commands = {
         "train": f"train shops.csv --name cli --horizon 12 {url}",
         "forecast": f"forecast --model cli {url}",
-        "long forecast": f"forecast --model cli --horizon {120 * inputs.factor} --unique-id s0 {url}",
+        "long forecast": f"forecast --model cli --horizon {steps} --unique-id s0 {url}",
         "append": f"append cli new.csv {url}",
         "backtest": "backtest shops.csv --horizon 12 --n-windows 2 --step-size 12",
         "train a plant": f"train log.csv --name cli-plant {plant} {url}",

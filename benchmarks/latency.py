@@ -136,7 +136,7 @@ def as_a_command(peer):
 
 
 def memory_while_forecasting(folder, forecasts):
-    """The API's memory, in MB, after each fifth of the forecasts. The cache holds about 50 models."""
+    """The API's memory in MB after each fifth of the forecasts. The cache holds some 50 models."""
     with Quorumcast("serve", folder, cache_bytes=4 << 20) as server, server.client() as api:
         for job in [api.submit(f"m{index}", monthly(seed=index)) for index in range(200)]:
             api.wait(job)

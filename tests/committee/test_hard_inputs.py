@@ -139,6 +139,12 @@ def test_levels_nest_and_horizons_share_their_steps():
         assert all(shorter[name] == longest[name][:horizon] for name in order)
 
 
+def test_a_wrong_first_value_is_no_trend():
+    y = 5_000 + 10 * noise(120).cumsum()
+    spoiled = np.concatenate([[500], y[1:]])
+    assert abs(forecast(spoiled, 18)[2, -1] - y[-1]) < 100
+
+
 def test_an_exact_trend_and_season_is_carried_on():
     t = np.arange(18)
     y = 150_000 + 3_000 * t + 900 * (t % 3)

@@ -183,7 +183,7 @@ def test_the_predicted_rise_is_exact_on_a_linear_model(rng, prune):
         design = 10 * np.linalg.qr(design)[0]
     targets = design @ [2, 0, 0, -1, 0, 0] + 0.1 * rng.normal(size=100)
     weights, least = np.linalg.lstsq(design, targets)[:2]
-    pruned, rise = prune(design.T @ design, weights, np.arange(6) < 5, 1.0)
+    pruned, rise = prune(design.T @ design, weights, np.arange(6) < 5, 1.0, 6)
     assert np.flatnonzero(pruned).tolist() == [0, 3, 5]
     assert np.sum((design @ pruned - targets) ** 2) - least[0] == pytest.approx(rise)
     np.testing.assert_allclose(pruned[[0, 3, 5]], np.linalg.lstsq(design[:, [0, 3, 5]], targets)[0])

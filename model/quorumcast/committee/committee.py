@@ -47,27 +47,22 @@ class Committee:
         return self.forecast_from(self.intake.start(history, future), horizon)
 
     def forecast_from(self, start: Start, horizon: int) -> Distribution:
-        targets = start.values[:, : len(self.roles.targets)]
-        trained = self.intake.ranges[:, : targets.shape[1]]
-        lowest = targets[: start.origin].min(axis=0)
-        usual = np.array(
-            [
-                np.minimum(lowest, trained[0]),
-                np.maximum(targets[: start.origin].max(axis=0), trained[1]),
-            ]
-        )
-        origins, notices = np.array([start.origin]), list(start.notices)
-        vote = self.panel.vote(start.values, origins, start.skipped + horizon, usual)
+        values, origin, skipped, notices = *start[:3], list(start.notices)
+        usual, origins = self._usual(values[:origin]), np.array([origin])
+        vote = self.panel.vote(values, origins, skipped + horizon, usual)
         vote = self._restrain(vote, usual, notices)
-        scales = self.calibration.scales(self.panel, vote, start.values, origins)[
-            0, start.skipped :
-        ]
+        scales = self.calibration.scales(self.panel, vote, values, origins)[0, skipped:]
         bounds = self.bounds
-        if self.zero_floor and lowest.min() < 0:
-            bounds = np.array([np.where(lowest < 0, -np.inf, bounds[0]), bounds[1]])
-        median = self.calibration.median(vote.point[0, start.skipped :], scales)
+        if self.zero_floor and usual[0].min() < 0:
+            bounds = np.array([np.where(usual[0] < 0, -np.inf, bounds[0]), bounds[1]])
+        median = self.calibration.median(vote.point[0, skipped:], scales)
         median = np.minimum(np.maximum(median, bounds[0]), bounds[1])
         return Distribution(median, scales, self.calibration, bounds, tuple(notices))
+
+    def _usual(self, past: Floats) -> Floats:
+        """(2, n_targets): the least and greatest values, in training or in the history."""
+        seen = np.concatenate([past, self.intake.ranges])[:, : self.bounds.shape[1]]
+        return np.array([seen.min(axis=0), seen.max(axis=0)])
 
     def _restrain(self, vote: Vote, usual: Floats, notices: list[Notice]) -> Vote:
         if vote.overruled:

@@ -60,26 +60,27 @@ class Embedding:
             values[..., 0] = self.transform.undo(values[..., 0])
         return values
 
-    def read(self, standard: Floats, origins: Ints, steps: int) -> Floats:
+    def read(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Floats:
         """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
         columns, lags = self.taps
         offsets = np.arange(steps) - lags[:, None]
         places = (offsets * standard.shape[1] + columns[:, None])[:, :, None]
         taps: Floats = standard.take(places + origins * standard.shape[1], mode="clip")
-        taps[(offsets >= 0) & (columns < self.fed_back)[:, None]] = 0
+        taps[(offsets >= 0) & (columns < self.fed_back - told)[:, None]] = 0
         return taps
 
-    def feedback(self, steps: int) -> Floats:
+    def feedback(self, steps: int, told: int = 0) -> Floats:
         """How the forecasts of the last steps enter the inputs; see `Windows.feedback`."""
         columns, lags = self.taps
-        fed = (columns < self.fed_back) & (lags < steps)
+        fed = (columns < self.fed_back - told) & (lags < steps)
         depth = int(lags[fed].max(initial=0))
         matrix = np.zeros((len(self.projection), depth * self.fed_back))
         matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
         return matrix
 
-    def windows(self, standard: Floats, origins: Ints, steps: int) -> Windows:
-        taps = self.read(standard, origins, steps)
+    def windows(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Windows:
+        """The last `told` of the outputs are read from the data, in place of their forecasts."""
+        taps = self.read(standard, origins, steps, told)
         known = self.projection @ taps.reshape(len(taps), -1)
         limits = self.limits
         if limits is not None:
@@ -89,7 +90,7 @@ class Embedding:
                 np.maximum(limits[1], seen.max(axis=0)),
             )
             limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
-        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps), limits)
+        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
 
 
 def plain_embedding(sample: Sample, lags: Lags, transform: Transform) -> Embedding:

@@ -19,7 +19,7 @@ from quorumcast.committee.panel import Panel, Vote
 from quorumcast.committee.smoothers import BLOCK, Smoothers
 from quorumcast.committee.state_model import State, StateModel, fit_state_model, recent_errors
 from quorumcast.committee.study import LONGEST_REACH
-from quorumcast.committee.task import Floats, Ints
+from quorumcast.committee.task import Bools, Floats, Ints
 from quorumcast.committee.transforms import RAW, Transform
 
 SCORES = np.linspace(-5, 5, 41)
@@ -63,7 +63,10 @@ class Calibration:
         if self.state is None:
             return widths
         recent = recent_errors(panel.probe, self.transform, values, origins)[:, :targets]
-        return widths * self.state.factor(State.of(self.transform, vote, recent))
+        # Past the measured steps the widths already grow, so only the spread's excess counts.
+        grown = np.maximum(widths / self.widths[len(self.state.spread) - 1], 1)
+        state = State.of(self.transform, vote._replace(spread=vote.spread / grown), recent)
+        return widths * self.state.factor(state)
 
     def median(self, point: Floats, scales: Floats) -> Floats:
         if not self.offset.any():
@@ -96,9 +99,7 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
     last, half = len(widths), (len(widths) + 1) // 2
     growth = np.log((widths[-1] + 1e-300) / (widths[half - 1] + 1e-300)) / np.log(last / half)
     judged = zip(scaled[:, : study.steps].T, usable[:, : study.steps].T, strict=True)
-    offset, shape = zip(
-        *(_noise(own[mask], (origins * count) ** 0.5) for own, mask in judged), strict=True
-    )
+    offset, shape = zip(*(_noise(own, mask, count) for own, mask in judged), strict=True)
     study.decide(
         "intervals",
         f"{transform.name if study.curved else 'raw'} scale, "
@@ -109,7 +110,7 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
         transform=transform,
         widths=widths,
         growth=np.minimum(np.maximum(growth, 0.05), 0.6),
-        offset=np.array(offset) * (not study.plant),  # a plant's forecast is its simulation
+        offset=np.array(offset) * (not study.task.roles.known),  # else it is the simulation
         shape=np.array(shape).T,
         state=model,
         persistence=persistence,
@@ -158,25 +159,26 @@ def _power_law(log_steps: Floats, logs: Floats, evidence: Floats) -> Floats:
     return np.asarray(log_steps * np.clip(slope, 0, 1))
 
 
-def _noise(scaled: Floats, evidence: float) -> tuple[float, Floats]:
-    """The median, if it is clearly not zero, and the quantiles about it.
+def _noise(scaled: Floats, usable: Bools, count: float) -> tuple[float, Floats]:
+    """From errors (n_steps, n_origins): their median, if clearly not zero, and quantiles about it.
 
-    They are empirical where enough errors lie beyond them, and the prior's elsewhere.
+    Those are empirical where enough errors lie beyond them, and the prior's elsewhere.
     """
-    if len(scaled) < 2:
+    ordered, origins = np.sort(scaled[usable]), scaled.shape[1]
+    if len(ordered) < 2:
         return 0.0, PRIOR_SHAPE
-    ranks = (np.arange(len(scaled)) + 0.5) / len(scaled)
-    found = np.interp(PROBABILITIES, ranks, np.sort(scaled))
-    middle = len(SCORES) // 2
-    median, doubt = float(found[middle]), 10 / evidence  # doubt: two standard errors, squared
-    found -= median
-    beyond = evidence * TAILS
+    found = np.interp(PROBABILITIES, (np.arange(len(ordered)) + 0.5) / len(ordered), ordered)
+    middle, signs = len(SCORES) // 2, np.sign(scaled).sum(axis=0)
+    clarity = signs.sum() ** 2 / (signs @ signs + 1e-9) * count / origins  # a sign test's z²
+    median = float(found[middle] * (1 - (4 / max(clarity, 4)) ** 2))
+    found -= found[middle]
+    beyond = (origins * count) ** 0.5 * TAILS
     shape = PRIOR_SHAPE + (found - PRIOR_SHAPE) * beyond / (beyond + SHAPE_PRIOR_WEIGHT)
     # Outwards from the median, so that making it monotone can only widen it.
     shape[middle] = 0
     np.maximum.accumulate(shape[middle:], out=shape[middle:])
     np.minimum.accumulate(shape[middle::-1], out=shape[middle::-1])
-    return median - doubt / median if median**2 > doubt else 0.0, shape
+    return median, shape
 
 
 def _correlations(scaled: Floats) -> tuple[Floats, Floats]:

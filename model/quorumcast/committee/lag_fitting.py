@@ -10,15 +10,15 @@ from quorumcast.committee.decay import determined
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.lag_training import Course, Outcome, rollout_steps, train_networks
 from quorumcast.committee.layer_pca import size_layers
-from quorumcast.committee.levenberg_marquardt import Schedule, train
+from quorumcast.committee.levenberg_marquardt import Schedule
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.pruning import connections, eliminate, prune_by_saliency
 from quorumcast.committee.search import Design, plan_course
 from quorumcast.committee.study import Study
-from quorumcast.committee.subcommittees import Resamples, reliable_horizon, seat_subcommittees
+from quorumcast.committee.subcommittees import Resamples, Seats, choose_seats, reliable_horizon
 from quorumcast.committee.task import Bools, Floats
 
-RETRAINING = 5  # epochs after pruning by saliency
+RETRAINING = 3  # epochs after each round of pruning by saliency
 FREE_RUN = 1_500  # steps in which a plant's network must not run away
 POOR = 2.0  # times the median replica's error
 
@@ -54,59 +54,33 @@ def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> 
     study, recipe = course.study, course.study.recipe
     if not recipe.subcommittees and recipe.pruning == "none":
         return members
-    replicas = members.weights.shape[1]
-    steps = _judging_steps(study, members)
-    objective = course.objective(steps)[0]
-    whole = objective.emphasis.reshape(len(members.networks), -1, steps * course.topology.outputs)
-    resamples = Resamples.draw(whole.min(axis=2) > 0, course.rng)
-    networks, by_bias, names = np.arange(len(members.networks)), None, members.names
+    objective = course.objective(_judging_steps(study, members))[0]
+    resamples = Resamples.over(objective, course.rng)
+    seats = Seats(np.arange(len(members.networks)), None, members.names)
     if recipe.subcommittees:
-        scores = [
-            s[:, :, -course.topology.outputs].mean(axis=1).reshape(-1, replicas)
-            for s in resamples.scores(objective.errors(members.networks))
-        ]
-        seats = seat_subcommittees(scores[0], scores[1], recipe.subcommittees)
-        networks = (seats * replicas + np.arange(replicas)).ravel()
-        for_bias = min(recipe.subcommittees[0], len(names))
-        by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None, None]
-        names = tuple(
-            f"low {'bias' if seat < for_bias else 'variance'}: network #{index + 1}"
-            for seat, index in enumerate(seats[:, 0])
-        )
-        study.decide(
-            "subcommittees",
-            f"{for_bias} for low bias, {len(seats) - for_bias} for low variance",
-            f"ranked on bootstraps of the {steps}-step errors; the other networks are dropped",
-            squared_bias=scores[0][:, 0],
-            variance=scores[1][:, 0],
-            seated=seats[:, 0],
-        )
-    resamples = Resamples(resamples.shares[networks])
+        seats = choose_seats(study, members, objective, resamples, recipe.subcommittees)
+    weights, resamples = (
+        members.networks[seats.networks],
+        Resamples(resamples.shares[seats.networks]),
+    )
 
     def criterion(errors: Floats) -> Floats:
         study.tick()
         bias, variance = resamples.scores(errors)
-        return bias + variance if by_bias is None else np.where(by_bias, bias, variance)
+        return bias + variance if seats.by_bias is None else np.where(seats.by_bias, bias, variance)
 
-    weights = members.networks[networks]
     if recipe.pruning == "elimination":
-        weights = eliminate(objective.only(networks), weights, criterion)
+        weights = eliminate(objective.only(seats.networks), weights, criterion)
     elif recipe.pruning != "none":
-        lesson = outcome.objective.only(networks)
-        weights = prune_by_saliency(
-            lesson, weights, outcome.last.decay[networks], recipe.pruning == "obs"
-        )
+        lesson, decay = outcome.objective.only(seats.networks), outcome.last.decay[seats.networks]
         schedule = Schedule(epochs=RETRAINING, decay=recipe.decay, tick=study.tick)
-        weights = train(lesson, weights, schedule, free=weights != 0).weights
+        weights = prune_by_saliency(lesson, weights, decay, schedule, recipe.pruning == "obs")
     if recipe.pruning != "none":
         kept = float((weights[:, connections(course.topology)] != 0).mean())
-        study.decide(
-            "pruning",
-            f"{kept:.0%} of the connections kept",
-            f"by {recipe.pruning}, the others did not lower the error enough to stay",
-            kept=kept,
-        )
-    return replace(members, names=names, weights=weights.reshape(len(names), replicas, -1))
+        reason = f"by {recipe.pruning}, the others did not lower the error enough to stay"
+        study.decide("pruning", f"{kept:.0%} of the connections kept", reason, kept=kept)
+    weights = weights.reshape(len(seats.names), *members.weights.shape[1:])
+    return replace(members, names=seats.names, weights=weights)
 
 
 def _judging_steps(study: Study, members: LagMembers) -> int:

@@ -60,7 +60,8 @@ class Course:
         standard = self.embedding.standardise(sample.values)
         origins = sample.origins(self.embedding.depth, max(self.rows(steps) // steps // outputs, 8))
         rows, usable = sample.ahead(origins, steps)
-        windows = self.embedding.windows(standard, origins, steps)
+        # Measured past inputs teach their effect far more exactly than forecasts of them would.
+        windows = self.embedding.windows(standard, origins, steps, len(sample.roles.past_inputs))
         if noise:
             spread = windows.known[:, :1].std(axis=2, keepdims=True)
             jitter = noise * spread * self.rng.standard_normal(windows.known.shape)

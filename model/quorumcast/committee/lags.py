@@ -55,6 +55,7 @@ def candidate_lags(study: Study) -> list[Lags]:
     dead = dead_times(study)
     orders = DRIVEN_ORDERS if task.roles.known else tuple(zip(ORDERS, ORDERS, strict=True))
     designs = [lags_of_order(study, *order, dead) for order in ((1, 1), *orders)]
+    least = designs[:1]
     if study.seasons:
         # A season that nothing foretold may be a steady cycle, which recent values follow better.
         recent = designs[2:] if task.roles.controls or not study.foretold else []
@@ -68,7 +69,7 @@ def candidate_lags(study: Study) -> list[Lags]:
             *recent,
         ]
     affordable = [lags for lags in dict.fromkeys(designs) if _affordable(study, lags)]
-    return affordable or designs[:1]
+    return affordable or least
 
 
 def _affordable(study: Study, lags: Lags) -> bool:

@@ -72,7 +72,7 @@ class Objective:
         single = weights.astype(np.float32)
         curvature, gradient = np.empty((count, size, size)), np.empty((count, size))
         stride = max(1, JACOBIAN_ENTRIES // (size * len(self.targets)))
-        with np.errstate(over="ignore", invalid="ignore"):  # such a step fails, and is rejected
+        with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, count, stride):
                 some = slice(start, start + stride)
                 jacobian = trajectory_jacobian(
@@ -80,4 +80,6 @@ class Objective:
                 )
                 curvature[some] = jacobian @ jacobian.mT
                 gradient[some] = np.matvec(jacobian, scaled[some])
+        lost = ~np.isfinite(curvature.diagonal(axis1=1, axis2=2).sum(axis=1) + gradient.sum(axis=1))
+        curvature[lost], gradient[lost] = 0, 0  # a network whose rollout overflowed takes no step
         return curvature, gradient

@@ -8,11 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from quorumcast.committee.decay import ROUNDING
+from quorumcast.committee.levenberg_marquardt import Schedule, train
 from quorumcast.committee.network import Topology, forward
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.task import Bools, Floats
 
 SMALL_RISE = 0.02  # in all, as a share of the criterion; the papers give no figure
+ROUNDS, ROUND_SHARE = 6, 0.1  # of pruning by saliency, and of the connections in each
 CONFIDENCE = 1.645  # one-sided 95%
 
 # From errors (n_networks, n_rows) to the criteria (n_networks, n_resamples, n_steps).
@@ -55,27 +57,26 @@ def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Fl
 
 
 def brain_damage(
-    curvature: Floats, weights: Floats, removable: Bools, budget: float
+    curvature: Floats, weights: Floats, removable: Bools, budget: float, most: int
 ) -> tuple[Floats, float]:
-    """Zero the weights whose saliency Gᵢᵢwᵢ² is under `budget` (equation 84, with H = 2G).
+    """Zero the `most` least salient weights that cost under `budget` each.
 
-    Returns the weights and the predicted rise in error.
+    The saliency is Gᵢᵢwᵢ²: equation 84, with H = 2G. Returns the weights and the predicted rise.
     """
-    saliency = curvature.diagonal() * weights**2
-    removed = removable & (saliency < budget)
-    return np.where(removed, 0, weights), float(saliency[removed].sum())
+    saliency = np.where(removable, curvature.diagonal() * weights**2, np.inf)
+    least = np.argsort(saliency)[:most]
+    removed, pruned = least[saliency[least] < budget], weights.copy()
+    pruned[removed] = 0
+    return pruned, float(saliency[removed].sum())
 
 
 def brain_surgeon(
-    curvature: Floats, weights: Floats, removable: Bools, budget: float
+    curvature: Floats, weights: Floats, removable: Bools, budget: float, most: int
 ) -> tuple[Floats, float]:
-    """Zero the least salient weight and adjust the others, while that costs under `budget`.
-
-    Equations 88 and 89. Returns the weights and the predicted rise in error.
-    """
+    """The same, but each removal adjusts the other weights: equations 88 and 89."""
     inverse = np.linalg.inv(curvature)
     weights, left, rise = weights.copy(), removable.copy(), 0.0
-    while left.any():
+    for _ in range(most):
         saliency = np.where(left, weights**2 / np.maximum(inverse.diagonal(), 1e-300), np.inf)
         index = int(saliency.argmin())
         if saliency[index] >= budget:
@@ -89,18 +90,30 @@ def brain_surgeon(
 
 
 def prune_by_saliency(
-    objective: Objective, weights: Floats, decay: Floats, surgeon: bool
+    objective: Objective, weights: Floats, decay: Floats, schedule: Schedule, surgeon: bool
 ) -> Floats:
-    """Remove what costs less than the two noise variances that AIC charges for a parameter."""
-    errors = objective.errors(weights)
-    curvatures, _ = objective.normal_equations(weights, errors)
-    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
-    budgets = 2 * objective.total(errors) / rows
+    """Remove what costs less than the two noise variances that AIC charges for a parameter.
+
+    Saliencies hold only near the present weights. So a round removes a few and retrains, and is
+    undone if the error really rose by more than that charge.
+    """
     prune, removable = brain_surgeon if surgeon else brain_damage, connections(objective.topology)
-    pruned = weights.copy()
-    for index, curvature in enumerate(curvatures):
-        if np.isfinite(curvature).all():
+    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
+    most = np.full(len(weights), 1 + int(removable.sum() * ROUND_SHARE))
+    for _ in range(ROUNDS):
+        errors = objective.errors(weights)
+        error, tried = objective.total(errors), weights.copy()
+        budgets = 2 * error / rows
+        for index, curvature in enumerate(objective.normal_equations(weights, errors)[0]):
+            live = np.flatnonzero(weights[index])
             ridge = decay[index] + ROUNDING * (curvature.diagonal() + curvature.diagonal().mean())
-            damped = curvature + np.diag(ridge + 1e-30)
-            pruned[index] = prune(damped, weights[index], removable, budgets[index])[0]
-    return pruned
+            damped = (curvature + np.diag(ridge + 1e-30))[np.ix_(live, live)]
+            own = weights[index, live], removable[live], budgets[index], most[index]
+            tried[index, live] = prune(damped, *own)[0]
+        removed = np.count_nonzero(weights, axis=1) - np.count_nonzero(tried, axis=1)
+        tried = train(objective, tried, schedule, free=tried != 0).weights
+        good = (removed > 0) & (
+            objective.total(objective.errors(tried)) <= error + budgets * removed
+        )
+        weights, most = np.where(good[:, None], tried, weights), np.where(good, most, 1 + most // 3)
+    return weights

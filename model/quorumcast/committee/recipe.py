@@ -93,7 +93,7 @@ PRESETS: dict[Preset, Recipe] = {
         combiner="convex",
         networks="sparingly",
         finalists=1,
-        effort=Effort(rows=2_000, epochs=16, weights=120),
+        effort=Effort(rows=2_000, epochs=16, weights=120, overlap=5, tolerance=3e-4),
         search=Effort(rows=800, epochs=7, weights=80),
         folds=3,
         origins=150,

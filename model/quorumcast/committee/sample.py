@@ -31,10 +31,10 @@ class Sample:
 
     def origins(self, warm_up: int, most: int) -> Ints:
         """Up to `most` evenly spread rows to forecast from, each with `warm_up` rows before it."""
-        settled = np.roll(self.observed[:, 0], 1) & self.observed[:, 0]
-        if np.count_nonzero(settled) * 4 < np.count_nonzero(self.observed[:, 0]):
-            settled = self.observed[:, 0]
-        rows = np.flatnonzero((self.age >= warm_up) & settled)
+        rows = np.flatnonzero((self.age >= warm_up) & self.observed[:, 0])
+        settled = rows[self.observed[rows - 1, 0]]  # the best origins follow a real observation
+        if 4 * len(settled) >= len(rows):
+            rows = settled
         if len(rows) <= most:
             return rows
         # One from each stratum, by the golden ratio, so that no season's phase is favoured.

@@ -100,7 +100,6 @@ def _quick_error(study: Study, design: Design, trial: Trial) -> float:
     )
     judged = replace(trial, usable=trial.usable & np.isin(trial.folds, unseen)[:, :, None])
     errors = judged.mean_error(judged.held_out(judged.run(members)), trial.truth.shape[1])
-    spread = study.sample.values[:, : study.n_targets].std(axis=0)
     # Drivers multiply the taps, so there a larger design must win by more than luck.
     handicap = 1 + 0.5 * np.count_nonzero(course.embedding.taps[0]) / len(study.sample)
-    return float((errors / np.maximum(spread, 1e-300)).mean() * handicap)
+    return float((errors / study.spread).mean() * handicap)

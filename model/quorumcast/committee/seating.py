@@ -46,73 +46,71 @@ def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
     return first + (last - first) * lateness(steps, horizon)
 
 
-def _standing(candidates: list[Candidates]) -> tuple[Bools, Bools, Bools]:
-    """Which members are smoothers, which can be run free, and which pairs differ only by chance."""
-    members = [(some, index) for some in candidates for index in range(len(some.members.names))]
-    smoother = np.array([some.members.kind == "smoother" for some, _ in members])
-    sound = np.array([index not in some.runaways for some, index in members])
-    kin = np.array([[one is other for other, _ in members] for one, _ in members]) & ~smoother
-    return smoother, sound, kin | np.eye(len(members), dtype=bool)
-
-
-def _shared(weights: Floats, kin: Bools) -> Floats:
-    """Restarts of one design share their weight: a lead among them is mostly luck."""
-    return np.tensordot(kin / kin.sum(axis=1, keepdims=True), weights, axes=1)
-
-
 def seat(trial: Trial, forecasts: Floats, candidates: list[Candidates]) -> Seating:
     """forecasts: (n_candidates, n_origins, n_steps, n_targets), held out."""
-    smoother, sound, kin = _standing(candidates)
     study, steps = trial.study, trial.study.steps
     count = trial.independent(steps)
-    errors = (
-        trial.mean_error(forecasts, steps) + 1e-12 * np.abs(trial.truth).max(axis=(0, 1)) + 1e-300
-    )
-    if sound.any():
-        errors[~sound] *= 1e6
-    relative = (errors / errors.min(axis=0)).min(axis=1)
+    groups = np.repeat(range(len(candidates)), [len(some.members.names) for some in candidates])
+    smoother = np.array([some.members.kind == "smoother" for some in candidates])[groups]
+    relative = _relative_errors(trial, forecasts, candidates)
     leeway = np.where(smoother & smoother[relative.argmin()], SMOOTHER_LEEWAY, LEEWAY)
-    eligible = (relative <= WORSE + leeway / np.sqrt(count)) | bool(study.recipe.subcommittees)
+    eligible = relative <= WORSE + leeway / np.sqrt(count)
     if study.plant and not smoother[relative.argmin()]:
         eligible &= ~smoother  # they would cost the model its state-space form
-    rule = study.recipe.combiner
-    if study.recipe.subcommittees and rule == "network":
-        rule = "mean"
+    rule, alike = study.recipe.combiner, (groups[:, None] == groups) & ~smoother
+    if study.recipe.subcommittees:  # which have already chosen their seats, each for a reason
+        eligible[:], alike[:] = True, False
+        rule = "mean" if rule == "network" else rule
     trust = count**2 / (count**2 + HALF_TRUST**2)
     seated = np.flatnonzero(eligible)
     if rule == "mean" or trust < (0.5 if smoother[seated].all() else 0.2):
         weights = np.full((len(seated), 2, study.n_targets), 1 / len(seated))
-        blend = forecasts[seated].mean(axis=0)
+        seating = Seating(seated, weights, forecasts[seated].mean(axis=0))
         how = "a plain mean" if rule == "mean" else "a plain mean, as the evidence is thin"
     else:
-        misses = (forecasts[seated] - trial.truth)[:, :, :steps]
-        if study.recipe.subcommittees:
-            kin = np.eye(len(kin), dtype=bool)  # the paper's seats are chosen, not alike
-        weights = _shared(_weigh(trial, misses, rule, trust, trial.usable), kin[seated][:, seated])
-        kept = np.abs(weights).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(seated))
-        seated, misses, weights = (
-            seated[kept],
-            misses[kept],
-            weights[kept] / weights[kept].sum(axis=0),
-        )
-        blend = np.empty(trial.truth.shape)
-        for fold in np.unique(trial.folds):
-            inside = trial.folds == fold
-            others = _weigh(trial, misses, rule, trust, trial.usable & ~inside[:, :, None])
-            by_step = weights_by_step(
-                _shared(others, kin[seated][:, seated]), blend.shape[1], steps
-            )
-            blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
+        seating = _weighted(trial, forecasts, seated, alike, rule, trust)
         name = "convex" if rule == "network" else rule
         how = f"{name} weights, {1 - trust:.0%} of the way to a plain mean"
     study.decide(
         "seats",
-        f"{len(seated)} of {len(forecasts)} candidates, by {how}",
+        f"{len(seating.seated)} of {len(forecasts)} candidates, by {how}",
         f"judged on about {count:.0f} independent held-out forecasts of {steps} steps",
         relative_error=relative,
-        seated=seated,
+        seated=seating.seated,
     )
-    return Seating(seated, weights, blend)
+    return seating
+
+
+def _relative_errors(trial: Trial, forecasts: Floats, candidates: list[Candidates]) -> Floats:
+    """Each member's error over the least, on its best target. Runaways come far last."""
+    rounding = 1e-12 * np.abs(trial.truth).max(axis=(0, 1)) + 1e-300
+    errors: Floats = trial.mean_error(forecasts, trial.study.steps) + rounding
+    runaway = [i in some.runaways for some in candidates for i in range(len(some.members.names))]
+    errors[np.array(runaway)] *= 1e6
+    return np.asarray((errors / errors.min(axis=0)).min(axis=1))
+
+
+def _weighted(
+    trial: Trial, forecasts: Floats, seated: Ints, alike: Bools, rule: Combining, trust: float
+) -> Seating:
+    """Restarts of one design are `alike`, and share their weight: a lead among them is luck."""
+    steps = trial.study.steps
+
+    def weigh(members: Ints, usable: Bools) -> Floats:
+        misses = (forecasts[members] - trial.truth)[:, :, :steps]
+        kin = alike[members][:, members] | np.eye(len(members), dtype=bool)
+        sharing = kin / kin.sum(axis=1, keepdims=True)
+        return np.tensordot(sharing, _weigh(trial, misses, rule, trust, usable), axes=1)
+
+    weights = weigh(seated, trial.usable)
+    kept = np.abs(weights).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(seated))
+    seated, blend = seated[kept], np.empty(trial.truth.shape)
+    for fold in np.unique(trial.folds):
+        inside = trial.folds == fold
+        others = weigh(seated, trial.usable & ~inside[:, :, None])
+        by_step = weights_by_step(others, blend.shape[1], steps)
+        blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
+    return Seating(seated, weights[kept] / weights[kept].sum(axis=0), blend)
 
 
 def _weigh(trial: Trial, misses: Floats, rule: Combining, trust: float, usable: Bools) -> Floats:

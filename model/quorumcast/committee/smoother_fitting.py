@@ -166,5 +166,6 @@ def _posterior(remainders: Floats, styles: tuple[Style, ...]) -> tuple[Floats, F
     score = grid.log_prior - (rows - 1) * np.log(error) - 0.5 * np.log(size)
     odds = np.exp(score - np.maximum.reduceat(score, firsts).repeat(np.diff(grid.bounds)))[:, None]
     means = np.add.reduceat(odds * grid.factors, firsts) / np.add.reduceat(odds, firsts)
-    noise = np.minimum.reduceat(np.vecdot(innovations, innovations), firsts) / rows
+    later = innovations[:, rows // 12 :]  # the rows that an autoregression would be judged on
+    noise = np.minimum.reduceat(np.vecdot(later, later), firsts) / later.shape[1]
     return means[:, :3], means[:, 3:], noise

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.committee.smoother_fitting import Style, fit_smoothers
-from quorumcast.committee.smoothers import BLOCK, Scale, Smoothers
+from quorumcast.committee.smoothers import BLOCK, MOST_ROWS, Scale, Smoothers
 from quorumcast.committee.study import Study
 from quorumcast.committee.task import Floats, Ints
 
@@ -18,7 +18,9 @@ LIMITS = (-0.9, 0.998)  # of a zero or a pole
 
 def tune_smoothers(study: Study, warm_up: int) -> Smoothers:
     smoothers = fit_smoothers(study, STYLES if study.seasons else STYLES[:1])[0]
-    origins = study.sample.origins(warm_up, study.recipe.origins * 2 // 3)
+    origins = study.sample.origins(
+        warm_up, min(study.recipe.origins * 2 // 3, 1 + MOST_ROWS // smoothers.span)
+    )
     tuned = [
         _tune(study, smoothers.only(np.array([index])), origins)
         for index in range(len(smoothers.names))

@@ -26,6 +26,8 @@ from quorumcast.committee.task import Floats, Ints
 from quorumcast.committee.transforms import Transform
 
 BLOCK = 24  # steps forecast by one product
+WILD = 5.0  # mean absolute changes, beyond which a change is cut off
+MOST_ROWS = 700_000  # of history, over all origins that are worked on at once
 
 
 class Scale(IntEnum):
@@ -91,6 +93,10 @@ class Smoothers:
 
     def forecast(self, values: Floats, origins: Ints, steps: int) -> Floats:
         """(n_members, 1, n_origins, n_steps, 1), like `LagMembers.forecast`."""
+        at_once = max(1, MOST_ROWS // self.span)
+        if len(origins) > at_once:
+            some = np.split(origins, range(at_once, len(origins), at_once))
+            return np.concatenate([self.forecast(values, own, steps) for own in some], axis=2)
         levels, driven = self.levels(values)
         remainder, line, profiles = self.decompose(levels, origins, steps)
         ahead = line + self.extend(remainder, steps)
@@ -130,6 +136,9 @@ class Smoothers:
         if straight := self._slices[1]:
             history[straight] = self.transform.undo(history[straight])
         changes = history[:, :, 1:] - history[:, :, :-1]
+        # A jump or an outlier is no trend.
+        limit = WILD * np.vecdot(np.abs(changes), frame.slopes[:, 0])[:, :, None]
+        changes = np.minimum(np.maximum(changes, -limit), limit)
         slopes = np.vecdot(changes[:, :, None], frame.slopes)
         slope = slopes @ self.drift[:, :, None]
         history -= slope * frame.time[:width]

@@ -46,6 +46,12 @@ class Study:
         return np.array([self.sample.values.min(axis=0), self.sample.values.max(axis=0)])
 
     @cached_property
+    def spread(self) -> Floats:
+        """Each target's standard deviation, or one if it is constant."""
+        varies = (self.ranges[0] < self.ranges[1])[: self.n_targets]
+        return np.where(varies, self.sample.values[:, : self.n_targets].std(axis=0) + 1e-150, 1)
+
+    @cached_property
     def folds(self) -> Ints:
         return self.sample.folds(self.recipe.folds)
 

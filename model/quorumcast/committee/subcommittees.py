@@ -1,10 +1,13 @@
 """The reliable horizon, and subcommittees for low bias and low variance (report 3.3.2, 3.3.3)."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from quorumcast.committee.generalisation import RESAMPLE_ROWS, RESAMPLES, bootstrap
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.objective import Objective
 from quorumcast.committee.study import Study
 from quorumcast.committee.task import Bools, Floats, Ints
 
@@ -18,8 +21,7 @@ def reliable_horizon(study: Study, errors: Floats, usable: Bools) -> int:
 
     The last step up to which the upper 95% limit of the mean normalised error stays reliable.
     """
-    spread = np.maximum(study.sample.values[:, : study.n_targets].std(axis=0), 1e-300)
-    squares = ((errors / spread) ** 2 * usable).sum(axis=(1, 3))
+    squares = ((errors / study.spread) ** 2 * usable).sum(axis=(1, 3))
     squares /= np.maximum(usable.sum(axis=(0, 2)), 1)
     mean = squares.mean(axis=0)
     margin = (
@@ -54,11 +56,56 @@ class Resamples:
         drawn = bootstrap(rows, RESAMPLE_ROWS / np.maximum(rows.sum(axis=1), 1), rng)
         return cls(drawn.reshape(len(kinds), RESAMPLES, -1)[which] / RESAMPLE_ROWS)
 
+    @classmethod
+    def over(cls, objective: Objective, rng: np.random.Generator) -> "Resamples":
+        """Of the windows that each network may see whole."""
+        windows = objective.windows.known.shape[2]
+        emphasis = objective.emphasis.reshape(len(objective.emphasis), windows, -1)
+        return cls.draw(emphasis.min(axis=2) > 0, rng)
+
     def scores(self, errors: Floats) -> tuple[Floats, Floats]:
         """The errors' squared bias and variance: (n_networks, n_resamples, step × output) each."""
         errors = errors.reshape(len(errors), self.shares.shape[2], -1)
         bias = (self.shares @ errors) ** 2
         return bias, self.shares @ errors**2 - bias
+
+
+class Seats(NamedTuple):
+    """For each seat's each replica: its network, and whether bias is its criterion."""
+
+    networks: Ints
+    by_bias: Bools | None
+    names: tuple[str, ...]
+
+
+def choose_seats(
+    study: Study,
+    members: LagMembers,
+    objective: Objective,
+    resamples: Resamples,
+    sizes: tuple[int, int],
+) -> Seats:
+    """Rank each replica's networks on the first target, at the last step of `objective`."""
+    count, replicas, _ = members.weights.shape
+    bias, variance = (
+        scores[:, :, -members.topology.outputs].mean(axis=1).reshape(count, replicas)
+        for scores in resamples.scores(objective.errors(members.networks))
+    )
+    seats, for_bias = seat_subcommittees(bias, variance, sizes), min(sizes[0], count)
+    study.decide(
+        "subcommittees",
+        f"{for_bias} for low bias, {len(seats) - for_bias} for low variance",
+        f"ranked on bootstraps of the {objective.windows.steps}-step errors; the rest are dropped",
+        squared_bias=bias[:, 0],
+        variance=variance[:, 0],
+        seated=seats[:, 0],
+    )
+    names = tuple(
+        f"low {'bias' if seat < for_bias else 'variance'}: network #{index + 1}"
+        for seat, index in enumerate(seats[:, 0])
+    )
+    by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None, None]
+    return Seats((seats * replicas + np.arange(replicas)).ravel(), by_bias, names)
 
 
 def seat_subcommittees(bias: Floats, variance: Floats, sizes: tuple[int, int]) -> Ints:

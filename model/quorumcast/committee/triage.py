@@ -40,9 +40,11 @@ def lags_can_help(study: Study, smoothers: Smoothers, noise: Floats) -> tuple[bo
     linear, cubic, p_value = autoregression_errors(levels[best])
     near = linear[0] / noise[best]
     far = linear[1] / noise[best] / (smoothers.response(STEPS)[best] ** 2).sum()
-    if near < (FAR_GAIN if study.seasons else NEAR_GAIN) or (far < FAR_GAIN and not study.seasons):
+    # Seasons leave an autoregression more room to win by chance.
+    gain = FAR_GAIN if study.seasons else NEAR_GAIN
+    if near < gain or (far < FAR_GAIN and not study.seasons):
         return True, f"an autoregression leaves {min(near, far):.0%} of the smoothers' error"
-    if p_value < CURVED and cubic < NEAR_GAIN * noise[best]:
+    if p_value < CURVED and cubic < gain * noise[best]:
         return True, f"a test finds a curved dependence on the last values (p = {p_value:.1g})"
     return False, "neither an autoregression nor a cubic in the last values beats the smoothers"
 
