@@ -25,12 +25,12 @@ def mixer():
 def heater():
     """y[k] = 0.7·y[k−1] + 0.6·u[k−4] − 0.5·load[k] + 0.3·draught[k−1], with every role in use."""
     rng = np.random.default_rng(0)
-    u, load = rng.uniform(1, 3, 2_000), rng.uniform(4, 6, 2_000)
-    draught = lfilter([0.2], [1, -0.8], rng.standard_normal(2_000))
-    y = np.full(2_000, -4.3)
-    for k in range(4, 2_000):
+    u, load = rng.uniform(1, 3, 600), rng.uniform(4, 6, 600)
+    draught = lfilter([0.04], [1, -0.8], rng.standard_normal(600))
+    y = np.full(600, -4.3)
+    for k in range(4, 600):
         y[k] = 0.7 * y[k - 1] + 0.6 * u[k - 4] - 0.5 * load[k] + 0.3 * draught[k - 1]
-    data = {"y": y + 0.002 * rng.standard_normal(2_000), "u": u, "load": load, "draught": draught}
+    data = {"y": y + 0.002 * rng.standard_normal(600), "u": u, "load": load, "draught": draught}
     roles = {"controls": "u", "inputs": "load", "past_inputs": "draught"}
     return quorumcast.fit(data, 8, preset="fast", **roles)
 

@@ -1,6 +1,10 @@
 """Causal linear filters as impulse responses and matrices. The first axis runs over filters."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 
 from quorumcast.committee.task import Floats
 
@@ -25,6 +29,18 @@ def impulse_response(zeros: Floats, poles: Floats, periods: tuple[int, ...], len
         response = factor[:, :length]
     assert response is not None
     return np.ascontiguousarray(response)
+
+
+def circular_filter(gains: NDArray[np.complex128], period: int) -> Callable[[Floats], Floats]:
+    """What multiplies the harmonics of cycles (n_filters, n_cycles, period) by `gains`."""
+    if period > 24:
+        return partial(_by_transform, gains[:, None], period)
+    # For a short period, one product with the filter's matrix is ten times as quick.
+    return _by_transform(gains[:, None], period, np.eye(period)).__rmatmul__
+
+
+def _by_transform(gains: NDArray[np.complex128], period: int, cycles: Floats) -> Floats:
+    return np.fft.irfft(np.fft.rfft(cycles) * gains, period)
 
 
 def hankel(series: Floats, rows: int, columns: int) -> Floats:

@@ -31,7 +31,7 @@ def fit_lag_members(study: Study, design: Design, share: float) -> Candidates:
     _describe_inputs(course, design)
     if recipe.layer_pca and not design.linear:
         course = replace(course, topology=size_layers(study, course.objective(1)[0], "topology"))
-    outcome = train_networks(course)
+    outcome = train_networks(course, recipe.rollout)
     _describe_training(course, design, outcome)
     members = LagMembers(
         names=tuple(f"{design} #{index + 1}" for index in range(restarts)),

@@ -94,13 +94,13 @@ def rollout_steps(study: Study) -> int:
     return max(1, min(steps, LONGEST_ROLLOUT // study.n_targets, study.longest_record // 6))
 
 
-def train_networks(course: Course) -> Outcome:
+def train_networks(course: Course, through_rollout: bool) -> Outcome:
     recipe = course.study.recipe
     objective, folds = course.objective(1, recipe.input_noise)
     weights = starting_weights(objective, course.rng)
     stages: list[tuple[str, Trained]] = []
     plan = [(f"bootstrap {turn + 1}", 1) for turn in range(recipe.bootstraps)] or [("1 step", 1)]
-    if recipe.rollout:
+    if through_rollout:
         longest = rollout_steps(course.study)
         # A short rollout first keeps a network from diverging in the long one.
         eased = longest // 4 if course.topology.hidden and longest > 4 else 1

@@ -166,7 +166,7 @@ class _Batch:
             if not len(trying):
                 break
             floor = 1e-8 * 10.0**attempt * diagonal[trying].mean(axis=1)
-            self.damping[trying] = np.maximum(self.damping[trying] * 3.0 ** (attempt + 1), floor)
+            self.damping[trying] = np.maximum(self.damping[trying] * 5.0 ** (attempt + 1), floor)
         return np.asarray(gain / np.maximum(cost, 1e-300))
 
     def _try(self, some: Ints, step: Floats, gradient: Floats, cost: Floats) -> Floats:
@@ -181,7 +181,7 @@ class _Batch:
         self.weights[kept], self.errors[kept] = weights[good], errors[good]
         self.error[kept] = error[good]
         ratio = np.minimum(gain[good] / np.maximum(predicted[good], gain[good]), 1)
-        self.damping[kept] *= np.maximum(0.2, 1 - (2 * ratio - 1) ** 3)
+        self.damping[kept] *= np.maximum(1 / 3, 1 - (2 * ratio - 1) ** 3)
         return gain
 
 
@@ -192,10 +192,11 @@ def _first_damping(topology: Topology) -> float:
 
 def _solve(curvature: Floats, ridge: Floats, right: Floats, networks: Ints) -> Floats:
     """Cholesky solutions; zero where the matrix is not positive definite."""
-    matrices = curvature[networks]
-    matrices.reshape(len(matrices), -1)[:, :: matrices.shape[1] + 1] += ridge
-    steps = np.zeros_like(right)
-    for index, matrix in enumerate(matrices):
+    steps, diagonals = np.zeros_like(right), curvature.diagonal(axis1=1, axis2=2)[networks] + ridge
+    matrix = np.empty(curvature.shape[1:])  # one buffer, which stays in the cache
+    diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
+    for index, network in enumerate(networks.tolist()):
+        matrix[:], diagonal[:] = curvature[network], diagonals[index]
         _, step, failed = lapack.dposv(matrix.T, right[index], lower=1, overwrite_a=1)
         if not failed:
             steps[index] = step

@@ -134,10 +134,11 @@ class Derivatives:
         self.layers = topology.split(weights)
         self.signals = forward(topology, self.layers, inputs)[:-1]
         outputs, rows = topology.outputs, inputs.shape[2]
+        seed = np.ones((len(weights), rows * outputs), weights.dtype) if scale is None else scale
+        self.deltas: list[Signals] = [seed[:, None]]
         if outputs > 1:
             self.signals = [np.repeat(signal, outputs, axis=2) for signal in self.signals]
-        seed = np.tile(np.eye(outputs, dtype=weights.dtype), (len(weights), 1, rows))
-        self.deltas: list[Signals] = [seed if scale is None else seed * scale[:, None]]
+            self.deltas[0] = self.deltas[0] * np.tile(np.eye(outputs, dtype=weights.dtype), rows)
         for matrix, signal in zip(self.layers.matrices[:0:-1], self.signals[:0:-1], strict=True):
             self.deltas.insert(0, _backward(matrix, self.deltas[0]) * topology.slope(signal))
 

@@ -17,6 +17,7 @@ from quorumcast.committee.transforms import RAW, Transform
 NARROWEST, WIDEST = 3, 24
 CLOSE = 1.3  # times the best error, for a design to stay in the running
 ROWS_PER_WEIGHT = 3
+SHORT = 600  # rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +90,12 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
 def _quick_error(study: Study, design: Design, trial: Trial) -> float:
     """In standard deviations of the targets. Long records are judged on two folds alone."""
     folds, effort = np.arange(study.recipe.folds), study.recipe.search
-    unseen = folds if len(study.sample) < 600 else folds[[len(folds) // 4, -1]]
+    short = len(study.sample) < SHORT
+    unseen = folds if short else folds[[len(folds) // 4, -1]]
     course = plan_course(study, design, effort, unseen)
-    weights = train_networks(course).last.weights
+    # On a short series with no drivers, the rollout would treble the time and seldom change ranks.
+    through_rollout = study.recipe.rollout and (not short or bool(study.task.roles.drivers))
+    weights = train_networks(course, through_rollout).last.weights
     members = LagMembers(
         names=(),
         embedding=course.embedding,

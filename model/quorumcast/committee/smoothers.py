@@ -14,6 +14,7 @@ each season. That is Holt–Winters in a form that is stable for every |b| < 1, 
 with two matrix products in place of a loop over the history.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, lru_cache
@@ -21,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.committee.filters import hankel, impulse_response, toeplitz
+from quorumcast.committee.filters import circular_filter, hankel, impulse_response, toeplitz
 from quorumcast.committee.task import Floats, Ints
 from quorumcast.committee.transforms import Transform
 
@@ -127,9 +128,8 @@ class Smoothers:
         width = frame.age.shape[1]
         history = levels.take(origins[:, None] + frame.time[:width], axis=1, mode="clip")
         profiles: Floats | float = 0.0
-        for season, integrator in zip(self.seasons, self._integrators, strict=True):
-            rates = _phase_means(history, frame.changed, season, self.memory)
-            profile = np.fft.irfft(np.fft.rfft(rates) * integrator, season)
+        for season, integrate in zip(self.seasons, self._integrators, strict=True):
+            profile = integrate(_phase_means(history, frame.changed, season, self.memory))
             profile = profile.take(frame.time % season, axis=2)
             history -= profile[:, :, :width]
             profiles = profiles + profile[:, :, width:]
@@ -170,13 +170,13 @@ class Smoothers:
         return hankel(innovations[:, 1:], self.span, BLOCK)[:, ::-1], -response
 
     @cached_property
-    def _integrators(self) -> list[Floats]:
-        """From the harmonics of the mean changes to those of the shrunken profile: g / (1 − B)."""
+    def _integrators(self) -> list[Callable[[Floats], Floats]]:
+        """From the mean changes into each phase to the shrunken profile: g / (1 − B)."""
         integrators = []
         for season, gains in zip(self.seasons, self.gains, strict=True):
             difference = 1 - np.exp(-2j * np.pi / season * np.arange(gains.shape[1]))
             difference[0] = np.inf
-            integrators.append((gains / difference)[:, None])
+            integrators.append(circular_filter(gains / difference, season))
         return integrators
 
     @cached_property
