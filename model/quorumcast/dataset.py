@@ -9,7 +9,7 @@ from quorumcast.committee.task import Ints
 from quorumcast.errors import InvalidData
 from quorumcast.fitting import task_for
 from quorumcast.grid import Placer
-from quorumcast.isolation import SKIPPED, each_series
+from quorumcast.isolation import each_series
 from quorumcast.notices import Notice
 from quorumcast.options import ColumnOptions, FitOptions
 from quorumcast.rows import Rows, read_rows
@@ -26,11 +26,6 @@ class Dataset:
     layout: Layout
     series: tuple[Series, ...]
     notices: tuple[Notice, ...]
-
-    @property
-    def rejected(self) -> tuple[Notice, ...]:
-        """Why each series that was left out is unusable."""
-        return tuple(notice for notice in self.notices if notice.code == SKIPPED)
 
 
 def prepare(data: Data, options: ColumnOptions) -> Dataset:

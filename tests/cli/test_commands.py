@@ -96,6 +96,7 @@ def test_preview(typed):
         ("forecast sunspots.csv --horizon 4 --inputs year", "--future"),
         ("forecast sunspots.csv --horizon 4 -o sunspots.csv", "already uses that file"),
         ("forecast sunspots.csv --horizon 4 --plot nowhere/f.png", "no folder nowhere"),
+        ("forecast sunspots.csv --horizon 4 --plot f.docx", "must end in .png"),
         ("forecast --model m.qcm --preset best", "--preset: is for training"),
         ("list --url localhost:8000", "--url: must start with http"),
     ],

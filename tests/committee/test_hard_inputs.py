@@ -99,8 +99,8 @@ def test_rare_demand_gives_small_forecasts_with_a_fair_mean(seed):
     result = quorumcast.fit(table(y=y), 12).forecast(mean=True)
     bounds = checked(result)
     assert bounds.min() >= 0
-    assert bounds[2].max() < 2
-    assert y.mean() / 3 < np.mean(result.table["mean"]) < 3 * y.mean()
+    assert bounds[2].max() < 0.5
+    assert y.mean() / 2 < np.mean(result.table["mean"]) < 2 * y.mean()
 
 
 @pytest.mark.parametrize("options", [{}, {"season_length": 12}])
@@ -143,6 +143,13 @@ def test_a_wrong_first_value_is_no_trend():
     y = 5_000 + 10 * noise(120).cumsum()
     spoiled = np.concatenate([[500], y[1:]])
     assert abs(forecast(spoiled, 18)[2, -1] - y[-1]) < 100
+
+
+def test_a_long_smooth_season_survives_the_noise():
+    t = np.arange(4 * 365)
+    y = 100 + 20 * np.sin(2 * np.pi * t / 365)
+    point = forecast((y + 5 * noise(len(t)))[:-300], 30, season_length=365, preset="fast")[2]
+    assert np.abs(point - y[-300:-270]).mean() < 2.5
 
 
 def test_an_exact_trend_and_season_is_carried_on():

@@ -53,6 +53,7 @@ def test_the_paper_preset_records_every_published_stage(paper):
         "inputs",
         "topology",
         "training",
+        "members_horizon",
         "reliable_horizon",
         "subcommittees",
         "pruning",
@@ -108,8 +109,9 @@ def test_every_choice_of_every_stage_learns_a_chaotic_map(stage, choice):
 
 @pytest.mark.parametrize("pruning", ["elimination", "obd", "obs"])
 def test_pruning_removes_weights_from_the_served_networks(pruning):
-    committee = fit(henon(250, np.random.default_rng(0))["y"], pruning=pruning)
-    assert 0 < np.mean(committee.panel.probe.weights == 0) < 0.9
+    groups = fit(SUNSPOTS[:221], pruning=pruning).panel.groups
+    (networks,) = (group for group in groups if group.kind == "network")
+    assert 0.05 < np.mean(networks.weights == 0) < 0.9
 
 
 def test_input_noise_shrinks_a_linear_model_as_theory_says():

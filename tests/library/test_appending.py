@@ -105,7 +105,7 @@ def test_the_live_score_is_that_of_the_forecasts_made_at_the_time(model, rows):
 
 def test_a_changed_process_drifts_and_loses_to_a_retraining(monthly):
     rows = monthly(220)
-    rows.loc[100:, "y"] += 25 * np.sin(2 * np.pi * np.arange(120) / 3)
+    rows.loc[100:, "y"] += 25 * np.random.default_rng(0).standard_normal(120)
     model = quorumcast.fit(rows[:100], 3, preset="fast")
     assert challenge(model.series[""], model.options, model.layout) is None
     assert not challenger_wins([None])

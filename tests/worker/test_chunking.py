@@ -20,3 +20,10 @@ def test_chunks_keep_every_series_in_order_and_share_evenly_between_two_processe
         assert chunk.work <= CHUNK_WORK
         loads[loads.index(min(loads))] += chunk.work
     assert max(loads) < 1.1 * min(loads)
+
+
+def test_series_that_train_networks_do_not_hold_a_process_for_long():
+    options = FitOptions(horizon=2)
+    dataset = prepare(monthly(30, 400), options)
+    spec = JobSpec(header=Header(options=options, layout=dataset.layout), model="m")
+    assert [chunk.series for chunk in cut_into_chunks(spec, dataset.series)] == [1] * 30

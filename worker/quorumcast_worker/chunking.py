@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from quorumcast.committee.recipe import Preset
+from quorumcast.committee.triage import LONG
 from quorumcast.series import FittedSeries, Series
 from quorumcast_worker.specs import JobSpec
 
@@ -20,6 +21,8 @@ LEAST_CHUNK_WORK = 4_000
 _SHARE_OF_REST = 1 / 8
 # Even the shortest series costs about as much as this many rows.
 _LEAST_ROWS = 100
+# One that is long or has drivers trains networks, and costs at least as much as this many.
+_NETWORK_ROWS = 10_000
 _LENGTH = struct.Struct("<Q")
 
 
@@ -36,7 +39,11 @@ class Chunk:
 def cut_into_chunks(spec: JobSpec, members: Iterable[Series | FittedSeries]) -> list[Chunk]:
     """Pack `members` in order. They are fitted series where the job challenges their committees."""
     cost = PRESET_COST[spec.header.options.preset] * _fits_per_series(spec)
-    packed = [(cost * max(_rows(member), _LEAST_ROWS), member.to_bytes()) for member in members]
+    least = _NETWORK_ROWS if spec.header.layout.roles.drivers else _LEAST_ROWS
+    packed = [
+        (cost * max(_rows(one), least, _NETWORK_ROWS * (_rows(one) >= LONG)), one.to_bytes())
+        for one in members
+    ]
     chunks: list[Chunk] = []
     first, rest = 0, sum(work for work, _ in packed)
     while first < len(packed):

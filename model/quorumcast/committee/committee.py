@@ -55,9 +55,10 @@ class Committee:
         bounds = self.bounds
         if self.zero_floor and usual[0].min() < 0:
             bounds = np.array([np.where(usual[0] < 0, -np.inf, bounds[0]), bounds[1]])
-        median = self.calibration.median(vote.point[0, skipped:], scales)
+        point = vote.point[0, skipped:]
+        median = self.calibration.median(point, scales)
         median = np.minimum(np.maximum(median, bounds[0]), bounds[1])
-        return Distribution(median, scales, self.calibration, bounds, tuple(notices))
+        return Distribution(point, median, scales, self.calibration, bounds, tuple(notices))
 
     def _usual(self, past: Floats) -> Floats:
         """(2, n_targets): the least and greatest values, in training or in the history."""

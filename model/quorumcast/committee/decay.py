@@ -35,7 +35,7 @@ def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Fl
     if not topology.hidden:
         return np.asarray(noise * np.ones_like(weights))
     if not topology.skip:  # nearly all of the error is still signal, and the weights must grow
-        return 1e-3 * noise * np.ones_like(weights)
+        return np.asarray(1e-3 * noise * np.ones_like(weights))
     sizes = _sums(weights**2, topology.layers) / np.bincount(topology.layers)[topology.layers]
     return np.asarray(0.3 * noise / (sizes + 1e-12))
 

@@ -14,8 +14,9 @@ MASSES = np.exp(-0.5 * SCORES**2) / np.exp(-0.5 * SCORES**2).sum()
 
 @dataclass(frozen=True)
 class Distribution:
-    """median, scales: (n_steps, n_targets). bounds: the floor and the cap, (2, n_targets)."""
+    """point (the panel's), median, scales: (n_steps, n_targets). bounds: (2, n_targets)."""
 
+    point: Floats
     median: Floats
     scales: Floats
     calibration: Calibration
@@ -27,6 +28,8 @@ class Distribution:
         return self._at(special.ndtri(np.array(probabilities))[:, None, None])
 
     def mean(self) -> Floats:
+        if self.calibration.rare:  # the panel fits the mean, which a floor under the noise inflates
+            return np.clip(self.point, self.bounds[0], self.bounds[1])
         departures = self._at(SCORES[:, None, None]) - self.median
         mean: Floats = self.median + (MASSES[:, None, None] * departures).sum(axis=0)
         return mean

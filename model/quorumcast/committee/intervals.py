@@ -52,6 +52,7 @@ class Calibration:
     state: StateModel | None
     persistence: Floats
     coupling: Floats
+    rare: bool
 
     def scales(self, panel: Panel, vote: Vote, values: Floats, origins: Ints) -> Floats:
         """What multiplies the noise: (n_origins, n_steps, n_targets)."""
@@ -99,7 +100,9 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
     last, half = len(widths), (len(widths) + 1) // 2
     growth = np.log((widths[-1] + 1e-300) / (widths[half - 1] + 1e-300)) / np.log(last / half)
     judged = zip(scaled[:, : study.steps].T, usable[:, : study.steps].T, strict=True)
-    offset, shape = zip(*(_noise(own, mask, count) for own, mask in judged), strict=True)
+    offset, shape = zip(
+        *(_noise(own, mask, count, study.rare) for own, mask in judged), strict=True
+    )
     study.decide(
         "intervals",
         f"{transform.name if study.curved else 'raw'} scale, "
@@ -115,6 +118,7 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
         state=model,
         persistence=persistence,
         coupling=coupling,
+        rare=study.rare,
     )
 
 
@@ -159,10 +163,11 @@ def _power_law(log_steps: Floats, logs: Floats, evidence: Floats) -> Floats:
     return np.asarray(log_steps * np.clip(slope, 0, 1))
 
 
-def _noise(scaled: Floats, usable: Bools, count: float) -> tuple[float, Floats]:
+def _noise(scaled: Floats, usable: Bools, count: float, rare: bool) -> tuple[float, Floats]:
     """From errors (n_steps, n_origins): their median, if clearly not zero, and quantiles about it.
 
-    Those are empirical where enough errors lie beyond them, and the prior's elsewhere.
+    Those are empirical where enough errors lie beyond them, and the prior's elsewhere. `rare`
+    demand is mostly at its least value: it is nothing like the prior, and its median is known.
     """
     ordered, origins = np.sort(scaled[usable]), scaled.shape[1]
     if len(ordered) < 2:
@@ -170,9 +175,9 @@ def _noise(scaled: Floats, usable: Bools, count: float) -> tuple[float, Floats]:
     found = np.interp(PROBABILITIES, (np.arange(len(ordered)) + 0.5) / len(ordered), ordered)
     middle, signs = len(SCORES) // 2, np.sign(scaled).sum(axis=0)
     clarity = signs.sum() ** 2 / (signs @ signs + 1e-9) * count / origins  # a sign test's z²
-    median = float(found[middle] * (1 - (4 / max(clarity, 4)) ** 2))
+    median = float(found[middle] * (1 if rare else 1 - (4 / max(clarity, 4)) ** 2))
     found -= found[middle]
-    beyond = (origins * count) ** 0.5 * TAILS
+    beyond = (10 * len(ordered) if rare else (origins * count) ** 0.5) * TAILS
     shape = PRIOR_SHAPE + (found - PRIOR_SHAPE) * beyond / (beyond + SHAPE_PRIOR_WEIGHT)
     # Outwards from the median, so that making it monotone can only widen it.
     shape[middle] = 0

@@ -46,8 +46,7 @@ def fit_committee(
     groups = _seated_groups(candidates, seating.seated)
     panel = Panel(groups=groups, weights=seating.weights, steps=study.steps, network=network)
 
-    if study.reliable is None:
-        reliable_horizon(study, (blend - trial.truth)[None], trial.usable)
+    reliable_horizon(study, (blend - trial.truth)[None], trial.usable, "reliable_horizon")
     calibration = calibrate(trial, panel, blend, _stand_in(panel.probe, candidates))
     bounds = settle_bounds(study)
     study.advance(1.0)

@@ -108,7 +108,7 @@ def _weighted(
     for fold in np.unique(trial.folds):
         inside = trial.folds == fold
         others = weigh(seated, trial.usable & ~inside[:, :, None])
-        by_step = weights_by_step(others, blend.shape[1], steps)
+        by_step = weights_by_step(others, trial.truth.shape[1], steps)
         blend[inside] = (by_step * forecasts[seated]).sum(axis=0)[inside]
     return Seating(seated, weights[kept] / weights[kept].sum(axis=0), blend)
 

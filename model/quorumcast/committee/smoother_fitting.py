@@ -20,6 +20,7 @@ from quorumcast.committee.task import Floats
 from quorumcast.committee.transforms import RAW
 
 GRID_ROWS = 256  # the grid is scored on this many of the newest rows
+NEIGHBOURS = 6  # harmonics on either side
 LONG_SPAN, SPAN_CYCLES = 1_024, 8
 
 
@@ -74,14 +75,16 @@ def fit_smoothers(study: Study, styles: tuple[Style, ...] = STYLES) -> tuple[Smo
     smoothers = replace(smoothers, gains=seasonal_gains(levels[:, -smoothers.span :], seasons))
     parts = smoothers.decompose(levels, np.array([len(values)]), 0)
     zeros, poles = unset.copy(), unset.copy()
-    zeros[:, :3], poles[:, :3], noise = _posterior(parts.remainder[:, 0, -GRID_ROWS:], styles)
+    zeros[:, :3], poles[:, :3], noise = _posterior(
+        parts.remainder[:, 0, -GRID_ROWS:], styles, study.rare
+    )
     return replace(smoothers, zeros=zeros, poles=poles), noise
 
 
 def seasonal_gains(levels: Floats, seasons: tuple[int, ...]) -> tuple[Floats, ...]:
     """Shrink each harmonic of a profile by how much it scatters from cycle to cycle.
 
-    A harmonic's own signal-to-noise ratio is itself noisy, so it is pooled with the others'.
+    A harmonic's own signal-to-noise ratio is itself noisy, so it is pooled with its neighbours'.
     """
     changes = levels[:, 1:] - levels[:, :-1]
     gains = []
@@ -91,16 +94,26 @@ def seasonal_gains(levels: Floats, seasons: tuple[int, ...]) -> tuple[Floats, ..
         mean = harmonics.sum(axis=1) / cycles
         power = np.abs(mean) ** 2
         scatter = (np.abs(harmonics - mean[:, None]) ** 2).sum(axis=1)
-        pooled = scatter[:, 1:].sum(axis=1, keepdims=True) / (season // 2)
-        noise = (scatter + pooled / cycles) / (cycles**2 - 1)
+        noise = (scatter + _nearby_mean(scatter) / cycles) / (cycles**2 - 1)
         ratio = power / (noise + 1e-20 * power.max(axis=1, keepdims=True) + 1e-300)
-        overall = ratio[:, 1:].sum(axis=1, keepdims=True) / (season // 2)
-        evidence = ratio**1.2 * overall**0.8
+        evidence = ratio**1.2 * _nearby_mean(ratio) ** 0.8
         gains.append(evidence / (evidence + 2.5))
         if season != seasons[-1]:
             profile = np.fft.irfft(mean * gains[-1], season)
             changes = changes - profile[:, np.arange(-changes.shape[1], 0) % season]
     return tuple(gains)
+
+
+def _nearby_mean(values: Floats) -> Floats:
+    """For each harmonic, the mean over those within `NEIGHBOURS` of it, but for the constant."""
+    harmonics = np.arange(values.shape[1])
+    first, last = (
+        np.maximum(harmonics - NEIGHBOURS, 1),
+        np.minimum(harmonics + NEIGHBOURS, harmonics[-1]),
+    )
+    sums = (values * (harmonics > 0)).cumsum(axis=1)
+    means: Floats = (sums[:, last] - sums[:, first - 1]) / (last - first + 1)
+    return means
 
 
 def input_effects(smoothers: Smoothers, values: Floats) -> Floats:
@@ -150,10 +163,13 @@ def _grid(styles: tuple[Style, ...]) -> _Grid:
     return _Grid(bounds, np.hstack([zeros, poles]), log_prior, filters, filters.cumsum(axis=1))
 
 
-def _posterior(remainders: Floats, styles: tuple[Style, ...]) -> tuple[Floats, Floats, Floats]:
+def _posterior(
+    remainders: Floats, styles: tuple[Style, ...], rare: bool
+) -> tuple[Floats, Floats, Floats]:
     """Each style's mean zeros and poles, and its least innovation variance.
 
-    The likelihood is Laplace's, so that one outlier does not set the constants.
+    The likelihood is Laplace's, so that one outlier does not set the constants. For `rare` demand
+    it is Gauss's: there the outliers are the demand.
     """
     grid, rows = _grid(styles), remainders.shape[1]
     firsts, starts = grid.bounds[:-1], grid.starts[:, :rows]
@@ -162,7 +178,7 @@ def _posterior(remainders: Floats, styles: tuple[Style, ...]) -> tuple[Floats, F
         np.matmul(grid.filters[first:last, :rows], matrix, out=innovations[first:last])
     size = np.vecdot(starts, starts)
     innovations -= starts * (np.vecdot(innovations, starts) / size)[:, None]
-    error = np.abs(innovations).sum(axis=1) + 1e-300
+    error = np.linalg.norm(innovations, 2 if rare else 1, axis=1) + 1e-300
     score = grid.log_prior - (rows - 1) * np.log(error) - 0.5 * np.log(size)
     odds = np.exp(score - np.maximum.reduceat(score, firsts).repeat(np.diff(grid.bounds)))[:, None]
     means = np.add.reduceat(odds * grid.factors, firsts) / np.add.reduceat(odds, firsts)

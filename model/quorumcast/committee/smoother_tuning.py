@@ -11,7 +11,8 @@ from quorumcast.committee.task import Floats, Ints
 
 STYLES = (
     Style(name="tuned, long memory", scale=Scale.EVERYTHING, memory=0.97),
-    Style(name="tuned, short memory", scale=Scale.EVERYTHING, memory=0.7),
+    Style(name="tuned, medium memory", scale=Scale.EVERYTHING, memory=0.75),
+    Style(name="tuned, short memory", scale=Scale.EVERYTHING, memory=0.45),
 )
 LIMITS = (-0.9, 0.998)  # of a zero or a pole
 

@@ -24,7 +24,7 @@ class Study:
     seasons: tuple[int, ...] = ()
     progress: Callable[[float], None] | None = None
     done: float = 0.0
-    reliable: int | None = None  # the reliable horizon, once a stage has found it
+    reliable: int | None = None  # the members' reliable horizon, where subcommittees need it
     decisions: list[dict[str, Any]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
@@ -50,6 +50,11 @@ class Study:
         """Each target's standard deviation, or one if it is constant."""
         varies = (self.ranges[0] < self.ranges[1])[: self.n_targets]
         return np.where(varies, self.sample.values[:, : self.n_targets].std(axis=0) + 1e-150, 1)
+
+    @cached_property
+    def rare(self) -> bool:
+        """Whether the first target is mostly at its least value, as rare demand is."""
+        return bool(np.mean(self.sample.values[:, 0] == self.ranges[0, 0]) > 0.5)
 
     @cached_property
     def folds(self) -> Ints:

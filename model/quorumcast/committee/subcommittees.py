@@ -16,7 +16,7 @@ from quorumcast.committee.task import Bools, Floats, Ints
 RELIABLE = 0.8
 
 
-def reliable_horizon(study: Study, errors: Floats, usable: Bools) -> int:
+def reliable_horizon(study: Study, errors: Floats, usable: Bools, stage: str) -> int:
     """From errors (n_forecasters, n_origins, n_steps, n_targets).
 
     The last step up to which the upper 95% limit of the mean normalised error stays reliable.
@@ -29,7 +29,7 @@ def reliable_horizon(study: Study, errors: Floats, usable: Bools) -> int:
     )
     horizon = int((mean + margin < RELIABLE).cumprod().sum())
     study.decide(
-        "reliable_horizon",
+        stage,
         f"{horizon} of the {len(mean)} steps examined",
         f"the squared error stays under {RELIABLE:.0%} of the variance that far",
         horizon=horizon,

@@ -71,7 +71,7 @@ def forecast(
     """
     asked = given(flags, ForecastOptions)
     ForecastOptions.of(asked | {"horizon": horizon})
-    _check_destinations([output, plot, save], [file, future])
+    _check_destinations([output, save], plot, [file, future])
     table, ahead = (_read(path, flags) if path else None for path in (file, future))
     trained: quorumcast.Model | RemoteModel
     if model is None:
@@ -128,7 +128,7 @@ def backtest(
     \b
     quorumcast backtest sales.csv --horizon 12 --n-windows 5 -o rows.csv
     """
-    _check_destinations([output, plot], [file])
+    _check_destinations([output], plot, [file])
     table, options = _read(file, flags), given(flags, FitOptions) | given(flags, BacktestOptions)
     with progress_bar("Backtesting") as progress:
         result = quorumcast.backtest(
@@ -173,10 +173,14 @@ def _cores(workers: int | None) -> int:
     return workers or os.cpu_count() or 1
 
 
-def _check_destinations(written: list[Path | None], read: list[Path | None]) -> None:
+def _check_destinations(
+    written: list[Path | None], plot: Path | None, read: list[Path | None]
+) -> None:
     """Refuse before training what would fail after it, or would overwrite the data."""
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InvalidOption(f"cannot draw {plot}: the name must end in .png, .svg or .pdf")
     taken = {path.resolve() for path in read if path}
-    for path in filter(None, written):
+    for path in filter(None, [*written, plot]):
         if not path.parent.is_dir():
             raise InvalidOption(f"cannot write {path}: there is no folder {path.parent}")
         if path.resolve() in taken:
