@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 import quorumcast
 
@@ -36,10 +35,7 @@ def main():
     for name in args.names:
         train, test = (pd.read_csv(args.folder / f"{name}.{p}.csv.gz") for p in ("train", "test"))
         start = time.process_time()
-        with threadpool_limits(1):
-            model = quorumcast.fit(
-                train, horizon=60, inputs=["u"], preset=args.preset, seed=args.seed
-            )
+        model = quorumcast.fit(train, horizon=60, inputs=["u"], preset=args.preset, seed=args.seed)
         seconds = time.process_time() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         run = model.simulate(history=test[:HISTORY], future=test[["u"]][HISTORY:])

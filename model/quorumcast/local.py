@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from quorumcast.backtesting import Backtest, backtest_series, summarise_backtest
 from quorumcast.dataset import Dataset, prepare
 from quorumcast.errors import QuorumcastError
@@ -79,7 +81,9 @@ def _run(
 
     ids = (series.id for series in dataset.series)
     outcomes = _outcomes(dataset.series, work, progress, workers)
-    return each_series(zip(ids, outcomes, strict=True), settle, notices)
+    # More threads would be no quicker on matrices this small, and would change the rounding.
+    with threadpool_limits(1):
+        return each_series(zip(ids, outcomes, strict=True), settle, notices)
 
 
 def _outcomes(
@@ -122,8 +126,6 @@ def _in_processes(
 
 
 def _set_up_process() -> None:
-    from threadpoolctl import threadpool_limits
-
     threadpool_limits(1)
     # Ctrl-C must end the process, not only its task, or the pool would wait for it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
