@@ -88,7 +88,8 @@ def _judging_steps(study: Study, members: LagMembers) -> int:
     if not study.recipe.subcommittees:
         return rollout_steps(study)
     trial = Trial.of(study, members.depth, study.reach)
-    errors = trial.run(members)[:, 0] - trial.truth  # as in the paper, on the training rows
+    served = replace(members, weights=members.weights[:, :1])
+    errors = trial.run(served)[:, 0] - trial.truth  # as in the paper, on the training rows
     study.reliable = reliable_horizon(study, errors, trial.usable, "members_horizon")
     return int(np.clip(study.reliable, 1, rollout_steps(study)))
 

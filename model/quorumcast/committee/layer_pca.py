@@ -18,7 +18,7 @@ from quorumcast.committee.study import Study
 
 REPEATS = 10  # paper III-A
 SHARE = 0.95  # the report leaves it open; the paper quotes this share for the inputs
-EPOCHS = 30
+EPOCHS = 20
 
 
 def size_layers(study: Study, objective: Objective, stage: str) -> Topology:

@@ -80,7 +80,11 @@ class Topology:
     def activate(self, signal: Signals) -> Signals:
         if self.activation == "tanh":
             return np.tanh(signal)
-        return np.asarray(0.5 + 0.5 * np.tanh(0.5 * signal))
+        activated = 0.5 * signal  # in place from here on: ½ + ½·tanh(x / 2) never overflows
+        np.tanh(activated, out=activated)
+        activated *= 0.5
+        activated += 0.5
+        return activated
 
     def slope(self, activated: Signals) -> Signals:
         if self.activation == "tanh":

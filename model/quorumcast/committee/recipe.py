@@ -122,7 +122,7 @@ PRESETS: dict[Preset, Recipe] = {
         skip=False,
         activation="sigmoid",
         input_scale=0.5,
-        effort=Effort(rows=2_000, epochs=15, weights=1_000, overlap=6, tolerance=1e-3, restarts=20),
+        effort=Effort(rows=2_000, epochs=15, weights=1_000, overlap=3, tolerance=1e-3, restarts=20),
         folds=3,
         refit=True,
         backpropagation=10,

@@ -26,7 +26,8 @@ def read_table(
     options = options or ReadOptions.of(settings)
     if not isinstance(source, bytes):
         with Path(source).open("rb") as stream:
-            source = stream.read(MAX_BYTES + 1)
+            size = Path(source).stat().st_size or MAX_BYTES  # a pipe has none
+            source = stream.read(min(size, MAX_BYTES) + 1)
     check_bytes(len(source))
     content = _gunzip(source) if source.startswith(_GZIP) else source
     if content.startswith(_PARQUET):
