@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from quorumcast.committee.checks import LARGEST_VALUE
 from quorumcast.committee.task import Bools, Floats, Ints
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
@@ -16,9 +17,6 @@ from quorumcast.tables.numbers import read_numbers
 from quorumcast.tables.table import Table
 from quorumcast.tables.times import read_times
 from quorumcast.time.calendar import Times
-
-# Squares of larger values overflow when summed.
-LARGEST_VALUE = 1e100
 
 
 @dataclass(slots=True)

@@ -17,6 +17,11 @@ PCA_ROWS = 5_000
 MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
 
 
+def depth_of(lags: Lags) -> int:
+    """The rows of history that `lags` read."""
+    return max(max(own, default=0) for own in lags)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Embedding:
     """A tap is one (column, lag). Inputs are `projection` (n_inputs, n_taps) times the taps.
@@ -45,8 +50,7 @@ class Embedding:
 
     @cached_property
     def depth(self) -> int:
-        """The rows of history that a forecast reads."""
-        return int(self.taps[1].max())
+        return depth_of(self.lags)
 
     def standardise(self, values: Floats) -> Floats:
         if self.transform.name != "none":

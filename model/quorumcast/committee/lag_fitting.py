@@ -98,8 +98,7 @@ def _runs_away(study: Study, members: LagMembers) -> Bools:
     """Which replicas of a plant's members leave the data far behind, when driven by its inputs."""
     if not study.plant:
         return np.zeros(members.weights.shape[:2], dtype=bool)
-    first = int(study.sample.age.argmax()) + 1 - study.longest_record
-    values = study.sample.values[first:][: min(study.longest_record, members.depth + FREE_RUN)]
+    values = study.sample.longest()[: members.depth + FREE_RUN]
     run = members.forecast(values, np.array([members.depth]), len(values) - members.depth)
     strayed = np.abs(run - values[members.depth :, : run.shape[-1]])
     return np.asarray((strayed > 10 * members.embedding.scale[: run.shape[-1]]).any(axis=(2, 3, 4)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.committee.embedding import Lags, plain_embedding
+from quorumcast.committee.embedding import Lags, depth_of, plain_embedding
 from quorumcast.committee.study import Study
 from quorumcast.committee.transforms import RAW
 
@@ -73,7 +73,7 @@ def candidate_lags(study: Study) -> list[Lags]:
 
 
 def _affordable(study: Study, lags: Lags) -> bool:
-    depth = max(max(own, default=0) for own in lags)
+    depth = depth_of(lags)
     rows = np.count_nonzero((study.sample.age >= depth) & study.sample.observed[:, 0])
     return 3 * depth <= study.longest_record and sum(map(len, lags)) <= min(
         rows / ROWS_PER_TAP, MOST_TAPS

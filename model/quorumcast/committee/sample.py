@@ -24,6 +24,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.values)
 
+    def longest(self) -> Floats:
+        """The values of the longest record."""
+        last = int(self.age.argmax())
+        return self.values[last - self.age[last] : last + 1]
+
     def folds(self, count: int) -> Ints:
         """The fold of each row: unbroken blocks with equal numbers of observed targets."""
         seen = self.observed[:, 0].cumsum()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quorumcast.committee.candidates import Trial
-from quorumcast.committee.embedding import Lags, fit_embedding
+from quorumcast.committee.embedding import Lags, depth_of, fit_embedding
 from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.lag_training import Course, rollout_steps, train_networks
 from quorumcast.committee.network import Topology
@@ -25,10 +25,6 @@ class Design:
     lags: Lags
     transform: Transform = RAW
     linear: bool = False
-
-    @property
-    def depth(self) -> int:
-        return max(max(own, default=0) for own in self.lags)
 
     def __str__(self) -> str:
         counts = "+".join(str(len(own)) for own in self.lags)
@@ -64,7 +60,7 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
     """The good designs from the best down, after trying the best lags on the curved scales too."""
     if len(designs) == 1 and not study.curved:
         return designs
-    trial = Trial.of(study, max(design.depth for design in designs), rollout_steps(study))
+    trial = Trial.of(study, max(depth_of(design.lags) for design in designs), rollout_steps(study))
     shares = iter(np.linspace(study.done, until, len(designs) + len(study.curved) + 1)[1:])
     errors: dict[Design, float] = {}
 

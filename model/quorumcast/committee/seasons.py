@@ -26,8 +26,7 @@ def fits(season: int, rows: int) -> bool:
 
 def find_seasons(sample: Sample, hints: tuple[int, ...]) -> tuple[int, ...]:
     """From the first target of the longest record. A controlled plant has only hinted seasons."""
-    end = int(sample.age.argmax()) + 1
-    values = sample.values[end - min(int(sample.age.max()) + 1, MOST_ROWS) : end]
+    values = sample.longest()[-MOST_ROWS:]
     varies = np.ptp(values, axis=0) > 0
     if len(values) < 12 or not varies[0]:
         return ()

@@ -38,7 +38,7 @@ class Study:
 
     @cached_property
     def longest_record(self) -> int:
-        return int(self.sample.age.max()) + 1
+        return len(self.sample.longest())
 
     @cached_property
     def ranges(self) -> Floats:
