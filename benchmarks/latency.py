@@ -26,13 +26,18 @@ from deployments import Quorumcast, monthly, wait_until
 from harness import ONE_THREAD, print_table, run_peer, times
 from quorumcast.samples import SUNSPOTS_CSV
 
-HISTORY = {"y": monthly(1, 120, seed=7)["y"]}
+# Smoothers alone forecast the first, and networks the second. Each comes with its season.
+HISTORIES = {
+    "monthly": ({"y": monthly(1, 120, seed=7)["y"]}, 12),
+    "sunspots": ({"y": quorumcast.sunspots()["y"][:221]}, 1),
+}
 FORWARD = """
 import json, sys, timeit
 import numpy as np
 from statsforecast.models import AutoETS
-y = np.array(json.load(sys.stdin))
-model = AutoETS(12).fit(y)
+history, season = json.load(sys.stdin)
+y = np.array(history["y"])
+model = AutoETS(season).fit(y)
 print(np.median(timeit.repeat(lambda: model.forward(y, 12, level=[80, 95]), number=1, repeat=2000)))
 """
 SCRIPT = """
@@ -68,32 +73,29 @@ def light_client(server, path, body=None):
     return send
 
 
-def in_library(peer):
-    model = quorumcast.fit(HISTORY, 12)
-    ours = np.median(times(lambda: model.forecast(12, history=HISTORY), 2_000))
-    return (
-        "Forecast from a history, library",
-        ours,
-        "`AutoETS.forward`",
-        run_peer(peer, FORWARD, HISTORY["y"]),
-        1 / 3,
-    )
+def in_library(peer, name):
+    history = HISTORIES[name][0]
+    model = quorumcast.fit(history, 12)
+    ours = np.median(times(lambda: model.forecast(12, history=history), 2_000))
+    theirs = run_peer(peer, FORWARD, HISTORIES[name])
+    return f"Forecast from a history, library, {name}", ours, "`AutoETS.forward`", theirs, 1 / 3
 
 
-def through_http(server, api):
-    api.train("one", HISTORY, horizon=12, preset="default")
-    forecast = light_client(server, "/v1/models/one/forecast", {"history": HISTORY})
+def through_http(server, api, name):
+    history = HISTORIES[name][0]
+    api.train(name, history, horizon=12, preset="default")
+    forecast = light_client(server, f"/v1/models/{name}/forecast", {"history": history})
     health = light_client(server, "/healthz")
     rounds = [(times(forecast, 300), times(health, 300)) for _ in range(11)][1:]
     idle, healthy = np.concatenate(rounds, axis=1)
-    yield "The same through HTTP", np.median(idle), "`/healthz`", np.median(healthy), 4
+    yield f"The same through HTTP, {name}", np.median(idle), "`/healthz`", np.median(healthy), 4
     chaos = {"y": systems.mackey_glass(5_000, np.random.default_rng(0))["y"].tolist()}
     jobs = [api.submit(f"busy{core}", chaos, preset="best") for core in range(os.cpu_count())]
     for job in jobs:
         wait_until(lambda job=job: api.wait(job, 0)["status"] == "running", "training")
     busy = times(forecast, 3_000)
     yield (
-        "Its 99th percentile while every core trains",
+        f"Its 99th percentile while every core trains, {name}",
         np.quantile(busy, 0.99),
         "when idle",
         np.quantile(idle, 0.99),
@@ -101,6 +103,7 @@ def through_http(server, api):
     )
     for job in jobs:
         api.call("POST", f"/v1/jobs/{job['id']}/cancel")
+    time.sleep(2)  # until the workers have noticed
 
 
 def until_training(api):
@@ -154,10 +157,11 @@ def main():
     parser.add_argument("--peer", required=True)
     parser.add_argument("--forecasts", type=int, default=100_000)
     args = parser.parse_args()
-    rows = [in_library(args.peer), as_a_command(args.peer)]
+    rows = [*(in_library(args.peer, name) for name in HISTORIES), as_a_command(args.peer)]
     with tempfile.TemporaryDirectory() as folder:
         with Quorumcast("serve", folder) as server, server.client() as api:
-            rows += [until_training(api), *through_http(server, api)]
+            rows += [until_training(api)]
+            rows += [row for name in HISTORIES for row in through_http(server, api, name)]
         cells = [
             [work, 1e3 * ours, beside, 1e3 * theirs, ours / theirs, goal]
             for work, ours, beside, theirs, goal in rows

@@ -16,10 +16,15 @@ from threadpoolctl import threadpool_limits
 import quorumcast
 from deployments import Quorumcast
 from harness import ONE_THREAD, print_table, times
+from quorumcast.committee.embedding import fit_embedding
 from quorumcast.committee.levenberg_marquardt import Schedule, train
 from quorumcast.committee.network import Topology, random_weights
 from quorumcast.committee.objective import Objective
-from quorumcast.committee.rollout import Windows
+from quorumcast.committee.recipe import Recipe
+from quorumcast.committee.sample import gather
+from quorumcast.committee.task import Roles
+from quorumcast.committee.transforms import RAW
+from quorumcast.series import as_record
 
 Y = np.array(quorumcast.sunspots()["y"][:221], dtype=float)
 LAGS, UNITS, NETWORKS, REPEATS = 9, 5, 20, 15
@@ -35,16 +40,21 @@ cat(apply(runs, 1, median), system.time(forecast(fit, h=12, PI=TRUE))[["elapsed"
 
 
 def train_for(epochs, seed):
-    """Twenty networks. Returns their mean training error, and that of their mean."""
-    standard = (Y - Y.mean()) / Y.std()
-    rows = np.arange(LAGS, len(Y))
+    """Twenty networks, on inputs rotated as the pipeline's are.
+
+    Returns their mean training error, and that of their mean.
+    """
+    rng, rows = np.random.default_rng(seed), np.arange(LAGS, len(Y))
+    sample = gather([as_record(Y[:, None], 1)], Roles())
+    embedding = fit_embedding(sample, (tuple(range(1, LAGS + 1)),), RAW, Recipe(), rng)
+    standard = embedding.standardise(sample.values)
     objective = Objective(
         topology=Topology(inputs=LAGS, hidden=(UNITS,)),
-        windows=Windows.of_rows(standard[rows - np.arange(1, LAGS + 1)[:, None]]),
-        targets=standard[rows],
+        windows=embedding.windows(standard, rows, 1),
+        targets=standard[rows, 0],
         emphasis=np.ones((NETWORKS, len(rows))),
     )
-    start = random_weights(objective.topology, NETWORKS, np.random.default_rng(seed))
+    start = random_weights(objective.topology, NETWORKS, rng)
     trained = train(objective, start, Schedule(epochs=epochs))
     errors = objective.errors(trained.weights) * Y.std()
     return np.mean(errors**2), np.mean(errors.mean(axis=0) ** 2)
@@ -52,7 +62,7 @@ def train_for(epochs, seed):
 
 def measure_training(each, together):
     """Time the fewest epochs after which both errors, over seeds, are as low as nnetar's."""
-    for epochs in range(10, 100, 2):
+    for epochs in range(10, 100):
         errors = np.median([train_for(epochs, seed) for seed in range(REPEATS)], axis=0)
         if errors[0] <= each and errors[1] <= together:
             break

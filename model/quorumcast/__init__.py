@@ -7,23 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from quorumcast.backtesting import Backtest as Backtest
     from quorumcast.client import Client as Client
     from quorumcast.errors import QuorumcastError as QuorumcastError
-    from quorumcast.forecasting import Forecast as Forecast
     from quorumcast.local import backtest as backtest
     from quorumcast.local import fit as fit
     from quorumcast.local import load as load
     from quorumcast.model import Model as Model
     from quorumcast.notices import Notice as Notice
     from quorumcast.plotting import plot as plot
+    from quorumcast.results import Backtest as Backtest
+    from quorumcast.results import Forecast as Forecast
     from quorumcast.samples import sunspots as sunspots
     from quorumcast.tables.reading import read_table as read_table
 
 _HOMES = {
-    "Backtest": "backtesting",
+    "Backtest": "results",
     "Client": "client",
-    "Forecast": "forecasting",
+    "Forecast": "results",
     "Model": "model",
     "Notice": "notices",
     "QuorumcastError": "errors",

@@ -2,24 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from quorumcast.blobs import open_blob, to_blob
-from quorumcast.committee.pipeline import check_records
+from quorumcast.committee.checks import check_records
 from quorumcast.committee.task import Floats
 from quorumcast.errors import SeriesTooShort
-from quorumcast.fitting import Progress, fit_series, share_of, task_for
+from quorumcast.fitting import fit_series, task_for
 from quorumcast.forecasting import bound_columns, by_target, key_columns, stack_tables
-from quorumcast.notices import Notice
+from quorumcast.notices import Notice, notices_of
 from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.progress import Progress, share_of
+from quorumcast.results import Backtest
 from quorumcast.scoring import Window, forecast_window, means, pooled, tally
 from quorumcast.series import Series, nullable
 from quorumcast.tables.layout import Layout
 from quorumcast.tables.table import Columns
-from quorumcast.tables.writing import to_frame
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -41,25 +39,7 @@ class SeriesBacktest:
     def from_bytes(cls, blob: bytes) -> Self:
         """The inverse of `to_bytes`."""
         with open_blob(blob) as (meta, arrays):
-            notices = tuple(Notice(**notice) for notice in meta["notices"])
-            return cls(meta["table"], tuple(meta["levels"]), arrays["tally"], notices)
-
-
-@dataclass(frozen=True)
-class Backtest:
-    """Every forecast beside its outcome, and the metrics over all steps and by step.
-
-    For a series without times, `ds` and `cutoff` count its rows from 0.
-    """
-
-    table: Columns
-    metrics: dict[str, float | None]
-    by_step: Columns
-    notices: tuple[Notice, ...] = ()
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """The table as a data frame, with dates as timestamps."""
-        return to_frame(self.table)
+            return cls(meta["table"], tuple(meta["levels"]), arrays["tally"], notices_of(meta))
 
 
 def _cutoffs(series: Series, horizon: int, plan: BacktestOptions) -> range:

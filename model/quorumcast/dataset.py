@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.committee.pipeline import check_records
+from quorumcast.committee.checks import check_records
 from quorumcast.committee.task import Ints
 from quorumcast.errors import InvalidData
 from quorumcast.fitting import task_for

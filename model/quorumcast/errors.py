@@ -6,6 +6,10 @@ class QuorumcastError(ValueError):
 
     code = "invalid_input"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Cross between processes whole, whatever arguments a subclass takes."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class InvalidOption(QuorumcastError):
     """An option that is unknown, out of range or incompatible with another."""

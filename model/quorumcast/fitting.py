@@ -1,18 +1,16 @@
 """Training the committee of one series."""
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 
 from quorumcast.committee.pipeline import fit_committee
 from quorumcast.committee.recipe import recipe_for
 from quorumcast.committee.task import Roles, Task
 from quorumcast.options import FitOptions
+from quorumcast.progress import Progress
 from quorumcast.series import FittedSeries, Series
 from quorumcast.tables.layout import Layout
 from quorumcast.time.frequency import Frequency, parse_frequency
-
-Progress = Callable[[float], None]
 
 _STAGES = ("generalisation", "components", "pruning", "decay", "combiner", "input_noise")
 
@@ -47,8 +45,3 @@ def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> Tas
         cap=options.cap,
         seed=options.seed,
     )
-
-
-def share_of(progress: Progress | None, index: int, count: int) -> Progress | None:
-    """Report the progress of part `index` of `count` as progress of the whole."""
-    return progress and (lambda fraction: progress((index + fraction) / count))

@@ -2,36 +2,15 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from quorumcast.committee.task import Floats
-from quorumcast.notices import Notice
 from quorumcast.options import ForecastOptions
 from quorumcast.origins import Origin
+from quorumcast.results import Forecast
 from quorumcast.series import Series
 from quorumcast.tables.table import Columns
-from quorumcast.tables.writing import to_frame
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """A row for each series, target and step.
-
-    paths: if asked for, joint samples; `paths[k][i]` is sample k's value for row i of the table.
-    """
-
-    table: Columns
-    notices: tuple[Notice, ...] = ()
-    paths: list[list[float]] | None = None
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """The table as a data frame, with dates as timestamps."""
-        return to_frame(self.table)
 
 
 @lru_cache(maxsize=64)
@@ -62,9 +41,8 @@ def key_columns(series: Series, targets: tuple[str, ...], first_row: int, horizo
 
 def by_target(values: Floats) -> list[Any]:
     """(..., horizon, n_targets) as lists in the order of the table's rows."""
-    if values.shape[-1] == 1:
-        return list(values[..., 0].tolist())
-    return list(values.swapaxes(-1, -2).reshape(*values.shape[:-2], -1).tolist())
+    rows: list[Any] = values.mT.reshape(*values.shape[:-2], -1).tolist()
+    return rows
 
 
 def forecast_from(origin: Origin, future: Floats, options: ForecastOptions) -> Forecast:

@@ -13,6 +13,12 @@ Result = TypeVar("Result")
 SKIPPED = "series_skipped"
 
 
+def skipped(unique_id: Label | None, reason: str) -> Notice:
+    """The notice that a series has no result."""
+    named = reason if unique_id is None else f"series {unique_id!r} was left out: {reason}"
+    return Notice(SKIPPED, named, unique_id)
+
+
 def each_series(
     items: Iterable[tuple[Label | None, Item]],
     work: Callable[[Label | None, Item], Result],
@@ -26,9 +32,7 @@ def each_series(
             results.append(work(unique_id, item))
         except QuorumcastError as error:
             first = first or (unique_id, error)
-            notices.append(
-                Notice(SKIPPED, f"series {unique_id!r} was left out: {error}", unique_id)
-            )
+            notices.append(skipped(unique_id, str(error)))
     if results:
         return results
     unique_id, refusal = first or (None, InvalidData("there is no series"))

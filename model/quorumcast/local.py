@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from quorumcast.backtesting import Backtest, backtest_series, summarise_backtest
+from quorumcast.backtesting import backtest_series, summarise_backtest
 from quorumcast.dataset import Dataset, prepare
 from quorumcast.errors import QuorumcastError
-from quorumcast.fitting import Progress, fit_series, share_of
+from quorumcast.fitting import fit_series
 from quorumcast.isolation import each_series
 from quorumcast.model import Model
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.progress import Progress, share_of
+from quorumcast.results import Backtest
 from quorumcast.series import Series
 from quorumcast.tables.table import Data
 
@@ -92,10 +94,7 @@ def _outcomes(
     """Work here until the rest looks long enough to repay starting other processes."""
     started = time.monotonic()
     for done, each in enumerate(series, start=1):
-        try:
-            yield work(each, progress=share_of(progress, done - 1, len(series)))
-        except QuorumcastError as refusal:
-            yield refusal
+        yield _attempt(work, each, share_of(progress, done - 1, len(series)))
         elapsed, left = time.monotonic() - started, len(series) - done
         if (
             workers > 1
@@ -131,8 +130,10 @@ def _set_up_process() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _attempt(work: Callable[..., Result], series: Series) -> Result | QuorumcastError:
+def _attempt(
+    work: Callable[..., Result], series: Series, progress: Progress | None = None
+) -> Result | QuorumcastError:
     try:
-        return work(series)
+        return work(series, progress=progress)
     except QuorumcastError as refusal:
-        return QuorumcastError(str(refusal))
+        return refusal

@@ -7,25 +7,23 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.forecasting import Forecast, forecast_from, stack_tables
+from quorumcast.files import write_atomically
+from quorumcast.forecasting import forecast_from, stack_tables
 from quorumcast.grid import Placer
+from quorumcast.header import Header
 from quorumcast.isolation import each_series
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions, ForecastOptions
 from quorumcast.origins import Future, Origin, given_series, look_up
+from quorumcast.results import Forecast, LiveReport
 from quorumcast.rows import Rows, later_id_col, later_rows
 from quorumcast.series import FittedSeries, key_of, tagged
-from quorumcast.tables.labels import Label
+from quorumcast.tables.labels import Ids, Label
 from quorumcast.tables.layout import Layout
-from quorumcast.tables.table import Columns, Data, TooLarge, as_table, listing
+from quorumcast.tables.table import Columns, Data, as_table, check_result_size, listing
 
 if TYPE_CHECKING:
     from quorumcast.control.results import Linearization, Plan, Simulation
-    from quorumcast.monitoring import LiveReport
-
-MAX_FORECAST_CELLS = 20_000_000
-
-Ids = Sequence[Label] | Label | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +38,14 @@ class Model:
     def __repr__(self) -> str:
         targets = listing(self.layout.roles.targets)
         return f"<Model of {targets}: {len(self.series)} series, horizon {self.options.horizon}>"
+
+    @classmethod
+    def of(cls, header: Header, series: Mapping[str, FittedSeries]) -> "Model":
+        return cls(header.options, header.layout, series, header.notices)
+
+    @property
+    def header(self) -> Header:
+        return Header(self.options, self.layout, self.notices)
 
     def forecast(
         self,
@@ -64,7 +70,8 @@ class Model:
         notices: list[Notice] = []
         horizon = options.horizon or self.options.horizon
         count, sources = self._sources(history, options.unique_id, notices)
-        self._check_size(count * horizon, options)
+        size = count * options.values_per_series(self.options, len(self.layout.roles.targets))
+        check_result_size(size, "ask for fewer series, steps or paths at a time")
         ahead = Future(future, self.layout, self.layout.roles.known, notices, count > 1)
         ahead.check()
         placer = Placer(self.options)
@@ -72,12 +79,13 @@ class Model:
         def forecast_one(unique_id: Label | None, source: FittedSeries | Rows) -> Forecast:
             origin = self._origin(unique_id, source, placer)
             forecast = forecast_from(origin, ahead.after(origin, horizon), options)
-            notices.extend(tagged(forecast.notices, origin.series.id))
+            if forecast.notices:
+                notices.extend(tagged(forecast.notices, origin.series.id))
             return forecast
 
         parts = each_series(sources, forecast_one, notices)
-        if len(parts) == 1:
-            return Forecast(parts[0].table, tuple(notices), parts[0].paths)
+        if len(parts) == 1 and not notices:
+            return parts[0]
         samples = zip(*(part.paths or () for part in parts), strict=True)
         paths = [list(chain.from_iterable(sample)) for sample in samples] or None
         return Forecast(stack_tables(part.table for part in parts), tuple(notices), paths)
@@ -143,15 +151,6 @@ class Model:
             raise InvalidData(f"{purpose} has no rows for the series {listing(absent)}")
         return [by_key[key] for key in dict.fromkeys(map(key_of, ids))]
 
-    def _check_size(self, n_steps: int, options: ForecastOptions) -> None:
-        width = 4 + 2 * len(options.level) + len(options.quantiles) + options.paths
-        cells = n_steps * len(self.layout.roles.targets) * width
-        if cells > MAX_FORECAST_CELLS:
-            raise TooLarge(
-                f"the forecast would hold {cells:,} values and the limit is "
-                f"{MAX_FORECAST_CELLS:,}: ask for fewer series, steps or paths at a time"
-            )
-
     def simulate(
         self,
         future: "Data | None" = None,
@@ -188,16 +187,16 @@ class Model:
     ) -> None:
         """Write one step of a plant's model, for other tools."""
         from quorumcast.control.export import export
-        from quorumcast.modelfile import write_atomically
 
         write_atomically(path, [export(self.origin(None, unique_id).fitted.committee, format)])
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""
         chosen = self.select(list(islice(self.series, limit)) if unique_id is None else unique_id)
+        header = self.header.to_dict()
         return {
-            "options": self.options.model_dump(mode="json", exclude_none=True),
-            "columns": self.layout.to_dict(),
+            "options": header["options"],
+            "columns": header["layout"],
             "n_series": len(self.series),
             "series": [fitted.describe() for fitted in islice(chosen, limit)],
         }
@@ -213,7 +212,7 @@ class Model:
         appended = append_rows(self, data)
         return replace(self, series={**self.series, **appended.changed}, notices=appended.notices)
 
-    def live_report(self, unique_id: Ids = None) -> "LiveReport":
+    def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""
         from quorumcast.monitoring import score_live, summarise_live
 
@@ -221,6 +220,6 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `quorumcast.load` and any server can read."""
-        from quorumcast.modelfile import write_atomically, write_model
+        from quorumcast.modelfile import write_model
 
         write_atomically(path, write_model(self))

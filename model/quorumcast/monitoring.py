@@ -14,14 +14,15 @@ import numpy as np
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.task import Floats
 from quorumcast.errors import SeriesTooShort
-from quorumcast.fitting import Progress, fit_series
+from quorumcast.fitting import fit_series
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
+from quorumcast.progress import Progress
+from quorumcast.results import LiveReport
 from quorumcast.scoring import forecast_window, means, metric_names, pooled, tally
 from quorumcast.series import FittedSeries, Series
 from quorumcast.tables.labels import Label
 from quorumcast.tables.layout import Layout
-from quorumcast.tables.table import Columns
 
 LEVELS = (80.0, 95.0)
 MAX_CUTOFFS = 60
@@ -40,21 +41,6 @@ class LiveScore:
     tally: Floats
     n_scored: int
     drift: str | None
-
-
-@dataclass(frozen=True)
-class LiveReport:
-    """Live error and coverage, over all steps and by step, and the series that have drifted.
-
-    n_scored: the appended rows that were scored, at most the newest 60 of each series.
-    """
-
-    n_series: int
-    n_scored: int
-    metrics: dict[str, float | None]
-    by_step: Columns
-    drifted: list[Label | None]
-    notices: tuple[Notice, ...]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Compromises that reach the caller."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -10,3 +12,8 @@ class Notice:
     code: str
     message: str
     unique_id: str | int | None = None
+
+
+def notices_of(holder: Mapping[str, Any]) -> tuple[Notice, ...]:
+    """The `notices` of a reply or of a stored record."""
+    return tuple(Notice(n["code"], n["message"], n.get("unique_id")) for n in holder["notices"])

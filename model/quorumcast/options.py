@@ -177,6 +177,11 @@ class ForecastOptions(_AheadOptions):
         default=None, description="The series to forecast. Default: all."
     )
 
+    def values_per_series(self, trained: FitOptions, n_targets: int) -> int:
+        """About how many values the forecast of one series holds."""
+        width = 4 + 2 * len(self.level) + len(self.quantiles) + self.paths
+        return (self.horizon or trained.horizon) * n_targets * width
+
 
 class BacktestOptions(_AheadOptions):
     """Which past windows to forecast and score."""

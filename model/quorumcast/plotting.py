@@ -1,9 +1,10 @@
 """A fan chart of a forecast, or of a backtest's windows."""
 
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from quorumcast.errors import InvalidOption
+from quorumcast.results import Tabular
 from quorumcast.tables.table import Columns
 from quorumcast.tables.writing import to_frame
 
@@ -16,15 +17,8 @@ MAX_PANELS = 6
 _INK, _ACCENT = "#30343b", "#1f6fd0"
 
 
-class Result(Protocol):
-    """A Forecast or a Backtest."""
-
-    @property
-    def table(self) -> Columns: ...
-
-
 def plot(
-    result: Result, history: Columns | None = None, path: str | PathLike[str] | None = None
+    result: Tabular, history: Columns | None = None, path: str | PathLike[str] | None = None
 ) -> "Figure":
     """Draw a panel for each of the first six series or targets, and save it if given a path.
 

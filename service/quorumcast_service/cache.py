@@ -78,8 +78,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return loaded.fitted
 
     def model(self) -> Model:
-        header = self.version.header
-        return Model(header.options, header.layout, self, header.notices)
+        return Model.of(self.version.header, self)
 
     def values(self) -> ValuesView[FittedSeries]:
         return _Values(self)

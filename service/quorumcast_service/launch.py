@@ -1,6 +1,5 @@
 """The three ways to start. Each imports what it needs only once the cheap checks have passed."""
 
-import os
 import socket
 from pathlib import Path
 from typing import TypeVar
@@ -12,9 +11,6 @@ from quorumcast_worker.logs import configure_logging
 from quorumcast_worker.settings import Settings
 
 Kind = TypeVar("Kind", bound=Settings)
-
-# One process a core already fills the machine.
-_BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def serve(host: str | None, port: int | None, data_dir: Path | None, workers: int | None) -> None:
@@ -45,7 +41,6 @@ def worker(workers: int | None) -> None:
 
 
 def _prepare(kind: type[Kind], **overrides: object) -> Kind:
-    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     settings = kind.load(**overrides)
     configure_logging(settings.log_level)
     return settings

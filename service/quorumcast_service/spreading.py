@@ -15,10 +15,11 @@ from typing import TypeVar
 from sqlalchemy import URL
 
 from quorumcast.errors import QuorumcastError
-from quorumcast.forecasting import Forecast, stack_tables
+from quorumcast.forecasting import stack_tables
 from quorumcast.model import Model
-from quorumcast.monitoring import LiveReport, LiveScore, score_live, summarise_live
+from quorumcast.monitoring import LiveScore, score_live, summarise_live
 from quorumcast.options import ForecastOptions
+from quorumcast.results import Forecast, LiveReport
 from quorumcast.tables.table import Data
 from quorumcast_service.cache import Cache, StoredSeries
 from quorumcast_service.settings import ApiSettings

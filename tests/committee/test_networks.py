@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from quorumcast.committee.network import Topology, predict
-from quorumcast.committee.rollout import BLOCK, Windows, roll, trajectory_jacobian
+from quorumcast.committee.rollout import BLOCK, Windows, inputs_along, roll, trajectory_jacobian
 
 TOPOLOGIES = [
     Topology(inputs=4, hidden=()),
@@ -53,7 +53,9 @@ def test_the_jacobian_meets_finite_differences(topology, steps):
     weights, windows = case(topology, steps)
     trajectory = roll(topology, weights, windows)
     scale = np.random.default_rng(2).uniform(size=(2, trajectory[0].size))
-    jacobian = trajectory_jacobian(topology, weights, windows, trajectory, scale)
+    jacobian = trajectory_jacobian(
+        topology, weights, windows, inputs_along(windows, trajectory), scale
+    )
     for index, nudge in enumerate(1e-6 * np.eye(topology.size)):
         change = roll(topology, weights + nudge, windows) - roll(topology, weights - nudge, windows)
         np.testing.assert_allclose(

@@ -202,3 +202,37 @@ def test_elimination_removes_the_idle_connections_and_keeps_the_mean(rng):
 def test_a_network_may_sit_in_both_subcommittees_or_in_neither():
     bias, variance = np.array([[0.1, 0.9, 0.2, 0.8]]).T, np.array([[0.1, 0.2, 0.9, 0.8]]).T
     assert seat_subcommittees(bias, variance, (2, 2)).ravel().tolist() == [0, 2, 0, 1]
+
+
+def test_momentum_reaches_a_lower_error_in_the_same_epochs(rng):
+    inputs = rng.normal(size=(3, 200))
+    objective = regression(inputs, np.sin(2 * inputs[0]) * inputs[1], (6,), networks=20)
+    start = random_weights(objective.topology, 20, rng)
+    plain, carried = (
+        train(objective, start, Schedule(epochs=12, momentum=share)).curves[-1, 0]
+        for share in (0, 0.75)
+    )
+    assert np.median(carried) < 0.9 * np.median(plain)
+
+
+def test_a_later_stage_goes_on_with_the_decay_that_was_found(rng):
+    inputs = rng.normal(size=(2, 100))
+    objective = regression(inputs, np.sin(inputs[0]) + rng.normal(0, 0.1, 100), (3,), networks=2)
+    schedule = Schedule(epochs=10, decay="evidence")
+    first = train(objective, random_weights(objective.topology, 2, rng), schedule)
+    # Four times the error on the same scale of weights needs four times the decay.
+    heavier = replace(objective, emphasis=4 * objective.emphasis)
+    second = train(heavier, first, replace(schedule, epochs=0))
+    np.testing.assert_allclose(second.decay, 4 * first.decay)
+    np.testing.assert_array_equal(second.damping, first.damping)
+
+
+def test_leaving_out_unstressed_rows_changes_no_equation(rng):
+    inputs = rng.normal(size=(2, 30))
+    emphasis = rng.uniform(size=(3, 30)) * (rng.uniform(size=(3, 30)) < 0.6)
+    objective = replace(regression(inputs, rng.normal(size=30)), emphasis=emphasis)
+    weights, design = rng.normal(size=(3, 3)), with_ones(inputs)
+    errors = objective.errors(weights)
+    curvature, gradient = objective.normal_equations(weights, errors)
+    np.testing.assert_allclose(curvature, (design.T * emphasis[:, None]) @ design, atol=1e-5)
+    np.testing.assert_allclose(gradient, (emphasis * errors) @ design, atol=1e-4)

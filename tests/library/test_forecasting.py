@@ -1,5 +1,6 @@
 """From a table to a forecast table: what is accepted, what is refused, and what comes back."""
 
+import pickle
 import subprocess
 import sys
 from collections import UserDict
@@ -296,3 +297,14 @@ assert quorumcast.fit(table, 1, preset="fast").forecast(history=table).table["ds
 assert not {"pandas", "fastapi", "celery", "sqlalchemy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_client_needs_no_pipeline():
+    script = "import sys, quorumcast.client; assert not {'scipy', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_refusal_crosses_between_processes_whole():
+    copy = pickle.loads(pickle.dumps(SeriesTooShort(needed=6, got=2)))
+    assert (type(copy), copy.needed) == (SeriesTooShort, 6)
+    assert str(copy) == "too few observations: have 2, need 6"

@@ -6,11 +6,12 @@ import pytest
 
 from deployments import monthly
 from quorumcast.dataset import prepare
+from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast_worker import chunking
 from quorumcast_worker.queue.task import Worker, run_chunk
 from quorumcast_worker.settings import Settings
-from quorumcast_worker.specs import Header, JobSpec
+from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.jobs import Submission, get_job, submit_job
 from quorumcast_worker.store.leases import offer_chunks
 from quorumcast_worker.store.migrate import open_database

@@ -2,9 +2,10 @@ import pytest
 
 from deployments import monthly
 from quorumcast.dataset import prepare
+from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast_worker.chunking import CHUNK_WORK, cut_into_chunks, split_content
-from quorumcast_worker.specs import Header, JobSpec
+from quorumcast_worker.specs import JobSpec
 
 
 @pytest.mark.parametrize("preset", ["fast", "default"])

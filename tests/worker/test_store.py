@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from deployments import monthly
 from quorumcast.options import BacktestOptions
 from quorumcast_worker.errors import Conflict, KeyReused, NotFound, QueueFull
-from quorumcast_worker.store import jobs, registry, series
+from quorumcast_worker.store import census, jobs, registry, series
 from quorumcast_worker.store.schema import metadata
 
 
@@ -33,7 +33,7 @@ def test_a_full_queue_refuses_new_jobs_but_not_repeats(database, submit):
     with pytest.raises(QueueFull, match="limit of 1"):
         submit(limit=1)
     assert submit(key="k", limit=1).id == first.id
-    assert jobs.take_census(database).jobs == {"pending": 1}
+    assert census.take_census(database).jobs == {"pending": 1}
 
 
 def test_clean_up_forgets_ended_jobs_and_keeps_models_and_counts(database, submit, finish):
@@ -45,7 +45,7 @@ def test_clean_up_forgets_ended_jobs_and_keeps_models_and_counts(database, submi
     assert jobs.get_job(database, waiting.id).status == "pending"
     assert "backtests" not in filled_tables(database)
     assert series.load_series(database, series.load_version(database, trained.id), "s0")
-    assert jobs.take_census(database).outcomes == {"succeeded": 2}
+    assert census.take_census(database).outcomes == {"succeeded": 2}
 
 
 def test_rollback_skips_versions_that_were_never_current(database, submit, finish):

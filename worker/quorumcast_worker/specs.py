@@ -1,40 +1,16 @@
 """What a job is asked to do, and what its chunks report back."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from quorumcast.isolation import SKIPPED
+from quorumcast.header import Header
+from quorumcast.isolation import skipped
 from quorumcast.notices import Notice
-from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.options import BacktestOptions
 from quorumcast.series import FittedSeries, Series
-from quorumcast.tables.layout import Layout
 
 Kind = Literal["train", "backtest", "upload"]
 Promotion = Literal["always", "never", "if_better"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Header:
-    """All of a model but its series."""
-
-    options: FitOptions
-    layout: Layout
-    notices: tuple[Notice, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "options": self.options.model_dump(mode="json"),
-            "layout": self.layout.to_dict(),
-            "notices": [asdict(notice) for notice in self.notices],
-        }
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(
-            options=FitOptions.of(stored["options"]),
-            layout=Layout.from_dict(stored["layout"]),
-            notices=tuple(Notice(**notice) for notice in stored["notices"]),
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,5 +82,4 @@ class ChunkOutcome:
     challenges: list[tuple[float, float]] = field(default_factory=list)
 
     def skip(self, series: Series, reason: str) -> None:
-        named = reason if series.id is None else f"series {series.id!r} was left out: {reason}"
-        self.failures.append(Notice(SKIPPED, named, series.id))
+        self.failures.append(skipped(series.id, reason))

@@ -5,9 +5,10 @@ from importlib import import_module
 
 from quorumcast.backtesting import backtest_series
 from quorumcast.errors import QuorumcastError
-from quorumcast.fitting import Progress, fit_series, share_of
+from quorumcast.fitting import fit_series
 from quorumcast.local import fit
 from quorumcast.monitoring import challenge
+from quorumcast.progress import Progress, share_of
 from quorumcast.series import FittedSeries, Series
 from quorumcast_worker.chunking import split_content
 from quorumcast_worker.logs import log_exception

@@ -1,18 +1,14 @@
 """Work that a server has accepted."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from quorumcast.client.connection import Connection, JobFailed
-from quorumcast.client.payloads import notices_of
-from quorumcast.notices import Notice
-
-if TYPE_CHECKING:
-    from quorumcast.backtesting import Backtest
-
-Progress = Callable[[float], None]
+from quorumcast.notices import Notice, notices_of
+from quorumcast.progress import Progress
+from quorumcast.results import Backtest
 
 
 @dataclass(frozen=True)
@@ -60,10 +56,8 @@ class Job:
             raise JobFailed(f"job {job.id} {job.status}" + (f": {job.error}" if job.error else ""))
         return job
 
-    def result(self) -> "Backtest":
+    def result(self) -> Backtest:
         """The result of a backtest that has succeeded."""
-        from quorumcast.backtesting import Backtest
-
         reply = self.connection.json("GET", f"{self._path}/result")
         return Backtest(reply["rows"], reply["metrics"], reply["by_step"], notices_of(reply))
 

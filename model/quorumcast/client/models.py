@@ -1,23 +1,21 @@
 """A model that is stored on a server."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, Self
 from urllib.parse import quote
 
-from quorumcast.backtesting import Backtest
 from quorumcast.client.connection import Connection
-from quorumcast.client.jobs import Job, Progress
-from quorumcast.client.payloads import Source, data_body, json_body, notices_of
+from quorumcast.client.jobs import Job
+from quorumcast.client.payloads import Source, data_body, json_body
 from quorumcast.control.results import Linearization, Plan, Simulation
-from quorumcast.forecasting import Forecast
-from quorumcast.modelfile import write_atomically
-from quorumcast.monitoring import LiveReport
-from quorumcast.notices import Notice
+from quorumcast.files import write_atomically
+from quorumcast.notices import Notice, notices_of
+from quorumcast.progress import Progress
+from quorumcast.results import Backtest, Forecast, LiveReport
+from quorumcast.tables.labels import Ids
 from quorumcast.tables.table import Columns, Data
 
-Ids = Sequence[str | int] | str | int | None
 Version = int | str
 
 

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from pydantic_core import to_json
 
-from quorumcast.notices import Notice
 from quorumcast.tables.layout import kind_of
 from quorumcast.tables.numbers import read_numbers
 from quorumcast.tables.table import Columns, Data, Table, as_table, as_text
@@ -36,11 +35,6 @@ def data_body(data: Source, **fields: Any) -> dict[str, Any]:
         if value is not None
     }
     return {"data": form, "files": {"file": ("table", content)}}
-
-
-def notices_of(reply: Mapping[str, Any]) -> tuple[Notice, ...]:
-    """The notices of a reply."""
-    return tuple(Notice(n["code"], n["message"], n.get("unique_id")) for n in reply["notices"])
 
 
 def _field(name: str, value: Any) -> Any:

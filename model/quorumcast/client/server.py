@@ -4,19 +4,21 @@ import os
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import httpx
 
-from quorumcast.backtesting import Backtest
 from quorumcast.client.connection import Connection
-from quorumcast.client.jobs import Job, Progress
+from quorumcast.client.jobs import Job
 from quorumcast.client.models import RemoteModel, Version, model_path
 from quorumcast.client.payloads import Source, data_body
 from quorumcast.errors import InvalidOption
-from quorumcast.model import Model
-from quorumcast.modelfile import write_model
+from quorumcast.progress import Progress
+from quorumcast.results import Backtest
+
+if TYPE_CHECKING:
+    from quorumcast.model import Model
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -110,12 +112,15 @@ class Client:
         return RemoteModel(self._connection, name, version)
 
     def upload(
-        self, model: Model | str | PathLike[str], *, name: str, promote: str = "always"
+        self, model: "Model | str | PathLike[str]", *, name: str, promote: str = "always"
     ) -> RemoteModel:
         """Store a local model, or a model file, as the next version of `name`."""
-        content = (
-            b"".join(write_model(model)) if isinstance(model, Model) else Path(model).read_bytes()
-        )
+        if isinstance(model, str | PathLike):
+            content = Path(model).read_bytes()
+        else:
+            from quorumcast.modelfile import write_model
+
+            content = b"".join(write_model(model))
         path = f"{model_path(name)}/file"
         reply = self._connection.create(path, content=content, params={"promote": promote})
         return self.model(name, reply["version"])

@@ -22,18 +22,17 @@ def check_records(records: Sequence[Record], task: Task) -> None:
             f"a model takes at most {MOST_FORECAST_COLUMNS} targets and past inputs, "
             f"and {MOST_COLUMNS} columns in all"
         )
-    if task.floor is not None and task.cap is not None and task.floor > task.cap:
-        raise InvalidOption(f"floor {task.floor:g} is above cap {task.cap:g}")
     if recipe.pruning in ("obd", "obs") and recipe.input_noise:
         raise InvalidOption(
             f"pruning {recipe.pruning!r} needs the error's own curvature, which input_noise "
             "changes; with input_noise, choose pruning from none, elimination"
         )
-    seen = sum(np.count_nonzero(~np.isnan(record.y), axis=0) for record in records)
-    smoothers = recipe.smoothers and len(records) == len(roles.targets) == 1 and not roles.controls
+    counts = np.array([(~np.isnan(record.y)).sum(axis=0) for record in records])
+    seen = int(counts.sum(axis=0).min())
+    smoothers = task.suits_smoothers(int(counts.any(axis=1).sum()))
     needed = FEWEST_FOR_SMOOTHERS if smoothers else FEWEST_FOR_LAGS + (recipe.lags or 0)
-    if np.min(seen) < needed:
-        raise SeriesTooShort(needed=needed, got=int(np.min(seen)))
+    if seen < needed:
+        raise SeriesTooShort(needed=needed, got=seen)
     if not smoothers:
         lags = recipe.lags or 1
         rows = sum(np.count_nonzero(~np.isnan(r.y[observed_span(r)][lags:, 0])) for r in records)

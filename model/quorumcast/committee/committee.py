@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quorumcast.committee.description import describe_members
-from quorumcast.committee.distribution import Distribution
+from quorumcast.committee.distribution import Distribution, hold
 from quorumcast.committee.history import Intake, Start
 from quorumcast.committee.intervals import Calibration
 from quorumcast.committee.panel import Panel, Vote
@@ -47,37 +47,36 @@ class Committee:
         return self.forecast_from(self.intake.start(history, future), horizon)
 
     def forecast_from(self, start: Start, horizon: int) -> Distribution:
-        values, origin, skipped, notices = *start[:3], list(start.notices)
-        usual, origins = self._usual(values[:origin]), np.array([origin])
+        values, skipped, notices = start.values, start.skipped, list(start.notices)
+        usual, origins = start.seen[:, : self.bounds.shape[1]], np.array([start.origin])
         vote = self.panel.vote(values, origins, skipped + horizon, usual)
-        vote = self._restrain(vote, usual, notices)
+        lows, highs = usual.tolist()
+        vote = self._restrain(vote, lows, highs, notices)
         scales = self.calibration.scales(self.panel, vote, values, origins)[0, skipped:]
         bounds = self.bounds
-        if self.zero_floor and usual[0].min() < 0:
+        if self.zero_floor and min(lows) < 0:
             bounds = np.array([np.where(usual[0] < 0, -np.inf, bounds[0]), bounds[1]])
         point = vote.point[0, skipped:]
-        median = self.calibration.median(point, scales)
-        median = np.minimum(np.maximum(median, bounds[0]), bounds[1])
-        return Distribution(point, median, scales, self.calibration, bounds, tuple(notices))
+        return Distribution.around(point, scales, self.calibration, bounds, tuple(notices))
 
-    def _usual(self, past: Floats) -> Floats:
-        """(2, n_targets): the least and greatest values, in training or in the history."""
-        seen = np.concatenate([past, self.intake.ranges])[:, : self.bounds.shape[1]]
-        return np.array([seen.min(axis=0), seen.max(axis=0)])
-
-    def _restrain(self, vote: Vote, usual: Floats, notices: list[Notice]) -> Vote:
+    def _restrain(
+        self, vote: Vote, lows: list[float], highs: list[float], notices: list[Notice]
+    ) -> Vote:
         if vote.overruled:
             message = "some members ran away from the data and the others, and were overruled"
             notices.append(Notice("members_overruled", message))
         if self.roles.known:
             return vote
-        margin = ENVELOPE * (usual[1] - usual[0])
-        held = np.minimum(np.maximum(vote.point, usual[0] - margin), usual[1] + margin)
-        if (held == vote.point).all():
+        envelope: list[list[float]] = [[], []]
+        for target, low in enumerate(lows):
+            margin = ENVELOPE * (highs[target] - low)
+            envelope[0].append(low - margin)
+            envelope[1].append(highs[target] + margin)
+        if (held := hold(vote.point[0], envelope)) is None:
             return vote
         message = f"the forecast is held within {ENVELOPE:g} ranges of the values seen so far"
         notices.append(Notice("forecast_limited", message))
-        return vote._replace(point=held)
+        return vote._replace(point=held[None])
 
     def describe(self) -> dict[str, Any]:
         """Who holds the weight, and what each stage decided and why."""

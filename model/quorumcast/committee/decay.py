@@ -9,6 +9,7 @@ The evidence is stationary, for each group g of weights, at
 import numpy as np
 from scipy.linalg import lapack
 
+from quorumcast.committee.network import Signals
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.recipe import Decay
 from quorumcast.committee.task import Floats, Ints
@@ -25,13 +26,17 @@ LARGEST_CHANGE = 4.0
 ROUNDING = 3e-7
 
 
+def noise_of(objective: Objective, error: Floats) -> Floats:
+    """Each network's error for one independent row."""
+    return error / objective.independent_rows
+
+
 def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Floats) -> Floats:
     """(n_networks, n_weights). For the evidence, a light guess from the weights' present size."""
     if rule != "evidence":
         return np.full(weights.shape, FIXED if rule == "fixed" else 0.0)
     topology = objective.topology
-    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
-    noise = (error / rows)[:, None]
+    noise = noise_of(objective, error)[:, None]
     if not topology.hidden:
         return np.asarray(noise * np.ones_like(weights))
     if not topology.skip:  # nearly all of the error is still signal, and the weights must grow
@@ -40,13 +45,15 @@ def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Fl
     return np.asarray(0.3 * noise / (sizes + 1e-12))
 
 
-def determined(curvature: Floats, decay: Floats) -> Floats:
+def determined(curvature: Signals, decay: Floats) -> Floats:
     """γ for each weight. Its sum is the effective number of parameters."""
     diagonal = curvature.diagonal(axis1=1, axis2=2)
     ridge = decay + ROUNDING * (8 * diagonal + 1e-3 * diagonal.mean(axis=1, keepdims=True)) + 1e-30
     shares = np.zeros_like(ridge)
-    for index, matrix in enumerate(curvature):
-        factor, failed = lapack.dpotrf(matrix + np.diag(ridge[index]), lower=1, overwrite_a=1)
+    for index, own in enumerate(curvature):
+        matrix = own.astype(np.float64)
+        matrix.reshape(-1)[:: len(matrix) + 1] += ridge[index]
+        factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
         if not failed:
             inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
             shares[index] = 1 - ridge[index] * np.vecdot(inverse.T, inverse.T)
@@ -58,8 +65,8 @@ def evidence_decay(
 ) -> Floats:
     """One step from `decay` towards the stationary point."""
     groups, layers = objective.topology.groups, objective.topology.layers
-    rows = np.count_nonzero(objective.emphasis, axis=1) / objective.repeats
-    noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4 + 1e-9)
+    rows = objective.independent_rows
+    noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4)
     in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + 0.5)
     size = (_sums(weights**2, groups) + POOLING * in_layer) / (_sums(shares, groups) + POOLING)
     wanted = (COMMITTEE_SHARE if objective.topology.hidden else 1) * noise[:, None] / size

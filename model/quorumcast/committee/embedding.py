@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,14 @@ MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave 
 def depth_of(lags: Lags) -> int:
     """The rows of history that `lags` read."""
     return max(max(own, default=0) for own in lags)
+
+
+class _Reading(NamedTuple):
+    """For each tap, its place in the flat data and the step from which it reads a forecast."""
+
+    places: Ints
+    unknown_from: Ints
+    feedback: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +63,8 @@ class Embedding:
 
     def standardise(self, values: Floats) -> Floats:
         if self.transform.name != "none":
-            values = np.column_stack([self.transform.apply(values[:, 0]), values[:, 1:]])
+            values = values.copy()
+            values[:, 0] = self.transform.apply(values[:, 0])
         return (values - self.centre) / self.scale
 
     def restore(self, outputs: Floats) -> Floats:
@@ -66,35 +76,45 @@ class Embedding:
 
     def read(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Floats:
         """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
-        columns, lags = self.taps
-        offsets = np.arange(steps) - lags[:, None]
-        places = (offsets * standard.shape[1] + columns[:, None])[:, :, None]
-        taps: Floats = standard.take(places + origins * standard.shape[1], mode="clip")
-        taps[(offsets >= 0) & (columns < self.fed_back - told)[:, None]] = 0
+        places, unknown_from, _ = self._reading(told)
+        ahead = np.arange(steps)[:, None]
+        rows = (ahead + origins) * standard.shape[1]
+        taps: Floats = standard.take(places + rows, mode="clip")
+        np.copyto(taps, 0, where=ahead >= unknown_from)
         return taps
 
     def feedback(self, steps: int, told: int = 0) -> Floats:
         """How the forecasts of the last steps enter the inputs; see `Windows.feedback`."""
-        columns, lags = self.taps
-        fed = (columns < self.fed_back - told) & (lags < steps)
-        depth = int(lags[fed].max(initial=0))
-        matrix = np.zeros((len(self.projection), depth * self.fed_back))
-        matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
-        return matrix
+        matrix = self._reading(told).feedback
+        return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
 
     def windows(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Windows:
         """The last `told` of the outputs are read from the data, in place of their forecasts."""
         taps = self.read(standard, origins, steps, told)
-        known = self.projection @ taps.reshape(len(taps), -1)
+        known = self.projection.dot(taps.reshape(len(taps), -1))
         limits = self.limits
         if limits is not None:
-            seen = standard[: origins[-1], : self.fed_back, None]
-            low, high = (
-                np.minimum(limits[0], seen.min(axis=0)),
-                np.maximum(limits[1], seen.max(axis=0)),
-            )
-            limits = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+            seen = np.concatenate([limits, standard[: origins[-1], : self.fed_back, None]])
+            low, high = np.minimum.reduce(seen), np.maximum.reduce(seen)
+            margin = MARGIN * (high - low)
+            limits = np.array([low - margin, high + margin])
         return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
+
+    def _reading(self, told: int) -> _Reading:
+        return self._reading_with(self.fed_back - told) if told else self._usual_reading
+
+    @cached_property
+    def _usual_reading(self) -> _Reading:
+        return self._reading_with(self.fed_back)
+
+    def _reading_with(self, n_forecast: int) -> _Reading:
+        columns, lags = self.taps
+        fed = columns < n_forecast
+        depth = int(lags[fed].max(initial=0))
+        matrix = np.zeros((len(self.projection), depth * self.fed_back))
+        matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
+        places, never = columns - lags * len(self.lags), np.iinfo(np.int64).max
+        return _Reading(places[:, None, None], np.where(fed, lags, never)[:, None, None], matrix)
 
 
 def plain_embedding(sample: Sample, lags: Lags, transform: Transform) -> Embedding:

@@ -18,11 +18,13 @@ class Start(NamedTuple):
     values: the history and then the steps ahead, laid out like `Sample.values`
     origin: the first row to forecast
     skipped: rows from there that are still history, as their targets are missing
+    seen: (2, n_columns), the least and greatest values, in training or before the origin
     """
 
     values: Floats
     origin: int
     skipped: int
+    seen: Floats
     notices: list[Notice]
 
 
@@ -46,16 +48,7 @@ class Intake:
         """future: (n_steps, n_known)"""
         past = columns_of(history, self.roles) if history.x.shape[1] else history.y
         notices: list[Notice] = []
-        gaps, skipped = bool(np.isnan(past).any()), 0
-        if gaps:
-            span = observed_span(history)
-            past, skipped = past[span.start :], len(past) - span.stop
-        origin = max(len(past) - skipped, 0)
-        if origin < self.needed:
-            raise SeriesTooShort(needed=self.needed, got=origin, what="rows of history")
-        past, origin = past[max(origin - self.memory, 0) :], min(origin, self.memory)
-        if gaps:
-            past = self._filled(past, origin, notices)
+        past, origin, skipped = self._recent(history, past, notices)
         if origin < self.depth:
             earlier = np.arange(origin - self.depth, 0) % self.season
             message = f"the history has {origin} rows and the lags read {self.depth}"
@@ -66,8 +59,26 @@ class Intake:
             ahead = np.repeat(past[-1:], len(future), axis=0)
             ahead[:, -future.shape[1] :] = future
             values = np.concatenate([past, ahead])
-        notices += self.out_of_range(values[max(origin - max(self.needed, 4), 0) :])
-        return Start(values, origin, skipped, notices)
+        both = np.concatenate([values[:origin], self.ranges])
+        seen = np.array([np.minimum.reduce(both), np.maximum.reduce(both)])
+        if len(values) > origin or seen.tobytes() != self.ranges.tobytes():
+            notices += self.out_of_range(values[max(origin - max(self.needed, 4), 0) :])
+        return Start(values, origin, skipped, seen, notices)
+
+    def _recent(
+        self, history: Record, past: Floats, notices: list[Notice]
+    ) -> tuple[Floats, int, int]:
+        """The rows that members read, without gaps; the origin among them; the rows after it."""
+        gaps, skipped = np.count_nonzero(np.isnan(past[-self.memory :])), 0
+        if gaps:
+            span = observed_span(history)
+            past, skipped = past[span.start :], len(past) - span.stop
+        origin = max(len(past) - skipped, 0)
+        if origin < self.needed:
+            raise SeriesTooShort(needed=self.needed, got=origin, what="rows of history")
+        if origin > self.memory:
+            past, origin = past[origin - self.memory :], self.memory
+        return self._filled(past, notices) if gaps else past, origin, skipped
 
     def out_of_range(self, values: Floats) -> list[Notice]:
         """A notice for each column of `values` that leaves its training range."""
@@ -92,7 +103,7 @@ class Intake:
                 notices.append(Notice("out_of_range", message))
         return notices
 
-    def _filled(self, past: Floats, origin: int, notices: list[Notice]) -> Floats:
+    def _filled(self, past: Floats, notices: list[Notice]) -> Floats:
         missing = np.isnan(past)
         for name, column in zip(self.roles.columns, missing.T, strict=True):
             if column.all():

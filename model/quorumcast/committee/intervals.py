@@ -66,13 +66,8 @@ class Calibration:
         recent = recent_errors(panel.probe, self.transform, values, origins)[:, :targets]
         # Past the measured steps the widths already grow, so only the spread's excess counts.
         grown = np.maximum(widths / self.widths[len(self.state.spread) - 1], 1)
-        state = State.of(self.transform, vote._replace(spread=vote.spread / grown), recent)
+        state = State.of(self.transform, vote.point, panel.spread(vote) / grown, recent)
         return widths * self.state.factor(state)
-
-    def median(self, point: Floats, scales: Floats) -> Floats:
-        if not self.offset.any():
-            return point
-        return self.transform.undo(self.transform.apply(point) + self.offset * scales)
 
 
 def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | None) -> Calibration:
@@ -93,7 +88,7 @@ def calibrate(trial: Trial, panel: Panel, blend: Floats, probe: LagMembers | Non
             values, trial.origins, errors.shape[1], study.ranges[:, : study.n_targets]
         )
         recent = recent_errors(probe, transform, values, trial.origins, study.folds)
-        state = State.of(transform, vote, recent[:, : study.n_targets])
+        state = State.of(transform, vote.point, panel.spread(vote), recent[:, : study.n_targets])
         model = fit_state_model(state, scaled, usable, count)
         scaled /= model.factor(state)
     persistence, coupling = _correlations(scaled)

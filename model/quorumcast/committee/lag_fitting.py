@@ -11,16 +11,14 @@ from quorumcast.committee.lag_members import LagMembers
 from quorumcast.committee.lag_training import Course, Outcome, rollout_steps, train_networks
 from quorumcast.committee.layer_pca import size_layers
 from quorumcast.committee.levenberg_marquardt import Schedule
-from quorumcast.committee.objective import Objective
 from quorumcast.committee.pruning import connections, eliminate, prune_by_saliency
 from quorumcast.committee.search import Design, plan_course
 from quorumcast.committee.study import Study
 from quorumcast.committee.subcommittees import Resamples, Seats, choose_seats, reliable_horizon
-from quorumcast.committee.task import Bools, Floats
+from quorumcast.committee.task import Floats
+from quorumcast.committee.vetting import vet_replicas
 
 RETRAINING = 3  # epochs after each round of pruning by saliency
-FREE_RUN = 1_500  # steps in which a plant's network must not run away
-POOR = 2.0  # times the median replica's error
 
 
 def fit_lag_members(study: Study, design: Design, share: float) -> Candidates:
@@ -44,9 +42,8 @@ def fit_lag_members(study: Study, design: Design, share: float) -> Candidates:
     _describe_size(course, design, outcome, members)
     stand_ins = replace(members, weights=members.weights[:, -recipe.folds :])
     served = replace(members, weights=members.weights[:, :1]) if recipe.refit else members
-    runaway = _runs_away(study, served)
-    served = _without_poor_replicas(served, outcome.objective, runaway)
-    return Candidates(served, stand_ins, tuple(np.flatnonzero(runaway.all(axis=1))))
+    served, runaways = vet_replicas(study, served, outcome.objective)
+    return Candidates(served, stand_ins, runaways)
 
 
 def _select_and_prune(course: Course, outcome: Outcome, members: LagMembers) -> LagMembers:
@@ -92,27 +89,6 @@ def _judging_steps(study: Study, members: LagMembers) -> int:
     errors = trial.run(served)[:, 0] - trial.truth  # as in the paper, on the training rows
     study.reliable = reliable_horizon(study, errors, trial.usable, "members_horizon")
     return int(np.clip(study.reliable, 1, rollout_steps(study)))
-
-
-def _runs_away(study: Study, members: LagMembers) -> Bools:
-    """Which replicas of a plant's members leave the data far behind, when driven by its inputs."""
-    if not study.plant:
-        return np.zeros(members.weights.shape[:2], dtype=bool)
-    values = study.sample.longest()[: members.depth + FREE_RUN]
-    run = members.forecast(values, np.array([members.depth]), len(values) - members.depth)
-    strayed = np.abs(run - values[members.depth :, : run.shape[-1]])
-    return np.asarray((strayed > 10 * members.embedding.scale[: run.shape[-1]]).any(axis=(2, 3, 4)))
-
-
-def _without_poor_replicas(members: LagMembers, objective: Objective, runaway: Bools) -> LagMembers:
-    """Put a member's best replica in place of one that failed to learn or runs away."""
-    usable = objective.emphasis.any(axis=0)
-    errors = np.abs(objective.errors(members.networks)[:, usable]).mean(axis=1)
-    errors = errors.reshape(runaway.shape) + 1e6 * runaway
-    best = errors.argmin(axis=1)
-    poor = errors > POOR * np.minimum(np.median(errors, axis=1), POOR * errors.min(axis=1))[:, None]
-    sound = members.weights[np.arange(len(best)), best, None]
-    return replace(members, weights=np.where(poor[:, :, None], sound, members.weights))
 
 
 def _describe_inputs(course: Course, design: Design) -> None:

@@ -1,12 +1,13 @@
 """Members that read recent values: networks and linear models."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from quorumcast.committee.embedding import Embedding
-from quorumcast.committee.network import Topology
-from quorumcast.committee.rollout import roll
+from quorumcast.committee.network import Signals, Topology
+from quorumcast.committee.rollout import Roller, Windows
 from quorumcast.committee.task import Floats, Ints
 
 # A diverged network's output is held here, in standard deviations, so that sums stay finite.
@@ -48,6 +49,16 @@ class LagMembers:
 
         `values` is laid out like `Sample.values`. From an origin on, only its known columns count.
         """
-        windows = self.embedding.windows(self.embedding.standardise(values), origins, steps)
-        outputs = np.fmax(np.fmin(roll(self.topology, self.networks, windows), LIMIT), -LIMIT)
-        return self.embedding.restore(outputs).reshape(*self.weights.shape[:2], *outputs.shape[1:])
+        return self.restore(self._roller.run(self.windows(values, origins, steps)))
+
+    def windows(self, values: Floats, origins: Ints, steps: int) -> Windows:
+        return self.embedding.windows(self.embedding.standardise(values), origins, steps)
+
+    def restore(self, outputs: Signals) -> Floats:
+        """The networks' trajectories by member and replica, in the data's units."""
+        held = np.fmax(np.fmin(outputs, LIMIT), -LIMIT)
+        return self.embedding.restore(held).reshape(self.weights.shape[:2] + held.shape[1:])
+
+    @cached_property
+    def _roller(self) -> Roller:
+        return Roller.of(self.topology, self.networks)

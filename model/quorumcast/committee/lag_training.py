@@ -20,7 +20,7 @@ from quorumcast.committee.task import Bools, Floats, Ints
 KNEE = 1.5  # typical errors, past which the loss turns linear
 PAST_INPUT_STRESS = 0.05
 # With decay set by the evidence, a held-out block's noise should not stop training early.
-SLACK = 0.1
+SLACK = 0.04
 LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
 # Forecasts may pass the trained horizon, and a plant's model is run far past it.
 SHORTEST_ROLLOUT, SHORTEST_PLANT_ROLLOUT = 4, 20
@@ -47,11 +47,13 @@ class Course:
     def within(self, work: float) -> "Course":
         """With as many restarts, and failing that as many epochs, as `work` pays for."""
         effort, size = self.effort, self.topology.size
-        rows = self.rows(rollout_steps(self.study))
-        epoch = len(self.unseen) * (rows * (size + 250) * size + 3 * size**3)
-        epochs = min(work / epoch / 3, effort.epochs * effort.restarts)  # in each of three stages
-        restarts = max(1, int(epochs // effort.epochs)) if self.topology.hidden else 1
-        effort = replace(effort, epochs=int(np.clip(epochs, 8, effort.epochs)), restarts=restarts)
+        recipe = self.study.recipe
+        rows = self.rows(rollout_steps(self.study)) * (1 - 1 / recipe.folds)
+        epoch = len(self.unseen) * (rows * (size + 200) * size + 3 * size**3)
+        paid = work / epoch / 3  # for each of three stages
+        most = effort.restarts if self.topology.hidden else 1
+        restarts = int(np.clip(paid / effort.epochs, 1, most))
+        effort = replace(effort, epochs=int(np.clip(paid, 8, effort.epochs)), restarts=restarts)
         return replace(self, effort=effort, unseen=np.tile(self.unseen, restarts))
 
     def objective(self, steps: int, noise: float = 0.0) -> tuple[Objective, Ints]:
@@ -99,30 +101,50 @@ def train_networks(course: Course, through_rollout: bool) -> Outcome:
     objective, folds = course.objective(1, recipe.input_noise)
     weights = starting_weights(objective, course.rng)
     stages: list[tuple[str, Trained]] = []
-    plan = [(f"bootstrap {turn + 1}", 1) for turn in range(recipe.bootstraps)] or [("1 step", 1)]
-    if through_rollout:
-        longest = rollout_steps(course.study)
-        # A short rollout first keeps a network from diverging in the long one.
-        eased = longest // 4 if course.topology.hidden and longest > 4 else 1
-        plan += [(f"{steps} steps", steps) for steps in (eased, longest) if steps > 1]
-    for name, steps in plan:
+    for name, steps, share in _plan(course, through_rollout):
         if steps > 1:
             objective, folds = course.objective(steps, recipe.input_noise)
         lesson, monitor = _lesson(course, objective, folds, weights)
         if not stages and recipe.backpropagation:
             weights = backpropagate(lesson, weights, recipe.backpropagation)
         schedule = Schedule(
-            epochs=course.effort.epochs,
+            epochs=round(share * course.effort.epochs),
             decay=recipe.decay,
+            momentum=_momentum(course),
             rise=recipe.rise,
             slack=SLACK if recipe.decay == "evidence" else 0,
             patience=max(12, course.effort.epochs // 3),
             tolerance=course.effort.tolerance,
             tick=course.study.tick,
         )
-        stages.append((name, train(lesson, weights, schedule, monitor)))
+        start = stages[-1][1] if stages else weights
+        stages.append((name, train(lesson, start, schedule, monitor)))
         weights = stages[-1][1].weights
     return Outcome(lesson, stages)
+
+
+def _momentum(course: Course) -> float:
+    """Beside a skip path there is less far to go, and more risk in what the data leave open.
+
+    That risk is greatest where no driver steers the rollout.
+    """
+    if not course.topology.skip:
+        return Schedule.momentum
+    return 0.4 if course.study.task.roles.known else 0.0
+
+
+def _plan(course: Course, through_rollout: bool) -> list[tuple[str, int, float]]:
+    """Each stage's name, its steps, and its epochs as a share of the effort's.
+
+    Most is learned one step ahead. A short rollout then keeps a network from diverging in the
+    long one.
+    """
+    bootstraps = course.study.recipe.bootstraps
+    longest = rollout_steps(course.study) if through_rollout else 1
+    eased = longest // 4 if course.topology.hidden and longest > 4 else 1
+    first = [(f"bootstrap {turn + 1}", 1, 1.0) for turn in range(bootstraps)]
+    later = [(f"{n} steps", n, share) for n, share in ((eased, 0.5), (longest, 1.0)) if n > 1]
+    return (first or [("1 step", 1, 1.5 if later else 1.0)]) + later
 
 
 def starting_weights(objective: Objective, rng: np.random.Generator) -> Floats:
@@ -140,7 +162,7 @@ def starting_weights(objective: Objective, rng: np.random.Generator) -> Floats:
     matrices, biases, skip = topology.split(weights)
     if skip is not None:
         residual = (design.T @ solution - targets) * seen[:, :, None]
-        matrices[-1] *= 10 * residual.std(axis=1)[:, :, None]
+        matrices[-1] *= residual.std(axis=1)[:, :, None]
     (matrices[0] if skip is None else skip)[:] = solution[:, :-1].mT
     biases[-1][:] = solution[:, -1:].mT
     return weights

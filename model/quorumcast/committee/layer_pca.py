@@ -12,7 +12,7 @@ import numpy as np
 from quorumcast.committee.components import count_for_share, principal_components
 from quorumcast.committee.generalisation import bootstrap
 from quorumcast.committee.levenberg_marquardt import Schedule, train
-from quorumcast.committee.network import Topology, forward, random_weights
+from quorumcast.committee.network import Topology, hidden_signals, random_weights
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.study import Study
 
@@ -31,7 +31,7 @@ def size_layers(study: Study, objective: Objective, stage: str) -> Topology:
         drawn = replace(objective, topology=topology, emphasis=bootstrap(allowed, 1, rng))
         schedule = Schedule(epochs=EPOCHS, tolerance=2e-3, tick=study.tick)
         weights = train(drawn, random_weights(topology, REPEATS, rng), schedule).weights
-        signals = forward(topology, topology.split(weights), objective.windows.known[None, :, 0])
+        signals = hidden_signals(topology, topology.split(weights), objective.windows.known[:, 0])
         needed = [
             count_for_share(principal_components(outputs).variances, SHARE)
             for outputs in signals[layer + 1]

@@ -72,6 +72,10 @@ class Topology:
             groups[place] = groups.max() + 1 + np.tile(np.arange(inputs), units)
         return groups
 
+    def as_trained(self, weights: Floats) -> NDArray[Any]:
+        """In the precision of training: single, which is quicker, except for a linear model."""
+        return weights.astype(np.float32) if self.hidden else weights
+
     def split(self, weights: Signals) -> Layers:
         parts = [weights[:, place].reshape(-1, *shape) for place, *shape in self.blocks]
         skip = parts.pop() if self.skip else None
@@ -96,35 +100,34 @@ class Topology:
 
 
 def random_weights(topology: Topology, count: int, rng: np.random.Generator) -> Floats:
-    """Starting weights that leave the units in their responsive range and the output small."""
+    """Starting weights that leave the units in their responsive range."""
     weights = rng.standard_normal((count, topology.size))
     matrices, biases, skip = topology.split(weights)
     for matrix in matrices:
         matrix /= np.sqrt(matrix.shape[2])
     for bias in biases:
         bias *= 0.5
-    matrices[-1] *= 0.1
     biases[-1] *= 0
     if skip is not None:
         skip *= 0
     return weights
 
 
-def forward(topology: Topology, layers: Layers, inputs: Signals) -> list[Signals]:
-    """Every layer's signal, from `inputs` (1 or n_networks, n_inputs, n_rows) to the output."""
+def hidden_signals(topology: Topology, layers: Layers, inputs: Signals) -> list[Signals]:
+    """What each layer reads, from `inputs` (1 or n_networks, n_inputs, n_rows) on."""
     signals = [inputs]
-    for depth, (matrix, bias) in enumerate(zip(layers.matrices, layers.biases, strict=True)):
+    for matrix, bias in zip(layers.matrices[:-1], layers.biases[:-1], strict=True):
         signal = matrix @ signals[-1]
         signal += bias
-        signals.append(topology.activate(signal) if depth < len(topology.hidden) else signal)
-    if layers.skip is not None:
-        signals[-1] += layers.skip @ inputs
+        signals.append(topology.activate(signal))
     return signals
 
 
 def predict(topology: Topology, weights: Floats, inputs: Floats) -> Floats:
-    """The outputs (n_networks, n_outputs, n_rows) for shared `inputs` (n_inputs, n_rows)."""
-    return np.asarray(forward(topology, topology.split(weights), inputs[None])[-1], np.float64)
+    """The outputs (n_networks, n_outputs, n_rows) for `inputs` ([n_networks,] n_inputs, n_rows)."""
+    layers = topology.split(weights)
+    outputs = layers.matrices[-1] @ hidden_signals(topology, layers, inputs)[-1] + layers.biases[-1]
+    return np.asarray(outputs if layers.skip is None else outputs + layers.skip @ inputs)
 
 
 class Derivatives:
@@ -136,7 +139,7 @@ class Derivatives:
         """`scale` (n_networks, n_columns) multiplies each column."""
         self.topology = topology
         self.layers = topology.split(weights)
-        self.signals = forward(topology, self.layers, inputs)[:-1]
+        self.signals = hidden_signals(topology, self.layers, inputs)
         outputs, rows = topology.outputs, inputs.shape[2]
         seed = np.ones((len(weights), rows * outputs), weights.dtype) if scale is None else scale
         self.deltas: list[Signals] = [seed[:, None]]

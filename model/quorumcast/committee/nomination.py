@@ -10,16 +10,6 @@ from quorumcast.committee.study import Study
 from quorumcast.committee.triage import LONG, lags_can_help
 
 
-def smoothers_apply(study: Study) -> bool:
-    """Smoothers follow one target through one record, and know nothing of controls."""
-    return (
-        study.recipe.smoothers
-        and study.n_targets == 1
-        and not study.task.roles.controls
-        and study.longest_record == len(study.sample)
-    )
-
-
 def smoother_warm_up(study: Study) -> int:
     """The rows that smoothers need before their errors are typical of later ones."""
     rows, season = len(study.sample), max(study.seasons, default=0)
@@ -28,7 +18,7 @@ def smoother_warm_up(study: Study) -> int:
 
 def nominate(study: Study) -> list[Candidates]:
     candidates, wanted, reason = [], True, "no other kind of member takes part"
-    if smoothers_apply(study):
+    if study.task.suits_smoothers(study.sample.n_records):
         smoothers, noise = fit_smoothers(study)
         candidates.append(Candidates(smoothers, smoothers))
         if len(study.sample) >= LONG and not study.plant:

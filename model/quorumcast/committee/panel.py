@@ -9,6 +9,7 @@ import numpy as np
 from quorumcast.committee.candidates import Members
 from quorumcast.committee.combining_network import CombiningNetwork
 from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.lockstep import Lockstep
 from quorumcast.committee.seating import weights_by_step
 from quorumcast.committee.task import Floats, Ints
 
@@ -16,11 +17,15 @@ STRAY = 0.5  # ranges of the data, both from the data and from the other members
 
 
 class Vote(NamedTuple):
-    """point, spread: (n_origins, n_steps, n_targets). members: the same for each member."""
+    """point: (n_origins, n_steps, n_targets). members: the same for each member.
+
+    blend: the point before the combining network. runs: each group's forecasts, by replica.
+    """
 
     point: Floats
-    spread: Floats
+    blend: Floats
     members: Floats
+    runs: list[Floats]
     overruled: bool
 
 
@@ -57,39 +62,63 @@ class Panel:
     def vote(self, values: Floats, origins: Ints, steps: int, usual: Floats | None = None) -> Vote:
         """With `usual`, the targets' (low, high), a replica that runs away is overruled."""
         targets = self.weights.shape[2]
-        runs = [group.forecast(values, origins, steps)[..., :targets] for group in self.groups]
-        overruled = usual is not None and self._overrule(runs, usual)
-        means = [run[:, 0] if run.shape[1] == 1 else run.mean(axis=1) for run in runs]
+        runs = [run[..., :targets] for run in self._run(values, origins, steps)]
+        overruled = usual is not None and self.probe is not None and self._overrule(runs, usual)
+        means = [
+            run[:, 0] if run.shape[1] == 1 else np.add.reduce(run, 1) / run.shape[1] for run in runs
+        ]
         members = means[0] if len(means) == 1 else np.concatenate(means)
-        weights = self.weights_at(steps)
         # Summing departures from one member keeps a unanimous forecast exact.
-        point = members[0] + (weights * (members - members[0])).sum(axis=0)
-        scatter = (members - point) ** 2
-        at = 0
-        for run in runs:
-            if run.shape[1] > 1:
-                scatter[at : at + len(run)] += run.var(axis=1)
-            at += len(run)
-        spread = np.sqrt((np.abs(weights) * scatter).sum(axis=0))
+        first = members[0]
+        point = blend = first + np.add.reduce(self.weights_at(steps) * (members - first))
         if self.network is not None:
-            point = point + self.network.corrections(members).mean(axis=0)
-        return Vote(point, spread, members, overruled)
+            point = blend + self.network.corrections(members).mean(axis=0)
+        return Vote(point, blend, members, runs, overruled)
+
+    def spread(self, vote: Vote) -> Floats:
+        """The weighted standard deviation of all replicas' forecasts, shaped like the point."""
+        weights = np.abs(self.weights_at(vote.point.shape[1]))
+        shares = weights.repeat(self._replicas, axis=0) / self._among
+        return np.asarray(np.sqrt(np.add.reduce(shares * (_flat(vote.runs) - vote.blend) ** 2)))
+
+    @cached_property
+    def _replicas(self) -> Ints:
+        """How many each member has."""
+        counts = [g.weights.shape[1] if isinstance(g, LagMembers) else 1 for g in self.groups]
+        return np.repeat(counts, [len(group.names) for group in self.groups])
+
+    @cached_property
+    def _among(self) -> Floats:
+        return self._replicas.repeat(self._replicas).astype(np.float64)[:, None, None, None]
+
+    @cached_property
+    def _lockstep(self) -> Lockstep | None:
+        groups = [group for group in self.groups if isinstance(group, LagMembers)]
+        return Lockstep.of(groups) if len(groups) > 1 else None
+
+    def _run(self, values: Floats, origins: Ints, steps: int) -> list[Floats]:
+        if len(origins) > 1 or self._lockstep is None:
+            return [group.forecast(values, origins, steps) for group in self.groups]
+        together = iter(self._lockstep.forecast(values, origins, steps))
+        return [
+            next(together) if isinstance(g, LagMembers) else g.forecast(values, origins, steps)
+            for g in self.groups
+        ]
 
     def _overrule(self, runs: list[Floats], usual: Floats) -> bool:
         """Put the median in place of forecasts far from both the data and that median."""
-        if all(group.kind == "smoother" for group in self.groups):
+        margin, every = STRAY * (usual[1] - usual[0]), _flat(runs)
+        low, high = usual[0] - margin, usual[1] + margin
+        if not np.count_nonzero((every < low) | (every > high)):
             return False
-        margin = STRAY * (usual[1] - usual[0])
-        outside = [(run < usual[0] - margin) | (run > usual[1] + margin) for run in runs]
-        if not any(some.any() for some in outside):
-            return False
-        median = np.median(
-            np.concatenate([run.reshape(-1, *run.shape[2:]) for run in runs]), axis=0
-        )
+        median = np.median(every, axis=0)
         allowed = margin + STRAY * np.maximum(np.maximum(median - usual[1], usual[0] - median), 0)
-        strays = [
-            some & (np.abs(run - median) > allowed) for run, some in zip(runs, outside, strict=True)
-        ]
+        strays = [((run < low) | (run > high)) & (np.abs(run - median) > allowed) for run in runs]
         for run, stray in zip(runs, strays, strict=True):
             np.copyto(run, median, where=stray)
         return any(stray.any() for stray in strays)
+
+
+def _flat(runs: list[Floats]) -> Floats:
+    """All replicas of all members along one axis."""
+    return np.concatenate([run.reshape(-1, *run.shape[2:]) for run in runs])

@@ -1,6 +1,6 @@
 """The one pipeline: from records to a committee, stage by stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,14 +20,13 @@ from quorumcast.committee.study import Study
 from quorumcast.committee.subcommittees import reliable_horizon
 from quorumcast.committee.task import Floats, Ints, Record, Task
 from quorumcast.committee.triage import LONG
-
-__all__ = ["check_records", "fit_committee"]
+from quorumcast.progress import Progress
 
 SHORT_ORIGINS = 14  # for smoothers alone on a short series; more overlap too much to tell more
 
 
 def fit_committee(
-    records: Sequence[Record], task: Task, progress: Callable[[float], None] | None = None
+    records: Sequence[Record], task: Task, progress: Progress | None = None
 ) -> Committee:
     """Fit one series, or several experiments on one plant. The task's seed fixes the result.
 

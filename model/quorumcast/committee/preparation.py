@@ -1,6 +1,6 @@
 """The first and last things settled about a series: its seasons, its gaps and its bounds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +11,13 @@ from quorumcast.committee.seasons import find_seasons, fits
 from quorumcast.committee.study import Study
 from quorumcast.committee.task import Floats, Record, Task
 from quorumcast.notices import Notice
+from quorumcast.progress import Progress
 
 # For constant targets: one smoother or one linear model, whatever the preset.
 NOTHING_TO_LEARN = Recipe(lags=1, finalists=0, combiner="mean")
 
 
-def begin_study(
-    records: Sequence[Record], task: Task, progress: Callable[[float], None] | None
-) -> Study:
+def begin_study(records: Sequence[Record], task: Task, progress: Progress | None) -> Study:
     study = Study(sample=gather(records, task.roles), task=task, progress=progress)
     study.seasons = _settle_seasons(study)
     missing = np.count_nonzero(~study.sample.observed)

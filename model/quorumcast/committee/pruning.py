@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quorumcast.committee.decay import ROUNDING
+from quorumcast.committee.decay import ROUNDING, noise_of
 from quorumcast.committee.levenberg_marquardt import Schedule, train
-from quorumcast.committee.network import Topology, forward
+from quorumcast.committee.network import Topology, hidden_signals
 from quorumcast.committee.objective import Objective
 from quorumcast.committee.task import Bools, Floats
 
@@ -38,7 +38,7 @@ def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Fl
     topology, weights = objective.topology, weights.copy()
     before = criterion(objective.errors(weights))
     allowed = SMALL_RISE * before.mean(axis=1)
-    signals = forward(topology, topology.split(weights), objective.windows.known[None, :, 0])
+    signals = hidden_signals(topology, topology.split(weights), objective.windows.known[None, :, 0])
     depth = len(topology.hidden)
     for block in reversed(range(0, len(topology.blocks), 2)):
         place, _, fan_in = topology.blocks[block]
@@ -98,12 +98,11 @@ def prune_by_saliency(
     undone if the error really rose by more than that charge.
     """
     prune, removable = brain_surgeon if surgeon else brain_damage, connections(objective.topology)
-    rows = np.maximum(np.count_nonzero(objective.emphasis, axis=1), 1) / objective.repeats
     most = np.full(len(weights), 1 + int(removable.sum() * ROUND_SHARE))
     for _ in range(ROUNDS):
         errors = objective.errors(weights)
         error, tried = objective.total(errors), weights.copy()
-        budgets = 2 * error / rows
+        budgets = 2 * noise_of(objective, error)
         for index, curvature in enumerate(objective.normal_equations(weights, errors)[0]):
             live = np.flatnonzero(weights[index])
             ridge = decay[index] + ROUNDING * (curvature.diagonal() + curvature.diagonal().mean())

@@ -66,6 +66,7 @@ class Recipe:
         rows=5_000, epochs=30, weights=300, overlap=5, tolerance=3e-4, restarts=2, work=3.5e11
     )
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
+    rows_per_epoch: int = 28  # a noisy series gets at most an epoch for so many rows; 0 lifts this
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks
     backpropagation: int = 0  # epochs before Levenberg–Marquardt
@@ -105,6 +106,7 @@ PRESETS: dict[Preset, Recipe] = {
             rows=24_000, epochs=120, weights=700, overlap=6, tolerance=1e-4, restarts=4, work=1.5e13
         ),
         search=Effort(rows=6_000, epochs=40, weights=400, overlap=6, tolerance=1e-4),
+        rows_per_epoch=0,
         origins=800,
     ),
     "paper": Recipe(
@@ -123,6 +125,7 @@ PRESETS: dict[Preset, Recipe] = {
         activation="sigmoid",
         input_scale=0.5,
         effort=Effort(rows=2_000, epochs=15, weights=1_000, overlap=3, tolerance=1e-3, restarts=20),
+        rows_per_epoch=0,
         folds=3,
         refit=True,
         backpropagation=10,

@@ -11,11 +11,12 @@ faster than carrying the sensitivity to every weight from step to step.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from quorumcast.committee.network import Derivatives, Signals, Topology
-from quorumcast.committee.task import Floats
+from quorumcast.committee.task import Floats, Ints
 
 BLOCK = 256  # steps whose known part is weighed at once, which bounds a long rollout's memory
 
@@ -26,7 +27,7 @@ class Windows:
 
     known: (n_inputs, n_steps, n_windows)
     feedback: (n_inputs, n_fed_back_steps * n_outputs), oldest step first
-    limits: (2, n_outputs, 1), the least and greatest forecast that a rollout may reach
+    limits: (2, [n_networks,] n_outputs, 1), the least and greatest forecast of a rollout
     """
 
     known: Floats
@@ -37,64 +38,97 @@ class Windows:
     def of_rows(cls, inputs: Floats) -> "Windows":
         return cls(inputs[:, None], np.empty((len(inputs), 0)))
 
+    @cached_property
+    def by_window(self) -> Signals:
+        """`known` as training reads it: (n_inputs, n_windows, n_steps), in single precision."""
+        return self.known.mT.astype(np.float32, order="C")
+
     @property
     def steps(self) -> int:
         return int(self.known.shape[1])
+
+    @property
+    def count(self) -> int:
+        return int(self.known.shape[2])
 
     @property
     def recurrent(self) -> bool:
         return self.steps > 1 and self.feedback.size > 0
 
 
-def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
-    """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
-    matrices, biases, skip = topology.split(weights)
-    n_inputs, steps, n_windows = windows.known.shape
-    count, outputs, first = len(weights), topology.outputs, matrices[0].shape[1]
-    entry = matrices[0] if skip is None else np.concatenate([matrices[0], skip], axis=1)
+@dataclass(slots=True)
+class Roller:
+    """A batch's weights, arranged so that a step takes few calls.
 
-    def drive(known: Floats) -> Signals:
-        entered = entry @ known.astype(weights.dtype, copy=False).reshape(n_inputs, -1)
-        entered[:, :first] += biases[0]
+    entry, entry_bias: to the first layer's units, and then to the skip path's outputs
+    later: the other layers' matrices and biases. With a skip path, that carries the last bias.
+    """
+
+    topology: Topology
+    entry: Signals
+    entry_bias: Signals
+    later: list[tuple[Signals, Signals | None]]
+
+    @classmethod
+    def of(cls, topology: Topology, weights: Signals) -> "Roller":
+        matrices, biases, skip = topology.split(weights)
+        later: list[tuple[Signals, Signals | None]] = [*zip(matrices[1:], biases[1:], strict=True)]
+        if skip is None:
+            return cls(topology, matrices[0], biases[0], later)
+        entry = np.concatenate([matrices[0], skip], axis=1)
+        entry_bias = np.concatenate([biases[0], biases[-1]], axis=1)
+        return cls(topology, entry, entry_bias, [*later[:-1], (matrices[-1], None)])
+
+    def run(self, windows: Windows) -> Signals:
+        """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
+        (_, steps, n_windows), dtype = windows.known.shape, self.entry.dtype
+        count, outputs = len(self.entry), self.topology.outputs
+        limits = None if windows.limits is None else tuple(windows.limits.astype(dtype))
+        if not windows.recurrent:
+            direct = self._finish(self._drive(windows.known), limits)
+            return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
+        recurrence = (self.entry @ windows.feedback).astype(dtype, copy=False)
+        depth = recurrence.shape[2]
+        trail = np.zeros((count, depth + steps * outputs, n_windows), dtype=dtype)
+        with np.errstate(over="ignore", invalid="ignore"):  # callers deal with divergence
+            for step in range(steps):
+                if step % BLOCK == 0:
+                    driven = self._drive(windows.known[:, step : step + BLOCK])
+                    by_step = driven.reshape(*driven.shape[:2], -1, n_windows).transpose(2, 0, 1, 3)
+                at = step * outputs + depth
+                entered = recurrence @ trail[:, at - depth : at]
+                entered += by_step[step % BLOCK]
+                trail[:, at : at + outputs] = self._finish(entered, limits)
+        return trail[:, depth:].reshape(count, steps, outputs, n_windows).transpose(0, 3, 1, 2)
+
+    def _drive(self, known: Floats) -> Signals:
+        entered = self.entry @ known.astype(self.entry.dtype, copy=False).reshape(len(known), -1)
+        entered += self.entry_bias
         return entered
 
-    def finish(entered: Signals) -> Signals:
+    def _finish(self, entered: Signals, limits: tuple[Signals, ...] | None) -> Signals:
+        first = self.topology.hidden[0] if self.topology.skip else None
         signal = entered[:, :first]
-        for matrix, bias in zip(matrices[1:], biases[1:], strict=True):
-            signal = matrix @ topology.activate(signal)
-            signal += bias
-        if skip is not None:
-            signal += entered[:, first:]
-        return signal
-
-    def limited(output: Signals) -> Signals:
-        if windows.limits is None:
-            return output
-        return np.asarray(np.minimum(np.maximum(output, windows.limits[0]), windows.limits[1]))
-
-    if not windows.recurrent:
-        direct = limited(finish(drive(windows.known)))
-        return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
-    recurrence = (entry @ windows.feedback).astype(weights.dtype, copy=False)
-    depth = recurrence.shape[2]
-    trail = np.zeros((count, depth + steps * outputs, n_windows), dtype=weights.dtype)
-    with np.errstate(over="ignore", invalid="ignore"):  # callers deal with divergence
-        for step in range(steps):
-            if step % BLOCK == 0:
-                driven = drive(windows.known[:, step : step + BLOCK])
-                driven = driven.reshape(count, entry.shape[1], -1, n_windows)
-            at = step * outputs
-            entered = recurrence @ trail[:, at : at + depth]
-            entered += driven[:, :, step % BLOCK]
-            trail[:, at + depth : at + depth + outputs] = limited(finish(entered))
-    return trail[:, depth:].reshape(count, steps, outputs, n_windows).transpose(0, 3, 1, 2)
+        for matrix, bias in self.later:
+            signal = matrix @ self.topology.activate(signal)
+            signal += entered[:, first:] if bias is None else bias
+        return signal if limits is None else np.minimum(np.maximum(signal, limits[0]), limits[1])
 
 
-def inputs_along(windows: Windows, trajectory: Signals) -> Signals:
-    """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step)."""
+def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
+    """`Roller.run`, for weights that are used once."""
+    return Roller.of(topology, weights).run(windows)
+
+
+def inputs_along(windows: Windows, trajectory: Signals, chosen: Ints | None = None) -> Signals:
+    """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step).
+
+    chosen: (n_networks, n_windows), where each network's trajectory is of some windows only
+    """
     dtype = trajectory.dtype
-    known = windows.known.transpose(0, 2, 1).astype(dtype, order="C")
-    known = known.reshape(1, len(known), -1)
+    known = windows.by_window if dtype == np.float32 else windows.known.mT
+    known = known[None] if chosen is None else known.take(chosen, axis=1).swapaxes(0, 1)
+    known = known.reshape(*known.shape[:2], -1)
     if not windows.recurrent:
         return known
     count, n_windows, steps, outputs = trajectory.shape
@@ -112,7 +146,7 @@ def propagator(windows: Windows, by_inputs: Signals, outputs: int) -> Signals:
     """(I − A)⁻¹ as (n_networks, n_windows, step × output, step × output)."""
     count, size, depth = len(by_inputs), windows.steps * outputs, windows.feedback.shape[1]
     slopes = by_inputs.mT @ windows.feedback.astype(by_inputs.dtype)
-    slopes = slopes.reshape(count, windows.known.shape[2], size, depth)
+    slopes = slopes.reshape(count, -1, size, depth)
     result = np.tile(np.eye(size, dtype=slopes.dtype), (*slopes.shape[:2], 1, 1))
     for at in range(outputs, size, outputs):
         back = min(at, depth)
@@ -123,18 +157,17 @@ def propagator(windows: Windows, by_inputs: Signals, outputs: int) -> Signals:
 
 
 def trajectory_jacobian(
-    topology: Topology, weights: Signals, windows: Windows, trajectory: Signals, scale: Signals
+    topology: Topology, weights: Signals, windows: Windows, inputs: Signals, scale: Signals
 ) -> Signals:
-    """d trajectory / d weights, times `scale`: (n_networks, n_weights, window × step × output)."""
-    inputs = inputs_along(windows, trajectory)
+    """d trajectory / d weights, times `scale`: (n_networks, n_weights, window × step × output).
+
+    `inputs` are those along the trajectory.
+    """
     if not windows.recurrent:
         return Derivatives(topology, weights, inputs, scale).by_weights()
     derivatives = Derivatives(topology, weights, inputs)
     spread = propagator(windows, derivatives.by_inputs(), topology.outputs)
     spread *= scale.reshape(*spread.shape[:3], 1)
     direct = derivatives.by_weights()
-    total = np.empty_like(direct)
-    shape = (*direct.shape[:2], *spread.shape[1:3])
-    by_window = total.reshape(shape).swapaxes(1, 2)
-    np.matmul(direct.reshape(shape).swapaxes(1, 2), spread.mT, out=by_window)
-    return total
+    by_window = direct.reshape(*direct.shape[:2], *spread.shape[1:3]).transpose(0, 2, 3, 1)
+    return (spread @ by_window).reshape(len(direct), -1, topology.size).mT

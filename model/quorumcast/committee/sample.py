@@ -24,6 +24,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def n_records(self) -> int:
+        return len(self) - int(np.count_nonzero(self.age))
+
     def longest(self) -> Floats:
         """The values of the longest record."""
         last = int(self.age.argmax())

@@ -15,8 +15,9 @@ from quorumcast.committee.task import Ints
 from quorumcast.committee.transforms import RAW, Transform
 
 NARROWEST, WIDEST = 3, 24
-CLOSE = 1.3  # times the best error, for a design to stay in the running
-ROWS_PER_WEIGHT = 3
+CLOSE = 1.5  # times the best error, for a design to stay in the running
+ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 10
+NOISY = 0.35  # a multi-step error, in standard deviations
 SHORT = 600  # rows
 
 
@@ -51,9 +52,16 @@ def plan_course(study: Study, design: Design, effort: Effort, unseen: Ints) -> C
         skip=recipe.skip and not design.linear,
         activation=recipe.activation,
     )
+    effort = replace(effort, epochs=min(effort.epochs, _useful_epochs(study)))
     return Course(
         study=study, embedding=embedding, topology=topology, effort=effort, unseen=unseen, rng=rng
     )
+
+
+def _useful_epochs(study: Study) -> int:
+    """A short and noisy series fixes the weights only loosely, which takes few epochs."""
+    rows_per_epoch = study.recipe.rows_per_epoch * min(study.unexplained / NOISY, 1)
+    return max(int(len(study.sample) / max(rows_per_epoch, 1e-3)), FEWEST_EPOCHS)
 
 
 def rank_designs(study: Study, designs: list[Design], until: float) -> list[Design]:
@@ -74,13 +82,17 @@ def rank_designs(study: Study, designs: list[Design], until: float) -> list[Desi
     best = examine([replace(design, transform=start) for design in designs])[0]
     others = [scale for scale in (RAW, *study.curved) if scale != start]
     ranked = examine([replace(best, transform=scale) for scale in others])
+    study.unexplained = min(study.unexplained, errors[ranked[0]])
     study.decide(
         "search",
         str(ranked[0]),
         "it had the lowest held-out multi-step error in quick fits",
         errors={str(design): errors[design] for design in ranked},
     )
-    return [design for design in ranked if errors[design] <= CLOSE * errors[ranked[0]]]
+    # Other lags make a better second opinion than the same lags on another scale.
+    best, *others_ranked = ranked
+    rivals = [design for design in others_ranked if design.lags != best.lags] or others_ranked
+    return [design for design in (best, *rivals) if errors[design] <= CLOSE * errors[best]]
 
 
 def _quick_error(study: Study, design: Design, trial: Trial) -> float:
@@ -91,7 +103,7 @@ def _quick_error(study: Study, design: Design, trial: Trial) -> float:
     course = plan_course(study, design, effort, unseen)
     # On a short series with no drivers, the rollout would treble the time and seldom change ranks.
     through_rollout = study.recipe.rollout and (not short or bool(study.task.roles.drivers))
-    weights = train_networks(course, through_rollout).last.weights
+    weights = course.topology.as_trained(train_networks(course, through_rollout).last.weights)
     members = LagMembers(
         names=(),
         embedding=course.embedding,

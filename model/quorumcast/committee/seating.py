@@ -5,6 +5,7 @@ nearly every member sits, and the weights are a plain mean.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Seating:
     blend: Floats
 
 
+@lru_cache(maxsize=32)
 def lateness(steps: int, horizon: int) -> Floats:
     """From 0 at the first step to 1 at `horizon` and beyond: (n_steps, 1)."""
     return np.asarray(

@@ -16,7 +16,7 @@ from quorumcast.committee.filters import impulse_response, toeplitz
 from quorumcast.committee.seasons import less_phase_means
 from quorumcast.committee.smoothers import Scale, Smoothers
 from quorumcast.committee.study import Study
-from quorumcast.committee.task import Floats
+from quorumcast.committee.task import Floats, Ints
 from quorumcast.committee.transforms import RAW
 
 GRID_ROWS = 256  # the grid is scored on this many of the newest rows
@@ -106,14 +106,17 @@ def seasonal_gains(levels: Floats, seasons: tuple[int, ...]) -> tuple[Floats, ..
 
 def _nearby_mean(values: Floats) -> Floats:
     """For each harmonic, the mean over those within `NEIGHBOURS` of it, but for the constant."""
-    harmonics = np.arange(values.shape[1])
-    first, last = (
-        np.maximum(harmonics - NEIGHBOURS, 1),
-        np.minimum(harmonics + NEIGHBOURS, harmonics[-1]),
-    )
-    sums = (values * (harmonics > 0)).cumsum(axis=1)
-    means: Floats = (sums[:, last] - sums[:, first - 1]) / (last - first + 1)
+    before, last = _neighbourhoods(values.shape[1])
+    sums = np.zeros_like(values)
+    np.add.accumulate(values[:, 1:], axis=1, out=sums[:, 1:])
+    means: Floats = (sums.take(last, axis=1) - sums.take(before, axis=1)) / (last - before)
     return means
+
+
+@lru_cache(maxsize=8)
+def _neighbourhoods(count: int) -> tuple[Ints, Ints]:
+    harmonics = np.arange(count)
+    return np.maximum(harmonics - NEIGHBOURS - 1, 0), np.minimum(harmonics + NEIGHBOURS, count - 1)
 
 
 def input_effects(smoothers: Smoothers, values: Floats) -> Floats:

@@ -38,7 +38,7 @@ def _tune(study: Study, smoother: Smoothers, origins: Ints) -> Smoothers:
     rows, usable = study.sample.ahead(origins, steps)
     levels = smoother.levels(study.sample.values)[0]
     remainder, line, profiles = smoother.decompose(levels, origins, steps)
-    wanted = levels[:, rows] - line - profiles
+    wanted = levels[:, rows] - line - sum(profiles)
     seasons = len(smoother.seasons)
     start = np.array([0.7, 0.3, *[0.5] * seasons, 0.7, 0.6, 0, *[0.4] * seasons])
 

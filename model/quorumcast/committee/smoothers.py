@@ -17,17 +17,17 @@ with two matrix products in place of a loop over the history.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.committee.filters import circular_filter, hankel, impulse_response, toeplitz
+from quorumcast.committee.filters import hankel, impulse_response, inverse_filter, profile_filter
+from quorumcast.committee.frames import Frame, Habits, frame_for
 from quorumcast.committee.task import Floats, Ints
 from quorumcast.committee.transforms import Transform
 
 BLOCK = 24  # steps forecast by one product
-WILD = 5.0  # mean absolute changes, beyond which a change is cut off
 MOST_ROWS = 700_000  # of history, over all origins that are worked on at once
 
 
@@ -44,7 +44,7 @@ class Parts(NamedTuple):
 
     remainder: Floats
     line: Floats
-    profiles: Floats | float
+    profiles: list[Floats]  # one for each season
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +94,7 @@ class Smoothers:
 
     def forecast(self, values: Floats, origins: Ints, steps: int) -> Floats:
         """(n_members, 1, n_origins, n_steps, 1), like `LagMembers.forecast`."""
-        at_once = max(1, MOST_ROWS // self.span)
+        at_once = MOST_ROWS // self.span or 1
         if len(origins) > at_once:
             some = np.split(origins, range(at_once, len(origins), at_once))
             return np.concatenate([self.forecast(values, own, steps) for own in some], axis=2)
@@ -104,19 +104,18 @@ class Smoothers:
         curved, straight = self._slices
         if straight:
             ahead[straight] = self.transform.apply(ahead[straight])
-        ahead += profiles
+        for profile in profiles:
+            ahead += profile
         if driven is not None:
             ahead += driven.take(origins[:, None] + np.arange(steps), axis=1, mode="clip")
         if curved:
             ahead[curved] = self.transform.undo(ahead[curved])
-        return ahead[:, None, :, :, None]
+        return ahead.reshape(len(ahead), 1, len(origins), steps, 1)
 
     def levels(self, values: Floats) -> tuple[Floats, Floats | None]:
         """The target less the inputs' effect, and that effect: (n_members, n_rows) each."""
-        levels = np.empty((len(self.names), len(values)))
-        levels[:] = values[:, 0]
-        if curved := self._slices[0]:
-            levels[curved] = self.transform.apply(values[:, 0])
+        target = values[:, 0]
+        levels = np.array([target, self.transform.apply(target)]).take(self._is_curved, axis=0)
         if not self.effects.size:
             return levels, None
         driven = self.effects @ values[:, -self.effects.shape[1] :].T
@@ -124,38 +123,43 @@ class Smoothers:
 
     def decompose(self, levels: Floats, origins: Ints, steps: int) -> Parts:
         """Split the rows before each origin, and carry the line and the profiles on."""
-        frame = _frame(tuple(np.minimum(origins, self.span).tolist()), steps)
-        width = frame.age.shape[1]
-        history = levels.take(origins[:, None] + frame.time[:width], axis=1, mode="clip")
-        profiles: Floats | float = 0.0
-        for season, integrate in zip(self.seasons, self._integrators, strict=True):
-            profile = integrate(_phase_means(history, frame.changed, season, self.memory))
-            profile = profile.take(frame.time % season, axis=2)
-            history -= profile[:, :, :width]
-            profiles = profiles + profile[:, :, width:]
+        ends = origins.tolist()
+        lengths = tuple([end if end < self.span else self.span for end in ends])
+        frame = frame_for(lengths, steps, self._habits)
+        if len(ends) == 1:
+            history = levels[:, None, ends[0] - len(frame.time) : ends[0]].copy()
+        else:
+            rows = origins[:, None] + np.arange(-len(frame.time), 0)
+            history = levels.take(rows, axis=1, mode="clip")
+        profiles = []
+        for phases, integrate in zip(frame.seasons, self._integrators, strict=True):
+            changes = history[:, :, 1:] - history[:, :, :-1]
+            profile = integrate(np.vecdot(changes.take(phases.changes, axis=2), phases.weights))
+            history -= profile.take(phases.of_past, axis=2)
+            profiles.append(profile.take(phases.of_steps, axis=2))
         if straight := self._slices[1]:
             history[straight] = self.transform.undo(history[straight])
         changes = history[:, :, 1:] - history[:, :, :-1]
-        # A jump or an outlier is no trend.
-        limit = WILD * np.vecdot(np.abs(changes), frame.slopes[:, 0])[:, :, None]
-        changes = np.minimum(np.maximum(changes, -limit), limit)
-        slopes = np.vecdot(changes[:, :, None], frame.slopes)
-        slope = slopes @ self.drift[:, :, None]
-        history -= slope * frame.time[:width]
-        first = (frame.age < self._settling) * frame.present
-        start = (np.vecdot(history, first) / np.vecdot(first, first))[:, :, None]
-        return Parts((history - start) * frame.present, start + slope * frame.trusted, profiles)
+        limit = np.vecdot(np.abs(changes), frame.wild)[:, :, None]  # a jump is no trend
+        slope = np.vecdot(np.minimum(np.maximum(changes, -limit), limit), frame.slope)[:, :, None]
+        history -= slope * frame.time
+        start = self._start(history, frame)
+        history -= start
+        if len(ends) > 1:
+            history *= frame.present
+        return Parts(history, start + slope * frame.trusted, profiles)
 
     def extend(self, remainder: Floats, steps: int) -> Floats:
         """The remainder's forecast: what the past leaves pending, spread by the response."""
         pending, response = self._filters
         parts: list[Floats] = []
-        while True:
-            past = remainder[:, :, -self.span :]
-            parts.append(past @ np.ascontiguousarray(pending[:, -past.shape[2] :]) @ response)
-            if len(parts) * BLOCK >= steps:
-                return np.concatenate(parts, axis=2)[:, :, :steps]
-            remainder = np.concatenate([past, parts[-1]], axis=2)
+        for done in range(0, steps, BLOCK):
+            if parts:
+                remainder = np.concatenate([remainder, parts[-1]], axis=2)[:, :, -self.span :]
+            block = min(steps - done, BLOCK)
+            own = np.ascontiguousarray(pending[:, :block, -remainder.shape[2] :])
+            parts.append(remainder @ own.mT @ response[:, :block, :block])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def response(self, steps: int) -> Floats:
         """How one innovation moves that step and the following ones: (n_members, n_steps)."""
@@ -166,23 +170,35 @@ class Smoothers:
     @cached_property
     def _filters(self) -> tuple[Floats, Floats]:
         innovations = impulse_response(self.zeros, self.poles, self.periods, self.span + BLOCK)
-        response = np.asarray(np.linalg.inv(toeplitz(innovations[:, :BLOCK])), np.float64)
-        return hankel(innovations[:, 1:], self.span, BLOCK)[:, ::-1], -response
+        response = inverse_filter(innovations[:, :BLOCK])
+        return hankel(innovations[:, :0:-1], BLOCK, self.span)[:, ::-1], -response
 
     @cached_property
     def _integrators(self) -> list[Callable[[Floats], Floats]]:
-        """From the mean changes into each phase to the shrunken profile: g / (1 − B)."""
-        integrators = []
-        for season, gains in zip(self.seasons, self.gains, strict=True):
-            difference = 1 - np.exp(-2j * np.pi / season * np.arange(gains.shape[1]))
-            difference[0] = np.inf
-            integrators.append(circular_filter(gains / difference, season))
-        return integrators
+        """From the mean changes into each phase to the shrunken profile."""
+        return list(map(profile_filter, self.gains, self.seasons))
+
+    def _start(self, history: Floats, frame: Frame) -> Floats:
+        """The starting level: the mean of the first rows, over the level's own memory."""
+        rows, weights = self._settling
+        if len(frame.lengths) == 1 and history.shape[2] >= weights.shape[1]:
+            return history[:, :, : weights.shape[1]] @ weights
+        sums: Floats = np.vecdot(history, frame.age < rows)[:, :, None]
+        return sums / np.minimum(rows, frame.lengths)
 
     @cached_property
-    def _settling(self) -> Floats:
-        """The rows that the starting level is averaged over: the level's own memory."""
-        return 1 / (1 - self.poles[:, :1, None])
+    def _settling(self) -> tuple[Floats, Floats]:
+        rows = np.ceil(1 / (1 - self.poles[:, :1, None]))
+        return rows, (np.arange(rows.max())[:, None] < rows) / rows
+
+    @cached_property
+    def _habits(self) -> Habits:
+        drift = tuple(map(tuple, self.drift.tolist()))
+        return Habits(self.seasons, tuple(self.memory.tolist()), drift)
+
+    @cached_property
+    def _is_curved(self) -> Ints:
+        return np.minimum(self.scales, 1)
 
     @cached_property
     def _slices(self) -> tuple[slice | None, slice | None]:
@@ -191,48 +207,3 @@ class Smoothers:
             return None, None
         first, last = np.searchsorted(self.scales, [Scale.SEASONS, Scale.EVERYTHING]).tolist()
         return slice(first, None), slice(first, last)
-
-
-class _Frame(NamedTuple):
-    """Histories of several lengths, aligned at their ends. Time is zero at the first step."""
-
-    time: Ints
-    age: Ints  # (n_origins, n_rows), negative before a history starts
-    present: Floats
-    changed: Floats  # whether the change into each row but the first is known
-    slopes: Floats  # (n_origins, 2, n_rows − 1): from changes to their mean, and to the slope
-    trusted: Floats  # (n_origins, n_steps): the time that a slope is carried on to
-
-
-def _make_frame(lengths: tuple[int, ...], steps: int) -> _Frame:
-    width, counts = max(lengths), np.array(lengths)[:, None]
-    time = np.arange(-width, steps)
-    age = counts + time[:width]
-    changed = (age[:, 1:] > 0).astype(np.float64)
-    even = changed / np.maximum(counts - 1.0, 1)
-    parabola = even * (age[:, 1:] * time[1:width]) * (-6 / (counts * (counts + 1.0)))
-    # A slope is trusted for about twice as long as it was seen.
-    trusted = 2.0 * counts * np.tanh((time[width:] + 1) / (2.0 * counts)) - 1
-    present = (age >= 0).astype(np.float64)
-    return _Frame(time, age, present, changed, np.stack([even, parabola], axis=1), trusted)
-
-
-_small_frame = lru_cache(maxsize=128)(_make_frame)
-
-
-def _frame(lengths: tuple[int, ...], steps: int) -> _Frame:
-    small = len(lengths) * (max(lengths) + steps) <= 8_000
-    return (_small_frame if small else _make_frame)(lengths, steps)
-
-
-def _phase_means(history: Floats, changed: Floats, season: int, memory: Floats) -> Floats:
-    """The mean change into each phase, where phase 0 is the row after the history."""
-    members, origins, width = history.shape
-    cycles = -(-width // season)
-    sums = np.zeros((2, members, origins, cycles * season))
-    sums[0, :, :, 1 - width :] = (history[:, :, 1:] - history[:, :, :-1]) * changed
-    sums[1, :, :, 1 - width :] = changed
-    weights = memory[:, None, None, None] ** np.arange(cycles - 1, -1, -1)
-    totals = (weights @ sums.reshape(2, members, origins, cycles, season))[:, :, :, 0]
-    means: Floats = totals[0] / (totals[1] + 1e-300)
-    return means

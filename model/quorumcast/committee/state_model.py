@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.committee.lag_members import LagMembers
-from quorumcast.committee.panel import Vote
 from quorumcast.committee.task import Bools, Floats, Ints
 from quorumcast.committee.transforms import Transform
 
@@ -33,8 +32,8 @@ class State(NamedTuple):
     recent: Floats
 
     @classmethod
-    def of(cls, transform: Transform, vote: Vote, recent: Floats) -> "State":
-        return cls(transform.apply(vote.point), vote.spread * transform.slope(vote.point), recent)
+    def of(cls, transform: Transform, point: Floats, spread: Floats, recent: Floats) -> "State":
+        return cls(transform.apply(point), spread * transform.slope(point), recent)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +66,7 @@ class StateModel:
 
     def factor(self, state: State) -> Floats:
         held = np.minimum(np.maximum(self.features(state), self.limits[0]), self.limits[1])
-        return np.asarray(np.exp(self.slopes[0] + (held * self.slopes[1:]).sum(axis=2)))
+        return np.asarray(np.exp(self.slopes[0] + np.add.reduce(held * self.slopes[1:], 2)))
 
 
 def recent_errors(
@@ -83,19 +82,30 @@ def recent_errors(
     forecast by the replica that did not train on it.
     """
     first = probe.depth if probe else 1
-    rows = origins[:, None] + np.arange(-RECENT_ROWS, 0)
-    known = (rows >= first)[:, :, None]
-    rows = np.maximum(rows, 0).ravel()
+    rows = np.maximum(origins[:, None] + _RECENT, 0).ravel()
     if probe is None:
         expected = values[rows - 1, :1]
     else:
-        runs = probe.forecast(values, rows, 1)[:, :, :, 0].mean(axis=0)
-        expected = runs.mean(axis=0) if folds is None else runs[folds[rows], np.arange(len(rows))]
-    misses = transform.apply(values[rows, : expected.shape[1]]) - transform.apply(expected)
-    weights = known * FADING ** np.arange(RECENT_ROWS)[::-1, None]
-    total = (np.abs(misses).reshape(len(origins), RECENT_ROWS, -1) * weights).sum(axis=1)
-    enough = known.sum(axis=1) >= FEWEST_RECENT
-    return np.where(enough, total / np.maximum(weights.sum(axis=1), 1), np.nan)
+        runs = probe.forecast(values, rows, 1)[:, :, :, 0]
+        if folds is None:
+            expected = np.add.reduce(runs, (0, 1)) / (runs.shape[0] * runs.shape[1])
+        else:
+            expected = runs.mean(axis=0)[folds[rows], np.arange(len(rows))]
+    actual, expected = transform.apply(np.array([values[rows, : expected.shape[1]], expected]))
+    weights = _RECENT_WEIGHTS.take(origins - first, axis=0, mode="clip")
+    errors: Floats = np.vecmat(weights, np.abs(actual - expected).reshape(*weights.shape, -1))
+    return errors
+
+
+def _recent_weights() -> Floats:
+    """Row k weighs the recent errors where only the last k are known. NaN if those are too few."""
+    weights = np.tri(RECENT_ROWS + 1, RECENT_ROWS, -1)[:, ::-1] * FADING ** (-1.0 - _RECENT)
+    weights[:FEWEST_RECENT] = np.nan
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+_RECENT = np.arange(-RECENT_ROWS, 0)
+_RECENT_WEIGHTS = _recent_weights()
 
 
 def fit_state_model(state: State, scaled: Floats, usable: Bools, count: float) -> StateModel:

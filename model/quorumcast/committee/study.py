@@ -1,7 +1,7 @@
 """What the stages of one fit share: the data, the task, randomness, progress and the record."""
 
+import math
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from quorumcast.committee.sample import Sample
 from quorumcast.committee.task import Floats, Ints, Task
 from quorumcast.committee.transforms import Transform, curved_scales
 from quorumcast.notices import Notice
+from quorumcast.progress import Progress
 
 LONGEST_REACH = 400
 
@@ -22,9 +23,10 @@ class Study:
     sample: Sample
     task: Task
     seasons: tuple[int, ...] = ()
-    progress: Callable[[float], None] | None = None
+    progress: Progress | None = None
     done: float = 0.0
     reliable: int | None = None  # the members' reliable horizon, where subcommittees need it
+    unexplained: float = 1.0  # the least multi-step error in quick fits, in standard deviations
     decisions: list[dict[str, Any]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
@@ -54,7 +56,8 @@ class Study:
     @cached_property
     def rare(self) -> bool:
         """Whether the first target is mostly at its least value, as rare demand is."""
-        return bool(np.mean(self.sample.values[:, 0] == self.ranges[0, 0]) > 0.5)
+        least = np.count_nonzero(self.sample.values[:, 0] == self.ranges[0, 0])
+        return bool(2 * least > len(self.sample))
 
     @cached_property
     def folds(self) -> Ints:
@@ -111,11 +114,11 @@ class Study:
 def plain(value: Any) -> Any:
     """Figures as JSON: five significant digits, and null for what is not finite."""
     if isinstance(value, float):
-        return float(f"{value:.5g}") if abs(value) < np.inf else None
+        return float(f"{value:.5g}") if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return list(map(plain, value))
     return value

@@ -59,8 +59,7 @@ class Resamples:
     @classmethod
     def over(cls, objective: Objective, rng: np.random.Generator) -> "Resamples":
         """Of the windows that each network may see whole."""
-        windows = objective.windows.known.shape[2]
-        emphasis = objective.emphasis.reshape(len(objective.emphasis), windows, -1)
+        emphasis = objective.emphasis.reshape(len(objective.emphasis), objective.windows.count, -1)
         return cls.draw(emphasis.min(axis=2) > 0, rng)
 
     def scores(self, errors: Floats) -> tuple[Floats, Floats]:

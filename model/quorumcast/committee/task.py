@@ -1,6 +1,7 @@
 """What the pipeline is given: regular records of numbers, and what to learn from them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ class Roles:
     controls: tuple[str, ...] = ()
     past_inputs: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def known(self) -> tuple[str, ...]:
         """The columns that are known over the horizon: those of a `future` array."""
         return self.inputs + self.controls
@@ -71,3 +72,8 @@ class Task:
     floor: float | None = None
     cap: float | None = None
     seed: int = 0
+
+    def suits_smoothers(self, n_records: int) -> bool:
+        """Smoothers follow one target through one record, and know nothing of controls."""
+        alone = n_records == len(self.roles.targets) == 1
+        return self.recipe.smoothers and alone and not self.roles.controls

@@ -4,11 +4,14 @@ Each is smooth and defined for every number, so a later history can hold any val
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from quorumcast.committee.task import Floats
+
+_LEAST_LOG, _GREATEST_LOG = np.array(-100.0), np.array(100.0)
 
 
 @dataclass(frozen=True)
@@ -21,17 +24,25 @@ class Transform:
     def apply(self, values: Floats) -> Floats:
         if self.name == "none":
             return values
-        scaled = values / self.unit
+        unit, root, gain, _ = self._constants
         if self.name == "log":
-            return np.arcsinh(scaled)
-        return np.asarray(2 * scaled / (np.sqrt(1 + np.abs(scaled)) + 1))
+            return np.arcsinh(values / unit)
+        return values * gain / (np.sqrt(np.abs(values) + unit) + root)
 
     def undo(self, values: Floats) -> Floats:
         if self.name == "none":
             return values
+        unit, _, _, quarter = self._constants
         if self.name == "log":
-            return self.unit * np.sinh(np.minimum(np.maximum(values, -100), 100))
-        return self.unit * values * (1 + np.abs(values) / 4)
+            held: Floats = values.clip(_LEAST_LOG, _GREATEST_LOG)
+            return unit * np.sinh(held)
+        return values * (np.abs(values) * quarter + unit)
+
+    @cached_property
+    def _constants(self) -> list[Floats]:
+        """As arrays: converting a float takes numpy as long as the sum on a short forecast."""
+        root = self.unit**0.5
+        return [np.array(value) for value in (self.unit, root, 2 / root, self.unit / 4)]
 
     def slope(self, values: Floats) -> Floats:
         """The derivative of `apply`."""

@@ -19,23 +19,25 @@ CURVED = 1e-4  # the p-value that shows a curved dependence on the lags
 def lags_can_help(study: Study, smoothers: Smoothers, noise: Floats) -> tuple[bool, str]:
     """The verdict and its reason. `noise` is each smoother's one-step error variance."""
     rows = np.count_nonzero(study.sample.observed[:, 0])
+    if rows < (12 if study.task.roles.drivers else FEWEST_ROWS) + 2 * max(study.seasons, default=0):
+        return False, f"{rows} rows are too few to train and judge them"
+    usual = study.foretold or set(study.seasons) <= set(CUSTOMARY)
+    seasonal = study.seasons and usual and rows < LONG and not study.task.roles.drivers
+    if seasonal and study.recipe.networks == "sparingly":
+        return False, "they seldom help a short seasonal series, and this preset does not try"
     levels = smoothers.levels(study.sample.values)[0]
     levels[smoothers.scales == Scale.SEASONS] = study.sample.values[:, 0]
     spread = levels.var(axis=1)
-    if rows < (12 if study.task.roles.drivers else FEWEST_ROWS) + 2 * max(study.seasons, default=0):
-        return False, f"{rows} rows are too few to train and judge them"
     if (noise <= 1e-20 * spread + 1e-300).any() and not study.task.roles.drivers:
         return False, "a smoother already fits without error"
     if study.recipe.networks == "always":
         return True, "this preset always trains them"
     if study.task.roles.drivers:
         return True, "the series has inputs"
-    if not study.foretold and not set(study.seasons) <= set(CUSTOMARY):
+    if not usual:
         return True, "the period that was found may be a cycle, not a season"
     if rows >= LONG:
         return True, "the series is long"
-    if study.recipe.networks == "sparingly" and study.seasons:
-        return False, "they seldom help a short seasonal series, and this preset does not try"
     best = int((noise / spread).argmin())
     linear, cubic, p_value = autoregression_errors(levels[best])
     near = linear[0] / noise[best]
@@ -65,9 +67,8 @@ def autoregression_errors(series: Floats) -> tuple[Floats, float, float]:
     def fit(columns: Floats, ahead: Floats) -> tuple[float, float]:
         residuals = ahead - columns @ (ahead @ columns)
         left_out = residuals / np.maximum(1 - np.vecdot(columns, columns), 1e-6)
-        return float(residuals @ residuals) + 1e-300, float(left_out @ left_out) / len(
-            rows
-        ) * spread**2
+        variance = float(left_out @ left_out) / len(rows) * spread**2
+        return float(residuals @ residuals) + 1e-300, variance
 
     straight = basis[:, : order + 1]
     (linear, near), (_, far) = (

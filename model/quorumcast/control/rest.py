@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quorumcast.committee.lag_members import LagMembers
-from quorumcast.committee.network import Derivatives, Signals, forward
+from quorumcast.committee.network import Derivatives, Signals, predict
 from quorumcast.committee.task import Bools, Floats
 from quorumcast.control.state_space import feedback_depth
 
@@ -76,6 +76,6 @@ def _one_step(group: LagMembers, levels: Floats) -> tuple[Signals, Floats]:
     """g and its slopes by the taps, at standardised `levels` (n_networks, n_points, n_columns)."""
     embedding, topology = group.embedding, group.topology
     inputs = embedding.projection @ levels[..., embedding.taps[0]].mT
-    stepped = forward(topology, topology.split(group.networks), inputs)[-1].mT
+    stepped = predict(topology, group.networks, inputs).mT
     slopes = Derivatives(topology, group.networks, inputs).by_inputs().mT @ embedding.projection
     return stepped, slopes.reshape(*stepped.shape, -1)

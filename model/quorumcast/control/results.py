@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from quorumcast.committee.task import Floats
-from quorumcast.forecasting import Forecast
-from quorumcast.notices import Notice
+from quorumcast.notices import Notice, notices_of
+from quorumcast.results import Forecast
 
 Jacobian = dict[str, dict[str, Floats]]
 Status = Literal["converged", "time_limit", "iteration_limit", "stalled"]
@@ -35,7 +35,7 @@ class Simulation(Forecast):
     @classmethod
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
         jacobian = _each_block(reply["jacobian"], np.array) if "jacobian" in reply else None
-        return cls(reply["forecast"], _notices(reply), jacobian=jacobian)
+        return cls(reply["forecast"], notices_of(reply), jacobian=jacobian)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,7 @@ class Plan(Forecast):
     @classmethod
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
         own = {name: reply[name] for name in ("moves", "cost", "status", "iterations")}
-        return cls(reply["forecast"], _notices(reply), **own)
+        return cls(reply["forecast"], notices_of(reply), **own)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +95,7 @@ class Linearization:
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
         values = {field.name: reply[field.name] for field in fields(cls)}
         values |= {name: np.array(reply[name], dtype=float) for name in _ARRAYS}
-        values["notices"] = _notices(reply)
+        values["notices"] = notices_of(reply)
         return cls(**values)
 
 
@@ -106,7 +106,3 @@ def _each_block(
         target: {column: convert(block) for column, block in blocks.items()}
         for target, blocks in jacobian.items()
     }
-
-
-def _notices(reply: Mapping[str, Any]) -> tuple[Notice, ...]:
-    return tuple(Notice(**notice) for notice in reply["notices"])

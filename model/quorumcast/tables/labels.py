@@ -1,7 +1,7 @@
 """Cells to the names of series and experiments."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from quorumcast.options import MAX_NAME_LENGTH
 from quorumcast.tables.table import Table, as_text, listing
 
 Label = str | int
+Ids = Sequence[Label] | Label | None  # some series, one, or all
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _is_whole = re.compile("0|-?[1-9][0-9]{0,14}").fullmatch
@@ -65,11 +66,13 @@ def read_labels(table: Table, name: str) -> tuple[list[Label], Ints]:
 
 def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:
     """A notice if labels differ only in case, spacing or the way that accents are encoded."""
-    spellings = defaultdict(list)
-    for label in labels:
-        if isinstance(label, str):
-            spellings[normalize("NFKC", label).casefold().strip(" .")].append(label)
-    alike = [label for group in spellings.values() if len(group) > 1 for label in group]
+    folded = {
+        label: normalize("NFKC", label).casefold().strip(" .")
+        for label in labels
+        if isinstance(label, str)
+    }
+    counts = Counter(folded.values())
+    alike = sorted((label for label in folded if counts[folded[label]] > 1), key=folded.__getitem__)
     message = f"the ids {listing(alike, 6)} look alike, and were kept as separate series"
     return [Notice("similar_ids", message)] if alike else []
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal
 
 import numpy as np
 
@@ -43,16 +43,6 @@ class Layout:
     def value_cols(self) -> tuple[str, ...]:
         """The numeric columns: the targets, then the drivers."""
         return self.roles.targets + self.roles.drivers
-
-    def to_dict(self) -> dict[str, Any]:
-        """The layout as JSON-able values."""
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-        roles = Roles(**{role: tuple(names) for role, names in values["roles"].items()})
-        return cls(**{**values, "roles": roles, "time_cols": tuple(values["time_cols"])})
 
 
 def kind_of(table: Table, name: str) -> Kind:

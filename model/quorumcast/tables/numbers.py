@@ -59,7 +59,7 @@ def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool 
     if isinstance(column, list):
         if set(map(type, column)) <= _PLAIN_TYPES:
             try:
-                return np.array(column, dtype=np.float64)
+                return np.fromiter(column, np.float64, len(column))
             except OverflowError:
                 pass
     elif column.dtype.kind in "fiu" and not table.spelling.missing:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 512 * 2**20
 MAX_CELLS = 50_000_000
 MAX_COLUMNS = 2_000
+MAX_RESULT_VALUES = 20_000_000
 
 Column: TypeAlias = "list[Any] | pd.Series[Any]"
 Data: TypeAlias = "Mapping[str, Any] | pd.DataFrame | pd.Series[Any] | Table"
@@ -119,6 +120,15 @@ def check_size(n_rows: int, n_columns: int) -> None:
         raise TooLarge(f"the table has {n_rows * n_columns:,} cells; the limit is {MAX_CELLS:,}")
 
 
+def check_result_size(values: int, remedy: str) -> None:
+    """Refuse to make a table past the limit."""
+    if values > MAX_RESULT_VALUES:
+        raise TooLarge(
+            f"the result would hold {values:,} values and the limit is {MAX_RESULT_VALUES:,}: "
+            f"{remedy}"
+        )
+
+
 def check_bytes(size: int) -> None:
     """Refuse a file that is, or unpacks to, more than the limit."""
     if size > MAX_BYTES:
@@ -129,7 +139,7 @@ def as_table(data: Data) -> Table:
     """View a dict of columns or a data frame as a table with at least one row."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, Mapping):
+    if isinstance(data, (dict, Mapping)):
         table = Table({str(name): _as_column(name, cells) for name, cells in data.items()})
     else:
         table = Table(frame_columns(data), guess=True)

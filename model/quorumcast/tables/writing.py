@@ -2,7 +2,11 @@
 
 import csv
 import io
+from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
 
 from quorumcast.tables.table import Columns
 
@@ -17,9 +21,15 @@ def to_csv(table: Columns) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_inert, table))
-    columns = [map(_inert, cells) if str in map(type, cells) else cells for cells in table.values()]
-    writer.writerows(zip(*columns, strict=True))
+    writer.writerows(zip(*map(_written, table.values()), strict=True))
     return out.getvalue().encode()
+
+
+def _written(cells: list[Any]) -> Iterable[Any]:
+    types = set(map(type, cells))
+    if types == {float}:  # Python itself takes ten times as long to spell a float.
+        return to_json(cells, inf_nan_mode="null")[1:-1].decode().replace("null", "").split(",")
+    return map(cache(_inert), cells) if types == {str} else map(_inert, cells)
 
 
 def _inert(cell: Any) -> Any:

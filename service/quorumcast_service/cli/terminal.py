@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from quorumcast.notices import Notice
+from quorumcast.progress import Progress
 from quorumcast_service.cli.flags import as_flags
 
 NOTICES_PER_CODE = 5
@@ -52,15 +53,15 @@ def report(notices: Iterable[Notice]) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
+def progress_bar(label: str) -> Iterator[Progress | None]:
     """A bar on a terminal, and nothing in a pipe."""
     if not sys.stderr.isatty():
         yield None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=1)
         yield lambda fraction: bar.update(task, completed=fraction)
 

@@ -18,11 +18,17 @@ from quorumcast_service.control.schemas import (
 from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, read_body, read_json
 from quorumcast_service.http.fields import ModelName, VersionInQuery
 from quorumcast_service.http.openapi import accepts
-from quorumcast_service.http.replies import TABLE_FILES, Format, attachment, json_reply, table_reply
+from quorumcast_service.http.replies import (
+    BINARY,
+    TABLE_FILES,
+    Format,
+    attachment,
+    json_reply,
+    table_reply,
+)
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["control"])
 
-_BINARY = "application/octet-stream"
 _CONTROL_EXAMPLE = {
     "history": {"y": [0.90, 0.93, 0.95], "u": [0.5, 0.5, None]},
     "setpoint": {"y": 1.2},
@@ -88,7 +94,7 @@ async def linearize(request: Request, name: ModelName) -> Response:
     return await backend.run_heavy(answer)
 
 
-@router.get("/export", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
+@router.get("/export", response_class=Response, responses={200: {"content": {BINARY: {}}}})
 async def export(
     request: Request,
     name: ModelName,
@@ -102,4 +108,4 @@ async def export(
     content = await backend.run_heavy(
         lambda: export_step(opened.model.origin(None, unique_id).fitted.committee, format)
     )
-    return Response(content, headers=attachment(f"{name}.{format}"), media_type=_BINARY)
+    return Response(content, headers=attachment(f"{name}.{format}"), media_type=BINARY)

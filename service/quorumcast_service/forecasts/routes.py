@@ -8,18 +8,17 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
-from quorumcast.forecasting import Forecast
 from quorumcast.model import Model
 from quorumcast.options import ForecastOptions
+from quorumcast.results import Forecast
+from quorumcast.tables.table import check_result_size
 from quorumcast_service.backend import HEAVY_SERIES
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
 from quorumcast_service.http.bodies import parse_json, part_of, read_json_or_form
 from quorumcast_service.http.fields import ModelName, is_model_name
-from quorumcast_service.http.limits import check_reply_size
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, table_reply
 from quorumcast_service.spreading import forecast_all
-from quorumcast_worker.specs import Header
 from quorumcast_worker.store.series import Version
 
 
@@ -59,7 +58,8 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     asked = await parse_json(body, ForecastRequest)
     opened = await body.backend.open_model(name, asked.version)
     series = _count_series(asked, opened.version)
-    values = series * _values_per_series(asked, opened.version.header)
+    header = opened.version.header
+    values = series * asked.values_per_series(header.options, len(header.layout.roles.targets))
 
     def reply(result: Forecast) -> Response:
         content = {"version": opened.version.number, "forecast": result.table}
@@ -70,7 +70,7 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
         return reply(model.forecast_with(asked, asked.history, asked.future))
 
     def answer_for_all() -> Response:
-        check_reply_size(values, "ask for fewer series or steps at a time")
+        check_result_size(values, "ask for fewer series or steps at a time")
         options = part_of(asked, ForecastOptions)
         return reply(forecast_all(body.backend.settings, opened.series, options, asked.future))
 
@@ -82,11 +82,6 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
         work = partial(answer, opened.model)
     heavy = series > HEAVY_SERIES or values > _HEAVY_VALUES
     return await (body.backend.run_heavy(work) if heavy else body.process(work))
-
-
-def _values_per_series(asked: ForecastRequest, header: Header) -> int:
-    rows = (asked.horizon or header.options.horizon) * len(header.layout.roles.targets)
-    return rows * (4 + 2 * len(asked.level) + len(asked.quantiles) + asked.paths)
 
 
 def _count_series(asked: ForecastRequest, version: Version) -> int:

@@ -8,7 +8,8 @@ from prometheus_client.registry import Collector
 
 from quorumcast_service.backend import Backend
 from quorumcast_worker.errors import Unavailable
-from quorumcast_worker.store.jobs import UNFINISHED, Census, Status, take_census
+from quorumcast_worker.store.census import Census, take_census
+from quorumcast_worker.store.jobs import UNFINISHED, Status
 from quorumcast_worker.store.leases import State
 
 

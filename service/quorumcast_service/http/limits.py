@@ -2,8 +2,6 @@
 
 from collections.abc import Sized
 
-from quorumcast.model import MAX_FORECAST_CELLS
-from quorumcast.tables.table import TooLarge
 from quorumcast_service.http.problems import Refusal
 from quorumcast_service.settings import ApiSettings
 from quorumcast_worker.settings import PREFIX
@@ -15,12 +13,6 @@ def check_limit(settings: ApiSettings, name: str, amount: float, what: str) -> N
     if amount > limit:
         detail = f"{amount:,.0f} {what} are over the limit of {limit:,} ({PREFIX}{name.upper()})"
         raise Refusal("limit_exceeded", detail)
-
-
-def check_reply_size(values: int, remedy: str) -> None:
-    """Hold any table in a reply to the library's limit on a forecast."""
-    if values > MAX_FORECAST_CELLS:
-        raise TooLarge(f"the result would hold over {MAX_FORECAST_CELLS:,} values: {remedy}")
 
 
 def count_rows(data: Sized) -> int:

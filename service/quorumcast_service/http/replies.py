@@ -21,6 +21,7 @@ NumberCursor = Annotated[
     int | None, Query(ge=0, lt=2**31, description="The `next_cursor` of the page before.")
 ]
 PAGE_SIZE = 100
+BINARY = "application/octet-stream"
 
 _FILES = {
     "csv": ("text/csv", to_csv),

@@ -20,6 +20,7 @@ from quorumcast_service.http.fields import (
 from quorumcast_service.http.limits import check_limit
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import (
+    BINARY,
     PAGE_SIZE,
     Limit,
     NumberCursor,
@@ -35,8 +36,7 @@ from quorumcast_worker.store.uploads import store_model
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
-_BINARY = "application/octet-stream"
-_FILE = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+_FILE = {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 @router.get("")
@@ -136,7 +136,7 @@ async def download_model(
     """A version with its appended observations, for the library or another server."""
     opened = await backend_of(request).open_model(name, version)
     headers = attachment(f"{name}-{opened.version.number}.qcm")
-    return StreamingResponse(write_model(opened.model), headers=headers, media_type=_BINARY)
+    return StreamingResponse(write_model(opened.model), headers=headers, media_type=BINARY)
 
 
 @router.post(

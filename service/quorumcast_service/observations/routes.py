@@ -1,6 +1,6 @@
 """A model's data after training: adding to it, reading it, and scoring forecasts against it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -8,14 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from quorumcast.appending import append_rows
 from quorumcast.forecasting import stack_tables
-from quorumcast.monitoring import LiveReport, score_live, summarise_live
-from quorumcast.origins import look_up
-from quorumcast.series import FittedSeries
-from quorumcast.tables.table import Columns
+from quorumcast.results import LiveReport
+from quorumcast.tables.table import Columns, check_result_size
 from quorumcast_service.backend import Backend, OpenModel, backend_of
 from quorumcast_service.http.bodies import read_json_or_form
 from quorumcast_service.http.fields import ModelName, SeriesInQuery, VersionInQuery
-from quorumcast_service.http.limits import check_limit, check_reply_size, count_rows
+from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, json_reply, table_reply
 from quorumcast_service.observations.schemas import AppendReply, AppendRequest, HistoryReply
@@ -71,7 +69,7 @@ async def get_live_accuracy(
     def score() -> Response:
         if unique_id is None:
             return json_reply(score_all(backend.settings, opened.series))
-        return json_reply(summarise_live(map(score_live, _chosen(opened, unique_id))))
+        return json_reply(opened.model.live_report(unique_id))
 
     return await backend.run_over(len(unique_id or opened.series), score)
 
@@ -97,18 +95,10 @@ async def get_history(
     return await backend.run_over(len(unique_id or opened.series), gather)
 
 
-def _chosen(opened: OpenModel, ids: list[str] | None) -> Iterable[FittedSeries]:
-    if ids is None:
-        return opened.series.values()
-    return (look_up(opened.series, unique_id) for unique_id in dict.fromkeys(ids))
-
-
 def _histories(opened: OpenModel, ids: list[str] | None, last: int | None) -> Iterator[Columns]:
     values = 0
-    for fitted in _chosen(opened, ids):
+    for fitted in opened.model.select(ids):
         table = fitted.series.table(opened.version.header.layout, last)
-        if fitted.series.id is not None:
-            table = {"unique_id": [fitted.series.id] * count_rows(table), **table}
         values += count_rows(table) * len(table)
-        check_reply_size(values, "ask for some series, or for the `last` rows")
+        check_result_size(values, "ask for some series, or for the `last` rows")
         yield table

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from quorumcast.backtesting import check_backtest
 from quorumcast.dataset import prepare
+from quorumcast.header import Header
 from quorumcast.isolation import each_series
 from quorumcast.options import BacktestOptions, FitOptions, Options
 from quorumcast.series import Series
 from quorumcast.tables.labels import read_labels
 from quorumcast.tables.layout import resolve_layout
-from quorumcast.tables.table import as_table
+from quorumcast.tables.table import as_table, check_result_size
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.http.bodies import part_of
-from quorumcast_service.http.limits import check_limit, check_reply_size, count_rows
+from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.settings import ApiSettings
 from quorumcast_service.training.schemas import (
     BacktestRequest,
@@ -22,7 +23,7 @@ from quorumcast_service.training.schemas import (
     TrainRequest,
 )
 from quorumcast_worker.chunking import Chunk, cut_into_chunks
-from quorumcast_worker.specs import Header, JobSpec
+from quorumcast_worker.specs import JobSpec
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _backtest(header: Header, name: str | None, asked: Options, series: Sequence
     options, layout, windows = header.options, header.layout, part_of(asked, BacktestOptions)
     rows = len(series) * windows.n_windows * (windows.horizon or options.horizon)
     width = len(layout.roles.targets) * (6 + 2 * len(windows.level))
-    check_reply_size(rows * width, "ask for fewer series, windows or steps at a time")
+    check_result_size(rows * width, "ask for fewer series, windows or steps at a time")
     # Refuse only if every series is too short for the windows. Otherwise the job names those.
     named = ((each.id, each) for each in series)
     each_series(named, lambda _, each: check_backtest(each, options, layout, windows), [])

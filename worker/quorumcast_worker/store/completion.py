@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from quorumcast.monitoring import Challenge, challenger_wins
-from quorumcast.notices import Notice
+from quorumcast.notices import Notice, notices_of
 from quorumcast_worker.chunking import split_content
 from quorumcast_worker.logs import log
 from quorumcast_worker.specs import ChunkOutcome, JobSpec
@@ -113,7 +113,7 @@ def _conclude(connection: Connection, job_id: str, spec: JobSpec) -> Status:
 
 
 def _routine_notices(reports: Sequence[dict[str, Any]]) -> list[Notice]:
-    kept = [Notice(**notice) for report in reports for notice in report["notices"]][:MAX_NOTICES]
+    kept = [notice for report in reports for notice in notices_of(report)][:MAX_NOTICES]
     if left_out := sum(report["n_notices"] for report in reports) - len(kept):
         message = f"{left_out} more notices; the model's description of each series has its own"
         kept.append(Notice("more_notices", message))

@@ -245,27 +245,3 @@ def forget_old_jobs(database: Database, days: float) -> int:
     with database.writing() as connection:
         old = jobs.c.finished_at < now(connection) - days * 86_400
         return connection.execute(delete(jobs).where(old)).rowcount
-
-
-@dataclass(frozen=True)
-class Census:
-    """Counts of unfinished jobs by status, of their chunks by state, and of all ended jobs."""
-
-    jobs: dict[str, int]
-    chunks: dict[str, int]
-    outcomes: dict[str, int]
-    longest_wait: float
-
-
-def take_census(database: Database) -> Census:
-    unfinished = select(jobs.c.status, func.count()).where(jobs.c.status.in_(UNFINISHED))
-    queries = (
-        unfinished.group_by(jobs.c.status),
-        select(chunks.c.state, func.count()).group_by(chunks.c.state),
-        select(outcomes.c.status, outcomes.c.total),
-    )
-    with database.reading() as connection:
-        counts = [dict(connection.execute(query).all()) for query in queries]
-        wait = select(now(connection) - func.min(jobs.c.created_at))
-        longest = connection.scalar(wait.where(jobs.c.status == Status.PENDING))
-    return Census(counts[0], counts[1], counts[2], longest or 0.0)

@@ -8,9 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from quorumcast.header import Header
 from quorumcast.series import FittedSeries, Series
 from quorumcast_worker.errors import NotFound
-from quorumcast_worker.specs import Header, SeriesResult
+from quorumcast_worker.specs import SeriesResult
 from quorumcast_worker.store.database import AnyRow, Database, upsert
 from quorumcast_worker.store.schema import committees, models, observations, versions
 

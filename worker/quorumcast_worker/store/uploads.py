@@ -1,7 +1,7 @@
 """A model file becomes a version, through a job that is over as soon as it is stored."""
 
 from quorumcast.model import Model
-from quorumcast_worker.specs import Header, JobSpec, Promotion, SeriesResult
+from quorumcast_worker.specs import JobSpec, Promotion, SeriesResult
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.jobs import (
     Job,
@@ -21,8 +21,7 @@ def store_model(
     database: Database, name: str, model: Model, promotion: Promotion, submission: Submission
 ) -> Job:
     """Add `model` as the next version of `name`. Safe to repeat with a key."""
-    header = Header(options=model.options, layout=model.layout, notices=tuple(model.notices))
-    spec = JobSpec(header=header, model=name)
+    spec = JobSpec(header=model.header, model=name)
     results = [
         SeriesResult.of(position, fitted.series, fitted.to_bytes())
         for position, fitted in enumerate(model.series.values())

@@ -1,0 +1,83 @@
+"""Lag members: stepped together, and vetted before they serve."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from quorumcast.committee.embedding import fit_embedding, plain_embedding
+from quorumcast.committee.lag_members import LagMembers
+from quorumcast.committee.lockstep import Lockstep
+from quorumcast.committee.network import Topology, random_weights
+from quorumcast.committee.objective import Objective
+from quorumcast.committee.preparation import begin_study
+from quorumcast.committee.recipe import Recipe
+from quorumcast.committee.task import Record, Roles, Task
+from quorumcast.committee.transforms import RAW, Transform
+from quorumcast.committee.vetting import vet_replicas
+
+
+def study_of(y, u):
+    task = Task(horizon=4, roles=Roles(inputs=("u",)), seasons=())
+    return begin_study([Record(y[:, None], u[:, None])], task, None)
+
+
+@pytest.mark.parametrize("steps", [1, 3, 20])
+@pytest.mark.parametrize("layers", [[(3,), (5,)], [(4, 2), (2, 3)]])
+def test_groups_forecast_the_same_in_lockstep_as_alone(layers, steps):
+    rng = np.random.default_rng(0)
+    sample = study_of(rng.uniform(1, 9, 80), rng.normal(size=80)).sample
+    designs = [
+        ((), ((1, 2), (0,)), RAW, None),
+        (layers[0], ((1, 2, 7), ()), Transform("sqrt", 0.1), np.array([[[-0.1]], [[0.1]]])),
+        (layers[1], ((1,), (0, 1, 2)), Transform("log", 2.0), None),
+    ]
+    groups = []
+    for count, (hidden, lags, transform, limits) in enumerate(designs, start=1):
+        embedding = replace(fit_embedding(sample, lags, transform, Recipe(), rng), limits=limits)
+        topology = Topology(inputs=len(embedding.projection), hidden=hidden, skip=count == 2)
+        weights = rng.normal(0, 0.6, (count, 2, topology.size))
+        groups.append(LagMembers(names=(), embedding=embedding, topology=topology, weights=weights))
+    start = sample.values, np.array([50]), steps
+    for group, together in zip(groups, Lockstep.of(groups).forecast(*start), strict=True):
+        np.testing.assert_allclose(together, group.forecast(*start), rtol=1e-9)
+
+
+def vetted(*replicas_of_members):
+    """Each replica is (skip, hidden): ŷ = skip·y + 10·hidden·tanh(y / 10) + u."""
+    rng = np.random.default_rng(0)
+    u, y = rng.normal(size=300), np.zeros(300)
+    for t in range(1, 300):
+        y[t] = 0.5 * y[t - 1] + u[t] + 0.1 * rng.normal()
+    study = study_of(y, u)
+    embedding = plain_embedding(study.sample, ((1,), (0,)), RAW)
+    topology = Topology(inputs=2, hidden=(1,), skip=True)
+    pairs = np.reshape(replicas_of_members, (-1, 2))
+    weights = 0 * random_weights(topology, len(pairs), rng)
+    (first, second), _, skip = topology.split(weights)
+    first[:, 0, 0], second[:, 0, 0] = 0.1, 10 * pairs[:, 1]
+    skip[:, 0, 0], skip[:, 0, 1] = pairs[:, 0], u.std() / y.std()
+    weights = weights.reshape(len(replicas_of_members), -1, topology.size)
+    members = LagMembers(names=(), embedding=embedding, topology=topology, weights=weights)
+    standard, rows = embedding.standardise(study.sample.values), np.arange(1, 300)
+    objective = Objective(
+        topology=topology,
+        windows=embedding.windows(standard, rows, 1),
+        targets=standard[rows, 0],
+        emphasis=np.ones((len(pairs), len(rows))),
+    )
+    served, unfit = vet_replicas(study, members, objective)
+    return topology.split(served.networks).skip[:, 0, 0].tolist(), unfit
+
+
+def test_a_replica_that_failed_to_learn_gives_way_to_sound_ones():
+    assert vetted([(0.5, 0), (0.0, 0), (0.48, 0), (0.1, 0)]) == ([0.5, 0.5, 0.48, 0.48], ())
+
+
+def test_a_replica_that_fits_but_would_explode_off_the_data_gives_way():
+    assert vetted([(2.5, -2), (0.5, 0)], [(2.5, -2), (2.4, -1.9)]) == ([0.5, 0.5, 2.5, 2.4], (1,))
+
+
+def test_a_member_is_kept_if_none_is_safer_and_dropped_if_it_runs_away():
+    assert vetted([(2.5, -2), (2.4, -1.9)])[1] == ()
+    assert vetted([(1.1, 0), (1.15, 0)])[1] == (0,)
