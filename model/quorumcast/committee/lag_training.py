@@ -19,8 +19,9 @@ from quorumcast.committee.task import Bools, Floats, Ints
 
 KNEE = 1.5  # typical errors, past which the loss turns linear
 PAST_INPUT_STRESS = 0.05
-# With decay set by the evidence, a held-out block's noise should not stop training early.
-SLACK = 0.04
+# With decay set by the evidence, a held-out block's noise should not stop training early. That
+# noise is about this share of its error, over the square root of its rows.
+SLACK = 1.3
 LONGEST_ROLLOUT = 64  # the propagator's cost for each row grows with it
 # Forecasts may pass the trained horizon, and a plant's model is run far past it.
 SHORTEST_ROLLOUT, SHORTEST_PLANT_ROLLOUT = 4, 20
@@ -112,7 +113,7 @@ def train_networks(course: Course, through_rollout: bool) -> Outcome:
             decay=recipe.decay,
             momentum=_momentum(course),
             rise=recipe.rise,
-            slack=SLACK if recipe.decay == "evidence" else 0,
+            slack=SLACK / np.sqrt(course.rows(1) / recipe.folds) * (recipe.decay == "evidence"),
             patience=max(12, course.effort.epochs // 3),
             tolerance=course.effort.tolerance,
             tick=course.study.tick,
@@ -128,6 +129,8 @@ def _momentum(course: Course) -> float:
 
     That risk is greatest where no driver steers the rollout.
     """
+    if not course.study.recipe.momentum:
+        return 0.0
     if not course.topology.skip:
         return Schedule.momentum
     return 0.4 if course.study.task.roles.known else 0.0

@@ -70,6 +70,7 @@ class Recipe:
     folds: int = 5
     refit: bool = False  # serve networks trained on all folds, not the folds' own networks
     backpropagation: int = 0  # epochs before Levenberg–Marquardt
+    momentum: bool = True  # in Levenberg–Marquardt
     bootstraps: int = 0  # resamples that each network learns in turn
     bootstrap_share: float = 1.0  # of the rows, in each resample
     rise: float = 1.0  # the early stop, as a share above the lowest estimate
@@ -129,6 +130,7 @@ PRESETS: dict[Preset, Recipe] = {
         folds=3,
         refit=True,
         backpropagation=10,
+        momentum=False,
         bootstraps=3,
         bootstrap_share=120 / 209,  # the paper's 120 of the sunspots' 209 rows
         rise=0.2,

@@ -16,7 +16,7 @@ from quorumcast.committee.transforms import RAW, Transform
 
 NARROWEST, WIDEST = 3, 24
 CLOSE = 1.5  # times the best error, for a design to stay in the running
-ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 10
+ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 12
 NOISY = 0.35  # a multi-step error, in standard deviations
 SHORT = 600  # rows
 
