@@ -17,7 +17,7 @@ from quorumcast_worker.store.series import Loaded, Version, load_series, stream_
 
 # A series that has been forecast, with the arrays that its committee derives and keeps, takes more
 # memory than its bytes in the store: about this factor and overhead.
-_GROWTH, _OVERHEAD = 4, 65_536
+_GROWTH, _OVERHEAD = 6, 65_536
 # A pass over more series than this would only push everything else out of the cache.
 _MOST_SERIES_AT_ONCE = 1000
 
