@@ -62,4 +62,5 @@ def warm_up(*modules: str) -> None:
     years = [f"{1900 + year}-01-01" for year in range(60)]
     data = {"ds": years, "y": [10 + year % 7 + year * year % 5 for year in range(60)]}
     fit(data, horizon=2, preset="fast").forecast()
+    gc.collect()
     gc.freeze()  # So that no later collection walks all that start-up made.

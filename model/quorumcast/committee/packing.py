@@ -1,6 +1,6 @@
 """A committee as JSON and one flat array, and back. Only the listed classes can be rebuilt."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from math import prod
 from typing import Any
 
@@ -46,43 +46,47 @@ TYPES = {"f": np.float64, "i": np.int64}
 
 def pack(committee: Committee) -> tuple[dict[str, Any], Floats]:
     """Arrays go to the flat array in the order that the JSON names them."""
-    arrays = []
+    arrays: list[Floats] = []
+    return _encode(committee, arrays), np.concatenate(arrays, dtype=np.float64)
 
-    def encode(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays.append(value.ravel())
-            return ["array", value.dtype.kind, *value.shape]
-        if isinstance(value, tuple):
-            return ["tuple", *map(encode, value)]
-        if isinstance(value, list):
-            return ["json", value]
-        if type(value) in FIELDS:
-            names = FIELDS[type(value)]
-            return {"is": type(value).__name__} | {n: encode(getattr(value, n)) for n in names}
-        return value
 
-    return encode(committee), np.concatenate(arrays, dtype=np.float64)
+def _encode(value: Any, arrays: list[Floats]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays.append(value.ravel())
+        return ["array", value.dtype.kind, *value.shape]
+    if isinstance(value, tuple):
+        return ["tuple", *(_encode(item, arrays) for item in value)]
+    if isinstance(value, list):
+        return ["json", value]
+    if names := FIELDS.get(type(value)):
+        own = {name: _encode(getattr(value, name), arrays) for name in names}
+        return {"is": type(value).__name__} | own
+    return value
 
 
 def unpack(tree: dict[str, Any], numbers: Floats) -> Committee:
-    used = 0
+    decoder = _Decoder(numbers)
+    try:
+        committee = decoder.decode(tree)
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise InvalidModelFile(f"a committee is damaged: {error!r}") from error
+    if not isinstance(committee, Committee) or decoder.used != len(numbers):
+        raise InvalidModelFile("a committee is damaged: its arrays do not match its description")
+    return committee
 
-    def decode(value: Any) -> Any:
-        nonlocal used
+
+@dataclass
+class _Decoder:
+    numbers: Floats
+    used: int = 0
+
+    def decode(self, value: Any) -> Any:
         if isinstance(value, dict):
             kind = CLASSES[value["is"]]
-            return kind(**{name: decode(value[name]) for name in FIELDS[kind]})
+            return kind(**{name: self.decode(value[name]) for name in FIELDS[kind]})
         if not isinstance(value, list):
             return value
         if value[0] == "array":
-            start, used = used, used + prod(value[2:])
-            return numbers[start:used].reshape(value[2:]).astype(TYPES[value[1]])
-        return tuple(map(decode, value[1:])) if value[0] == "tuple" else value[1]
-
-    try:
-        committee = decode(tree)
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
-        raise InvalidModelFile(f"a committee is damaged: {error!r}") from error
-    if not isinstance(committee, Committee) or used != len(numbers):
-        raise InvalidModelFile("a committee is damaged: its arrays do not match its description")
-    return committee
+            start, self.used = self.used, self.used + prod(value[2:])
+            return self.numbers[start : self.used].reshape(value[2:]).astype(TYPES[value[1]])
+        return tuple(map(self.decode, value[1:])) if value[0] == "tuple" else value[1]

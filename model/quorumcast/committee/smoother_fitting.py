@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.committee.filters import impulse_response, toeplitz
+from quorumcast.committee.network import Signals
 from quorumcast.committee.seasons import less_phase_means
 from quorumcast.committee.smoothers import Scale, Smoothers
 from quorumcast.committee.study import Study
@@ -144,8 +145,8 @@ class _Grid(NamedTuple):
     bounds: list[int]
     factors: Floats  # three zeros, then three poles
     log_prior: Floats
-    filters: Floats  # from the remainder to the innovations
-    starts: Floats  # the trace that an error in the starting level leaves in them
+    filters: Signals  # from the remainder to the innovations
+    starts: Signals  # the trace that an error in the starting level leaves in them
 
 
 @lru_cache(maxsize=8)
@@ -163,7 +164,8 @@ def _grid(styles: tuple[Style, ...]) -> _Grid:
     poles = np.column_stack([1 - alpha, damping * (1 - beta), np.zeros_like(rho)])
     filters = impulse_response(zeros, poles, (1, 1, 1), GRID_ROWS)
     log_prior = -5 * beta - rho - (alpha > 1)
-    return _Grid(bounds, np.hstack([zeros, poles]), log_prior, filters, filters.cumsum(axis=1))
+    single = np.array([filters, filters.cumsum(axis=1)], dtype=np.float32)  # ample for ranking
+    return _Grid(bounds, np.hstack([zeros, poles]), log_prior, *single)
 
 
 def _posterior(
@@ -177,14 +179,16 @@ def _posterior(
     grid, rows = _grid(styles), remainders.shape[1]
     firsts, starts = grid.bounds[:-1], grid.starts[:, :rows]
     innovations = np.empty_like(starts)
-    for (first, last), matrix in zip(pairwise(grid.bounds), toeplitz(remainders), strict=True):
+    unit = np.abs(remainders).max(axis=1) + 1e-300
+    matrices = toeplitz((remainders / unit[:, None]).astype(np.float32))
+    for (first, last), matrix in zip(pairwise(grid.bounds), matrices, strict=True):
         np.matmul(grid.filters[first:last, :rows], matrix, out=innovations[first:last])
     size = np.vecdot(starts, starts)
     innovations -= starts * (np.vecdot(innovations, starts) / size)[:, None]
-    error = np.linalg.norm(innovations, 2 if rare else 1, axis=1) + 1e-300
+    error = np.linalg.norm(innovations, 2 if rare else 1, axis=1).astype(np.float64) + 1e-300
     score = grid.log_prior - (rows - 1) * np.log(error) - 0.5 * np.log(size)
     odds = np.exp(score - np.maximum.reduceat(score, firsts).repeat(np.diff(grid.bounds)))[:, None]
     means = np.add.reduceat(odds * grid.factors, firsts) / np.add.reduceat(odds, firsts)
     later = innovations[:, rows // 12 :]  # the rows that an autoregression would be judged on
-    noise = np.minimum.reduceat(np.vecdot(later, later), firsts) / later.shape[1]
+    noise = np.minimum.reduceat(np.vecdot(later, later), firsts) * unit**2 / later.shape[1]
     return means[:, :3], means[:, 3:], noise

@@ -13,6 +13,7 @@ from quorumcast.tables.table import Columns
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_ONCE = 5_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -21,7 +22,9 @@ def to_csv(table: Columns) -> bytes:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_inert, table))
-    writer.writerows(zip(*map(_written, table.values()), strict=True))
+    for start in range(0, max(map(len, table.values()), default=0), _ROWS_AT_ONCE):
+        columns = (_written(cells[start : start + _ROWS_AT_ONCE]) for cells in table.values())
+        writer.writerows(zip(*columns, strict=True))
     return out.getvalue().encode()
 
 
