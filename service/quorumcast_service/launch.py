@@ -1,5 +1,6 @@
 """The three ways to start. Each imports what it needs only once the cheap checks have passed."""
 
+import gc
 import socket
 from pathlib import Path
 from typing import TypeVar
@@ -41,6 +42,7 @@ def worker(workers: int | None) -> None:
 
 
 def _prepare(kind: type[Kind], **overrides: object) -> Kind:
+    gc.set_threshold(30_000)  # Unlike a short command, a server must not hoard its garbage.
     settings = kind.load(**overrides)
     configure_logging(settings.log_level)
     return settings

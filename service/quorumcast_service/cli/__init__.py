@@ -14,7 +14,7 @@ def main() -> None:
         os.environ[f"{library}_THREADS"] = "1"
     # Imports make many objects and little garbage. Looking for it, as they load and again at the
     # end, would take a fifth of a short command.
-    gc.set_threshold(30_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
