@@ -193,7 +193,7 @@ class Model:
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""
         chosen = self.select(list(islice(self.series, limit)) if unique_id is None else unique_id)
-        header = self.header.to_dict()
+        header = Header(self.options, self.layout).to_dict()
         return {
             "options": header["options"],
             "columns": header["layout"],

@@ -39,11 +39,8 @@ class Chunk:
 def cut_into_chunks(spec: JobSpec, members: Iterable[Series | FittedSeries]) -> list[Chunk]:
     """Pack `members` in order. They are fitted series where the job challenges their committees."""
     cost = PRESET_COST[spec.header.options.preset] * _fits_per_series(spec)
-    least = _NETWORK_ROWS if spec.header.layout.roles.drivers else _LEAST_ROWS
-    packed = [
-        (cost * max(_rows(one), least, _NETWORK_ROWS * (_rows(one) >= LONG)), one.to_bytes())
-        for one in members
-    ]
+    driven = bool(spec.header.layout.roles.drivers)
+    packed = [(cost * _counted_rows(member, driven), member.to_bytes()) for member in members]
     chunks: list[Chunk] = []
     first, rest = 0, sum(work for work, _ in packed)
     while first < len(packed):
@@ -66,8 +63,9 @@ def split_content(content: bytes) -> Iterator[bytes]:
         yield content[start:end]
 
 
-def _rows(member: Series | FittedSeries) -> int:
-    return (member.series if isinstance(member, FittedSeries) else member).n_rows
+def _counted_rows(member: Series | FittedSeries, driven: bool) -> int:
+    rows = (member.series if isinstance(member, FittedSeries) else member).n_rows
+    return max(rows, _NETWORK_ROWS if driven or rows >= LONG else _LEAST_ROWS)
 
 
 def _fits_per_series(spec: JobSpec) -> int:

@@ -19,7 +19,7 @@ class Candidates:
 
     members: Members
     stand_ins: Members
-    runaways: tuple[int, ...] = ()  # members that cannot be run free
+    runaways: tuple[int, ...] = ()  # members that run away, or are more likely to than others
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,16 +100,18 @@ class Embedding:
             limits = np.array([low - margin, high + margin])
         return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
 
-    def _reading(self, told: int) -> _Reading:
-        return self._reading_with(self.fed_back - told) if told else self._usual_reading
-
     @cached_property
-    def _usual_reading(self) -> _Reading:
-        return self._reading_with(self.fed_back)
+    def _readings(self) -> dict[int, _Reading]:
+        return {}
 
-    def _reading_with(self, n_forecast: int) -> _Reading:
+    def _reading(self, told: int) -> _Reading:
+        if told not in self._readings:
+            self._readings[told] = self._plan_reading(told)
+        return self._readings[told]
+
+    def _plan_reading(self, told: int) -> _Reading:
         columns, lags = self.taps
-        fed = columns < n_forecast
+        fed = columns < self.fed_back - told
         depth = int(lags[fed].max(initial=0))
         matrix = np.zeros((len(self.projection), depth * self.fed_back))
         matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]

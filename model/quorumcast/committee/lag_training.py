@@ -101,6 +101,7 @@ def train_networks(course: Course, through_rollout: bool) -> Outcome:
     recipe = course.study.recipe
     objective, folds = course.objective(1, recipe.input_noise)
     weights = starting_weights(objective, course.rng)
+    slack = SLACK / np.sqrt(course.rows(1) / recipe.folds) if recipe.decay == "evidence" else 0
     stages: list[tuple[str, Trained]] = []
     for name, steps, share in _plan(course, through_rollout):
         if steps > 1:
@@ -113,7 +114,7 @@ def train_networks(course: Course, through_rollout: bool) -> Outcome:
             decay=recipe.decay,
             momentum=_momentum(course),
             rise=recipe.rise,
-            slack=SLACK / np.sqrt(course.rows(1) / recipe.folds) * (recipe.decay == "evidence"),
+            slack=slack,
             patience=max(12, course.effort.epochs // 3),
             tolerance=course.effort.tolerance,
             tick=course.study.tick,

@@ -149,12 +149,14 @@ class _Batch:
         weights = start.weights if isinstance(start, Trained) else start
         errors = objective.errors(weights)
         error = objective.total(errors)
-        decay = starting_decay(rule, objective, weights, error)
+        earlier = start if isinstance(start, Trained) and objective.topology.hidden else None
         damping = np.full(len(weights), _first_damping(objective.topology))
-        if isinstance(start, Trained) and objective.topology.hidden:
-            damping = np.minimum(damping, start.damping)
-            if rule == "evidence":
-                decay = start.decay * (noise_of(objective, error) / (start.noise + 1e-300))[:, None]
+        if earlier:
+            damping = np.minimum(damping, earlier.damping)
+        if earlier and rule == "evidence":
+            decay = earlier.decay * (noise_of(objective, error) / (earlier.noise + 1e-300))[:, None]
+        else:
+            decay = starting_decay(rule, objective, weights, error)
         free = np.ones(weights.shape, dtype=bool) if free is None else free
         return cls(
             objective=objective,

@@ -139,7 +139,7 @@ def as_table(data: Data) -> Table:
     """View a dict of columns or a data frame as a table with at least one row."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, (dict, Mapping)):
+    if isinstance(data, Mapping):
         table = Table({str(name): _as_column(name, cells) for name, cells in data.items()})
     else:
         table = Table(frame_columns(data), guess=True)
