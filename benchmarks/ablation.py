@@ -17,10 +17,11 @@ import numpy as np
 import quorumcast
 import systems
 from harness import on_all_cores, print_table
-from quorumcast.committee.lag_members import LagMembers
-from quorumcast.committee.pipeline import fit_committee
-from quorumcast.committee.recipe import CHOICES, PRESETS
-from quorumcast.committee.task import Record, Roles, Task
+from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.fitting.recipe import CHOICES, PRESETS
+from quorumcast.fitting.spec import FitSpec
+from quorumcast.records import Record, Roles
 
 TRAINING, ROWS, HORIZON = 221, 400, 4
 SERIES = ("sunspots", "henon", "mackey_glass", "threshold", "valve", "cooling_load")
@@ -64,7 +65,7 @@ def measure(job):
     preset, changes, name, seed = job
     y, x = series(name, seed)
     roles, recipe = Roles(inputs=("u",)[: x.shape[1]]), replace(PRESETS[preset], **changes)
-    task = Task(horizon=HORIZON, roles=roles, recipe=recipe, seed=seed)
+    task = FitSpec(horizon=HORIZON, roles=roles, recipe=recipe, seed=seed)
     started = time.process_time()
     committee = fit_committee([Record(y[:TRAINING], x[:TRAINING])], task)
     seconds = time.process_time() - started
@@ -72,7 +73,7 @@ def measure(job):
     ahead = [committee.forecast(Record(y[:t], x[:t]), x[t : t + HORIZON], HORIZON) for t in origins]
     truth = np.array([y[t : t + HORIZON] for t in origins])
     low, middle, high = np.stack([one.quantiles((0.025, 0.5, 0.975)) for one in ahead], axis=1)
-    lagged = [group for group in committee.panel.groups if isinstance(group, LagMembers)]
+    lagged = [group for group in committee.ensemble.groups if isinstance(group, LagMembers)]
     kept = sum(np.count_nonzero(group.weights) for group in lagged)
     each = kept / max(sum(len(group.networks) for group in lagged), 1)
     return np.abs(middle - truth).mean(), np.mean((low <= truth) & (truth <= high)), each, seconds

@@ -104,8 +104,8 @@ def calls(inputs, fit, backtest, preview):
 
 
 def through_library(inputs):
-    from quorumcast.options import ColumnOptions
-    from quorumcast.preview import preview
+    from quorumcast.data.options import ColumnOptions
+    from quorumcast.data.preview import preview
 
     actions = calls(
         inputs,

@@ -16,15 +16,15 @@ from threadpoolctl import threadpool_limits
 import quorumcast
 from deployments import Quorumcast
 from harness import ONE_THREAD, print_table, times
-from quorumcast.committee.embedding import fit_embedding
-from quorumcast.committee.levenberg_marquardt import Schedule, train
-from quorumcast.committee.network import Topology, random_weights
-from quorumcast.committee.objective import Objective
-from quorumcast.committee.recipe import Recipe
-from quorumcast.committee.sample import gather
-from quorumcast.committee.task import Roles
+from quorumcast.committee.members.lags.network import Topology, random_weights
 from quorumcast.committee.transforms import RAW
-from quorumcast.series import as_record
+from quorumcast.data.series import as_record
+from quorumcast.fitting.candidates.lags.embedding import fit_embedding
+from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
+from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.prepare.training_set import gather
+from quorumcast.fitting.recipe import Recipe
+from quorumcast.records import Roles
 
 Y = np.array(quorumcast.sunspots()["y"][:221], dtype=float)
 LAGS, UNITS, NETWORKS, REPEATS = 9, 5, 20, 15

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from quorumcast import read_table
-from quorumcast.dataset import prepare
+from quorumcast.data.dataset import prepare
 from quorumcast.options import FitOptions
 
 MONTHS = 100

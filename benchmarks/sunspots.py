@@ -12,9 +12,10 @@ import numpy as np
 
 import quorumcast
 from harness import on_all_cores, print_table
-from quorumcast.committee.pipeline import fit_committee
-from quorumcast.committee.recipe import PRESETS
-from quorumcast.committee.task import Record, Task
+from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.fitting.recipe import PRESETS
+from quorumcast.fitting.spec import FitSpec
+from quorumcast.records import Record
 
 Y = np.array(quorumcast.sunspots()["y"], dtype=float)[:, None]
 COMMON_VARIANCE, FIRST_YEAR, WARM_UP = 1535, 1700, 24
@@ -40,13 +41,13 @@ def squared_errors(job):
     last, periods, _ = TASKS[step]
     unselected = replace(PRESETS["paper"], subcommittees=None, pruning="none", combiner="mean")
     plain, hybrid, default = (
-        fit_committee([record(last - FIRST_YEAR + 1)], Task(horizon=4, recipe=recipe, seed=seed))
+        fit_committee([record(last - FIRST_YEAR + 1)], FitSpec(horizon=4, recipe=recipe, seed=seed))
         for recipe in (unselected, PRESETS["paper"], PRESETS["default"])
     )
     errors = []
     for first, final in periods:
         rows = np.arange(max(first - FIRST_YEAR, WARM_UP + step), final - FIRST_YEAR + 1)
-        members = plain.panel.vote(Y, rows - step + 1, step).members[:, :, -1, 0]
+        members = plain.ensemble.vote(Y, rows - step + 1, step).members[:, :, -1, 0]
         starts = [(record(row - step + 1), np.empty((step, 0)), step) for row in rows]
         forecasts = [
             members,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quorumcast.client import Client as Client
+    from quorumcast.data.files.reading import read_table as read_table
     from quorumcast.errors import QuorumcastError as QuorumcastError
     from quorumcast.local import backtest as backtest
     from quorumcast.local import fit as fit
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from quorumcast.results import Backtest as Backtest
     from quorumcast.results import Forecast as Forecast
     from quorumcast.samples import sunspots as sunspots
-    from quorumcast.tables.reading import read_table as read_table
 
 _HOMES = {
     "Backtest": "results",
@@ -31,7 +31,7 @@ _HOMES = {
     "fit": "local",
     "load": "local",
     "plot": "plotting",
-    "read_table": "tables.reading",
+    "read_table": "data.files.reading",
     "sunspots": "samples",
 }
 __all__ = list(_HOMES)

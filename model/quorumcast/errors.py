@@ -44,3 +44,9 @@ class Unsupported(QuorumcastError):
     """An operation that this model cannot do; the message says why."""
 
     code = "unsupported"
+
+
+class UnknownSeries(InvalidOption):
+    """A `unique_id` that the model does not hold."""
+
+    code = "unknown_series"

@@ -10,18 +10,17 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from quorumcast.backtesting import backtest_series, summarise_backtest
-from quorumcast.dataset import Dataset, prepare
+from quorumcast.data.isolation import each_series
+from quorumcast.data.series import Series
+from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
-from quorumcast.fitting import fit_series
-from quorumcast.isolation import each_series
+from quorumcast.evaluation.backtesting import _backtest_series, summarise_backtest
+from quorumcast.fitting.batch import fit_series, prepare_for_fit
 from quorumcast.model import Model
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast.progress import Progress, share_of
 from quorumcast.results import Backtest
-from quorumcast.series import Series
-from quorumcast.tables.table import Data
 
 Result = TypeVar("Result")
 
@@ -41,12 +40,12 @@ def fit(
     >>> model.forecast(level=[80, 95]).to_pandas()
     """
     chosen = FitOptions.of({**options, "horizon": horizon})
-    dataset = prepare(data, chosen)
-    notices = list(dataset.notices)
-    work = partial(fit_series, options=chosen, layout=dataset.layout)
-    fitted = _run(dataset, work, progress, workers, notices)
+    header, series = prepare_for_fit(data, chosen)
+    notices = list(header.notices)
+    work = partial(fit_series, header=header)
+    fitted = _run(series, work, progress, workers, notices)
     notices.extend(notice for each in fitted for notice in each.notices)
-    return Model(chosen, dataset.layout, {each.series.key: each for each in fitted}, tuple(notices))
+    return Model(chosen, header.layout, {each.series.key: each for each in fitted}, tuple(notices))
 
 
 def backtest(
@@ -55,22 +54,22 @@ def backtest(
     """Score forecasts from past cutoffs. The options are those of `fit` and BacktestOptions."""
     own = {name: options.pop(name, None) for name in BacktestOptions.model_fields}
     plan, chosen = BacktestOptions.of(own), FitOptions.of({**options, "horizon": horizon})
-    dataset = prepare(data, chosen)
-    notices = list(dataset.notices)
-    work = partial(backtest_series, options=chosen, layout=dataset.layout, plan=plan)
-    return summarise_backtest(_run(dataset, work, progress, workers, notices), notices)
+    header, series = prepare_for_fit(data, chosen)
+    notices = list(header.notices)
+    work = partial(_backtest_series, header=header, plan=plan)
+    return summarise_backtest(_run(series, work, progress, workers, notices), notices)
 
 
 def load(path: str | PathLike[str]) -> Model:
     """Read a model file, saved by `Model.save` or downloaded from a server."""
-    from quorumcast.modelfile import read_model
+    from quorumcast.storage.modelfile import read_model
 
     with Path(path).open("rb") as stream:
-        return read_model(stream)
+        return Model.of(*read_model(stream))
 
 
 def _run(
-    dataset: Dataset,
+    series: Sequence[Series],
     work: Callable[..., Result],
     progress: Progress | None,
     workers: int,
@@ -81,8 +80,8 @@ def _run(
             raise outcome
         return outcome
 
-    ids = (series.id for series in dataset.series)
-    outcomes = _outcomes(dataset.series, work, progress, workers)
+    ids = (each.id for each in series)
+    outcomes = _outcomes(series, work, progress, workers)
     # More threads would be no quicker on matrices this small, and would change the rounding.
     with threadpool_limits(1):
         return each_series(zip(ids, outcomes, strict=True), settle, notices)

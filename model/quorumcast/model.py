@@ -1,26 +1,30 @@
 """A trained model: one committee for each series."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.files import write_atomically
-from quorumcast.forecasting import forecast_from, stack_tables
-from quorumcast.grid import Placer
+from quorumcast.data.appending import Appended, append_rows
+from quorumcast.data.columns import Layout
+from quorumcast.data.future import Future
+from quorumcast.data.grid import Placer
+from quorumcast.data.isolation import each_series
+from quorumcast.data.labels import Ids, Label
+from quorumcast.data.later import given_series, rows_by_series
+from quorumcast.data.rows import Rows
+from quorumcast.data.series import Series, key_of, look_up, tagged
+from quorumcast.data.table import Columns, Data, check_result_size, listing
+from quorumcast.errors import InvalidOption
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.subjects import Subject
+from quorumcast.forecasting.table import forecast_from, stack_tables
 from quorumcast.header import Header
-from quorumcast.isolation import each_series
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions, ForecastOptions
-from quorumcast.origins import Future, Origin, given_series, look_up
 from quorumcast.results import Forecast, LiveReport
-from quorumcast.rows import Rows, later_id_col, later_rows
-from quorumcast.series import FittedSeries, key_of, tagged
-from quorumcast.tables.labels import Ids, Label
-from quorumcast.tables.layout import Layout
-from quorumcast.tables.table import Columns, Data, as_table, check_result_size, listing
+from quorumcast.storage.disk import write_atomically
 
 if TYPE_CHECKING:
     from quorumcast.control.results import Linearization, Plan, Simulation
@@ -72,15 +76,17 @@ class Model:
         count, sources = self._sources(history, options.unique_id, notices)
         size = count * options.values_per_series(self.options, len(self.layout.roles.targets))
         check_result_size(size, "ask for fewer series, steps or paths at a time")
-        ahead = Future(future, self.layout, self.layout.roles.known, notices, count > 1)
+        ahead = Future(
+            future, self.layout, self.options, self.layout.roles.known, notices, count > 1
+        )
         ahead.check()
         placer = Placer(self.options)
 
         def forecast_one(unique_id: Label | None, source: FittedSeries | Rows) -> Forecast:
-            origin = self._origin(unique_id, source, placer)
-            forecast = forecast_from(origin, ahead.after(origin, horizon), options)
+            subject = self._subject(unique_id, source, placer)
+            forecast = forecast_from(subject, ahead.after(subject.series, horizon), options)
             if forecast.notices:
-                notices.extend(tagged(forecast.notices, origin.series.id))
+                notices.extend(tagged(forecast.notices, subject.series.id))
             return forecast
 
         parts = each_series(sources, forecast_one, notices)
@@ -90,7 +96,7 @@ class Model:
         paths = [list(chain.from_iterable(sample)) for sample in samples] or None
         return Forecast(stack_tables(part.table for part in parts), tuple(notices), paths)
 
-    def origin(self, history: "Data | None" = None, unique_id: Label | None = None) -> Origin:
+    def subject(self, history: "Data | None" = None, unique_id: Label | None = None) -> Subject:
         """The one series that a simulation or a controller starts from."""
         notices: list[Notice] = []
         count, sources = self._sources(
@@ -98,26 +104,26 @@ class Model:
         )
         if count > 1:
             raise InvalidOption(f"there are {count} series: name one as `unique_id`")
-        origin = self._origin(*next(iter(sources)), Placer(self.options))
-        origin.notices.extend(notices)
-        return origin
+        subject = self._subject(*next(iter(sources)), Placer(self.options))
+        subject.notices.extend(notices)
+        return subject
 
-    def _origin(
+    def _subject(
         self, unique_id: Label | None, source: FittedSeries | Rows, placer: Placer
-    ) -> Origin:
+    ) -> Subject:
         if isinstance(source, FittedSeries):
-            return Origin(source, source.series, self.options, self.layout, [])
+            return Subject(source, source.series, self.options, self.layout, [])
         notices: list[Notice] = []
         fitted = look_up(self.series, unique_id)
-        series = given_series(fitted, source, placer, self.layout, notices)
-        return Origin(fitted, series, self.options, self.layout, notices)
+        series = given_series(fitted.series, source, placer, self.layout, notices)
+        return Subject(fitted, series, self.options, self.layout, notices)
 
     def _sources(
         self, history: "Data | None", ids: Sequence[Label] | None, notices: list[Notice]
     ) -> tuple[int, Iterable[tuple[Label | None, FittedSeries | Rows]]]:
         """How many series are asked for, and what each starts from."""
         if history is not None:
-            groups = self.rows_by_series(history, "`history`", ids, notices)
+            groups = rows_by_series(history, self.layout, self.series, "`history`", ids, notices)
             return len(groups), groups
         count = len(self.series) if ids is None else len(set(map(key_of, ids)))
         return count, ((fitted.series.id, fitted) for fitted in self.select(ids))
@@ -129,28 +135,6 @@ class Model:
         ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
         return (look_up(self.series, one) for one in {key_of(i): i for i in ids}.values())
 
-    def rows_by_series(
-        self, data: Data, purpose: str, ids: Sequence[Label] | None, notices: list[Notice]
-    ) -> list[tuple[Label | None, Rows]]:
-        """Split a table of observations among the model's series, or among those in `ids`."""
-        table = as_table(data)
-        notices.extend(table.notices)
-        rows = later_rows(table, self.layout, self.layout.value_cols, purpose, notices)
-        id_col = later_id_col(table, self.layout)
-        if id_col is None and self.layout.id_col:
-            if len(ids or self.series) > 1:
-                raise InvalidData(
-                    f"{purpose} needs the column {self.layout.id_col!r} to name its series"
-                )
-            return [(next(iter(ids or self.series)), rows)]
-        groups = rows.by_label(id_col)
-        if ids is None:
-            return groups
-        by_key = {key_of(group[0]): group for group in groups}
-        if absent := [unique_id for unique_id in ids if key_of(unique_id) not in by_key]:
-            raise InvalidData(f"{purpose} has no rows for the series {listing(absent)}")
-        return [by_key[key] for key in dict.fromkeys(map(key_of, ids))]
-
     def simulate(
         self,
         future: "Data | None" = None,
@@ -161,44 +145,49 @@ class Model:
         unique_id: Label | None = None,
     ) -> "Simulation":
         """Run freely for as many steps as `future`, or each of the `candidates`, has rows."""
-        from quorumcast.control.simulation import simulate
+        from quorumcast.control.plant.simulation import simulate
 
-        return simulate(self.origin(history, unique_id), future, candidates, jacobian)
+        return simulate(self.subject(history, unique_id), future, candidates, jacobian)
 
     def linearize(self, history: "Data | None" = None, **options: Any) -> "Linearization":
         """A, B, C, D and the offsets, at the end of a history or at a `steady_state`."""
-        from quorumcast.control.linearization import linearize
         from quorumcast.control.options import LinearizeOptions
+        from quorumcast.control.plant.linearization import linearize
 
-        return linearize(self, LinearizeOptions.of(options), history)
+        chosen = LinearizeOptions.of(options)
+        if history is not None and chosen.steady_state is not None:
+            raise InvalidOption("give `history` or `steady_state`, not both")
+        return linearize(self.subject(history, chosen.unique_id), chosen)
 
     def control(
         self, history: "Data | None" = None, *, future: "Data | None" = None, **options: Any
     ) -> "Plan":
         """The next moves of the `controls`. The options are those of ControlOptions."""
-        from quorumcast.control.controller import control
+        from quorumcast.control.mpc.controller import control
         from quorumcast.control.options import ControlOptions
 
         chosen = ControlOptions.of(options)
-        return control(self.origin(history, chosen.unique_id), chosen, future)
+        return control(self.subject(history, chosen.unique_id), chosen, future)
 
     def export(
         self, path: str | PathLike[str], format: str = "onnx", *, unique_id: Label | None = None
     ) -> None:
         """Write one step of a plant's model, for other tools."""
-        from quorumcast.control.export import export
+        from quorumcast.control.export.onnx_graph import export
 
-        write_atomically(path, [export(self.origin(None, unique_id).fitted.committee, format)])
+        write_atomically(path, [export(self.subject(None, unique_id).fitted.committee, format)])
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""
+        from quorumcast.evaluation.description import describe_series
+
         chosen = self.select(list(islice(self.series, limit)) if unique_id is None else unique_id)
-        header = Header(self.options, self.layout).to_dict()
+        header = Header(self.options, self.layout).describe()
         return {
             "options": header["options"],
             "columns": header["layout"],
             "n_series": len(self.series),
-            "series": [fitted.describe() for fitted in islice(chosen, limit)],
+            "series": [describe_series(fitted) for fitted in islice(chosen, limit)],
         }
 
     def history(self, unique_id: Ids = None, last: int | None = None) -> Columns:
@@ -207,19 +196,38 @@ class Model:
 
     def append(self, data: Data) -> "Model":
         """A model whose series go on with new or corrected rows, with no refit."""
-        from quorumcast.appending import append_rows
+        appended = self.merge(data)
+        changed = {key: self.series[key].with_series(new) for key, new in appended.changed.items()}
+        return replace(self, series={**self.series, **changed}, notices=appended.notices)
 
-        appended = append_rows(self, data)
-        return replace(self, series={**self.series, **appended.changed}, notices=appended.notices)
+    def merge(self, data: Data) -> Appended:
+        """What appending `data` would change."""
+        return append_rows(_RowsOf(self.series), self.layout, self.options, data)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""
-        from quorumcast.monitoring import score_live, summarise_live
+        from quorumcast.evaluation.monitoring import score_live, summarise_live
 
-        return summarise_live(map(score_live, self.select(unique_id)))
+        return summarise_live(score_live(self.select(unique_id)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `quorumcast.load` and any server can read."""
-        from quorumcast.modelfile import write_model
+        from quorumcast.storage.modelfile import write_model
 
-        write_atomically(path, write_model(self))
+        write_atomically(path, write_model(self.header, self.series.values()))
+
+
+@dataclass(frozen=True)
+class _RowsOf(Mapping[str, Series]):
+    """A model's series without their committees."""
+
+    fitted: Mapping[str, FittedSeries]
+
+    def __getitem__(self, key: str) -> Series:
+        return self.fitted[key].series
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fitted)
+
+    def __len__(self) -> int:
+        return len(self.fitted)

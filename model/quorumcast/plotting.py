@@ -3,10 +3,10 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from quorumcast.data.files.writing import to_frame
+from quorumcast.data.table import Columns
 from quorumcast.errors import InvalidOption
 from quorumcast.results import Tabular
-from quorumcast.tables.table import Columns
-from quorumcast.tables.writing import to_frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from quorumcast.arrays import Floats
+from quorumcast.data.files.writing import to_frame
+from quorumcast.data.labels import Label
+from quorumcast.data.table import Columns
 from quorumcast.notices import Notice
-from quorumcast.tables.labels import Label
-from quorumcast.tables.table import Columns
-from quorumcast.tables.writing import to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,4 +59,17 @@ class LiveReport:
     metrics: dict[str, float | None]
     by_step: Columns
     drifted: list[Label | None]
+    notices: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class BacktestPart:
+    """The windows of some series: their rows, and each series' tally of scores.
+
+    tallies: (n_series, 2, n_metrics, horizon), the sum and the count of each metric at each step
+    """
+
+    table: Columns
+    levels: tuple[float, ...]
+    tallies: Floats
     notices: tuple[Notice, ...]

@@ -10,8 +10,8 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.model import Model
-from quorumcast.series import FittedSeries
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.series import Loaded, Version, load_series, stream_series
 

@@ -14,13 +14,13 @@ from typing import TypeVar
 
 from sqlalchemy import URL
 
+from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
-from quorumcast.forecasting import stack_tables
+from quorumcast.evaluation.monitoring import LiveScore, score_live, summarise_live
+from quorumcast.forecasting.table import stack_tables
 from quorumcast.model import Model
-from quorumcast.monitoring import LiveScore, score_live, summarise_live
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Forecast, LiveReport
-from quorumcast.tables.table import Data
 from quorumcast_service.cache import Cache, StoredSeries
 from quorumcast_service.settings import ApiSettings
 from quorumcast_worker.errors import StoreError
@@ -48,7 +48,7 @@ def score_all(settings: ApiSettings, stored: StoredSeries) -> LiveReport:
 
 
 def _scores(model: Model) -> list[LiveScore]:
-    return [score_live(fitted) for fitted in model.series.values()]
+    return score_live(model.series.values())
 
 
 def _spread(settings: ApiSettings, stored: StoredSeries, work: Callable[[Model], T]) -> list[T]:

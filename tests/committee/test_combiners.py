@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from quorumcast.committee.combiners import RULES
-from quorumcast.committee.embedding import Embedding
-from quorumcast.committee.lag_members import LagMembers
-from quorumcast.committee.network import Topology
-from quorumcast.committee.panel import Panel
+from quorumcast.committee.ensemble import Ensemble
+from quorumcast.committee.members.lags.embedding import Embedding
+from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.members.lags.network import Topology
 from quorumcast.committee.transforms import RAW
+from quorumcast.fitting.combine.weights import RULES
 
 
 def errors_of(seed, members=4):
@@ -77,7 +77,7 @@ def test_a_diverging_member_cannot_spoil_the_forecast():
         topology=Topology(inputs=1, hidden=()),
         weights=poles,
     )
-    panel = Panel(groups=(members,), weights=np.full((3, 2, 1), 1 / 3), steps=4, network=None)
-    vote = panel.vote(np.ones((1, 1)), np.array([1]), 1_000, np.array([[-1.0], [1.0]]))
+    ensemble = Ensemble(groups=(members,), weights=np.full((3, 2, 1), 1 / 3), steps=4, network=None)
+    vote = ensemble.vote(np.ones((1, 1)), np.array([1]), 1_000, np.array([[-1.0], [1.0]]))
     assert vote.overruled
     assert np.abs(vote.point).max() < 1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from quorumcast.committee.components import choose_components, p_values, principal_components
+from quorumcast.fitting.optimise.components import choose_components, p_values, principal_components
 
 
 def test_components_meet_a_hand_worked_matrix():

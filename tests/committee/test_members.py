@@ -5,28 +5,29 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from quorumcast.committee.embedding import fit_embedding, plain_embedding
-from quorumcast.committee.lag_members import LagMembers
-from quorumcast.committee.lockstep import Lockstep
-from quorumcast.committee.network import Topology, random_weights
-from quorumcast.committee.objective import Objective
-from quorumcast.committee.preparation import begin_study
-from quorumcast.committee.recipe import Recipe
-from quorumcast.committee.task import Record, Roles, Task
+from quorumcast.committee.members.lags.lockstep import Lockstep
+from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.members.lags.network import Topology, random_weights
 from quorumcast.committee.transforms import RAW, Transform
-from quorumcast.committee.vetting import vet_replicas
+from quorumcast.fitting.candidates.lags.embedding import fit_embedding, plain_embedding
+from quorumcast.fitting.candidates.lags.stability import replace_unsound_replicas
+from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.pipeline import begin_context
+from quorumcast.fitting.recipe import Recipe
+from quorumcast.fitting.spec import FitSpec
+from quorumcast.records import Record, Roles
 
 
 def study_of(y, u):
-    task = Task(horizon=4, roles=Roles(inputs=("u",)), seasons=())
-    return begin_study([Record(y[:, None], u[:, None])], task, None)
+    spec = FitSpec(horizon=4, roles=Roles(inputs=("u",)), seasons=())
+    return begin_context([Record(y[:, None], u[:, None])], spec, None)
 
 
 @pytest.mark.parametrize("steps", [1, 3, 20])
 @pytest.mark.parametrize("layers", [[(3,), (5,)], [(4, 2), (2, 3)]])
 def test_groups_forecast_the_same_in_lockstep_as_alone(layers, steps):
     rng = np.random.default_rng(0)
-    sample = study_of(rng.uniform(1, 9, 80), rng.normal(size=80)).sample
+    training = study_of(rng.uniform(1, 9, 80), rng.normal(size=80)).training
     designs = [
         ((), ((1, 2), (0,)), RAW, None),
         (layers[0], ((1, 2, 7), ()), Transform("sqrt", 0.1), np.array([[[-0.1]], [[0.1]]])),
@@ -34,11 +35,11 @@ def test_groups_forecast_the_same_in_lockstep_as_alone(layers, steps):
     ]
     groups = []
     for count, (hidden, lags, transform, limits) in enumerate(designs, start=1):
-        embedding = replace(fit_embedding(sample, lags, transform, Recipe(), rng), limits=limits)
+        embedding = replace(fit_embedding(training, lags, transform, Recipe(), rng), limits=limits)
         topology = Topology(inputs=len(embedding.projection), hidden=hidden, skip=count == 2)
         weights = rng.normal(0, 0.6, (count, 2, topology.size))
         groups.append(LagMembers(names=(), embedding=embedding, topology=topology, weights=weights))
-    start = sample.values, np.array([50]), steps
+    start = training.values, np.array([50]), steps
     for group, together in zip(groups, Lockstep.of(groups).forecast(*start), strict=True):
         np.testing.assert_allclose(together, group.forecast(*start), rtol=1e-9)
 
@@ -49,8 +50,8 @@ def vetted(*replicas_of_members):
     u, y = rng.normal(size=300), np.zeros(300)
     for t in range(1, 300):
         y[t] = 0.5 * y[t - 1] + u[t] + 0.1 * rng.normal()
-    study = study_of(y, u)
-    embedding = plain_embedding(study.sample, ((1,), (0,)), RAW)
+    context = study_of(y, u)
+    embedding = plain_embedding(context.training, ((1,), (0,)), RAW)
     topology = Topology(inputs=2, hidden=(1,), skip=True)
     pairs = np.reshape(replicas_of_members, (-1, 2))
     weights = 0 * random_weights(topology, len(pairs), rng)
@@ -59,14 +60,14 @@ def vetted(*replicas_of_members):
     skip[:, 0, 0], skip[:, 0, 1] = pairs[:, 0], u.std() / y.std()
     weights = weights.reshape(len(replicas_of_members), -1, topology.size)
     members = LagMembers(names=(), embedding=embedding, topology=topology, weights=weights)
-    standard, rows = embedding.standardise(study.sample.values), np.arange(1, 300)
+    standard, rows = embedding.standardise(context.training.values), np.arange(1, 300)
     objective = Objective(
         topology=topology,
         windows=embedding.windows(standard, rows, 1),
         targets=standard[rows, 0],
         emphasis=np.ones((len(pairs), len(rows))),
     )
-    served, unfit = vet_replicas(study, members, objective)
+    served, unfit = replace_unsound_replicas(context, members, objective)
     return topology.split(served.networks).skip[:, 0, 0].tolist(), unfit
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from quorumcast.committee.network import Topology, predict
-from quorumcast.committee.rollout import BLOCK, Windows, inputs_along, roll, trajectory_jacobian
+from quorumcast.committee.members.lags.network import Topology, predict
+from quorumcast.committee.members.lags.rollout import BLOCK, Windows, inputs_along, roll
+from quorumcast.fitting.optimise.jacobian import trajectory_jacobian
 
 TOPOLOGIES = [
     Topology(inputs=4, hidden=()),

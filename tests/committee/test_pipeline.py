@@ -8,11 +8,12 @@ import pytest
 from scipy import signal
 
 import quorumcast
-from quorumcast.committee.packing import pack, unpack
-from quorumcast.committee.pipeline import fit_committee
-from quorumcast.committee.recipe import CHOICES, PRESETS, Effort, recipe_for
-from quorumcast.committee.task import Record, Roles, Task
 from quorumcast.errors import InvalidModelFile, InvalidOption, SeriesTooShort
+from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.fitting.recipe import CHOICES, PRESETS, Effort, recipe_for
+from quorumcast.fitting.spec import FitSpec
+from quorumcast.records import Record, Roles
+from quorumcast.storage.packing import pack, unpack
 from systems import henon
 
 SUNSPOTS = np.array(quorumcast.sunspots()["y"], dtype=float)
@@ -24,7 +25,7 @@ def record(y, x=None):
 
 def fit(y, horizon=4, preset="fast", seed=0, **choices):
     return fit_committee(
-        [record(y)], Task(horizon=horizon, recipe=recipe_for(preset, **choices), seed=seed)
+        [record(y)], FitSpec(horizon=horizon, recipe=recipe_for(preset, **choices), seed=seed)
     )
 
 
@@ -109,7 +110,7 @@ def test_every_choice_of_every_stage_learns_a_chaotic_map(stage, choice):
 
 @pytest.mark.parametrize("pruning", ["elimination", "obd", "obs"])
 def test_pruning_removes_weights_from_the_served_networks(pruning):
-    groups = fit(SUNSPOTS[:221], pruning=pruning).panel.groups
+    groups = fit(SUNSPOTS[:221], pruning=pruning).ensemble.groups
     (networks,) = (group for group in groups if group.kind == "network")
     assert 0.05 < np.mean(networks.weights == 0) < 0.9
 
@@ -118,13 +119,13 @@ def test_input_noise_shrinks_a_linear_model_as_theory_says():
     rng = np.random.default_rng(0)
     x = rng.standard_normal(2_000)
     recipe = recipe_for("fast", input_noise=0.5)
-    task = Task(
+    spec = FitSpec(
         horizon=1,
         roles=Roles(inputs=("x",)),
         seasons=(),
         recipe=replace(recipe, smoothers=False, lags=1),
     )
-    committee = fit_committee([record(x + 0.01 * rng.standard_normal(2_000), x)], task)
+    committee = fit_committee([record(x + 0.01 * rng.standard_normal(2_000), x)], spec)
     low, high = (
         committee.forecast(record(x, x), np.array([[at]]), 1).median.item() for at in (-1, 1)
     )
@@ -204,20 +205,20 @@ def test_the_dead_time_is_found_and_a_control_acts_from_the_next_row():
     rng = np.random.default_rng(0)
     u = rng.standard_normal(800)
     y = signal.lfilter([0] * 15 + [1], [1, -0.5], u) + 0.01 * rng.standard_normal(800)
-    task = Task(horizon=20, roles=Roles(controls=("u",)), recipe=PRESETS["fast"])
-    committee = fit_committee([record(y[:700], u[:700])], task)
+    spec = FitSpec(horizon=20, roles=Roles(controls=("u",)), recipe=PRESETS["fast"])
+    committee = fit_committee([record(y[:700], u[:700])], spec)
     assert stages(committee)["dead_time"]["figures"]["rows"] == {"u": 13}
     found = committee.forecast(record(y[650:700], u[650:700]), u[700:, None], 100)
     np.testing.assert_allclose(found.median[:, 0], y[700:], atol=0.1)
 
 
 def test_progress_rises_to_one_and_can_end_the_fit():
-    task = Task(
+    spec = FitSpec(
         horizon=4, recipe=replace(PRESETS["fast"], effort=Effort(rows=500, epochs=3, weights=30))
     )
     heard = []
-    fit_committee([record(SUNSPOTS)], task, heard.append)
+    fit_committee([record(SUNSPOTS)], spec, heard.append)
     assert heard == sorted(heard)
     assert (len(set(heard)) > 5, heard[-1]) == (True, 1)
     with pytest.raises(ZeroDivisionError):
-        fit_committee([record(SUNSPOTS)], task, lambda done: 1 / (done < 0.2))
+        fit_committee([record(SUNSPOTS)], spec, lambda done: 1 / (done < 0.2))

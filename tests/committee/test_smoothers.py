@@ -7,12 +7,12 @@ import pytest
 from scipy import signal
 
 import quorumcast
-from quorumcast.committee.filters import impulse_response
-from quorumcast.committee.sample import gather
-from quorumcast.committee.seasons import find_seasons
-from quorumcast.committee.smoothers import Smoothers
-from quorumcast.committee.task import Record, Roles
+from quorumcast.committee.members.smoothers.filters import impulse_response
+from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.transforms import RAW, Transform
+from quorumcast.fitting.prepare.seasons import find_seasons
+from quorumcast.fitting.prepare.training_set import gather
+from quorumcast.records import Record, Roles
 
 PLAIN = Smoothers(
     names=("plain",),
@@ -82,7 +82,7 @@ def test_a_profile_is_found_at_any_phase(length):
 def test_many_origins_at_once_see_nothing_after_themselves():
     y = 50 + np.random.default_rng(2).normal(size=90).cumsum() + np.tile([5, 0, -5], 30)
     model = quorumcast.fit({"y": y.tolist()}, 4, season_length=3, preset="fast")
-    (smoothers,) = model.series[""].committee.panel.groups
+    (smoothers,) = model.series[""].committee.ensemble.groups
     together = smoothers.forecast(y[:, None], np.array([20, 41, 90]), 30)
     np.testing.assert_allclose(together[:, 0, 1].ravel(), forecast(smoothers, y[:41], 30))
 

@@ -6,14 +6,19 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from quorumcast.committee.decay import FIXED, determined
-from quorumcast.committee.generalisation import Monitor, attend, bootstrap, withhold
-from quorumcast.committee.levenberg_marquardt import Schedule, StopReason, backpropagate, train
-from quorumcast.committee.network import Topology, random_weights
-from quorumcast.committee.objective import Objective
-from quorumcast.committee.pruning import brain_damage, brain_surgeon, eliminate
-from quorumcast.committee.rollout import Windows
-from quorumcast.committee.subcommittees import Resamples, seat_subcommittees
+from quorumcast.committee.members.lags.network import Topology, random_weights
+from quorumcast.committee.members.lags.rollout import Windows
+from quorumcast.fitting.candidates.lags.pruning import brain_damage, brain_surgeon, eliminate
+from quorumcast.fitting.candidates.lags.subcommittees import Resamples, seat_subcommittees
+from quorumcast.fitting.optimise.decay import FIXED, determined
+from quorumcast.fitting.optimise.generalisation import Monitor, attend, bootstrap, withhold
+from quorumcast.fitting.optimise.levenberg_marquardt import (
+    Schedule,
+    StopReason,
+    backpropagate,
+    train,
+)
+from quorumcast.fitting.optimise.objective import Objective
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 
 import quorumcast
 from plants import MIXER
-from quorumcast.committee.sample import gather
-from quorumcast.committee.task import Record, Roles
-from quorumcast.control.excitation import excitation
-from quorumcast.control.readiness import readiness
+from quorumcast.evaluation.excitation import excitation
+from quorumcast.evaluation.readiness import readiness
+from quorumcast.fitting.prepare.training_set import gather
+from quorumcast.records import Record, Roles
 
 RNG, ROWS = np.random.default_rng(0), np.arange(600)
 STEPS = np.repeat(RNG.uniform(0, 1, 60), 10)
@@ -56,14 +56,14 @@ def test_responses_and_poles_are_the_plants(heater):
 
 def test_networks_that_disagree_on_a_sign_are_reported(reactor):
     fitted = reactor.series[""]
-    panel = fitted.committee.panel
-    group = panel.groups[-1]
+    ensemble = fitted.committee.ensemble
+    group = ensemble.groups[-1]
     flips = np.where(group.embedding.taps[0] == 1, -1, 1)
     mirrored = replace(group.embedding, projection=group.embedding.projection * flips)
     groups = (group, replace(group, embedding=mirrored))
     weights = np.full((2 * len(group.names), 2, 1), 0.5 / len(group.names))
-    panel = replace(panel, groups=groups, weights=weights)
-    divided = replace(fitted.committee, panel=panel, held_out=np.zeros_like(weights))
+    ensemble = replace(ensemble, groups=groups, weights=weights)
+    divided = replace(fitted.committee, ensemble=ensemble, held_out=np.zeros_like(weights))
     report = readiness(divided, fitted.series.records)
     assert report["operating_points"][1]["responses"][0]["sign_agreement"] == 0.5
     assert "gain_sign_disputed" in {warning["code"] for warning in report["warnings"]}

@@ -4,7 +4,7 @@ import pytest
 import quorumcast
 from plants import MIXER, REACTOR
 from quorumcast import QuorumcastError
-from quorumcast.control import response
+from quorumcast.control.plant import response
 
 EVERY_KIND = pytest.mark.parametrize(
     "model", ["reactor", "mixer", "heater", "published", "sales"], indirect=True

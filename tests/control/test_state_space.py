@@ -12,7 +12,7 @@ import pytest
 
 from plants import REACTOR
 from quorumcast import QuorumcastError
-from quorumcast.control import state_space
+from quorumcast.control.plant import state_space
 
 PLANTS = pytest.mark.parametrize("model", ["mixer", "heater", "published"], indirect=True)
 

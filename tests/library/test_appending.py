@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast.appending import append_rows
 from quorumcast.errors import InvalidData, Unsupported
-from quorumcast.monitoring import challenge, challenger_wins
+from quorumcast.evaluation.monitoring import challenge, challenger_wins
 
 
 @pytest.fixture(scope="module")
@@ -27,15 +26,15 @@ def test_forecasts_start_from_the_new_end(model, rows):
 
 
 def test_the_same_rows_twice_change_nothing(model, rows):
-    first = append_rows(model, rows[95:110])
-    again = append_rows(model.append(rows[95:110]), rows[95:110])
+    first = model.merge(rows[95:110])
+    again = model.append(rows[95:110]).merge(rows[95:110])
     assert (first.added, first.corrected) == (10, 0)
     assert (again.added, again.corrected, again.changed) == (0, 0, {})
 
 
 def test_a_value_corrects_and_a_null_erases_nothing(model, rows):
     sent = {"ds": rows.ds[98:100].tolist(), "y": [None, 41.5]}
-    assert append_rows(model, sent).corrected == 1
+    assert model.merge(sent).corrected == 1
     assert model.append(sent).history(last=2)["y"] == [rows.y[98], 41.5]
 
 
@@ -72,7 +71,7 @@ def test_a_model_without_times_says_why_it_cannot_append(rows):
 
 def test_an_unknown_series_is_named_and_the_others_are_stored(monthly):
     model = quorumcast.fit(pd.concat([monthly(40, unique_id=n) for n in (1, 2)]), 1, preset="fast")
-    appended = append_rows(model, {"unique_id": ["2", "3"], "ds": ["2013-05-01"] * 2, "y": [5, 6]})
+    appended = model.merge({"unique_id": ["2", "3"], "ds": ["2013-05-01"] * 2, "y": [5, 6]})
     assert list(appended.changed) == ["2"]
     assert [(n.code, n.unique_id) for n in appended.notices] == [("series_skipped", "3")]
 
@@ -107,10 +106,8 @@ def test_a_changed_process_drifts_and_loses_to_a_retraining(monthly):
     rows = monthly(220)
     rows.loc[100:, "y"] += 25 * np.random.default_rng(0).standard_normal(120)
     model = quorumcast.fit(rows[:100], 3, preset="fast")
-    assert challenge(model.series[""], model.options, model.layout) is None
+    assert challenge([model.series[""]], model.header) == [None]
     assert not challenger_wins([None])
     (notice,) = model.append(rows[100:112]).live_report().notices
     assert (notice.code, "outside" in notice.message) == ("drift", True)
-    assert challenger_wins(
-        [challenge(model.append(rows[100:]).series[""], model.options, model.layout)]
-    )
+    assert challenger_wins(challenge([model.append(rows[100:]).series[""]], model.header))

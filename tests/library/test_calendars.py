@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quorumcast.dataset import prepare
+from quorumcast.data.dataset import prepare
+from quorumcast.data.options import ColumnOptions
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.options import ColumnOptions, FitOptions
-from quorumcast.series import Series
+from quorumcast.options import FitOptions
+from quorumcast.storage.series import read_series, write_series
 
 
 def understood(data, **options):
@@ -50,7 +51,7 @@ def test_times_go_on_as_pandas_counts_them(freq, start, seed):
     np.testing.assert_array_equal(values(series), expected)
     assert list(pd.to_datetime(series.times_ahead(5))) == list(stamps[50:])
     assert codes == {"rows_absent"}
-    assert Series.from_bytes(series.to_bytes()).times_ahead(5) == series.times_ahead(5)
+    assert read_series(write_series([series]))[0].times_ahead(5) == series.times_ahead(5)
 
 
 def test_month_ends_go_on_through_a_leap_february():

@@ -12,8 +12,8 @@ import pytest
 
 import quorumcast
 from quorumcast import local
+from quorumcast.data.table import TooLarge
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
-from quorumcast.tables.table import TooLarge
 
 
 def fit(data, horizon=6, **options):

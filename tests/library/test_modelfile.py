@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast import modelfile
-from quorumcast.committee.task import Record
 from quorumcast.errors import InvalidModelFile
-from quorumcast.modelfile import read_model, write_model
+from quorumcast.records import Record
+from quorumcast.storage import blobs
+from quorumcast.storage.modelfile import read_model, write_model
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def model(monthly):
 
 
 def content_of(model):
-    return b"".join(write_model(model))
+    return b"".join(write_model(model.header, model.series.values()))
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -42,7 +42,7 @@ def test_a_failed_save_keeps_the_old_file(model, tmp_path):
 
 
 def test_any_changed_byte_or_lost_end_is_refused(model):
-    pieces = list(write_model(model))
+    pieces = list(write_model(model.header, model.series.values()))
     content = b"".join(pieces)
     damaged = [b"".join(pieces[:-1]), content + b"x", pickle.dumps(model.options), b""]
     for place in [*range(40), *range(40, len(content), len(content) // 100)]:
@@ -56,7 +56,7 @@ def test_any_changed_byte_or_lost_end_is_refused(model):
 
 def test_a_newer_format_is_refused_by_its_number(model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(modelfile, "FORMAT_VERSION", 99)
+        patch.setattr(blobs, "FORMAT", 99)
         content = content_of(model)
     with pytest.raises(InvalidModelFile, match="format 99"):
         read_model(io.BytesIO(content))
@@ -66,7 +66,7 @@ def test_a_newer_format_is_refused_by_its_number(model, monkeypatch):
     "change",
     [
         lambda series: {"id": ["a"]},
-        lambda series: {"start": "x"},
+        lambda series: {"start": 0.5},
         lambda series: {"calendar": replace(series.calendar, zone="Nowhere/Land", offset=0)},
         lambda series: {"calendar": replace(series.calendar, origin="x")},
         lambda series: {"records": (Record(np.ones((50, 2)), np.ones((50, 0))),)},

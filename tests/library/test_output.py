@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast.tables.writing import to_csv, to_parquet
+from quorumcast.data.files.writing import to_csv, to_parquet
 
 
 @pytest.mark.parametrize(

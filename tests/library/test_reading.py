@@ -12,12 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quorumcast import read_table
-from quorumcast.dataset import prepare
+from quorumcast.data import table
+from quorumcast.data.dataset import prepare
+from quorumcast.data.files import reading
+from quorumcast.data.options import ColumnOptions
+from quorumcast.data.preview import preview
+from quorumcast.data.table import TooLarge
 from quorumcast.errors import InvalidData, QuorumcastError
-from quorumcast.options import ColumnOptions
-from quorumcast.preview import preview
-from quorumcast.tables import reading, table
-from quorumcast.tables.table import TooLarge
 
 DATES = pd.date_range("2021-01-01", periods=30, freq="MS")
 SALES = np.round(900 + 17.25 * np.arange(30) + 1000 * (np.arange(30) % 3), 2)

@@ -3,10 +3,10 @@ from contextlib import closing
 import pytest
 
 from deployments import monthly
-from quorumcast.series import FittedSeries
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.cache import Cache, NotCached, StoredSeries
 from quorumcast_worker.settings import Settings
+from quorumcast_worker.store import series as store
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.series import load_version
 
@@ -22,8 +22,8 @@ def stored(server):
 
 def test_forecasting_one_series_loads_only_that_one_and_only_once(stored, monkeypatch):
     database, version = stored
-    loads, load = [], FittedSeries.from_bytes
-    monkeypatch.setattr(FittedSeries, "from_bytes", lambda blob: loads.append(1) or load(blob))
+    loads, load = [], store.read_fitted
+    monkeypatch.setattr(store, "read_fitted", lambda blob: loads.append(1) or load(blob))
     cache = Cache(2**20)
     loading, cached = (OpenModel(StoredSeries(cache, version, 0, db)) for db in (database, None))
     assert loading.model.forecast(unique_id="s321") == cached.model.forecast(unique_id="s321")

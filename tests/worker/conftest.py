@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from deployments import monthly
-from quorumcast.dataset import prepare
+from quorumcast.data.dataset import prepare
 from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast_worker import chunking

@@ -1,9 +1,10 @@
 import pytest
 
 from deployments import monthly
-from quorumcast.dataset import prepare
+from quorumcast.data.dataset import prepare
 from quorumcast.header import Header
 from quorumcast.options import FitOptions
+from quorumcast.storage.series import write_series
 from quorumcast_worker.chunking import CHUNK_WORK, cut_into_chunks, split_content
 from quorumcast_worker.specs import JobSpec
 
@@ -15,7 +16,7 @@ def test_chunks_keep_every_series_in_order_and_share_evenly_between_two_processe
     spec = JobSpec(header=Header(options=options, layout=dataset.layout), model="m")
     chunks = cut_into_chunks(spec, dataset.series)
     placed = [pair for c in chunks for pair in enumerate(split_content(c.content), c.first_series)]
-    assert placed == list(enumerate(series.to_bytes() for series in dataset.series))
+    assert placed == list(enumerate(write_series([series]) for series in dataset.series))
     loads = [0, 0]
     for chunk in chunks:
         assert chunk.work <= CHUNK_WORK

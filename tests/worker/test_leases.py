@@ -140,8 +140,10 @@ def test_a_series_that_kills_its_worker_does_not_fail_the_others(database, submi
 
 @pytest.mark.parametrize(("series", "status"), [(3, "succeeded"), (1, "failed")])
 def test_a_fit_that_raises_costs_only_its_series(submit, finish, monkeypatch, series, status):
-    fit = training.fit_series
-    monkeypatch.setattr(training, "fit_series", lambda s, *a: 1 / 0 if s.id == "s0" else fit(s, *a))
+    fit = training.fit_batch
+    monkeypatch.setattr(
+        training, "fit_batch", lambda s, *a: 1 / 0 if s[0].id == "s0" else fit(s, *a)
+    )
     job = finish(submit(series=series, per_chunk=3))
     assert job.status == status
     assert "'s0' was left out: the fit failed with ZeroDivisionError" in job.notices[0].message

@@ -82,7 +82,7 @@ def test_deleting_a_model_leaves_nothing_and_cancels_its_training(database, subm
     version = series.load_version(database, finish(submit()).id)
     with database.writing() as connection:
         fitted = series.load_series(database, version, "s0").fitted
-        series.save_observations(connection, version, {"s0": fitted})
+        series.save_observations(connection, version, {"s0": fitted.series})
     waiting = submit()
     registry.delete_model(database, "m")
     assert finish(waiting).status == "cancelled"

@@ -8,9 +8,12 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from quorumcast.committee.recipe import Preset
-from quorumcast.committee.triage import LONG
-from quorumcast.series import FittedSeries, Series
+from quorumcast.data.series import Series
+from quorumcast.fitting.candidates.triage import LONG
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.options import Preset
+from quorumcast.storage.fitted import write_fitted
+from quorumcast.storage.series import write_series
 from quorumcast_worker.specs import JobSpec
 
 PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best": 400}
@@ -40,7 +43,7 @@ def cut_into_chunks(spec: JobSpec, members: Iterable[Series | FittedSeries]) -> 
     """Pack `members` in order. They are fitted series where the job challenges their committees."""
     cost = PRESET_COST[spec.header.options.preset] * _fits_per_series(spec)
     driven = bool(spec.header.layout.roles.drivers)
-    packed = [(cost * _counted_rows(member, driven), member.to_bytes()) for member in members]
+    packed = [(cost * _counted_rows(member, driven), _blob(member)) for member in members]
     chunks: list[Chunk] = []
     first, rest = 0, sum(work for work, _ in packed)
     while first < len(packed):
@@ -61,6 +64,10 @@ def split_content(content: bytes) -> Iterator[bytes]:
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(content, end)[0]
         yield content[start:end]
+
+
+def _blob(member: Series | FittedSeries) -> bytes:
+    return write_fitted([member]) if isinstance(member, FittedSeries) else write_series([member])
 
 
 def _counted_rows(member: Series | FittedSeries, driven: bool) -> int:

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from quorumcast.data.isolation import skipped
+from quorumcast.data.series import Series
+from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.header import Header
-from quorumcast.isolation import skipped
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions
-from quorumcast.series import FittedSeries, Series
+from quorumcast.storage.fitted import read_fitted
+from quorumcast.storage.header import read_header, write_header
+from quorumcast.storage.series import read_series
 
 Kind = Literal["train", "backtest", "upload"]
 Promotion = Literal["always", "never", "if_better"]
@@ -35,20 +39,20 @@ class JobSpec:
     def read_member(self, blob: bytes) -> tuple[Series, FittedSeries | None]:
         """One series of a chunk, with its current fit if the job challenges that."""
         if self.promote != "if_better":
-            return Series.from_bytes(blob), None
-        current = FittedSeries.from_bytes(blob)
+            return read_series(blob)[0], None
+        current = read_fitted(blob)[0]
         return current.series, current
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {
-            "header": self.header.to_dict(),
+            "header": write_header(self.header),
             "backtest": self.backtest and self.backtest.model_dump(mode="json"),
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            "header": Header.from_dict(stored["header"]),
+            "header": read_header(stored["header"]),
             "backtest": stored["backtest"] and BacktestOptions.of(stored["backtest"]),
         }
         return cls(**stored | parts)

@@ -3,13 +3,16 @@
 import gc
 from importlib import import_module
 
-from quorumcast.backtesting import backtest_series
+from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError
-from quorumcast.fitting import fit_series
+from quorumcast.evaluation.backtesting import backtest_batch
+from quorumcast.evaluation.monitoring import challenge
+from quorumcast.fitting.batch import fit_batch
+from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
-from quorumcast.monitoring import challenge
 from quorumcast.progress import Progress, share_of
-from quorumcast.series import FittedSeries, Series
+from quorumcast.storage.backtests import write_backtest
+from quorumcast.storage.fitted import write_fitted
 from quorumcast_worker.chunking import split_content
 from quorumcast_worker.logs import log_exception
 from quorumcast_worker.specs import ChunkOutcome, JobSpec, SeriesResult
@@ -43,16 +46,21 @@ def _work(
     progress: Progress | None,
     outcome: ChunkOutcome,
 ) -> bytes:
-    options, layout = spec.header.options, spec.header.layout
     if spec.backtest is not None:
-        return backtest_series(series, options, layout, spec.backtest, progress).to_bytes()
+        part, (refusal,) = backtest_batch([series], spec.header, spec.backtest, progress)
+        if part is None:
+            assert refusal is not None
+            raise refusal
+        return write_backtest(part)
     if current is not None:
-        if contest := challenge(current, options, layout, share_of(progress, 0, 2)):
+        if contest := challenge([current], spec.header, share_of(progress, 0, 2))[0]:
             outcome.challenges.append((contest.current, contest.challenger))
         progress = share_of(progress, 1, 2)
-    fitted = fit_series(series, options, layout, progress)
+    (fitted,) = fit_batch([series], spec.header, progress)
+    if isinstance(fitted, QuorumcastError):
+        raise fitted
     outcome.notices += fitted.notices
-    return fitted.to_bytes()
+    return write_fitted([fitted])
 
 
 def warm_up(*modules: str) -> None:

@@ -9,12 +9,12 @@ from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
 from quorumcast.control.results import Linearization, Plan, Simulation
-from quorumcast.files import write_atomically
+from quorumcast.data.labels import Ids
+from quorumcast.data.table import Columns, Data
 from quorumcast.notices import Notice, notices_of
 from quorumcast.progress import Progress
 from quorumcast.results import Backtest, Forecast, LiveReport
-from quorumcast.tables.labels import Ids
-from quorumcast.tables.table import Columns, Data
+from quorumcast.storage.disk import write_atomically
 
 Version = int | str
 

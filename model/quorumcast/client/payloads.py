@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from pydantic_core import to_json
 
-from quorumcast.tables.layout import kind_of
-from quorumcast.tables.numbers import read_numbers
-from quorumcast.tables.table import Columns, Data, Table, as_table, as_text
-from quorumcast.tables.times import read_times
+from quorumcast.data.columns import kind_of
+from quorumcast.data.numbers import read_numbers
+from quorumcast.data.table import Columns, Data, Table, as_table, as_text
+from quorumcast.data.times import read_times
 
 Source: TypeAlias = "Data | str | PathLike[str]"
 

@@ -118,9 +118,9 @@ class Client:
         if isinstance(model, str | PathLike):
             content = Path(model).read_bytes()
         else:
-            from quorumcast.modelfile import write_model
+            from quorumcast.storage.modelfile import write_model
 
-            content = b"".join(write_model(model))
+            content = b"".join(write_model(model.header, model.series.values()))
         path = f"{model_path(name)}/file"
         reply = self._connection.create(path, content=content, params={"promote": promote})
         return self.model(name, reply["version"])

@@ -1,1 +1,1 @@
-"""The numerical pipeline: arrays in, a fitted committee out. It knows no tables or dates."""
+"""Fitted values and their forecasts. Arrays only: no tables and no dates."""

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from quorumcast.arrays import Floats
+from quorumcast.committee.calibration import Calibration
 from quorumcast.committee.description import describe_members
 from quorumcast.committee.distribution import Distribution, hold
-from quorumcast.committee.history import Intake, Start
-from quorumcast.committee.intervals import Calibration
-from quorumcast.committee.panel import Panel, Vote
-from quorumcast.committee.study import plain
-from quorumcast.committee.task import Floats, Record, Roles
+from quorumcast.committee.ensemble import Blend, Ensemble
+from quorumcast.committee.figures import plain
+from quorumcast.committee.history import HistorySpec, Start
 from quorumcast.notices import Notice
+from quorumcast.records import Record, Roles
 
 # With nothing to drive it, a forecast stays within this many ranges of all that was seen.
 ENVELOPE = 2.5
@@ -29,8 +30,8 @@ class Committee:
 
     horizon: int
     seasons: tuple[int, ...]
-    intake: Intake
-    panel: Panel
+    history_spec: HistorySpec
+    ensemble: Ensemble
     calibration: Calibration
     bounds: Floats
     zero_floor: bool
@@ -40,19 +41,19 @@ class Committee:
 
     @property
     def roles(self) -> Roles:
-        return self.intake.roles
+        return self.history_spec.roles
 
     def forecast(self, history: Record, future: Floats, horizon: int) -> Distribution:
         """The `horizon` steps after `history`. future: (horizon, n_known)."""
-        return self.forecast_from(self.intake.start(history, future), horizon)
+        return self.forecast_from(self.history_spec.start(history, future), horizon)
 
     def forecast_from(self, start: Start, horizon: int) -> Distribution:
         values, skipped, notices = start.values, start.skipped, list(start.notices)
         usual, origins = start.seen[:, : self.bounds.shape[1]], np.array([start.origin])
-        vote = self.panel.vote(values, origins, skipped + horizon, usual)
+        vote = self.ensemble.vote(values, origins, skipped + horizon, usual)
         lows, highs = usual.tolist()
         vote = self._restrain(vote, lows, highs, notices)
-        scales = self.calibration.scales(self.panel, vote, values, origins)[0, skipped:]
+        scales = self.calibration.scales(self.ensemble, vote, values, origins)[0, skipped:]
         bounds = self.bounds
         if self.zero_floor and min(lows) < 0:
             bounds = np.array([np.where(usual[0] < 0, -np.inf, bounds[0]), bounds[1]])
@@ -60,8 +61,8 @@ class Committee:
         return Distribution.around(point, scales, self.calibration, bounds, tuple(notices))
 
     def _restrain(
-        self, vote: Vote, lows: list[float], highs: list[float], notices: list[Notice]
-    ) -> Vote:
+        self, vote: Blend, lows: list[float], highs: list[float], notices: list[Notice]
+    ) -> Blend:
         if vote.overruled:
             message = "some members ran away from the data and the others, and were overruled"
             notices.append(Notice("members_overruled", message))
@@ -83,14 +84,14 @@ class Committee:
         floor, cap = (
             dict(zip(self.roles.targets, ends, strict=True)) for ends in plain(self.bounds)
         )
-        members = describe_members(self.panel, self.held_out, self.roles)
+        members = describe_members(self.ensemble, self.held_out, self.roles)
         by_kind: dict[str, float] = {}
         for member in members:
             by_kind[member["kind"]] = by_kind.get(member["kind"], 0) + member["weight"]
         return {
             "horizon": self.horizon,
             "seasons": list(self.seasons),
-            "history_needed": self.intake.needed,
+            "history_needed": self.history_spec.needed,
             "floor": floor,
             "cap": cap,
             "weight_by_kind": plain(by_kind),

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from quorumcast.committee.candidates import Members
-from quorumcast.committee.panel import Panel
-from quorumcast.committee.smoothers import Smoothers
-from quorumcast.committee.study import plain
-from quorumcast.committee.task import Floats, Roles
+from quorumcast.arrays import Floats
+from quorumcast.committee.ensemble import Ensemble
+from quorumcast.committee.figures import plain
+from quorumcast.committee.members.protocol import Members
+from quorumcast.committee.members.smoothers.smoothers import Smoothers
+from quorumcast.records import Roles
 
 
-def describe_members(panel: Panel, held_out: Floats, roles: Roles) -> list[dict[str, Any]]:
+def describe_members(ensemble: Ensemble, held_out: Floats, roles: Roles) -> list[dict[str, Any]]:
     """From the heaviest down. The heaviest network comes with its weights, for drawing."""
-    seats = [(group, index) for group in panel.groups for index in range(len(group.names))]
-    weights = panel.weights.mean(axis=(1, 2))
+    seats = [(group, index) for group in ensemble.groups for index in range(len(group.names))]
+    weights = ensemble.weights.mean(axis=(1, 2))
     members, drawn = [], False
     for seat in (-weights).argsort(kind="stable"):
         group, index = seats[seat]

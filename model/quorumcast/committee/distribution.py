@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from quorumcast.committee.intervals import SCORES, Calibration
-from quorumcast.committee.task import Floats
+from quorumcast.arrays import Floats
+from quorumcast.committee.calibration import SCORES, Calibration
 from quorumcast.notices import Notice
 
 MASSES = np.exp(-0.5 * SCORES**2) / np.exp(-0.5 * SCORES**2).sum()

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.committee.sample import columns_of, fill, observed_span
-from quorumcast.committee.task import Floats, Record, Roles
+from quorumcast.arrays import Floats
+from quorumcast.committee.gaps import columns_of, fill, observed_span
 from quorumcast.errors import InvalidData, SeriesTooShort
 from quorumcast.notices import Notice
+from quorumcast.records import Record, Roles
 
 OUTSIDE = 0.1  # of a column's training range, beyond which a value earns a notice
 
 
 class Start(NamedTuple):
     """
-    values: the history and then the steps ahead, laid out like `Sample.values`
+    values: the history and then the steps ahead, laid out like `TrainingSet.values`
     origin: the first row to forecast
     skipped: rows from there that are still history, as their targets are missing
     seen: (2, n_columns), the least and greatest values, in training or before the origin
@@ -29,7 +30,7 @@ class Start(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Intake:
+class HistorySpec:
     """
     needed: the fewest rows of history
     depth: the rows that lags read. A seasonal history is extended back to it by its first cycle.

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from quorumcast.data.table import listing
 from quorumcast.errors import InvalidOption
-from quorumcast.options import Horizon, Level, Name, Options
-from quorumcast.tables.table import listing
+from quorumcast.option_types import Horizon, Level, Name, Options
 
 # Products of three such numbers, as in a weighted square, stay finite.
 Value = Annotated[float, Field(strict=True, ge=-1e50, le=1e50)]

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from quorumcast.committee.task import Floats
+from quorumcast.arrays import Floats
 from quorumcast.notices import Notice, notices_of
 from quorumcast.results import Forecast
 

@@ -9,14 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import quorumcast
+from quorumcast.data.options import ColumnOptions, ReadOptions
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.options import (
-    BacktestOptions,
-    ColumnOptions,
-    FitOptions,
-    ForecastOptions,
-    ReadOptions,
-)
+from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 from quorumcast_service.cli.flags import given, with_flags
 from quorumcast_service.cli.remote import ApiKey, Url, Version, connect
 from quorumcast_service.cli.terminal import (
@@ -31,7 +26,7 @@ from quorumcast_service.cli.terminal import (
 
 if TYPE_CHECKING:
     from quorumcast.client import RemoteModel
-    from quorumcast.tables.table import Table
+    from quorumcast.data.table import Table
 
 Plot = Annotated[Path | None, Option(dir_okay=False, help="Draw a chart: .png, .svg or .pdf.")]
 Workers = Annotated[
@@ -151,7 +146,7 @@ def preview(file: File, **flags: Any) -> None:
     \b
     quorumcast preview sales.xlsx --sheet 2024
     """
-    from quorumcast.preview import preview as look_at
+    from quorumcast.data.preview import preview as look_at
 
     seen = look_at(_read(file, flags), ColumnOptions.of(given(flags, ColumnOptions)))
     print(f"{seen.n_rows} rows;", ", ".join(f"{k} {v!r}" for k, v in seen.source.items()), "\n")

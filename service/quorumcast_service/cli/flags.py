@@ -8,14 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Option
 
-from quorumcast.options import (
-    BacktestOptions,
-    ColumnOptions,
-    FitOptions,
-    ForecastOptions,
-    Options,
-    ReadOptions,
-)
+from quorumcast.data.options import ColumnOptions, ReadOptions
+from quorumcast.option_types import Options
+from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

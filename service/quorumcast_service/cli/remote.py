@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import quorumcast
-from quorumcast.options import FitOptions, ReadOptions
+from quorumcast.data.options import ReadOptions
+from quorumcast.options import FitOptions
 from quorumcast_service.cli.flags import given, with_flags
 from quorumcast_service.cli.terminal import (
     Horizon,

@@ -36,7 +36,7 @@ def _printable(text: str) -> str:
 
 def report(notices: Iterable[Notice]) -> None:
     """Print notices, and only a count for those that repeat over many series."""
-    from quorumcast.isolation import SKIPPED
+    from quorumcast.data.isolation import SKIPPED
 
     counts = Counter[str]()
     for notice in dict.fromkeys(notices):
@@ -68,7 +68,7 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
 
 def write_table(table: dict[str, list[Any]], output: Path | None = None) -> None:
     """CSV on standard output, or a file of the format that its suffix names."""
-    from quorumcast.tables.writing import to_csv, to_parquet
+    from quorumcast.data.files.writing import to_csv, to_parquet
 
     if output is None:
         sys.stdout.buffer.write(to_csv(table))

@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quorumcast.control import controller, linearization, simulation
-from quorumcast.control.export import export as export_step
+from quorumcast.control.export.onnx_graph import export as export_step
+from quorumcast.control.mpc import controller
+from quorumcast.control.options import LinearizeOptions
+from quorumcast.control.plant import simulation
 from quorumcast_service.backend import backend_of
 from quorumcast_service.control.schemas import (
     ControlReply,
@@ -15,7 +17,7 @@ from quorumcast_service.control.schemas import (
     SimulateReply,
     SimulateRequest,
 )
-from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, read_body, read_json
+from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, part_of, read_body, read_json
 from quorumcast_service.http.fields import ModelName, VersionInQuery
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import (
@@ -48,8 +50,8 @@ async def control(request: Request, name: ModelName) -> Response:
     opened = await backend_of(request).open_model(name, asked.version)
 
     def answer() -> Response:
-        origin = opened.model.origin(asked.history, asked.unique_id)
-        plan = controller.control(origin, asked, asked.future)
+        subject = opened.model.subject(asked.history, asked.unique_id)
+        plan = controller.control(subject, asked, asked.future)
         return json_reply({"version": opened.version.number, **plan.to_reply()})
 
     # A plant is waiting, so this does not queue behind heavy work unless its body is large.
@@ -69,8 +71,8 @@ async def simulate(request: Request, name: ModelName, format: Format = "json") -
     opened = await backend.open_model(name, asked.version)
 
     def answer() -> Response:
-        origin = opened.model.origin(asked.history, asked.unique_id)
-        run = simulation.simulate(origin, asked.future, asked.candidates, asked.jacobian)
+        subject = opened.model.subject(asked.history, asked.unique_id)
+        run = simulation.simulate(subject, asked.future, asked.candidates, asked.jacobian)
         return table_reply({"version": opened.version.number, **run.to_reply()}, "forecast", format)
 
     heavy = asked.jacobian or len(body.content) > SMALL_BYTES
@@ -88,7 +90,9 @@ async def linearize(request: Request, name: ModelName) -> Response:
     opened = await backend.open_model(name, asked.version)
 
     def answer() -> Response:
-        tangent = linearization.linearize(opened.model, asked, asked.history)
+        tangent = opened.model.linearize(
+            asked.history, **part_of(asked, LinearizeOptions).model_dump()
+        )
         return json_reply({"version": opened.version.number, **tangent.to_reply()})
 
     return await backend.run_heavy(answer)
@@ -106,6 +110,6 @@ async def export(
     backend = backend_of(request)
     opened = await backend.open_model(name, version)
     content = await backend.run_heavy(
-        lambda: export_step(opened.model.origin(None, unique_id).fitted.committee, format)
+        lambda: export_step(opened.model.subject(None, unique_id).fitted.committee, format)
     )
     return Response(content, headers=attachment(f"{name}.{format}"), media_type=BINARY)

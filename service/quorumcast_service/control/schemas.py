@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from quorumcast.control.options import ControlOptions, LinearizeOptions, SimulateOptions
 from quorumcast.control.results import Status
 from quorumcast.notices import Notice
-from quorumcast.options import Options
+from quorumcast.option_types import Options
 from quorumcast_service.http.fields import Columns, Table, VersionRef
 
 Matrix = list[list[float]]

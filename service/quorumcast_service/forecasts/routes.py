@@ -8,10 +8,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
+from quorumcast.data.table import check_result_size
 from quorumcast.model import Model
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Forecast
-from quorumcast.tables.table import check_result_size
 from quorumcast_service.backend import HEAVY_SERIES
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
 from quorumcast_service.http.bodies import parse_json, part_of, read_json_or_form

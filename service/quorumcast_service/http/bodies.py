@@ -18,9 +18,10 @@ from fastapi import Request
 from pydantic_core import from_json, to_json
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from quorumcast.data.files.reading import read_table
+from quorumcast.data.options import ReadOptions
 from quorumcast.errors import InvalidOption
-from quorumcast.options import Options, ReadOptions
-from quorumcast.tables.reading import read_table
+from quorumcast.option_types import Options
 from quorumcast_service.backend import Backend, backend_of, off_loop
 from quorumcast_service.http.problems import Refusal
 from quorumcast_worker.store.jobs import Submission

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from quorumcast.options import ReadOptions
+from quorumcast.data.options import ReadOptions
 from quorumcast_service.http.bodies import table_field
 from quorumcast_service.http.problems import Problem
 

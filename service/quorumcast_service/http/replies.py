@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from quorumcast.tables.writing import to_csv, to_parquet
+from quorumcast.data.files.writing import to_csv, to_parquet
 
 T = TypeVar("T")
 Row = TypeVar("Row")

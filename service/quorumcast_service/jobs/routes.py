@@ -6,7 +6,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quorumcast.backtesting import SeriesBacktest, summarise_backtest
+from quorumcast.evaluation.backtesting import summarise_backtest
+from quorumcast.storage.backtests import read_backtest
 from quorumcast_service.backend import backend_of, off_loop
 from quorumcast_service.http.fields import JobId, ModelName
 from quorumcast_service.http.replies import (
@@ -69,7 +70,7 @@ async def get_backtest_result(request: Request, job_id: JobId, format: Format = 
 
     def summarise() -> Response:
         job = jobs.get_job(backend.database, job_id)
-        results = map(SeriesBacktest.from_bytes, jobs.backtest_results(backend.database, job))
+        results = map(read_backtest, jobs.backtest_results(backend.database, job))
         backtest = summarise_backtest(results, job.notices)
         content = {
             "rows": backtest.table,

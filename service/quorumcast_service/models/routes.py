@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from quorumcast.modelfile import read_model, write_model
+from quorumcast.model import Model
+from quorumcast.storage.modelfile import read_model, write_model
 from quorumcast_service.backend import backend_of, off_loop
 from quorumcast_service.http.bodies import read_body, read_json
 from quorumcast_service.http.fields import (
@@ -136,7 +137,11 @@ async def download_model(
     """A version with its appended observations, for the library or another server."""
     opened = await backend_of(request).open_model(name, version)
     headers = attachment(f"{name}-{opened.version.number}.qcm")
-    return StreamingResponse(write_model(opened.model), headers=headers, media_type=BINARY)
+    return StreamingResponse(
+        write_model(opened.version.header, opened.series.values()),
+        headers=headers,
+        media_type=BINARY,
+    )
 
 
 @router.post(
@@ -153,7 +158,7 @@ async def upload_model(
     body = await read_body(request, backend.settings.max_model_file_bytes)
 
     def store() -> UploadReply:
-        model = read_model(io.BytesIO(body.content))
+        model = Model.of(*read_model(io.BytesIO(body.content)))
         check_limit(backend.settings, "max_series", len(model.series), "series")
         job = store_model(backend.database, name, model, promote, body.submission(request, key))
         return UploadReply.model_validate(vars(job) | {"name": name})

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from quorumcast.options import Options
+from quorumcast.option_types import Options
 from quorumcast_service.http.fields import VersionRef
 
 

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quorumcast.appending import append_rows
-from quorumcast.forecasting import stack_tables
+from quorumcast.data.table import Columns, check_result_size
+from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
-from quorumcast.tables.table import Columns, check_result_size
 from quorumcast_service.backend import Backend, OpenModel, backend_of
 from quorumcast_service.http.bodies import read_json_or_form
 from quorumcast_service.http.fields import ModelName, SeriesInQuery, VersionInQuery
@@ -39,11 +38,11 @@ async def append_observations(request: Request, name: ModelName) -> AppendReply:
 def _append(backend: Backend, opened: OpenModel, data: Any) -> AppendReply:
     """Merge outside the lock, and again inside it only if another append came between."""
     revision = opened.series.revision
-    appended = append_rows(opened.model, data)
+    appended = opened.model.merge(data)
     if appended.changed:
         with backend.database.writing() as connection:
             if (revision := lock_model(connection, opened.version.model)) != opened.series.revision:
-                appended = append_rows(replace(opened.series, revision=revision).model(), data)
+                appended = replace(opened.series, revision=revision).model().merge(data)
             if appended.changed:
                 revision = save_observations(connection, opened.version, appended.changed)
     return AppendReply(

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from quorumcast.notices import Notice
-from quorumcast.options import Options
+from quorumcast.option_types import Options
 from quorumcast_service.http.fields import Columns, Table, VersionRef
 
 

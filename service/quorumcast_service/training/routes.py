@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
-from quorumcast.options import ColumnOptions
-from quorumcast.preview import Preview, preview
+from quorumcast.data.options import ColumnOptions
+from quorumcast.data.preview import Preview, preview
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.http.bodies import (
     Body,

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from quorumcast.backtesting import check_backtest
-from quorumcast.dataset import prepare
+from quorumcast.data.columns import resolve_layout
+from quorumcast.data.isolation import each_series
+from quorumcast.data.labels import read_labels
+from quorumcast.data.series import Series
+from quorumcast.data.table import as_table, check_result_size
+from quorumcast.evaluation.backtesting import check_backtest
+from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.header import Header
-from quorumcast.isolation import each_series
-from quorumcast.options import BacktestOptions, FitOptions, Options
-from quorumcast.series import Series
-from quorumcast.tables.labels import read_labels
-from quorumcast.tables.layout import resolve_layout
-from quorumcast.tables.table import as_table, check_result_size
+from quorumcast.option_types import Options
+from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.http.bodies import part_of
 from quorumcast_service.http.limits import check_limit, count_rows
@@ -75,8 +76,7 @@ def _prepare(
     # Count ids before the work on each series, and with those that will prove unusable.
     if rows > settings.max_series and (id_col := resolve_layout(table, options, []).id_col):
         check_limit(settings, "max_series", len(read_labels(table, id_col)[0]), "series")
-    dataset = prepare(table, options)
-    return Header(options=options, layout=dataset.layout, notices=dataset.notices), dataset.series
+    return prepare_for_fit(table, options)
 
 
 def _backtest(header: Header, name: str | None, asked: Options, series: Sequence[Series]) -> Plan:
@@ -86,6 +86,6 @@ def _backtest(header: Header, name: str | None, asked: Options, series: Sequence
     check_result_size(rows * width, "ask for fewer series, windows or steps at a time")
     # Refuse only if every series is too short for the windows. Otherwise the job names those.
     named = ((each.id, each) for each in series)
-    each_series(named, lambda _, each: check_backtest(each, options, layout, windows), [])
+    each_series(named, lambda _, each: check_backtest(each, header, windows), [])
     spec = JobSpec(header=header, model=name, backtest=windows)
     return Plan(spec, cut_into_chunks(spec, series))

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, insert, select, update
 
-from quorumcast.monitoring import Challenge, challenger_wins
+from quorumcast.evaluation.monitoring import Challenge, challenger_wins
 from quorumcast.notices import Notice, notices_of
 from quorumcast_worker.chunking import split_content
 from quorumcast_worker.logs import log

@@ -16,6 +16,7 @@ from sqlalchemy import (
     update,
 )
 
+from quorumcast.storage.header import write_header
 from quorumcast_worker.errors import Conflict, NotFound
 from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.database import Database, Query, now, upsert
@@ -78,7 +79,7 @@ def add_version(connection: Connection, version_id: str, spec: JobSpec, series: 
         model=name,
         number=number,
         lineage=spec.lineage or version_id,
-        header=spec.header.to_dict(),
+        header=write_header(spec.header),
         series=series,
         was_current=False,
         created_at=clock,

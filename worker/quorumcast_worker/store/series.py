@@ -8,8 +8,12 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from quorumcast.data.series import Series
+from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.header import Header
-from quorumcast.series import FittedSeries, Series
+from quorumcast.storage.fitted import read_fitted
+from quorumcast.storage.header import read_header
+from quorumcast.storage.series import read_series, write_series
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.specs import SeriesResult
 from quorumcast_worker.store.database import AnyRow, Database, upsert
@@ -80,7 +84,7 @@ def load_version(database: Database, version_id: str) -> Version:
         number=row.number,
         lineage=row.lineage,
         series=row.series,
-        header=Header.from_dict(row.header),
+        header=read_header(row.header),
     )
 
 
@@ -126,7 +130,7 @@ def list_series(
 
 
 def save_observations(
-    connection: Connection, version: Version, changed: Mapping[str, FittedSeries]
+    connection: Connection, version: Version, changed: Mapping[str, Series]
 ) -> int:
     """Store the new history of each changed series, under the model's lock. Its new revision."""
     bump = update(models).where(models.c.name == version.model)
@@ -140,7 +144,7 @@ def save_observations(
         set_={"revision": row.excluded.revision, "content": row.excluded.content},
     )
     rows = [
-        {"digest": _digest(key), "content": new.series.to_bytes()} for key, new in changed.items()
+        {"digest": _digest(key), "content": write_series([new])} for key, new in changed.items()
     ]
     connection.execute(row, rows)
     return revision
@@ -151,8 +155,8 @@ def _scope(version: Version) -> dict[str, Any]:
 
 
 def _loaded(row: AnyRow) -> Loaded:
-    fitted = FittedSeries.from_bytes(row.content)
+    fitted = read_fitted(row.content)[0]
     if row.observed is None:
         return Loaded(fitted, len(row.content))
-    observed = fitted.with_series(Series.from_bytes(row.observed))
+    observed = fitted.with_series(read_series(row.observed)[0])
     return Loaded(observed, len(row.content) + len(row.observed))

@@ -1,6 +1,7 @@
 """A model file becomes a version, through a job that is over as soon as it is stored."""
 
 from quorumcast.model import Model
+from quorumcast.storage.fitted import write_fitted
 from quorumcast_worker.specs import JobSpec, Promotion, SeriesResult
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.jobs import (
@@ -23,7 +24,7 @@ def store_model(
     """Add `model` as the next version of `name`. Safe to repeat with a key."""
     spec = JobSpec(header=model.header, model=name)
     results = [
-        SeriesResult.of(position, fitted.series, fitted.to_bytes())
+        SeriesResult.of(position, fitted.series, write_fitted([fitted]))
         for position, fitted in enumerate(model.series.values())
     ]
     with database.writing() as connection:

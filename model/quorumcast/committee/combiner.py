@@ -1,0 +1,40 @@
+"""How members' forecasts become one: weights that change with the step, and a network."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.committee.members.lags.network import Topology, predict
+
+
+@lru_cache(maxsize=32)
+def lateness(steps: int, horizon: int) -> Floats:
+    """From 0 at the first step to 1 at `horizon` and beyond: (n_steps, 1)."""
+    return np.asarray(
+        np.minimum(np.log(np.arange(1, steps + 1)) / np.log(max(horizon, 2)), 1)[:, None]
+    )
+
+
+def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
+    """(n_members, 1, n_steps, n_targets)"""
+    first, last = weights[:, None, :1], weights[:, None, 1:]
+    return first + (last - first) * lateness(steps, horizon)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CombiningNetwork:
+    """projection: (n_inputs, n_members). gain: from the output to the data's units."""
+
+    centre: float
+    projection: Floats
+    topology: Topology
+    weights: Floats
+    gain: float
+
+    def corrections(self, forecasts: Floats) -> Floats:
+        """Each replica's, for members' forecasts (n_members, …)."""
+        inputs = self.projection @ (forecasts.reshape(len(forecasts), -1) - self.centre)
+        outputs = predict(self.topology, self.weights, inputs)
+        return self.gain * outputs.reshape(-1, *forecasts.shape[1:])

@@ -1,0 +1,40 @@
+"""A record's rows as members read them: in one order of columns, and without gaps."""
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.records import Record, Roles
+
+
+def columns_of(record: Record, roles: Roles) -> Floats:
+    """A record's columns in the order of `Roles.columns`."""
+    known = len(roles.known)
+    return np.concatenate([record.y, record.x[:, known:], record.x[:, :known]], axis=1)
+
+
+def observed_span(record: Record) -> slice:
+    """From the first row with a target to the last."""
+    rows = np.flatnonzero(~np.isnan(record.y).all(axis=1))
+    return slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) else slice(0, 0)
+
+
+def fill(values: Floats, season: int, typical: Floats) -> Floats:
+    """Interpolate each column's gaps around its seasonal pattern; an empty one is `typical`."""
+    filled = values.copy()
+    rows = np.arange(len(values))
+    for column, default in zip(filled.T, typical, strict=True):
+        seen = ~np.isnan(column)
+        if seen.all():
+            continue
+        if not seen.any():
+            column[:] = default
+            continue
+        pattern = np.zeros(len(rows))
+        if season > 1 and seen.sum() >= 2 * season:
+            line = np.polyval(np.polyfit(rows[seen], column[seen], 1), rows[seen])
+            phase = rows % season
+            sums = np.bincount(phase[seen], column[seen] - line, season)
+            pattern = (sums / np.maximum(np.bincount(phase[seen], minlength=season), 1))[phase]
+        between = np.interp(rows, rows[seen], (column - pattern)[seen]) + pattern
+        column[~seen] = np.clip(between, column[seen].min(), column[seen].max())[~seen]
+    return filled

@@ -1,0 +1,1 @@
+"""Networks and linear models on recent values."""

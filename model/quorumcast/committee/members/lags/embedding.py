@@ -1,0 +1,115 @@
+"""From columns of data to a network's inputs: transform, standardise, lag, and project."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.members.lags.rollout import Windows
+from quorumcast.committee.transforms import Transform
+
+Lags = tuple[tuple[int, ...], ...]  # for each column
+MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
+
+
+def depth_of(lags: Lags) -> int:
+    """The rows of history that `lags` read."""
+    return max(max(own, default=0) for own in lags)
+
+
+class _Reading(NamedTuple):
+    """For each tap, its place in the flat data and the step from which it reads a forecast."""
+
+    places: Ints
+    unknown_from: Ints
+    feedback: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding:
+    """A tap is one (column, lag). Inputs are `projection` (n_inputs, n_taps) times the taps.
+
+    The first `fed_back` columns are the networks' outputs. `transform` acts on column 0.
+    """
+
+    transform: Transform
+    centre: Floats
+    scale: Floats
+    fed_back: int
+    lags: Lags
+    projection: Floats
+    variances: Floats  # of all principal components of the taps
+    kept: Ints  # the components that the projection holds
+    # (2, fed_back, 1): the outputs' range in training. A network that runs free can escape through
+    # its skip path where it saw no data, so its rollout is held near it. Driven models have none.
+    limits: Floats | None = None
+
+    @cached_property
+    def taps(self) -> tuple[Ints, Ints]:
+        """The column and the lag of each tap."""
+        pairs = [(column, lag) for column, lags in enumerate(self.lags) for lag in lags]
+        columns, lags = np.array(pairs).T
+        return columns, lags
+
+    @cached_property
+    def depth(self) -> int:
+        return depth_of(self.lags)
+
+    def standardise(self, values: Floats) -> Floats:
+        if self.transform.name != "none":
+            values = values.copy()
+            values[:, 0] = self.transform.apply(values[:, 0])
+        return (values - self.centre) / self.scale
+
+    def restore(self, outputs: Floats) -> Floats:
+        """Outputs (…, fed_back) in the data's units."""
+        values = outputs * self.scale[: self.fed_back] + self.centre[: self.fed_back]
+        if self.transform.name != "none":
+            values[..., 0] = self.transform.undo(values[..., 0])
+        return values
+
+    def read(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Floats:
+        """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
+        places, unknown_from, _ = self._reading(told)
+        ahead = np.arange(steps)[:, None]
+        rows = (ahead + origins) * standard.shape[1]
+        taps: Floats = standard.take(places + rows, mode="clip")
+        np.copyto(taps, 0, where=ahead >= unknown_from)
+        return taps
+
+    def feedback(self, steps: int, told: int = 0) -> Floats:
+        """How the forecasts of the last steps enter the inputs; see `Windows.feedback`."""
+        matrix = self._reading(told).feedback
+        return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
+
+    def windows(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Windows:
+        """The last `told` of the outputs are read from the data, in place of their forecasts."""
+        taps = self.read(standard, origins, steps, told)
+        known = self.projection.dot(taps.reshape(len(taps), -1))
+        limits = self.limits
+        if limits is not None:
+            seen = np.concatenate([limits, standard[: origins[-1], : self.fed_back, None]])
+            low, high = np.minimum.reduce(seen), np.maximum.reduce(seen)
+            margin = MARGIN * (high - low)
+            limits = np.array([low - margin, high + margin])
+        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
+
+    @cached_property
+    def _readings(self) -> dict[int, _Reading]:
+        return {}
+
+    def _reading(self, told: int) -> _Reading:
+        if told not in self._readings:
+            self._readings[told] = self._plan_reading(told)
+        return self._readings[told]
+
+    def _plan_reading(self, told: int) -> _Reading:
+        columns, lags = self.taps
+        fed = columns < self.fed_back - told
+        depth = int(lags[fed].max(initial=0))
+        matrix = np.zeros((len(self.projection), depth * self.fed_back))
+        matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
+        places, never = columns - lags * len(self.lags), np.iinfo(np.int64).max
+        return _Reading(places[:, None, None], np.where(fed, lags, never)[:, None, None], matrix)

@@ -1,0 +1,136 @@
+"""Networks that step forward on their own forecasts.
+
+At step h of a window a network reads z[h] = known[h] + feedback · (ŷ[h−F], …, ŷ[h−1]), where
+`known` holds all that was measured or planned, and forecasts from before the window are zero.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.members.lags.network import Signals, Topology
+
+BLOCK = 256  # steps whose known part is weighed at once, which bounds a long rollout's memory
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Stretches of consecutive steps. With one step a window, they are plain regression rows.
+
+    known: (n_inputs, n_steps, n_windows)
+    feedback: (n_inputs, n_fed_back_steps * n_outputs), oldest step first
+    limits: (2, [n_networks,] n_outputs, 1), the least and greatest forecast of a rollout
+    """
+
+    known: Floats
+    feedback: Floats
+    limits: Floats | None = None
+
+    @classmethod
+    def of_rows(cls, inputs: Floats) -> "Windows":
+        return cls(inputs[:, None], np.empty((len(inputs), 0)))
+
+    @cached_property
+    def by_window(self) -> Signals:
+        """`known` as training reads it: (n_inputs, n_windows, n_steps), in single precision."""
+        return self.known.mT.astype(np.float32, order="C")
+
+    @property
+    def steps(self) -> int:
+        return int(self.known.shape[1])
+
+    @property
+    def count(self) -> int:
+        return int(self.known.shape[2])
+
+    @property
+    def recurrent(self) -> bool:
+        return self.steps > 1 and self.feedback.size > 0
+
+
+@dataclass(slots=True)
+class Roller:
+    """A batch's weights, arranged so that a step takes few calls.
+
+    entry, entry_bias: to the first layer's units, and then to the skip path's outputs
+    later: the other layers' matrices and biases. With a skip path, that carries the last bias.
+    """
+
+    topology: Topology
+    entry: Signals
+    entry_bias: Signals
+    later: list[tuple[Signals, Signals | None]]
+
+    @classmethod
+    def of(cls, topology: Topology, weights: Signals) -> "Roller":
+        matrices, biases, skip = topology.split(weights)
+        later: list[tuple[Signals, Signals | None]] = [*zip(matrices[1:], biases[1:], strict=True)]
+        if skip is None:
+            return cls(topology, matrices[0], biases[0], later)
+        entry = np.concatenate([matrices[0], skip], axis=1)
+        entry_bias = np.concatenate([biases[0], biases[-1]], axis=1)
+        return cls(topology, entry, entry_bias, [*later[:-1], (matrices[-1], None)])
+
+    def run(self, windows: Windows) -> Signals:
+        """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
+        (_, steps, n_windows), dtype = windows.known.shape, self.entry.dtype
+        count, outputs = len(self.entry), self.topology.outputs
+        limits = None if windows.limits is None else tuple(windows.limits.astype(dtype))
+        if not windows.recurrent:
+            direct = self._finish(self._drive(windows.known), limits)
+            return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
+        recurrence = (self.entry @ windows.feedback).astype(dtype, copy=False)
+        depth = recurrence.shape[2]
+        trail = np.zeros((count, depth + steps * outputs, n_windows), dtype=dtype)
+        with np.errstate(over="ignore", invalid="ignore"):  # callers deal with divergence
+            for step in range(steps):
+                if step % BLOCK == 0:
+                    driven = self._drive(windows.known[:, step : step + BLOCK])
+                    by_step = driven.reshape(*driven.shape[:2], -1, n_windows).transpose(2, 0, 1, 3)
+                at = step * outputs + depth
+                entered = recurrence @ trail[:, at - depth : at]
+                entered += by_step[step % BLOCK]
+                trail[:, at : at + outputs] = self._finish(entered, limits)
+        return trail[:, depth:].reshape(count, steps, outputs, n_windows).transpose(0, 3, 1, 2)
+
+    def _drive(self, known: Floats) -> Signals:
+        entered = self.entry @ known.astype(self.entry.dtype, copy=False).reshape(len(known), -1)
+        entered += self.entry_bias
+        return entered
+
+    def _finish(self, entered: Signals, limits: tuple[Signals, ...] | None) -> Signals:
+        first = self.topology.hidden[0] if self.topology.skip else None
+        signal = entered[:, :first]
+        for matrix, bias in self.later:
+            signal = matrix @ self.topology.activate(signal)
+            signal += entered[:, first:] if bias is None else bias
+        return signal if limits is None else np.minimum(np.maximum(signal, limits[0]), limits[1])
+
+
+def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
+    """`Roller.run`, for weights that are used once."""
+    return Roller.of(topology, weights).run(windows)
+
+
+def inputs_along(windows: Windows, trajectory: Signals, chosen: Ints | None = None) -> Signals:
+    """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step).
+
+    chosen: (n_networks, n_windows), where each network's trajectory is of some windows only
+    """
+    dtype = trajectory.dtype
+    known = windows.by_window if dtype == np.float32 else windows.known.mT
+    known = known[None] if chosen is None else known.take(chosen, axis=1).swapaxes(0, 1)
+    known = known.reshape(*known.shape[:2], -1)
+    if not windows.recurrent:
+        return known
+    count, n_windows, steps, outputs = trajectory.shape
+    depth = windows.feedback.shape[1]
+    trail = np.zeros((count, n_windows, depth + steps * outputs), dtype=dtype)
+    trail[:, :, depth:] = trajectory.reshape(count, n_windows, -1)
+    recent = np.lib.stride_tricks.sliding_window_view(trail[:, :, :-1], depth, axis=2)
+    recent = recent[:, :, ::outputs].reshape(count, -1, depth)
+    inputs: Signals = windows.feedback.astype(dtype) @ recent.mT
+    inputs += known
+    return inputs

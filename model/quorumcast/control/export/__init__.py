@@ -1,0 +1,1 @@
+"""A plant's model as a file for other tools."""

@@ -1,0 +1,1 @@
+"""A committee as a state-space map."""

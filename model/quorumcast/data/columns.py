@@ -1,0 +1,171 @@
+"""Which column of a table is which."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
+from quorumcast.data.options import ColumnOptions
+from quorumcast.data.table import Table, as_text, listing, sample_of
+from quorumcast.data.times import CLOCK_PARTS, is_clock, is_date
+from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.notices import Notice
+from quorumcast.records import Roles
+
+Kind = Literal["number", "date", "clock", "text", "empty"]
+
+TIME_NAMES = ("ds", "date", "datetime", "timestamp", "time", "year")
+# These also name counters that start again, so they are times only if no value repeats.
+STEP_NAMES = ("month", "quarter", "week", "day", "hour", "period", "t", "step", "index")
+_COLUMN_OPTIONS = (
+    *("target", "time_col", "id_col", "experiment_col"),
+    *("inputs", "controls", "past_inputs"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The resolved names of the columns that a model reads.
+
+    time_cols: none, one, or the parts of one timestamp, such as year, month and day.
+    """
+
+    roles: Roles
+    time_cols: tuple[str, ...] = ()
+    id_col: str | None = None
+    experiment_col: str | None = None
+
+    @cached_property
+    def value_cols(self) -> tuple[str, ...]:
+        """The numeric columns: the targets, then the drivers."""
+        return self.roles.targets + self.roles.drivers
+
+
+def kind_of(table: Table, name: str) -> Kind:
+    """What most cells of a column are, judging by a sample."""
+    cells = sample_of(table.columns[name])
+    kinds = Counter(_cell_kind(cell) for cell in cells if cell.lower() not in MISSING)
+    return kinds.most_common(1)[0][0] if kinds else "empty"
+
+
+def _cell_kind(cell: str) -> Kind:
+    if marks_that_fit(cell):
+        return "number"
+    return "date" if is_date(cell) else "clock" if is_clock(cell) else "text"
+
+
+def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) -> Layout:
+    """Give each column its role: by option, by its usual name or, in a file, by its cells."""
+
+    def named(option: str) -> tuple[str, ...]:
+        value = getattr(options, option) or ()
+        names = (value,) if isinstance(value, str) else value
+        return tuple(table.require(name, f"`{option}`") for name in names)
+
+    given = {option: named(option) for option in _COLUMN_OPTIONS}
+    taken = Counter(name for names in given.values() for name in names)
+    if twice := [name for name, count in taken.items() if count > 1]:
+        raise InvalidOption(f"column {twice[0]!r} is given more than one role")
+    for option, usual in (("target", "y"), ("time_col", "ds"), ("id_col", "unique_id")):
+        if not given[option] and (found := table.find(usual)) and found not in taken:
+            given[option] = (found,)
+    free = [name for name in table.columns if all(name not in names for names in given.values())]
+    times = given["time_col"] or guess_times(table, free, bool(given["target"]))
+    targets = given["target"] or (_guess_target(table, [n for n in free if n not in times]),)
+    if (times, targets) != (given["time_col"], given["target"]) or (free and not times):
+        order = f"over {listing(times)}" if times else "in row order, as no `time_col` was found"
+        notices.append(Notice("columns_chosen", f"forecasting {listing(targets)} {order}"))
+    drivers = {role: given[role] for role in ("inputs", "controls", "past_inputs")}
+    return Layout(
+        roles=Roles(targets=targets, **drivers),
+        time_cols=times,
+        id_col=next(iter(given["id_col"]), None),
+        experiment_col=next(iter(given["experiment_col"]), None),
+    )
+
+
+def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, ...]:
+    """The columns among `free` that hold the times, if any do."""
+    by_name = {name.strip().casefold(): name for name in free}
+    if not table.guess:
+        return _date_parts(by_name)
+    kinds = {name: kind_of(table, name) for name in free}
+    if dates := [name for name in free if kinds[name] == "date"]:
+        return _date_and_clock(table, dates, [n for n in free if kinds[n] == "clock"], by_name)
+    if parts := _date_parts(by_name):
+        return parts
+    numbers = [name for name in free if kinds[name] == "number"]
+    if not has_target and len(numbers) == 1 and len(free) == 1:
+        return ()
+    for word in (*TIME_NAMES, *STEP_NAMES):
+        name = by_name.get(word)
+        if name and (word in TIME_NAMES or (name in numbers and _counts_rows(table, name))):
+            return (name,)
+    first = next(iter(table.columns))
+    leads = first in numbers and (has_target or len(numbers) > 1)
+    return (first,) if leads and _counts_rows(table, first) else ()
+
+
+def _date_parts(by_name: Mapping[str, str]) -> tuple[str, ...]:
+    for parts in (("year", "month", "day", *CLOCK_PARTS), ("year", "quarter"), ("year", "week")):
+        count = next((i for i, part in enumerate(parts) if part not in by_name), len(parts))
+        if count >= 2:
+            return tuple(by_name[part] for part in parts[:count])
+    return ()
+
+
+def _date_and_clock(
+    table: Table, dates: list[str], clocks: list[str], by_name: Mapping[str, str]
+) -> tuple[str, ...]:
+    usual = [by_name[word] for word in TIME_NAMES if by_name.get(word) in dates]
+    if len(dates) > 1 and not usual:
+        raise InvalidData(f"the columns {listing(dates)} all hold dates; name one as `time_col`")
+    date = (usual or dates)[0]
+    has_clock = as_text(table.columns[date][:50]).str.contains(r"[1-9][0-9]?:|:[0-9]?[1-9]").any()
+    hours = [by_name[part] for part in CLOCK_PARTS if part in by_name and "hour" in by_name]
+    return (date,) if has_clock else (date, *(clocks[:1] or hours))
+
+
+def _counts_rows(table: Table, name: str) -> bool:
+    """Whether a column's values are distinct and nearly evenly spaced, as times are."""
+    try:
+        values = read_numbers(table, name, [])
+    except InvalidData:
+        return False
+    gaps = np.diff(np.sort(values[np.isfinite(values)]))
+    if len(gaps) < 2:
+        return False
+    step = np.median(gaps)
+    return bool(step > 0 and np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.8)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    kind = kind_of(table, name)
+    if kind == "empty":  # as far as the sample shows
+        return bool(np.isfinite(read_numbers(table, name, [])).any())
+    return kind == "number"
+
+
+def _guess_target(table: Table, free: list[str]) -> str:
+    numbers = [name for name in free if table.guess and _holds_numbers(table, name)]
+    if len(numbers) > 1:
+        # Row numbers and parts of the date are never what is meant.
+        first = next(iter(table.columns))
+        numbers = [
+            name
+            for name in numbers
+            if name.strip().casefold() not in TIME_NAMES + STEP_NAMES
+            and not (name == first and _counts_rows(table, name))
+        ]
+    if len(numbers) == 1:
+        return numbers[0]
+    if table.guess and len(free) == 1:
+        return free[0]
+    raise InvalidData(
+        "it is unclear which column to forecast: name it as `target`; "
+        f"the columns are {listing(table.columns)}"
+    )

@@ -1,0 +1,1 @@
+"""Files to tables of raw cells, and results to files."""

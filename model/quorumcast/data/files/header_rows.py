@@ -1,0 +1,151 @@
+"""Where the table is in a sheet of cells: below titles and comments, above totals and notes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from quorumcast.data.columns import TIME_NAMES
+from quorumcast.data.numbers import MISSING, marks_that_fit
+from quorumcast.data.times import is_clock, is_date
+from quorumcast.errors import InvalidData
+
+Row = Sequence[str]
+
+# A header is looked for in the upper half of this many rows.
+HEAD_ROWS = 1200
+
+_SUMMARY = re.compile(r"(grand |sub)?totals?\b|(sum|mean|average)\W*$|[a-z ]+:", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The table's top edge.
+
+    header: the row of the column names, if there is one.
+    start: the first row of data.
+    lead: the first column that holds numbers or times, by which data is told from prose.
+    """
+
+    header: int | None
+    names: Row
+    start: int
+    lead: int
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a time."""
+    return bool(marks_that_fit(cell)) or is_date(cell) or is_clock(cell)
+
+
+def is_comment(row: Row) -> bool:
+    """Whether a row is a remark that starts with #, and not a label such as #12 or #N/A."""
+    if not row or not row[0].startswith("#") or row[0].lower() in MISSING:
+        return False
+    return bool(re.match(r"#($|[#\s])", row[0])) or not any(map(is_value, row[1:]))
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _cell(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _is_prose(row: Row) -> bool:
+    return not any(map(is_value, row)) and any(cell.lower() not in MISSING for cell in row)
+
+
+def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
+    """Frame a table from its first rows. `header_row` counts from 1, and 0 says there is none."""
+    used = [index for index, row in enumerate(rows) if any(row) and not is_comment(row)]
+    if not used:
+        raise InvalidData("the file has no rows")
+    body = [rows[index] for index in used[len(used) // 2 :][-20:]]
+    width = max(map(_filled, body))
+    columns = range(max(map(len, body)))
+    lead = next((c for c in columns if 2 * sum(is_value(_cell(r, c)) for r in body) > len(body)), 0)
+    if header_row:
+        if header_row > len(rows):
+            raise InvalidData(f"`header_row` is {header_row}, but there are {len(rows)} rows")
+        return Frame(header_row - 1, _uncommented(rows[header_row - 1]), header_row, lead)
+    first = next((i for i in used if _starts_data(rows, i, lead, width)), used[-1] + 1)
+    above = [index for index in used if index < first]
+    header = None if header_row == 0 else _find_header(rows, above, first, width)
+    if header is None:
+        return Frame(None, (), first, lead)
+    start = next((i for i in above if i > header and any(map(is_value, rows[i]))), first)
+    return Frame(header, _uncommented(rows[header]), start, lead)
+
+
+def _starts_data(rows: Sequence[Row], index: int, lead: int, width: int) -> bool:
+    if not is_value(_cell(rows[index], lead)):
+        return False
+    if width == 1 or sum(map(is_value, rows[index])) >= 2:
+        return True
+    # A title can be a date or a year. Then the names are still to come.
+    following = [row for row in rows[index + 1 : index + 6] if not is_comment(row)]
+    return not any(_is_prose(row) and _filled(row) >= width for row in following)
+
+
+def _find_header(rows: Sequence[Row], above: list[int], first: int, width: int) -> int | None:
+    """The row of names: of full width, and nearest to the data unless a row of units is between."""
+
+    def spans(row: Row) -> bool:
+        return _filled(row) + (not row[0]) >= width
+
+    wordy = [i for i in above if _is_prose(rows[i]) and spans(rows[i])]
+    if (
+        len(wordy) > 1
+        and wordy[-2] == wordy[-1] - 1
+        and _are_units(rows[wordy[-1]], rows[wordy[-2]])
+    ):
+        return wordy[-2]
+    if wordy:
+        return wordy[-1]
+    # Names can be numbers, as in ",0" or "year,2023,2024".
+    if above and width > 1 and _filled(rows[above[-1]]) > (1 if rows[above[-1]][0] else 0):
+        return above[-1]
+    remark = rows[first - 1] if 0 < first <= len(rows) else ()
+    if is_comment(remark) and _filled(remark) == width > 1 and _is_prose(remark):
+        return first - 1
+    return None
+
+
+def _are_units(row: Row, above: Row) -> bool:
+    def names_a_time(cells: Row) -> bool:
+        return any(cell.lower() in TIME_NAMES for cell in cells)
+
+    bracketed = all(not cell or cell[0] in "([" for cell in row)
+    return bracketed or _filled(row) < _filled(above) or names_a_time(above) > names_a_time(row)
+
+
+def _uncommented(names: Row) -> Row:
+    return [names[0].lstrip("# "), *names[1:]] if names else names
+
+
+def count_footer(rows: Sequence[Row], frame: Frame) -> int:
+    """How many of a table's last rows are blank, totals or notes."""
+    # A row with a series' name and nothing else is a missing value, not a note.
+    names = {row[0] for row in rows[-100:] if frame.lead and is_value(_cell(row, frame.lead))} - {
+        ""
+    }
+
+    def is_footer(row: Row) -> bool:
+        return _cell(row, 0) not in names and _is_footer(row, frame)
+
+    return sum(1 for _ in takewhile(is_footer, reversed(rows)))
+
+
+def _is_footer(row: Row, frame: Frame) -> bool:
+    if not any(row):
+        # In a single column, a quoted empty cell is a missing value.
+        return len(row) != 1 or len(frame.names) > 1
+    if is_comment(row):
+        return True
+    if is_value(_cell(row, frame.lead)):
+        return False
+    text = next(cell for cell in row if cell)
+    note = _is_prose(row) and (len(frame.names) > 1 or " " in text)
+    return note or bool(_SUMMARY.match(text))

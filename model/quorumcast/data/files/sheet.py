@@ -1,0 +1,94 @@
+"""A framed sheet of text cells as a table. Text files and workbooks both end here."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from quorumcast.arrays import Bools
+from quorumcast.data.files.header_rows import Frame, Row, is_comment
+from quorumcast.data.numbers import MISSING, proven_mark
+from quorumcast.data.options import ReadOptions
+from quorumcast.data.table import Spelling, Table, listing, sample_of
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+
+
+def spelling_of(options: ReadOptions) -> Spelling:
+    """What the options say about the cells."""
+    return Spelling(decimal=options.decimal, date_order=options.date_order, missing=options.missing)
+
+
+def sheet_table(
+    body: pd.DataFrame,
+    frame: Frame,
+    skipped: Sequence[Row],
+    options: ReadOptions,
+    source: Mapping[str, str | int],
+) -> Table:
+    """Name the columns of `body`, whose index is its line numbers, and drop what is not data."""
+    named = {column for column, name in enumerate(frame.names) if name}
+    filled = {c for c in set(range(body.shape[1])) - named if (body[c].str.strip() != "").any()}
+    body = body.reindex(columns=sorted(named | filled), fill_value="")
+    notices = _skipped_notices(skipped)
+    if not body.empty and (stray := _not_data(body, frame, notices)).any():
+        body = body[~stray]
+    if body.empty:
+        raise InvalidData("the file has no rows of numbers")
+    lines = body.index.to_numpy()
+    body = body.reset_index(drop=True).set_axis(_names(body, frame), axis=1)
+    sample = [cell for _, cells in body.iloc[:, :30].items() for cell in sample_of(cells)]
+    delimiter = source.get("delimiter")
+    spelling = replace(
+        spelling_of(options),
+        usual_decimal=proven_mark(sample),
+        delimiter=str(delimiter) if delimiter else None,
+    )
+    source = {**source, "header_row": 0 if frame.header is None else frame.header + 1}
+    columns = {str(name): cells for name, cells in body.items()}
+    return Table(columns, True, spelling, lines, source, tuple(notices))
+
+
+def _skipped_notices(rows: Sequence[Row]) -> list[Notice]:
+    texts = [" ".join(filter(None, row)) for row in rows if any(row) and not is_comment(row)]
+    message = f"text above or below the data was skipped: {listing(texts, 3)}"
+    return [Notice("rows_skipped", message)] if texts else []
+
+
+def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
+    """Blank rows, comments, and the header again where files were joined."""
+    first = body.iloc[:, 0].str.strip()
+    names = [frame.names[c] if c < len(frame.names) else "" for c in map(int, body.columns)]
+    stray = np.array((first == "") | first.str.startswith("#") | (first == names[0]))
+    if not stray.any():
+        return stray
+    suspects = body[stray].apply(lambda cells: cells.str.strip())
+    lead, alone = suspects.iloc[:, 0], (suspects.iloc[:, 1:] == "").all(axis=1)
+    blank = alone & (lead == "")
+    remark = alone & lead.str.startswith("#") & ~lead.str.lower().isin(MISSING)
+    if body.shape[1] == 1 and 0 < blank.sum() < len(body) - blank.sum() - 1:
+        # With no times to show a gap, a blank line is all that is left of a missing value.
+        message = f"{blank.sum()} blank lines in the only column were taken as missing values"
+        notices.append(Notice("blank_lines", message))
+        blank &= False
+    header = (suspects == names).all(axis=1) & any(names)
+    stray[stray] = blank | remark | header
+    return stray
+
+
+def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
+    names = []
+    for column in map(int, body.columns):
+        name = " ".join(frame.names[column].split()) if column < len(frame.names) else ""
+        if not name and column >= len(frame.names) > 0:
+            line = (body[column].str.strip() != "").idxmax()
+            raise InvalidData(
+                f"line {line} has more cells than the header on line {(frame.header or 0) + 1}; "
+                "put quotes around cells that hold the delimiter, or set `delimiter`"
+            )
+        names.append(name or f"column_{column + 1}")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidData(f"the header has {listing(twice)} more than once: rename or remove one")
+    return names

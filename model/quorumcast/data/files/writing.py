@@ -1,0 +1,62 @@
+"""Result tables as CSV, Parquet and data frames."""
+
+import csv
+import io
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
+
+from quorumcast.data.table import Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_AT_ONCE = 5_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def to_csv(table: Columns) -> bytes:
+    """UTF-8 CSV in which no text can become a spreadsheet formula."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_inert, table))
+    for start in range(0, max(map(len, table.values()), default=0), _ROWS_AT_ONCE):
+        columns = (_written(cells[start : start + _ROWS_AT_ONCE]) for cells in table.values())
+        writer.writerows(zip(*columns, strict=True))
+    return out.getvalue().encode()
+
+
+def _written(cells: list[Any]) -> Iterable[Any]:
+    types = set(map(type, cells))
+    if types == {float}:  # Python itself takes ten times as long to spell a float.
+        return to_json(cells, inf_nan_mode="null")[1:-1].decode().replace("null", "").split(",")
+    return map(cache(_inert), cells) if types == {str} else map(_inert, cells)
+
+
+def _inert(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # A spreadsheet that splits at semicolons or tabs starts a new cell after each.
+    for separator in ";\t\r\n":
+        if separator in cell:
+            return separator.join(map(_inert, cell.split(separator)))
+    return "'" + cell if cell.lstrip(' "').startswith(_FORMULA_STARTS) else cell
+
+
+def to_frame(table: Columns) -> "pd.DataFrame":
+    """A data frame with dates as timestamps, in UTC if they have offsets."""
+    import pandas as pd
+
+    frame = pd.DataFrame(table)
+    for name in ("ds", "cutoff"):
+        if table.get(name) and isinstance(first := table[name][0], str):
+            zoned = "+" in first or "-" in first[10:]
+            frame[name] = pd.to_datetime(frame[name], format="ISO8601", utc=zoned, errors="coerce")
+    return frame
+
+
+def to_parquet(table: Columns) -> bytes:
+    """Parquet, with the types of `to_frame`."""
+    return to_frame(table).to_parquet(index=False)

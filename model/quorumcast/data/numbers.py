@@ -1,0 +1,143 @@
+"""Cells to numbers. A missing value becomes NaN, and a cell that is no number infinity."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.data.table import Table, as_text
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MISSING = frozenset(
+    {"", ".", "..", "...", "-", "--", "–", "—", "?", ":"}
+    | {"na", "n/a", "n.a.", "#n/a", "<na>", "n/e", "nd", "nan", "nat", "null", "none", "\\n"}
+)
+
+_PLAIN_TYPES = frozenset({float, int, type(None)})
+_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_SPACES = " \u00a0\u202f\u2009"
+_GROUPING = _SPACES + "'’"
+# What spreadsheets put around a number: currency and percent signs, and guards that keep it text.
+_DRESS = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*"
+_NEGATIVE = r"^\((.*)\)$|^(.+)-$|^[−–](.*)$"
+
+
+def _grammar(decimal: str, grouping: str) -> str:
+    group = f"[{grouping}{_GROUPING}]"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if grouping == "," else ""
+    return (
+        f"[-+]?(?:(?:{whole}{lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    )
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+
+
+def marks_that_fit(cell: str) -> set[str]:
+    """The decimal marks under which a cell is a number."""
+    bare = re.sub(_NEGATIVE, r"-\1\2\3", re.sub(_DRESS, "", cell.strip()[:100]))
+    return {mark for mark, grammar in _GRAMMARS.items() if re.fullmatch(grammar, bare)}
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of some cells, if they show exactly one."""
+    shown = {marks.pop() for marks in map(marks_that_fit, cells) if len(marks) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool = False) -> Floats:
+    """One column as floats. With `flags`, a column of true and false alone is ones and zeros."""
+    column = table.columns[name]
+    if isinstance(column, list):
+        if set(map(type, column)) <= _PLAIN_TYPES:
+            try:
+                return np.fromiter(column, np.float64, len(column))
+            except OverflowError:
+                pass
+    elif column.dtype.kind in "fiu" and not table.spelling.missing:
+        return _floats(column)
+    elif column.dtype == "str" and not table.spelling.missing:
+        with suppress(ValueError):
+            empty = column == ""
+            return _plain(column.mask(empty) if empty.any() else column, table)
+    return _from_text(as_text(column), table, name, notices, flags)
+
+
+def _from_text(
+    text: "pd.Series[str]", table: Table, name: str, notices: list[Notice], flags: bool
+) -> Floats:
+    lower = text.str.lower()
+    missing = lower.isin(MISSING | {code.lower() for code in table.spelling.missing})
+    text = text.mask(missing)
+    if flags and (missing | lower.isin(_FLAGS)).all():
+        text = lower.map(_FLAGS)
+    with suppress(ValueError):
+        return _plain(text, table)
+    text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
+    mark = table.spelling.decimal or _choose_mark(text, table, name, notices)
+    readable = text.str.fullmatch(_GRAMMARS[mark], na=False)
+    digits = text.where(readable).str.replace(f"[^-+0-9eE{mark}]", "", regex=True)
+    values = _cast(digits.str.replace(",", "."))
+    values[(~readable & ~missing).to_numpy()] = np.inf
+    return values
+
+
+def _cast(text: "pd.Series[str]") -> Floats:
+    return _floats(text.astype("float64[pyarrow]"))
+
+
+def _floats(column: "pd.Series[Any]") -> Floats:
+    return np.array(column.to_numpy(dtype=np.float64, na_value=np.nan), dtype=np.float64)
+
+
+def _plain(text: "pd.Series[str]", table: Table) -> Floats:
+    """Numbers as programs write them. Raises ValueError if there may be anything else."""
+    values = _cast(text)
+    for cells in (text[:20], text):
+        dotted = cells[cells.str.contains(".", regex=False, na=False)].head(20)
+        if not dotted.empty:
+            if (table.spelling.decimal or proven_mark(dotted)) != ".":
+                raise ValueError("a dot may be a thousands separator")
+            break
+    return values
+
+
+def _choose_mark(text: "pd.Series[str]", table: Table, name: str, notices: list[Notice]) -> str:
+    point, comma = (text.str.fullmatch(_GRAMMARS[mark], na=False) for mark in ".,")
+    if (point != comma).any():
+        return "." if point.sum() >= comma.sum() else ","
+    marked = point & text.str.contains("[.,]", na=False)
+    if not marked.any():
+        return "."
+    row = int(marked.to_numpy().argmax())
+    cell = text.iloc[row]
+    mark = table.spelling.usual_decimal or _conventional_mark(text, cell, table.spelling.delimiter)
+    if mark is None:
+        raise InvalidData(
+            f"column {name!r}, {table.place(row)}: {cell!r} may have a decimal mark or a "
+            "thousands separator; set `decimal` to '.' or ','"
+        )
+    if "," in cell or mark == ",":
+        read = cell.replace(",", ".") if mark in cell else re.sub("[.,]", "", cell)
+        message = f"column {name!r}: {cell!r} was read as {read}; set `decimal` if that is wrong"
+        notices.append(Notice("decimal_assumed", message))
+    return mark
+
+
+def _conventional_mark(text: "pd.Series[str]", cell: str, delimiter: str | None) -> str | None:
+    """The mark of a column in which every number, like 1.234 or 1,234, fits both."""
+    # 987 beside 1.234 looks like a count that passed a thousand.
+    hundreds = bool(text.str.fullmatch("-?[0-9]{3}", na=False).any())
+    if "." in cell:
+        return None if delimiter == ";" or (delimiter and hundreds) else "."
+    if delimiter == ";" and not hundreds:
+        return ","
+    return "." if delimiter == "," else None

@@ -1,0 +1,67 @@
+"""The options that say how a file and its columns are to be understood."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from quorumcast.data.time.frequency import parse_frequency
+from quorumcast.option_types import NUMERIC, Name, Names, Options
+
+
+def _known_frequency(text: str) -> str:
+    parse_frequency(text)
+    return text
+
+
+class ColumnOptions(Options):
+    """Which column is which, and how its rows are spaced."""
+
+    target: Name | Annotated[Names, Field(min_length=1)] | None = Field(
+        default=None,
+        description="The column to forecast, or several outputs of one plant. Default: `y`.",
+    )
+    time_col: Name | None = Field(default=None, description="The column of times. Default: `ds`.")
+    id_col: Name | None = Field(
+        default=None, description="The column that names each row's series. Default: `unique_id`."
+    )
+    experiment_col: Name | None = Field(
+        default=None, description="A column that separates several records of one plant."
+    )
+    inputs: Names = Field(
+        default=(), description="Known over the horizon; act in their own row and later."
+    )
+    controls: Names = Field(
+        default=(), description="Chosen over the horizon; act from the next row on."
+    )
+    past_inputs: Names = Field(
+        default=(), description="Unknown over the horizon; act from the next row."
+    )
+    freq: Annotated[str, Field(max_length=20), AfterValidator(_known_frequency)] | None = Field(
+        default=None,
+        description="The time step, such as `15min`, `h`, `B` or `ME`. Default: from `ds`.",
+    )
+    resample: Literal["mean", "sum", "last"] | None = Field(
+        default=None,
+        description="Combine the rows within each step of `freq`: for irregular times.",
+    )
+
+
+class ReadOptions(Options):
+    """Settles what a file leaves ambiguous. Each is found from the file when absent."""
+
+    delimiter: Literal[",", ";", "\t", "|", " "] | None = Field(
+        default=None, description="The character between cells."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="The order of day, month and year in dates such as 01/02/03."
+    )
+    header_row: Annotated[int, Field(ge=0, le=1000), NUMERIC] | None = Field(
+        default=None,
+        description="The line of the column names, counted from 1; 0 if there is none.",
+    )
+    sheet: Name | None = Field(default=None, description="The sheet of a workbook.")
+    encoding: Annotated[str, Field(max_length=40)] = Field(
+        "utf-8", description="The text encoding, such as `cp1252` or `utf-16`."
+    )
+    missing: Names = Field(default=(), description="More cell values that mean a missing value.")

@@ -1,0 +1,110 @@
+"""One series: regular rows on a calendar."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.data.columns import Layout
+from quorumcast.data.labels import Label
+from quorumcast.data.table import Columns
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.errors import UnknownSeries
+from quorumcast.notices import Notice
+from quorumcast.records import Record
+
+Stored = TypeVar("Stored")
+
+
+def key_of(unique_id: Label | None) -> str:
+    """The text under which a series is stored: 7 and "7" are the same series."""
+    return "" if unique_id is None else str(unique_id)
+
+
+def tagged(notices: Iterable[Notice], unique_id: Label | None) -> list[Notice]:
+    """Notices that name their series."""
+    return [Notice(notice.code, notice.message, unique_id) for notice in notices]
+
+
+def as_record(values: Floats, n_targets: int) -> Record:
+    """Split rows of targets and drivers."""
+    return Record(values[:, :n_targets], values[:, n_targets:])
+
+
+def nullable(values: Floats) -> list[float | None]:
+    """Floats for JSON, where a missing value is null."""
+    return [None if value != value else value for value in values.tolist()]
+
+
+@dataclass(frozen=True)
+class Series:
+    """The regular rows of one series: one record, or one for each experiment on a plant.
+
+    Forecasts and new observations continue the last record. `start` is the tick of its first
+    row on `calendar`, and `experiment` its label.
+    """
+
+    id: Label | None
+    records: tuple[Record, ...]
+    calendar: Calendar | None = None
+    start: int = 0
+    experiment: Label | None = None
+
+    @property
+    def key(self) -> str:
+        """The id as text."""
+        return key_of(self.id)
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of all records."""
+        return sum(len(record.y) for record in self.records)
+
+    @property
+    def length(self) -> int:
+        """The rows of the last record."""
+        return len(self.records[-1].y)
+
+    def times(self, first_row: int, count: int) -> list[Any] | None:
+        """The `ds` of rows of the last record, or past it. None for a series without times."""
+        return self.calendar.labels(self.start + first_row, count) if self.calendar else None
+
+    def times_ahead(self, horizon: int) -> list[Any] | None:
+        """The `ds` of the next steps."""
+        return self.times(self.length, horizon)
+
+    def extent(self) -> dict[str, Any]:
+        """The series' name and size, and the step and span of its last record."""
+        first, last = (self.times(row, 1) or [None] for row in (0, self.length - 1))
+        return {
+            "unique_id": self.id,
+            "rows": self.n_rows,
+            "freq": self.calendar and str(self.calendar.frequency),
+            "start": first[0],
+            "end": last[0],
+        }
+
+    def until(self, length: int) -> "Series":
+        """The series as it was when its last record had `length` rows."""
+        last = self.records[-1]
+        return replace(self, records=(*self.records[:-1], Record(last.y[:length], last.x[:length])))
+
+    def table(self, layout: Layout, last: int | None = None) -> Columns:
+        """The last record, or its `last` rows, as `unique_id`, `ds` and the numeric columns."""
+        first = 0 if last is None else max(0, self.length - max(last, 1))
+        record, times = self.records[-1], self.times(first, self.length - first)
+        columns = map(nullable, np.hstack([record.y[first:], record.x[first:]]).T)
+        table: Columns = {} if self.id is None else {"unique_id": [self.id] * (self.length - first)}
+        if times:
+            table["ds"] = times
+        return table | dict(zip(layout.value_cols, columns, strict=True))
+
+
+def look_up(stored: Mapping[str, Stored], unique_id: Label | None) -> Stored:
+    """What is stored for the series of this id."""
+    try:
+        return stored[key_of(unique_id)]
+    except KeyError:
+        raise UnknownSeries(f"the model has no series {unique_id!r}") from None

@@ -1,0 +1,213 @@
+"""Named columns of raw cells, whatever they came from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from quorumcast.arrays import Ints
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_BYTES = 512 * 2**20
+MAX_CELLS = 50_000_000
+MAX_COLUMNS = 2_000
+MAX_RESULT_VALUES = 20_000_000
+
+Column: TypeAlias = "list[Any] | pd.Series[Any]"
+Data: TypeAlias = "Mapping[str, Any] | pd.DataFrame | pd.Series[Any] | Table"
+Columns: TypeAlias = dict[str, list[Any]]
+
+
+class TooLarge(InvalidData):
+    """A table, file or result past a stated limit."""
+
+    code = "too_large"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spelling:
+    """How text cells are written, as far as that is known before reading them.
+
+    decimal: the mark that the user named.
+    usual_decimal: the mark that the rest of the file suggests, for a column that fits both.
+    """
+
+    decimal: str | None = None
+    usual_decimal: str | None = None
+    delimiter: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Equal-length columns.
+
+    guess: whether columns may take a role that neither an option nor their name gives them.
+    lines: each row's line in its file.
+    source: what the reader found out, such as the format and the delimiter.
+    """
+
+    columns: Mapping[str, Column]
+    guess: bool = False
+    spelling: Spelling = Spelling()
+    lines: Ints | None = None
+    source: Mapping[str, str | int] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @cached_property
+    def row_numbers(self) -> Ints:
+        """0, 1, 2 and so on, for each row."""
+        return np.arange(len(self))
+
+    def find(self, name: str) -> str | None:
+        """The column called `name`, allowing for letter case, spaces and dashes."""
+        if name in self.columns:
+            return name
+        wanted = _folded(name)
+        alike = [column for column in self.columns if _folded(column) == wanted]
+        if len(alike) > 1:
+            raise InvalidData(f"the columns {listing(alike)} could each be {name!r}: rename one")
+        return alike[0] if alike else None
+
+    def require(self, name: str, purpose: str) -> str:
+        """Like `find`, but refuses a table without the column."""
+        found = self.find(name)
+        if found is None:
+            raise InvalidData(
+                f"no column {name!r} for {purpose}; the columns are {listing(self.columns)}"
+            )
+        return found
+
+    def place(self, row: int) -> str:
+        """Where a row is, in the terms of whoever wrote the table."""
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def cell(self, name: str, row: int) -> str:
+        """One cell, quoted for a message."""
+        column = self.columns[name]
+        value = column[row] if isinstance(column, list) else column.iloc[row]
+        if value is None or isinstance(value, bool | np.bool_):
+            return "null" if value is None else str(value).lower()
+        return repr(value.strip()[:40]) if isinstance(value, str) else str(value)[:40]
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace(" ", "").replace("_", "").replace("-", "")
+
+
+def listing(names: Iterable[object], limit: int = 20) -> str:
+    """Names for a message: quoted, and cut off where they are many."""
+    quoted = [repr(name)[:60] for name in names]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a table past the limits."""
+    if n_columns > MAX_COLUMNS:
+        raise TooLarge(f"the table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+    if n_rows * n_columns > MAX_CELLS:
+        raise TooLarge(f"the table has {n_rows * n_columns:,} cells; the limit is {MAX_CELLS:,}")
+
+
+def check_result_size(values: int, remedy: str) -> None:
+    """Refuse to make a table past the limit."""
+    if values > MAX_RESULT_VALUES:
+        raise TooLarge(
+            f"the result would hold {values:,} values and the limit is {MAX_RESULT_VALUES:,}: "
+            f"{remedy}"
+        )
+
+
+def check_bytes(size: int) -> None:
+    """Refuse a file that is, or unpacks to, more than the limit."""
+    if size > MAX_BYTES:
+        raise TooLarge(f"the file holds more than the limit of {MAX_BYTES // 2**20} MiB, unpacked")
+
+
+def as_table(data: Data) -> Table:
+    """View a dict of columns or a data frame as a table with at least one row."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping):
+        table = Table({str(name): _as_column(name, cells) for name, cells in data.items()})
+    else:
+        table = Table(frame_columns(data), guess=True)
+    lengths = set(map(len, table.columns.values()))
+    if len(lengths) > 1:
+        sizes = [f"{name!r} has {len(cells)}" for name, cells in table.columns.items()]
+        raise InvalidData(f"the columns differ in length: {', '.join(sizes[:20])}")
+    if not any(lengths):
+        raise InvalidData("the table has no rows")
+    check_size(lengths.pop(), len(table.columns))
+    return table
+
+
+def _as_column(name: str, cells: Any) -> Column:
+    if isinstance(cells, list):
+        return cells
+    if isinstance(cells, tuple | range):
+        return list(cells)
+    if getattr(cells, "ndim", None) != 1:
+        raise InvalidData(f"column {name!r} must be a list of values")
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
+        return list(cells.tolist())
+    import pandas as pd
+
+    return pd.Series(cells).reset_index(drop=True)
+
+
+def frame_columns(frame: Any) -> dict[str, Column]:
+    """A data frame's columns, with its index if that is named or holds times."""
+    import pandas as pd
+
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("y" if frame.name is None else frame.name)
+    if not isinstance(frame, pd.DataFrame):
+        raise InvalidData(
+            f"a table is a dict of columns or a DataFrame, not {type(frame).__name__}; "
+            "read a file with quorumcast.read_table"
+        )
+    if frame.columns.has_duplicates:
+        raise InvalidData(f"a column name is used twice among {listing(frame.columns)}")
+    columns: dict[str, Column] = {}
+    for level, name in enumerate(frame.index.names):
+        index = frame.index.get_level_values(level)
+        if name is not None or isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+            columns["ds" if name is None else str(name)] = pd.Series(index)
+    return columns | {str(name): cells for name, cells in frame.reset_index(drop=True).items()}
+
+
+def as_text(column: Column) -> "pd.Series[str]":
+    """Each cell as text without padding; a null is empty."""
+    import pandas as pd
+
+    if isinstance(column, list) or column.dtype == object:
+        cells = column if isinstance(column, list) else column.where(column.notna(), None)
+        column = pd.Series([_cell_text(cell) for cell in cells], dtype="str")
+    return column.astype("str").fillna("").str.strip()
+
+
+def sample_of(column: Column) -> list[str]:
+    """A few dozen cells as text, from the start, the middle and the end."""
+    if len(column) <= 60:
+        return as_text(column).tolist()
+    starts = (0, len(column) // 2, len(column) - 20)
+    return [cell for start in starts for cell in as_text(column[start : start + 20]).tolist()]
+
+
+def _cell_text(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float) and cell != cell):
+        return ""
+    text = str(cell)
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,180 @@
+"""A calendar numbers the steps of a series. Step numbers are called ticks.
+
+Dates are held as microseconds of local time since 1970, so years before 1900 need no special case.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quorumcast.arrays import Bools, Ints
+from quorumcast.data.time.frequency import DAY, EVERY_DAY, SECOND, Frequency
+
+MONTH = 2_629_746 * SECOND  # the Gregorian mean
+MONTH_END = 31
+_UNIT_LENGTHS = {"number": 1, "clock": 1, "day": DAY, "month": MONTH}
+_EPOCH = datetime(1970, 1, 1)
+_LAST_DATETIME = 2_930_000 * DAY  # late in the 9900s, where Python's datetime ends
+
+
+@dataclass(slots=True)
+class Times:
+    """A column of times: plain numbers, or local times with their offsets from UTC if known."""
+
+    values: NDArray[Any]
+    dated: bool = False
+    offsets: Ints | None = None
+    zone: str | None = None
+
+    def __getitem__(self, rows: Ints | slice) -> "Times":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return Times(self.values[rows], self.dated, offsets, self.zone)
+
+    def local(self, offset: int | None) -> NDArray[Any]:
+        """The times as a clock `offset` ahead of UTC shows them."""
+        if offset is None or self.offsets is None:
+            return self.values
+        return np.asarray(self.values - self.offsets + offset)
+
+    @property
+    def newest_offset(self) -> int | None:
+        """The offset from UTC of the latest time."""
+        return None if self.offsets is None else int(self.offsets[self.local(0).argmax()])
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Evenly spaced times.
+
+    origin: the time of tick 0.
+    slack: how far a time may be from its tick: an hour for a clock change, days for a holiday.
+    day, rolled: for months, the day of the month, and whether it moves off weekends.
+    offset, zone: local time's lead over UTC, and the time zone's name where it is known.
+    """
+
+    frequency: Frequency
+    origin: int | float
+    slack: int | float = 0
+    day: int = 1
+    rolled: bool = False
+    offset: int | None = None
+    zone: str | None = None
+
+    @property
+    def dated(self) -> bool:
+        """Whether the times are dates, not plain numbers."""
+        return self.frequency.unit != "number"
+
+    def times_at(self, ticks: Ints) -> NDArray[Any]:
+        """The time of each tick."""
+        unit, count, weekmask = self.frequency.unit, self.frequency.count, self.frequency.weekmask
+        if unit != "month" and weekmask == EVERY_DAY:
+            return self.origin + ticks * self._step
+        first, time_of_day = divmod(int(self.origin), DAY)
+        start, steps = np.datetime64(first, "D"), ticks * int(count)
+        if unit == "day":
+            days = np.busday_offset(start, steps, roll="backward", weekmask=weekmask)
+        else:
+            days = self._days_of(start.astype("M8[M]") + steps)
+        return days.view(np.int64) * DAY + time_of_day
+
+    def _days_of(self, months: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
+        days = months.astype("M8[D]") + (self.day - 1)
+        if self.day > 28:
+            days = np.minimum(days, (months + 1).astype("M8[D]") - 1)
+        if self.rolled:
+            days = np.busday_offset(days, 0, roll="backward" if self.day > 28 else "forward")
+        return np.asarray(days)
+
+    def locate(self, times: Times) -> tuple[Ints, Bools]:
+        """Each time's nearest tick, and whether the time is too far from it."""
+        values = times.local(self.offset)
+        ticks = self._nearest(values)
+        exact = self.times_at(ticks)
+        return ticks, np.abs(exact - values) > self.slack if self.slack else exact != values
+
+    def start_of_run(self, times: Times) -> int | None:
+        """The first tick of `times`, if they are exactly the consecutive steps from there."""
+        if times.offsets is not None or self.frequency.weekmask != EVERY_DAY:
+            return None
+        start = round((times.values[0].item() - self.origin) / self._step)
+        if abs(start) > 2**40:
+            return None
+        run = self.times_at(np.arange(start, start + len(times.values)))
+        return start if run.tobytes() == times.values.tobytes() else None
+
+    @property
+    def _step(self) -> int | float:
+        """The length of a step; for months, the mean."""
+        return self.frequency.count * _UNIT_LENGTHS[self.frequency.unit]
+
+    def floor(self, times: Times) -> Ints:
+        """The tick at or before each time."""
+        by_wall_clock = self.frequency.unit in ("day", "month")
+        values = times.values if by_wall_clock else times.local(self.offset)
+        ticks = self._nearest(values)
+        ticks -= self.times_at(ticks) > values + self.slack
+        return ticks
+
+    def _nearest(self, values: NDArray[Any]) -> Ints:
+        step, count, weekmask = self._step, self.frequency.count, self.frequency.weekmask
+        if weekmask != EVERY_DAY:
+            first, time_of_day = divmod(int(self.origin), DAY)
+            days = ((values - time_of_day + DAY // 2) // DAY).view("M8[D]")
+            open_days = np.busday_count(np.datetime64(first, "D"), days, weekmask)
+            return np.asarray(open_days // int(count))
+        if isinstance(step, int) and isinstance(self.origin, int) and values.dtype.kind == "i":
+            return np.asarray((values - (self.origin - step // 2)) // step)
+        ticks: Ints = np.rint((values - self.origin) / step).clip(-1e18, 1e18).astype(np.int64)
+        return ticks
+
+    def in_zone_of(self, times: Times) -> Self:
+        """The same steps, told in the offset of the newest of `times`."""
+        offset = times.newest_offset
+        if offset is None or self.offset is None or offset == self.offset or self.zone:
+            return self
+        # A day starts at the same local time after a clock change. An hour does not move.
+        keeps_local_time = abs(offset - self.offset) <= self.slack
+        if not keeps_local_time and self.frequency.unit != "clock":
+            return self
+        shift = 0 if keeps_local_time else offset - self.offset
+        return replace(self, origin=self.origin + shift, offset=offset)
+
+    def labels(self, start: int, count: int) -> list[Any]:
+        """The `ds` values of `count` ticks from `start`: numbers, or ISO text."""
+        if self.dated:
+            # The series of a model mostly share their calendar, and so their next dates.
+            stamps = _recent_stamps if count <= 200 else Calendar._stamps
+            return list(stamps(self, start, count))
+        step = self.frequency.count
+        numbers = [self.origin + tick * step for tick in range(start, start + count)]
+        return numbers if isinstance(numbers[0], int) else [float(f"{v:.14g}") for v in numbers]
+
+    def _stamps(self, start: int, count: int) -> list[str]:
+        step = self.frequency.count
+        values = self.times_at(np.arange(start, start + count))
+        if self.zone and values[-1] < _LAST_DATETIME:
+            return [self._in_zone(value, ZoneInfo(self.zone)) for value in values.tolist()]
+        if self.frequency.unit != "clock" and self.origin % DAY == 0 and self.offset is None:
+            return list(np.datetime_as_string((values // DAY).view("M8[D]")).tolist())
+        whole = self.origin % SECOND == 0 and (self.frequency.unit != "clock" or step % SECOND == 0)
+        stamps = np.datetime_as_string(values.view("M8[us]"), "s" if whole else "us").tolist()
+        suffix = _EPOCH.replace(tzinfo=self._fixed_zone()).isoformat()[19:]
+        return [stamp + suffix for stamp in stamps]
+
+    def _fixed_zone(self) -> timezone | None:
+        return None if self.offset is None else timezone(timedelta(microseconds=self.offset))
+
+    def _in_zone(self, value: int, zone: ZoneInfo) -> str:
+        local = _EPOCH + timedelta(microseconds=value)
+        if self.slack:
+            return local.replace(tzinfo=zone).isoformat()
+        return local.replace(tzinfo=self._fixed_zone()).astimezone(zone).isoformat()
+
+
+_recent_stamps = lru_cache(maxsize=256)(Calendar._stamps)

@@ -1,0 +1,175 @@
+"""Finding the calendar of some times: candidates are tried from the strictest to the loosest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quorumcast.arrays import Ints
+from quorumcast.data.time.calendar import MONTH, MONTH_END, Calendar, Times
+from quorumcast.data.time.frequency import DAY, HOUR, WEEKDAYS, Frequency
+from quorumcast.errors import InvalidOption
+
+_FIRST_MONDAY = 4 * DAY
+# Times written with few decimals, such as 1749.04 and 1749.13, miss their step by this share.
+_ROUNDING = 0.15
+
+
+def infer_calendar(times: Times, frequency: Frequency | None) -> tuple[Calendar, Ints, int | None]:
+    """The best calendar, each time's tick, and the first row that is off it, if any is."""
+    offset = times.newest_offset
+    values = times.local(offset)
+    if not (values[1:] > values[:-1]).all():
+        values = np.unique(values)
+    frequency = _applicable(frequency, times)
+    misfits = []
+    for calendar in (_dated if times.dated else _numbered)(values, frequency):
+        if offset is not None:
+            calendar = replace(calendar, offset=offset, zone=times.zone)
+        ticks, off = calendar.locate(times)
+        if not off.any():
+            return calendar, ticks, None
+        misfits.append((calendar, ticks, off))
+    calendar, ticks, off = min(misfits, key=lambda misfit: int(misfit[2].sum()))
+    return calendar, ticks, int(off.argmax())
+
+
+def bins(times: Times, frequency: Frequency) -> Calendar:
+    """A calendar to resample into: its steps start on round times, Mondays or first days."""
+    if _applicable(frequency, times) is None:
+        raise InvalidOption("freq: to resample a numeric time column, give a number such as '10'")
+    weekly = frequency.unit == "day" and frequency.count % 7 == 0
+    # 0.3 / 0.1 falls just short of 3.
+    slack = 1e-9 * frequency.count if isinstance(frequency.count, float) else 0
+    origin = _FIRST_MONDAY if weekly else 0
+    return Calendar(frequency, origin, slack, offset=times.newest_offset)
+
+
+def _applicable(frequency: Frequency | None, times: Times) -> Frequency | None:
+    """`frequency`, unless it only says what a numbered step means, such as a month."""
+    if frequency is None or times.dated == (frequency.unit != "number"):
+        return frequency
+    if times.dated:
+        raise InvalidOption(f"freq: '{frequency}' needs a unit, as in 15min, since `ds` has dates")
+    return None
+
+
+def _usual_step(gaps: NDArray[Any]) -> int:
+    """The smallest common gap. A stray time is too rare to set it."""
+    if not len(gaps) or gaps.min() == gaps.max():
+        return max(int(gaps[0]), 1) if len(gaps) else 1
+    sizes, counts = np.unique(gaps, return_counts=True)
+    return max(int(sizes[(4 * counts >= counts.max()).argmax()]), 1)
+
+
+def _on_phase(values: Ints, step: int) -> int:
+    """The latest value among those with the most common remainder, so that strays stand out."""
+    recent = values[-50:]
+    phases = recent % step
+    if (phases == phases[-1]).all():
+        return int(recent[-1])
+    distinct, counts = np.unique(phases, return_counts=True)
+    return int(recent[phases == distinct[counts.argmax()]][-1])
+
+
+def _numbered(values: NDArray[Any], frequency: Frequency | None) -> Iterator[Calendar]:
+    gaps = np.diff(values)
+    if values.dtype.kind == "i" and (frequency is None or isinstance(frequency.count, int)):
+        count = int(frequency.count) if frequency else _usual_step(gaps)
+        yield Calendar(Frequency("number", count), _on_phase(values, count))
+        return
+    step = float(frequency.count) if frequency else 1.0
+    if frequency is None and len(gaps):
+        step = float(f"{gaps.sum() / np.rint(gaps / np.median(gaps)).sum():.12g}")
+    yield Calendar(Frequency("number", step), float(values[-1]), _ROUNDING * step)
+
+
+def _dated(values: Ints, frequency: Frequency | None) -> Iterator[Calendar]:
+    gaps = np.diff(values)
+    if frequency is None:
+        typical = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2] if len(gaps) else DAY
+        if typical < DAY - HOUR:
+            frequency = Frequency("clock", _usual_step(gaps))
+        else:
+            yield from _days_or_months(values, gaps, monthly=typical >= 26 * DAY)
+            return
+    if frequency.unit == "clock":
+        clock = Calendar(frequency, _on_phase(values, int(frequency.count)))
+        yield clock
+        if frequency.count >= 3 * HOUR and _moved_by_an_hour(values, clock):
+            yield replace(clock, origin=int(values[-1]), slack=HOUR)
+    elif frequency.unit == "day":
+        yield from _days(values, frequency)
+    else:
+        yield from _months(values, frequency)
+        yield _loose_months(values, frequency)
+
+
+def _moved_by_an_hour(values: Ints, clock: Calendar) -> bool:
+    """Whether the times keep their phase but for long stretches, as over a clock change."""
+    changes = np.diff(values % clock.frequency.count)
+    rare = np.count_nonzero(changes) <= 1 + np.ptp(values) // MONTH
+    return bool(rare and not (changes % HOUR).any())
+
+
+def _days_or_months(values: Ints, gaps: Ints, *, monthly: bool) -> Iterator[Calendar]:
+    if monthly:
+        months = Frequency("month", _usual_step(np.rint(gaps / MONTH)))
+        yield from _months(values, months)
+    days = Frequency("day", _usual_step(np.rint(gaps / DAY)))
+    if days.count < 7 and (weekmask := _open_days(values)):
+        yield from _days(values, Frequency("day", 1, weekmask))
+    yield from _days(values, days)
+    if monthly:
+        yield _loose_months(values, months)
+    elif len(gaps):
+        yield Calendar(Frequency("clock", _usual_step(gaps)), int(values[-1]))
+
+
+def _whole_days(values: Ints) -> Ints:
+    """Days since 1970, where a clock change cannot move a time into another day."""
+    days: Ints = (values - values[-1] % DAY + DAY // 2) // DAY
+    return days
+
+
+def _open_days(values: Ints) -> str | None:
+    """The weekmask, if some days of the week never occur though they had the chance."""
+    days = _whole_days(values)
+    seen = np.bincount((days + 3) % 7, minlength=7) > 0
+    if not seen[5:].any() and seen.sum() >= 4 and days[-1] - days[0] >= 7:
+        return WEEKDAYS if seen[:5].all() or len(days) < 12 else _mask(seen)
+    return _mask(seen) if not seen.all() and len(days) >= 3 * seen.sum() >= 6 else None
+
+
+def _mask(seen: NDArray[np.bool_]) -> str:
+    return "".join("1" if day else "0" for day in seen)
+
+
+def _days(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
+    yield Calendar(frequency, int(values[-1]), HOUR)
+    if frequency.count > 1:
+        step = int(frequency.count) * DAY
+        holiday = DAY if frequency.count % 7 == 0 else 0
+        yield Calendar(frequency, _on_phase(values, step), HOUR + holiday)
+
+
+def _days_of_month(values: Ints) -> tuple[Ints, bool]:
+    """Each day of the month, and whether all are the last of theirs."""
+    days = _whole_days(values).view("M8[D]")
+    months = days.astype("M8[M]")
+    return (days - months).astype(np.int64) + 1, bool(((days + 1).astype("M8[M]") > months).all())
+
+
+def _months(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
+    days, all_last = _days_of_month(values)
+    latest = int(days.max())
+    yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if all_last else latest)
+    yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if latest > 25 else 1, rolled=True)
+
+
+def _loose_months(values: Ints, frequency: Frequency) -> Calendar:
+    """For the last trading day, the first Friday and the like."""
+    day = int(np.median(_days_of_month(values)[0]))
+    return Calendar(frequency, int(values[-1]), 6 * DAY, MONTH_END if day > 27 else day)

@@ -1,0 +1,1 @@
+"""How good a model is: on past cutoffs, on appended rows and as a plant."""

@@ -1,0 +1,17 @@
+"""What a model says about one of its series."""
+
+from typing import Any
+
+from quorumcast.evaluation.readiness import readiness
+from quorumcast.forecasting.fitted import FittedSeries
+
+
+def describe_series(fitted: FittedSeries) -> dict[str, Any]:
+    """The series' extent, and what its committee decided and why."""
+    series = fitted.series
+    return series.extent() | {
+        "appended_rows": series.length - fitted.trained_length,
+        "experiments": len(series.records),
+        "committee": fitted.committee.describe(),
+        "readiness": readiness(fitted.committee, series.until(fitted.trained_length).records),
+    }

@@ -1,0 +1,1 @@
+"""What runs only at a fit: from series to committees."""

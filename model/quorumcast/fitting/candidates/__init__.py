@@ -1,0 +1,1 @@
+"""The members that stand for seats, with a folder for each kind."""

@@ -1,0 +1,1 @@
+"""Fitting networks and linear models on recent values."""

@@ -1,0 +1,61 @@
+"""Choosing the scaling and the principal components of a design's inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.committee.members.lags.embedding import Embedding, Lags
+from quorumcast.committee.transforms import Transform
+from quorumcast.fitting.optimise.components import choose_components, principal_components
+from quorumcast.fitting.prepare.training_set import TrainingSet
+from quorumcast.fitting.recipe import Recipe
+
+PCA_ROWS = 5_000
+
+
+def plain_embedding(training: TrainingSet, lags: Lags, transform: Transform) -> Embedding:
+    """The standardised taps themselves."""
+    values = np.column_stack([transform.apply(training.values[:, 0]), training.values[:, 1:]])
+    taps = sum(map(len, lags))
+    return Embedding(
+        transform=transform,
+        centre=values.mean(axis=0),
+        scale=np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0),
+        fed_back=len(training.roles.forecast),
+        lags=lags,
+        projection=np.eye(taps),
+        variances=np.ones(taps),
+        kept=np.arange(taps),
+    )
+
+
+def fit_embedding(
+    training: TrainingSet,
+    lags: Lags,
+    transform: Transform,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> Embedding:
+    """The principal components of the taps, as far as the recipe keeps them.
+
+    Scores are scaled almost halfway to white: small components become learnable, yet weight
+    decay still holds them back more than large ones.
+    """
+    plain = plain_embedding(training, lags, transform)
+    standard = plain.standardise(training.values)
+    rows = training.origins(plain.depth, PCA_ROWS)
+    taps = plain.read(standard, rows, 1)[:, 0]
+    found = principal_components(taps)
+    scores = found.directions @ taps / np.sqrt(found.variances)[:, None]
+    kept = np.unique(
+        [
+            index
+            for target in standard[rows, : len(training.roles.targets)].T
+            for index in choose_components(recipe.components, found.variances, scores, target, rng)
+        ]
+    )
+    variances = np.maximum(found.variances[kept], 1e-8)
+    gains = variances**-0.2
+    gains *= recipe.input_scale / np.sqrt(np.mean(variances * gains**2))
+    projection = found.directions[kept] * gains[:, None]
+    return replace(plain, projection=projection, variances=found.variances, kept=kept)

@@ -1,0 +1,129 @@
+"""The choice of transform, lags and size, by the held-out multi-step error of quick fits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quorumcast.arrays import Ints
+from quorumcast.committee.members.lags.embedding import Lags, depth_of
+from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.members.lags.network import Topology
+from quorumcast.committee.transforms import RAW, Transform
+from quorumcast.fitting.candidates.lags.embedding import fit_embedding
+from quorumcast.fitting.candidates.lags.training import TrainingPlan, rollout_steps, train_networks
+from quorumcast.fitting.combine.held_out import HeldOutSet
+from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.recipe import Effort
+
+NARROWEST, WIDEST = 3, 24
+CLOSE = 1.5  # times the best error, for a design to stay in the running
+ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 12
+NOISY = 0.35  # a multi-step error, in standard deviations
+SHORT = 600  # rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    lags: Lags
+    transform: Transform = RAW
+    linear: bool = False
+
+    def __str__(self) -> str:
+        counts = "+".join(str(len(own)) for own in self.lags)
+        scale = "" if self.transform == RAW else f", {self.transform.name} scale"
+        return f"{'linear' if self.linear else 'network'} on {counts} lags{scale}"
+
+
+def plan_training(
+    context: FitContext, design: Design, effort: Effort, unseen: Ints
+) -> TrainingPlan:
+    """Embed the data for `design`, and size its networks to the data and the effort."""
+    recipe, rng = context.recipe, context.rng(f"{design} {effort}")
+    embedding = fit_embedding(context.training, design.lags, design.transform, recipe, rng)
+    if not design.linear and recipe.skip and not context.spec.roles.known:
+        standard = embedding.standardise(context.training.values)[:, : embedding.fed_back, None]
+        embedding = replace(
+            embedding, limits=np.array([standard.min(axis=0), standard.max(axis=0)])
+        )
+    inputs, outputs = len(embedding.projection), embedding.fed_back
+    budget = min(
+        effort.weights, min(len(context.training) * outputs, effort.rows) / ROWS_PER_WEIGHT
+    )
+    width = int(np.clip(budget / (inputs + outputs + 1), NARROWEST, min(WIDEST, 4 + 2 * inputs)))
+    topology = Topology(
+        inputs=inputs,
+        hidden=() if design.linear else recipe.hidden or (width,),
+        outputs=outputs,
+        skip=recipe.skip and not design.linear,
+        activation=recipe.activation,
+    )
+    effort = replace(effort, epochs=min(effort.epochs, _useful_epochs(context)))
+    return TrainingPlan(
+        context=context,
+        embedding=embedding,
+        topology=topology,
+        effort=effort,
+        unseen=unseen,
+        rng=rng,
+    )
+
+
+def _useful_epochs(context: FitContext) -> int:
+    """A short and noisy series fixes the weights only loosely, which takes few epochs."""
+    rows_per_epoch = context.recipe.rows_per_epoch * min(context.unexplained / NOISY, 1)
+    return max(int(len(context.training) / max(rows_per_epoch, 1e-3)), FEWEST_EPOCHS)
+
+
+def rank_designs(context: FitContext, designs: list[Design], until: float) -> list[Design]:
+    """The good designs from the best down, after trying the best lags on the curved scales too."""
+    if len(designs) == 1 and not context.curved:
+        return designs
+    held_out = HeldOutSet.of(
+        context, max(depth_of(design.lags) for design in designs), rollout_steps(context)
+    )
+    shares = iter(np.linspace(context.done, until, len(designs) + len(context.curved) + 1)[1:])
+    errors: dict[Design, float] = {}
+
+    def examine(some: list[Design]) -> list[Design]:
+        for design in some:
+            errors[design] = _quick_error(context, design, held_out)
+            context.advance(next(shares))
+        return sorted(errors, key=errors.__getitem__)
+
+    start = context.curved[0] if context.curved else RAW
+    best = examine([replace(design, transform=start) for design in designs])[0]
+    others = [scale for scale in (RAW, *context.curved) if scale != start]
+    ranked = examine([replace(best, transform=scale) for scale in others])
+    context.unexplained = min(context.unexplained, errors[ranked[0]])
+    context.decide(
+        "search",
+        str(ranked[0]),
+        "it had the lowest held-out multi-step error in quick fits",
+        errors={str(design): errors[design] for design in ranked},
+    )
+    # Other lags make a better second opinion than the same lags on another scale.
+    best, *others_ranked = ranked
+    rivals = [design for design in others_ranked if design.lags != best.lags] or others_ranked
+    return [design for design in (best, *rivals) if errors[design] <= CLOSE * errors[best]]
+
+
+def _quick_error(context: FitContext, design: Design, held_out: HeldOutSet) -> float:
+    """In standard deviations of the targets. Long records are judged on two folds alone."""
+    folds, effort = np.arange(context.recipe.folds), context.recipe.search
+    short = len(context.training) < SHORT
+    unseen = folds if short else folds[[len(folds) // 4, -1]]
+    plan = plan_training(context, design, effort, unseen)
+    # On a short series with no drivers, the rollout would treble the time and seldom change ranks.
+    through_rollout = context.recipe.rollout and (not short or bool(context.spec.roles.drivers))
+    weights = plan.topology.as_trained(train_networks(plan, through_rollout).last.weights)
+    members = LagMembers(
+        names=(),
+        embedding=plan.embedding,
+        topology=plan.topology,
+        weights=weights[None, np.searchsorted(unseen, folds)],
+    )
+    judged = replace(held_out, usable=held_out.usable & np.isin(held_out.folds, unseen)[:, :, None])
+    errors = judged.mean_error(judged.unseen(judged.run(members)), held_out.truth.shape[1])
+    # Drivers multiply the taps, so there a larger design must win by more than luck.
+    handicap = 1 + 0.5 * np.count_nonzero(plan.embedding.taps[0]) / len(context.training)
+    return float((errors / context.spread).mean() * handicap)

@@ -1,0 +1,1 @@
+"""Seats and weights, from held-out forecasts."""

@@ -1,0 +1,60 @@
+"""Linear weights for the members, from their held-out errors (report 3.2).
+
+Each rule reads the errors' second moments C (n_members, n_members), on `count` independent
+forecasts, and returns weights that sum to one.
+"""
+
+from collections.abc import Callable
+
+import daqp
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.options import Combining
+
+
+def mean_weights(moments: Floats, count: float) -> Floats:
+    """Equation 97."""
+    return np.full(len(moments), 1 / len(moments))
+
+
+def convex_weights(moments: Floats, count: float) -> Floats:
+    """The least wᵀCw with w ≥ 0 (equations 108 to 110).
+
+    If v ≥ 0 minimises vᵀCv − 2Σv, then v / Σv is the answer.
+    """
+    ones = np.ones(len(moments))
+    solved = daqp.solve(_regular(moments), -ones, np.empty((0, len(ones))), 1e30 * ones, 0 * ones)
+    scaled = np.maximum(solved[0], 0)
+    return np.asarray(scaled / scaled.sum(), dtype=np.float64)
+
+
+def covariance_weights(moments: Floats, count: float) -> Floats:
+    """The least wᵀCw, with weights of either sign: equation 115.
+
+    The report's equation 113 writes errors where it means weights.
+    """
+    scaled = np.linalg.solve(_regular(moments), np.ones(len(moments)))
+    return np.asarray(scaled / scaled.sum(), dtype=np.float64)
+
+
+def evidence_weights(moments: Floats, count: float) -> Floats:
+    """In proportion to each member's Gaussian likelihood of the held-out forecasts."""
+    scores = -0.5 * count * np.log(_regular(moments).diagonal())
+    odds = np.exp(scores - scores.max())
+    return np.asarray(odds / odds.sum(), dtype=np.float64)
+
+
+def _regular(moments: Floats) -> Floats:
+    """Scaled, and invertible even when two members are the same."""
+    scaled = moments / max(float(moments.diagonal().mean()), 1e-300)
+    return scaled + np.diag(1e-6 * scaled.diagonal() + 1e-12)
+
+
+RULES: dict[Combining, Callable[[Floats, float], Floats]] = {
+    "mean": mean_weights,
+    "convex": convex_weights,
+    "covariance": covariance_weights,
+    "evidence": evidence_weights,
+    "network": convex_weights,  # which the combining network then corrects
+}

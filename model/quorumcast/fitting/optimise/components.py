@@ -1,0 +1,97 @@
+"""Principal components, and the rules for how many to keep (paper III-A; report 1.4, 5.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.fitting.optimise.generalisation import bootstrap
+from quorumcast.options import ComponentRule
+
+VARIANCE_SHARE = 0.8  # report 1.4.3
+SIGNIFICANCE = 0.05
+RESAMPLES = 15
+REASONS: dict[ComponentRule, str] = {
+    "all": "every component that varies is kept",
+    "variance": f"they carry {VARIANCE_SHARE:.0%} of the variance",
+    "mean_eigenvalue": "their variance is above the mean",
+    "scree": "they come before the bend of the scree graph",
+    "t": "a t test finds their coefficients in most bootstrapped linear models",
+    "chi2": "a likelihood-ratio test misses them in most bootstrapped linear models",
+    "f": "an F test finds that the rest add nothing in most bootstrapped linear models",
+}
+
+
+@dataclass(frozen=True)
+class Components:
+    """variances: descending. directions: (n_components, n_variables)."""
+
+    variances: Floats
+    directions: Floats
+
+
+def principal_components(signals: Floats) -> Components:
+    """Of `signals` (n_variables, n_rows), leaving out directions that hold only rounding."""
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    variances, vectors = np.linalg.eigh(centred @ centred.T / centred.shape[1])
+    count = max(1, int(np.count_nonzero(variances > 1e-12 * variances[-1])))
+    return Components(np.maximum(variances[::-1][:count], 1e-24), vectors.T[::-1][:count])
+
+
+def count_for_share(variances: Floats, share: float) -> int:
+    return int(np.searchsorted(variances.cumsum(), share * variances.sum() * (1 - 1e-12))) + 1
+
+
+def choose_components(
+    rule: ComponentRule,
+    variances: Floats,
+    scores: Floats,
+    target: Floats,
+    rng: np.random.Generator,
+) -> Ints:
+    """The indices to keep. scores: (n_components, n_rows); target: (n_rows,)."""
+    count = len(variances)
+    if rule == "variance":
+        count = count_for_share(variances, VARIANCE_SHARE)
+    elif rule == "mean_eigenvalue":
+        count = int(np.count_nonzero(variances > variances.mean()))
+    elif rule == "scree":
+        count = int(np.argmax(np.linspace(variances[0], variances[-1], count) - variances))
+    elif rule != "all":
+        draws = bootstrap(np.ones((RESAMPLES, len(target)), dtype=bool), 1, rng)
+        votes = [p_values(rule, scores, target, drawn) < SIGNIFICANCE for drawn in draws]
+        significant = np.mean(votes, axis=0) > 0.5
+        if rule == "f":
+            count = int(np.argmin([*significant, False]))
+        elif significant.any():
+            return np.flatnonzero(significant)
+        else:
+            count = 1
+    return np.arange(max(count, 1))
+
+
+def p_values(rule: ComponentRule, scores: Floats, target: Floats, drawn: Floats) -> Floats:
+    """Tests on a linear model of all components, with row i counted `drawn[i]` times.
+
+    `t` and `chi2` test each component alone; `f` tests it together with all later ones.
+    """
+    root = np.sqrt(drawn)
+    design = np.vstack([np.ones(len(target)), scores, target]) * root
+    factor = np.linalg.cholesky(
+        design @ design.T + np.diag(1e-12 * (np.vecdot(design, design) + 1))
+    )
+    projections, residual = factor[-1, :-1], factor[-1, -1] ** 2
+    rows = drawn.sum()
+    freedom = max(rows - len(projections), 1)
+    if rule == "f":
+        left_out = np.arange(len(scores), 0, -1)
+        explained = (projections[:0:-1] ** 2).cumsum()[::-1]
+        return np.asarray(
+            special.fdtrc(left_out, freedom, explained / left_out / residual * freedom)
+        )
+    inverse = np.linalg.inv(factor[:-1, :-1])
+    rise = ((projections @ inverse) ** 2 / np.vecdot(inverse.T, inverse.T))[1:] / residual
+    if rule == "t":
+        return np.asarray(2 * special.stdtr(freedom, -np.sqrt(rise * freedom)))
+    return np.asarray(special.chdtrc(1, rows * np.log1p(rise)))

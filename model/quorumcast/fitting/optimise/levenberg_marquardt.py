@@ -1,0 +1,257 @@
+"""Levenberg–Marquardt for a batch of networks, with weight decay and an early stop.
+
+Each network minimises E(w) + Σ λᵢwᵢ², where E is its `Objective`. With half-gradient g and
+Gauss–Newton half-curvature G, a step solves
+
+    (G + Λ + μI) · δ = −(g + Λw) + μβ·δ₋,
+
+where δ₋ is the step before. So μ pulls a step towards βδ₋, where the usual method pulls it towards
+zero. Along the flat valleys that μ governs this is momentum, which saves a third of the epochs and
+costs nothing. It fades with μ, so the end is still Gauss–Newton.
+
+The damping is μ as a share of G's mean diagonal. It follows the ratio of the gain to its prediction
+(Nielsen 1999), which wastes fewer steps than the factor of ten that the papers' toolbox used. Each
+network has its own μ and λ and leaves the batch when it stops, so none affects another.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+from scipy.linalg import lapack
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.members.lags.network import Signals, Topology
+from quorumcast.fitting.optimise.decay import (
+    ROUNDING,
+    determined,
+    evidence_decay,
+    noise_of,
+    starting_decay,
+)
+from quorumcast.fitting.optimise.generalisation import Monitor
+from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.options import Decay
+
+ATTEMPTS = 6  # at raising the damping within one epoch
+EVIDENCE_EVERY = 3  # epochs: an update costs as much as two steps
+_KEPT = ("weights", "decay", "damping", "error")  # of each network's best epoch
+
+
+class StopReason(StrEnum):
+    EPOCH_LIMIT = "epoch_limit"
+    CONVERGED = "converged"
+    EARLY_STOP = "early_stop"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """When to stop. With a monitor, the weights at its lowest estimate are the result."""
+
+    epochs: int
+    decay: Decay = "none"
+    momentum: float = 0.75  # β
+    rise: float = 0.2  # stop this far above the lowest estimate
+    slack: float = 0.0  # later weights within this share of it count as just as good
+    patience: int = 1_000  # or this many epochs after it
+    tolerance: float = 1e-4  # or when two steps gain less than this share each
+    tick: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """
+    noise: each network's error for one independent row, which its decay is in proportion to
+    curves: (n_epochs + 1, 2, n_networks), training error and estimate; NaN after the stop
+    """
+
+    weights: Floats
+    decay: Floats
+    noise: Floats
+    damping: Floats
+    curves: Floats
+    best_epoch: Ints
+    stops: tuple[StopReason, ...]
+
+
+def train(
+    objective: Objective,
+    start: Floats | Trained,
+    schedule: Schedule,
+    monitor: Monitor | None = None,
+    free: Bools | None = None,
+) -> Trained:
+    """Train from some weights, or go on from an earlier stage with its damping and decay.
+
+    Where `free` is false, a weight keeps its value.
+    """
+    batch = _Batch.start(objective, start, schedule.decay, free)
+    count, best = len(batch.weights), {name: getattr(batch, name).copy() for name in _KEPT}
+    lowest, best_epoch = np.full(count, np.inf), np.zeros(count, dtype=np.int64)
+    curves = np.full((schedule.epochs + 1, 2, count), np.nan)
+    stops = np.full(count, StopReason.EPOCH_LIMIT, dtype=object)
+    active, stalled = np.arange(count), np.zeros(count, dtype=bool)
+    gains = np.full(count, np.inf)
+    counted = monitor is not None and monitor.estimate in ("aic", "fpe", "mdl")
+    for epoch in range(schedule.epochs + 1):
+        schedule.tick()
+        error = estimate = batch.error / batch.rows
+        if monitor is not None:
+            estimate = monitor(active, objective.losses(batch.errors), batch.parameters)
+        curves[epoch][:, active] = error, estimate
+        lowest[active] = least = np.minimum(lowest[active], estimate)
+        better = slice(None) if monitor is None else estimate <= (1 + schedule.slack) * least
+        chosen = active[better]
+        for name, values in best.items():
+            values[chosen] = getattr(batch, name)[better]
+        best_epoch[chosen] = epoch
+        overfit = estimate > (1 + schedule.rise) * least
+        overfit |= best_epoch[active] <= epoch - schedule.patience
+        (going,) = (~(overfit | stalled)).nonzero()
+        if len(going) < len(active):
+            stops[active[stalled]] = StopReason.CONVERGED
+            stops[active[overfit]] = StopReason.EARLY_STOP
+            active, batch, gains = active[going], batch.only(going), gains[going]
+        if epoch == schedule.epochs or not len(going):
+            break
+        by_evidence = schedule.decay == "evidence" and epoch % EVIDENCE_EVERY == 1
+        gains, previous = batch.advance(schedule.momentum, by_evidence, counted), gains
+        stalled = (gains <= 0) | (gains + previous < 2 * schedule.tolerance)
+    return Trained(
+        noise=noise_of(objective, best.pop("error")),
+        **best,
+        curves=curves[: epoch + 1],
+        best_epoch=best_epoch,
+        stops=tuple(stops),
+    )
+
+
+@dataclass
+class _Batch:
+    """The networks that are still training."""
+
+    objective: Objective
+    weights: Floats
+    errors: Floats
+    error: Floats
+    rows: Floats
+    decay: Floats
+    damping: Floats
+    last_step: Floats
+    parameters: Floats
+    free: Bools
+
+    @classmethod
+    def start(
+        cls, objective: Objective, start: Floats | Trained, rule: Decay, free: Bools | None
+    ) -> "_Batch":
+        weights = start.weights if isinstance(start, Trained) else start
+        errors = objective.errors(weights)
+        error = objective.total(errors)
+        earlier = start if isinstance(start, Trained) and objective.topology.hidden else None
+        damping = np.full(len(weights), _first_damping(objective.topology))
+        if earlier:
+            damping = np.minimum(damping, earlier.damping)
+        if earlier and rule == "evidence":
+            decay = earlier.decay * (noise_of(objective, error) / (earlier.noise + 1e-300))[:, None]
+        else:
+            decay = starting_decay(rule, objective, weights, error)
+        free = np.ones(weights.shape, dtype=bool) if free is None else free
+        return cls(
+            objective=objective,
+            weights=weights.copy(),
+            errors=errors,
+            error=error,
+            rows=np.maximum(objective.emphasis.sum(axis=1), 1e-300),
+            decay=decay,
+            damping=damping,
+            last_step=np.zeros_like(weights),
+            parameters=free.sum(axis=1).astype(np.float64),
+            free=free,
+        )
+
+    def only(self, some: Ints) -> "_Batch":
+        arrays = {name: value[some] for name, value in vars(self).items() if name != "objective"}
+        return replace(self, objective=self.objective.only(some), **arrays)
+
+    def advance(self, momentum: float, by_evidence: bool, count_parameters: bool) -> Floats:
+        """Take one step, and return the share of its cost that each network gained."""
+        curvature, gradient = self.objective.normal_equations(self.weights, self.errors)
+        if not self.free.all():
+            curvature *= self.free[:, None] & self.free[:, :, None]
+        if by_evidence or count_parameters:
+            shares = determined(curvature, self.decay)
+            self.parameters = shares.sum(axis=1)
+            if by_evidence:
+                self.decay = evidence_decay(
+                    self.objective, self.weights, self.error, shares, self.decay
+                )
+        diagonal = curvature.diagonal(axis1=1, axis2=2).astype(np.float64)
+        typical = diagonal.sum(axis=1) / diagonal.shape[1]
+        diagonal = (1 + ROUNDING) * diagonal + self.decay
+        shrinking = self.decay * self.weights
+        gradient = (gradient + shrinking) * self.free
+        cost = self.error + np.vecdot(shrinking, self.weights)
+        carried = momentum * self.last_step
+        gain, networks = np.zeros(len(cost)), np.arange(len(cost))
+        trying: Ints | slice = slice(None)
+        for attempt in range(ATTEMPTS):
+            mu, own = (self.damping * typical + 1e-12)[trying, None], gradient[trying]
+            right = mu * carried[trying] - own
+            step = _solve(curvature, diagonal[trying] + mu, right, networks[trying])
+            predicted = np.vecdot(step, mu * step - right - 2 * own)
+            gain[trying] = self._try(networks[trying], step, predicted, cost[trying])
+            (trying,) = (gain <= 0).nonzero()
+            if not len(trying):
+                break
+            raised = self.damping[trying] * 5.0 ** (attempt + 1)
+            self.damping[trying] = np.maximum(raised, 1e-8 * 10.0**attempt)
+            carried *= 0.5
+        return np.asarray(gain / np.maximum(cost, 1e-300))
+
+    def _try(self, some: Ints, step: Floats, predicted: Floats, cost: Floats) -> Floats:
+        """Keep the steps that lower the cost, and return every step's gain."""
+        weights = self.weights.take(some, axis=0) + step
+        errors = self.objective.errors(weights)
+        error = np.vecdot(self.objective.losses(errors), self.objective.emphasis.take(some, axis=0))
+        gain: Floats = cost - error - np.vecdot(self.decay.take(some, axis=0) * weights, weights)
+        good = slice(None) if gain.min() > 0 else gain > 0
+        kept, gained = some[good], gain[good]
+        self.weights[kept], self.errors[kept] = weights[good], errors[good]
+        self.error[kept], self.last_step[kept] = error[good], step[good]
+        ratio = gained / np.maximum(predicted[good], gained)
+        self.damping[kept] *= np.maximum(1 / 3, 1 - (2 * ratio - 1) ** 3)
+        return gain
+
+
+def _first_damping(topology: Topology) -> float:
+    """A skip path starts at its least squares, so such a network is near its goal."""
+    return 0.0 if not topology.hidden else 1e-3 if topology.skip else 1.0
+
+
+def _solve(curvature: Signals, diagonals: Floats, right: Floats, networks: Ints) -> Floats:
+    """Cholesky solutions with these diagonals; zero where a matrix is not positive definite."""
+    steps = right.copy()
+    matrix = np.empty(curvature.shape[1:])  # one buffer, which stays in the cache
+    diagonal, columns = matrix.reshape(-1)[:: len(matrix) + 1], matrix.T
+    for network, damped, step in zip(networks.tolist(), diagonals, steps, strict=True):
+        matrix[...], diagonal[...] = curvature[network], damped
+        if lapack.dposv(columns, step, lower=1, overwrite_a=1, overwrite_b=1)[2]:
+            step.fill(0)
+    return np.where(np.isfinite(steps), steps, 0)
+
+
+def backpropagate(objective: Objective, weights: Floats, epochs: int) -> Floats:
+    """Batch gradient descent. A network's rate grows while its error falls, and halves if not."""
+    weights = weights.copy()
+    errors = objective.errors(weights)
+    rate = 0.5 / np.maximum(objective.emphasis.sum(axis=1), 1)
+    for _ in range(epochs):
+        _, gradient = objective.normal_equations(weights, errors)
+        tried = weights - rate[:, None] * gradient
+        tried_errors = objective.errors(tried)
+        good = objective.total(tried_errors) < objective.total(errors)
+        weights[good], errors[good] = tried[good], tried_errors[good]
+        rate *= np.where(good, 1.2, 0.5)
+    return weights

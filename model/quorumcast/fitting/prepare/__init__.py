@@ -1,0 +1,1 @@
+"""What is settled about a series before any member is fitted."""

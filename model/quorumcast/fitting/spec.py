@@ -1,0 +1,30 @@
+"""What the pipeline is given: regular records of numbers, and what to learn from them."""
+
+from dataclasses import dataclass, field
+
+from quorumcast.fitting.recipe import PRESETS, Recipe
+from quorumcast.records import Roles
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSpec:
+    """Everything but the data that decides a committee.
+
+    seasons: None finds them in the data; () says that there are none.
+    season_hints: periods that the calendar suggests, which the search tries first.
+    floor: None is zero for a target that was never negative; -inf lifts that.
+    """
+
+    horizon: int
+    roles: Roles = field(default_factory=Roles)
+    recipe: Recipe = PRESETS["default"]
+    seasons: tuple[int, ...] | None = None
+    season_hints: tuple[int, ...] = ()
+    floor: float | None = None
+    cap: float | None = None
+    seed: int = 0
+
+    def suits_smoothers(self, n_records: int) -> bool:
+        """Smoothers follow one target through one record, and know nothing of controls."""
+        alone = n_records == len(self.roles.targets) == 1
+        return self.recipe.smoothers and alone and not self.roles.controls

@@ -1,0 +1,1 @@
+"""The stored formats. Nothing else in the library knows an old one."""

@@ -1,0 +1,43 @@
+"""Headers, series and backtests of format 1."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quorumcast.stored import Tree
+
+
+def header(old: Mapping[str, Any]) -> Tree:
+    layout = old["layout"]
+    named = {"times": "time_cols", "id": "id_col", "experiment": "experiment_col"}
+    return {
+        "options": old["options"],
+        "columns": layout["roles"] | {new: layout[name] for new, name in named.items()},
+        "notices": notices(old),
+    }
+
+
+def notices(old: Mapping[str, Any]) -> list[list[Any]]:
+    return [[each["code"], each["message"], each["unique_id"]] for each in old["notices"]]
+
+
+def series(old: Tree, arrays: Tree) -> Tree:
+    """A blob held one series."""
+    calendar = old["calendar"]
+    return {
+        "ids": [old["id"]],
+        "calendars": [calendar and calendar | calendar["frequency"]],
+        "calendar": np.zeros(1, np.int64),
+        "starts": np.array([old["start"]]),
+        "experiments": [old["experiment"]],
+        "records": np.array([len(old["lengths"])]),
+        "lengths": np.array(old["lengths"]),
+        "y": arrays["y"],
+        "x": arrays["x"],
+    }
+
+
+def backtest(old: Tree, arrays: Tree) -> Tree:
+    """A blob held the windows of one series."""
+    return old | {"tallies": arrays["tally"][None], "notices": notices(old)}

@@ -1,0 +1,50 @@
+"""A model's options and columns, as they are stored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from quorumcast.data.columns import Layout
+from quorumcast.header import Header
+from quorumcast.options import FitOptions
+from quorumcast.records import Roles
+from quorumcast.storage.blobs import FORMAT, format_of
+from quorumcast.storage.format1 import tables as format1
+from quorumcast.storage.notices import read_notices, write_notices
+from quorumcast.stored import Section, Tree
+
+
+def write_header(header: Header) -> Tree:
+    """As JSON. Options are stored under their public names."""
+    layout, roles = header.layout, header.layout.roles
+    return {
+        "format": FORMAT,
+        "options": header.options.model_dump(mode="json", exclude_none=True),
+        "columns": {
+            "targets": roles.targets,
+            "inputs": roles.inputs,
+            "controls": roles.controls,
+            "past_inputs": roles.past_inputs,
+            "times": layout.time_cols,
+            "id": layout.id_col,
+            "experiment": layout.experiment_col,
+        },
+        "notices": write_notices(header.notices),
+    }
+
+
+def read_header(tree: Mapping[str, Any]) -> Header:
+    """From any format. Raises ValueError if a part has the wrong type."""
+    stored = Section(format1.header(tree) if format_of(tree) == 1 else tree)
+    columns, names = stored.section("columns"), tuple[str, ...]
+    layout = Layout(
+        roles=Roles(
+            targets=columns.value("targets", names),
+            inputs=columns.value("inputs", names),
+            controls=columns.value("controls", names),
+            past_inputs=columns.value("past_inputs", names),
+        ),
+        time_cols=columns.value("times", names),
+        id_col=columns.value("id", str | None),
+        experiment_col=columns.value("experiment", str | None),
+    )
+    return Header(FitOptions.of(stored.value("options", dict)), layout, read_notices(stored))

@@ -1,0 +1,16 @@
+"""Notices, as they are stored."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from quorumcast.notices import Notice
+from quorumcast.stored import Section
+
+
+def write_notices(notices: Iterable[Notice]) -> list[list[Any]]:
+    return [[notice.code, notice.message, notice.unique_id] for notice in notices]
+
+
+def read_notices(stored: Section) -> tuple[Notice, ...]:
+    rows = stored.value("notices", list[tuple[str, str, str | int | None]])
+    return tuple(Notice(*row) for row in rows)

@@ -1,0 +1,70 @@
+"""The form in which things are stored, which depends on no name of a class or a field."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from quorumcast.arrays import Floats, Ints
+
+Tree = dict[str, Any]
+"""What a stored thing is written as: JSON values and numpy arrays, under fixed names."""
+
+_adapter = cache(TypeAdapter[Any])
+
+
+def strictly(kind: Any, value: Any) -> Any:
+    """A JSON `value` as a `kind`. Raises ValueError if any part has another type."""
+    return _adapter(kind).validate_json(json.dumps(value, allow_nan=False), strict=True)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A tree that was read back. Checksums show that it is whole, not who wrote it.
+
+    So each part is checked as it is taken, and a wrong one raises ValueError or LookupError.
+    """
+
+    tree: Mapping[str, Any]
+
+    def value(self, name: str, kind: Any) -> Any:
+        value = self.tree[name]
+        return value if type(value) is kind else strictly(kind, value)
+
+    def floats(self, name: str, *shape: int | None) -> Floats:
+        """An array of this shape, in which None stands for any length."""
+        return self.array(name, np.float64, shape)
+
+    def ints(self, name: str, *shape: int | None) -> Ints:
+        return self.array(name, np.int64, shape)
+
+    def array(self, name: str, dtype: type, shape: Sequence[int | None]) -> NDArray[Any]:
+        array = self.tree[name]
+        if not (
+            isinstance(array, np.ndarray)
+            and array.dtype == dtype
+            and array.ndim == len(shape)
+            and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True))
+        ):
+            raise ValueError(f"{name} is not an array of {dtype.__name__} of shape {tuple(shape)}")
+        return array
+
+    def section(self, name: str) -> "Section":
+        return Section(self.tree[name])
+
+    def optional(self, name: str) -> "Section | None":
+        return None if self.tree[name] is None else self.section(name)
+
+    def sections(self, name: str) -> list["Section"]:
+        return [Section(tree) for tree in self.tree[name]]
+
+
+def require(condition: object, what: str) -> None:
+    """For a reader: refuse stored values that do not fit each other."""
+    if not condition:
+        raise ValueError(what)

@@ -1,1 +1,0 @@
-"""Tables in and out: files, cells, and which column is which."""
