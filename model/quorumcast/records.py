@@ -22,12 +22,17 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """The names of a record's columns."""
+    """The names of a record's columns.
+
+    categories: how many each of `inputs` has, 0 for a numeric one; empty if all are numeric.
+    Such a column holds codes from 0, and -1 for a label that training never saw.
+    """
 
     targets: tuple[str, ...] = ("y",)
     inputs: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
     past_inputs: tuple[str, ...] = ()
+    categories: tuple[int, ...] = ()
 
     @cached_property
     def known(self) -> tuple[str, ...]:

@@ -32,16 +32,37 @@ class Layout:
     """The resolved names of the columns that a model reads.
 
     time_cols: none, one, or the parts of one timestamp, such as year, month and day.
+    id_col: `unique_id` if the id is joined from the columns `id_parts`.
+    static_cols: the static inputs, of which `static_text` hold text and the others numbers.
+    holidays_col: the static input that names each series' country.
+    labels: those of each of `roles.inputs`, by code; empty as `roles.categories` is.
+    zone: the zone in which times without an offset are read.
     """
 
     roles: Roles
     time_cols: tuple[str, ...] = ()
     id_col: str | None = None
     experiment_col: str | None = None
+    id_parts: tuple[str, ...] = ()
+    static_cols: tuple[str, ...] = ()
+    static_text: tuple[str, ...] = ()
+    holidays_col: str | None = None
+    labels: tuple[tuple[str, ...], ...] = ()
+    zone: str | None = None
+
+    @property
+    def id_cols(self) -> tuple[str, ...]:
+        """The columns of the training table that name a series."""
+        return self.id_parts or ((self.id_col,) if self.id_col else ())
+
+    @cached_property
+    def labels_by_input(self) -> dict[str, tuple[str, ...]]:
+        """The labels of those inputs that have any."""
+        return {name: own for name, own in zip(self.roles.inputs, self.labels, strict=False) if own}
 
     @cached_property
     def value_cols(self) -> tuple[str, ...]:
-        """The numeric columns: the targets, then the drivers."""
+        """The columns of a record: the targets, then the drivers."""
         return self.roles.targets + self.roles.drivers
 
 
@@ -70,9 +91,13 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
     taken = Counter(name for names in given.values() for name in names)
     if twice := [name for name, count in taken.items() if count > 1]:
         raise InvalidOption(f"column {twice[0]!r} is given more than one role")
+    statics, holidays_col = _statics(table, options, given)
+    taken.update(statics)
     for option, usual in (("target", "y"), ("time_col", "ds"), ("id_col", "unique_id")):
-        if not given[option] and (found := table.find(usual)) and found not in taken:
+        found = None if given[option] else table.find(usual)
+        if found and (found not in taken or (option == "id_col" and found in statics)):
             given[option] = (found,)
+    given["static_inputs"] = statics
     free = [name for name in table.columns if all(name not in names for names in given.values())]
     times = given["time_col"] or guess_times(table, free, bool(given["target"]))
     targets = given["target"] or (_guess_target(table, [n for n in free if n not in times]),)
@@ -80,12 +105,33 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
         order = f"over {listing(times)}" if times else "in row order, as no `time_col` was found"
         notices.append(Notice("columns_chosen", f"forecasting {listing(targets)} {order}"))
     drivers = {role: given[role] for role in ("inputs", "controls", "past_inputs")}
+    ids = given["id_col"]
     return Layout(
-        roles=Roles(targets=targets, **drivers),
+        roles=Roles(targets=targets, categories=(), **drivers),
         time_cols=times,
-        id_col=next(iter(given["id_col"]), None),
+        id_col="unique_id" if len(ids) > 1 else next(iter(ids), None),
+        id_parts=ids if len(ids) > 1 else (),
+        static_cols=statics,
+        holidays_col=holidays_col,
         experiment_col=next(iter(given["experiment_col"]), None),
     )
+
+
+def _statics(
+    table: Table, options: ColumnOptions, given: Mapping[str, tuple[str, ...]]
+) -> tuple[tuple[str, ...], str | None]:
+    """The static inputs, and the one that `holidays` names, if it names a column."""
+    others = {name for option, names in given.items() if option != "id_col" for name in names}
+    named = [table.require(name, "`static_inputs`") for name in options.static_inputs]
+    if twice := [name for name in named if name in others]:
+        raise InvalidOption(f"column {twice[0]!r} is given more than one role")
+    country = getattr(options, "holidays", None)
+    column = table.find(country) if country else None
+    # `holidays="DE"` is a country, even beside a column of numbers for Germany.
+    if column and (column in others or kind_of(table, column) == "number"):
+        column = None
+    parts = given["id_col"] if len(given["id_col"]) > 1 else ()
+    return tuple(dict.fromkeys([*parts, *named, *filter(None, [column])])), column
 
 
 def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, ...]:

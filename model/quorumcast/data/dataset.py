@@ -1,19 +1,22 @@
 """From a table to the regular series that can be trained on. Every refusal happens here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quorumcast.arrays import Ints
+from quorumcast.data.categories import with_categories
 from quorumcast.data.columns import Layout, resolve_layout
 from quorumcast.data.grid import Placer
 from quorumcast.data.isolation import each_series
-from quorumcast.data.labels import Label, look_alikes, read_labels
+from quorumcast.data.labels import Label, look_alikes, read_ids, read_labels
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.rows import Rows, read_rows
+from quorumcast.data.rows import Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
+from quorumcast.data.statics import read_statics, with_static_kinds
 from quorumcast.data.table import Data, as_table, check_size
+from quorumcast.data.time.frequency import DAY
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -37,10 +40,18 @@ def prepare(
     table = as_table(data)
     notices = list(table.notices)
     layout = resolve_layout(table, options, notices)
-    rows = read_rows(table, layout.value_cols, len(layout.roles.targets), layout.time_cols, notices)
+    layout = with_static_kinds(table, with_categories(table, layout, notices))
+    columns = {name: name for name in layout.value_cols}
+    rows = read_rows(table, layout, columns, layout.time_cols, notices)
     experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
+    ids, codes = read_ids(table, layout.id_cols)
+    layout = replace(layout, zone=_zone(rows, options))
+    records = codes * len(experiments[0]) + experiments[1] if experiments else codes
+    put_in_zone(rows, options.timezone and layout.zone, records)
     placer, n_rows = Placer(options), 0
-    groups = rows.by_label(layout.id_col)
+    groups = rows.split(ids, codes)
+    for (_, own), static in zip(groups, read_statics(table, layout, codes, len(ids)), strict=True):
+        own.static = static
     twins = _Twins(rows, len(layout.roles.targets)) if len(groups) > 1 and not experiments else None
 
     def build(unique_id: Label | None, own_rows: Rows) -> Series:
@@ -62,6 +73,20 @@ def prepare(
     series = each_series(groups, build, notices)
     check_size(n_rows, len(layout.value_cols))
     return Dataset(layout, tuple(series), tuple(notices))
+
+
+def count_series(data: Data, options: ColumnOptions) -> int:
+    """How many series a table names, usable or not."""
+    table = as_table(data)
+    return len(read_ids(table, resolve_layout(table, options, []).id_cols)[0])
+
+
+def _zone(rows: Rows, options: ColumnOptions) -> str | None:
+    """Days without a time of day are the same in every zone."""
+    times = rows.times
+    if not (times and times.dated and options.timezone):
+        return times.zone if times else None
+    return options.timezone if times.offsets is not None or (times.values % DAY).any() else None
 
 
 class _Twins:
@@ -91,7 +116,7 @@ class _Twins:
     def find(self, unique_id: Label | None, rows: Rows) -> Series | None:
         if twin := self.accepted.get(self._key(rows)):
             records = (as_record(rows.values, self.n_targets),)
-            return Series(unique_id, records, twin.calendar, twin.start)
+            return Series(unique_id, records, twin.calendar, twin.start, static=rows.static)
         return None
 
 
@@ -114,4 +139,6 @@ def _build_series(
     if late := sum(int(np.isnan(record.y).all(axis=1).argmin()) for record in records):
         message = f"the target is missing in the first {late} rows, so training starts after them"
         notices.append(Notice("missing_at_start", message))
-    return Series(unique_id, records, grids[-1].calendar, grids[-1].start, parts[-1][0])
+    return Series(
+        unique_id, records, grids[-1].calendar, grids[-1].start, parts[-1][0], rows.static
+    )

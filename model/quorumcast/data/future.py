@@ -8,7 +8,7 @@ import numpy as np
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.columns import Layout
 from quorumcast.data.grid import Placer
-from quorumcast.data.later import later_id_col, later_rows
+from quorumcast.data.later import later_groups
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Rows
 from quorumcast.data.series import Series, key_of
@@ -19,7 +19,10 @@ from quorumcast.notices import Notice
 
 @dataclass
 class Future:
-    """The columns `names` of a `future` table, which is read once however many series use it."""
+    """The columns `names` of a `future` table, which is read once however many series use it.
+
+    A table that names no series is for all of them.
+    """
 
     data: "Data | None"
     layout: Layout
@@ -33,13 +36,8 @@ class Future:
         if self.data is None:
             raise InvalidOption(f"`future` must give {listing(self.names)} for the steps ahead")
         table = as_table(self.data)
-        id_col = later_id_col(table, self.layout)
-        if id_col is None and self.several_series:
-            raise InvalidData(
-                f"`future` needs the column {self.layout.id_col!r} to name its series"
-            )
-        rows = later_rows(table, self.layout, self.names, "`future`", self.notices)
-        return {id_col and key_of(label): part for label, part in rows.by_label(id_col)}
+        groups = later_groups(table, self.layout, self.names, "`future`", self.notices)
+        return {None if label is None else key_of(label): rows for label, rows in groups}
 
     def check(self) -> None:
         """Refuse a table that is wrong for every series."""

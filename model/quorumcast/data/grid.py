@@ -58,6 +58,7 @@ class Placer:
             )
             notices.append(Notice("rows_absent", message))
             full = np.full((length, values.shape[1]), 0.0 if summed else np.nan)
+            full[:, list(rows.categorical)] = np.nan
             full[ticks - ticks[0]] = values
             values = full
         return Grid(values, calendar, int(ticks[0]))
@@ -115,7 +116,9 @@ class Placer:
         if how := self.options.resample:
             message = f"{len(ticks)} rows were combined into {len(starts)} steps by their {how}"
             notices.append(Notice("resampled", message))
-            return ticks[starts], _combine(values, starts, how)
+            combined, labels = _combine(values, starts, how), list(rows.categorical)
+            combined[:, labels] = _combine(values[:, labels], starts, "last")
+            return ticks[starts], combined
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
         if (clashes := repeats & ~same.all(axis=1)).any():
             raise InvalidData(

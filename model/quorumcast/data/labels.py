@@ -10,13 +10,15 @@ from unicodedata import normalize
 import numpy as np
 
 from quorumcast.arrays import Ints
-from quorumcast.data.table import Table, as_text, listing
+from quorumcast.data.table import Column, Table, as_text, cell_text, listing
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.option_types import MAX_NAME_LENGTH
 
 Label = str | int
 Ids = Sequence[Label] | Label | None  # some series, one, or all
+
+ID_SEPARATOR = "/"
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _is_whole = re.compile("0|-?[1-9][0-9]{0,14}").fullmatch
@@ -31,37 +33,79 @@ def is_label(value: object) -> bool:
     )
 
 
+def distinct_cells(column: Column) -> tuple[list[str], Ints]:
+    """The distinct cells as text, in order of first appearance, and each row's index among them."""
+    if isinstance(column, list) and set(map(type, column)) == {str}:
+        raw, codes = _distinct(column)
+        labels, merged = _distinct([cell_text(cell).strip() for cell in raw])
+        return labels, merged[codes]
+    import pandas as pd
+
+    if isinstance(column, list) or column.dtype == object:
+        whole = (int(c) if isinstance(c, float) and c.is_integer() else c for c in column)
+        column = as_text(pd.Series(list(whole), dtype=object))
+    # Only the distinct cells are made text, and some of those may then be the same.
+    codes, cells = column.factorize(use_na_sentinel=False)
+    text = as_text(pd.Series(cells))
+    merged, distinct = (
+        text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+    ).factorize()
+    return list(map(str, distinct.tolist())), codes if len(distinct) == len(cells) else merged[
+        codes
+    ]
+
+
+def _distinct(cells: list[Any]) -> tuple[list[Any], Ints]:
+    seen = {label: code for code, label in enumerate(dict.fromkeys(cells))}
+    return list(seen), np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
+
+
 def read_labels(table: Table, name: str) -> tuple[list[Label], Ints]:
     """The distinct labels in order of first appearance, and each row's index among them."""
     column = table.columns[name]
     labels: list[Any]
     if isinstance(column, list) and set(map(type, column)) in ({str}, {int}):
-        seen = {label: code for code, label in enumerate(dict.fromkeys(column))}
-        labels = list(seen)
-        codes = np.fromiter(map(seen.__getitem__, column), np.int64, len(column))
+        labels, codes = _distinct(column)
     else:
+        labels, codes = distinct_cells(column)
+        typed = not isinstance(column, list) and column.dtype.kind in "fiu"
+        # A file has no types. Its 7 is a number, and its 007 is text.
+        if (typed or table.lines is not None) and all(map(_is_whole, labels)):
+            labels = list(map(int, labels))
+    _check_names(table, (name,), labels, codes)
+    return list(labels), codes
+
+
+def read_ids(table: Table, names: tuple[str, ...]) -> tuple[list[Label | None], Ints]:
+    """Like `read_labels`, for an id of any number of columns. With none, the id is None."""
+    if not names:
+        return [None], np.zeros(len(table), np.int64)
+    first, codes = read_labels(table, names[0])
+    labels: list[Any] = first
+    for name in names[1:]:
         import pandas as pd
 
-        typed = not isinstance(column, list) and column.dtype.kind in "fiu"
-        if isinstance(column, list) or column.dtype == object:
-            column = as_text(column)
-        # Only the distinct cells are made text, and some of those may then be the same.
-        codes, raw = column.factorize(use_na_sentinel=False)
-        text = as_text(pd.Series(raw))
-        merged, distinct = (text.str.removesuffix(".0") if typed else text).factorize()
-        codes = merged[codes]
-        labels = list(distinct.tolist())
-        # A file has no types. Its 7 is a number, and its 007 is text.
-        if (typed or table.lines is not None) and all(_is_whole(str(x)) for x in labels):
-            labels = [int(str(label)) for label in labels]
-    for code, label in enumerate(labels):
-        if not is_label(label):
-            row = int((codes == code).argmax())
+        parts, own = read_labels(table, name)
+        codes, pairs = pd.factorize(codes * len(parts) + own)
+        labels = [
+            f"{labels[pair // len(parts)]}{ID_SEPARATOR}{parts[pair % len(parts)]}"
+            for pair in pairs.tolist()
+        ]
+    if len(names) > 1:
+        _check_names(table, names, labels, codes)
+        if twice := [label for label, count in Counter(labels).items() if count > 1]:
             raise InvalidData(
-                f"column {name!r}, {table.place(row)}: {table.cell(name, row)} is not a name of "
-                f"1 to {MAX_NAME_LENGTH} characters"
+                f"two series would both be named {twice[0]!r}, as a part of the id holds "
+                f"{ID_SEPARATOR!r}; rename one"
             )
     return labels, codes
+
+
+def _check_names(table: Table, names: tuple[str, ...], labels: list[Any], codes: Ints) -> None:
+    for code, label in enumerate(labels):
+        if not is_label(label):
+            place = table.describe(int((codes == code).argmax()), *names)
+            raise InvalidData(f"{place} is not a name of 1 to {MAX_NAME_LENGTH} characters")
 
 
 def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:

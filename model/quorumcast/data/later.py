@@ -1,12 +1,14 @@
 """Tables that are sent to a trained model, read as its training table was."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from quorumcast.data.columns import Layout, guess_times
 from quorumcast.data.grid import Placer
-from quorumcast.data.labels import Label, read_labels
-from quorumcast.data.rows import Rows, read_rows
+from quorumcast.data.labels import Label, read_ids, read_labels
+from quorumcast.data.rows import Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, key_of
+from quorumcast.data.statics import of_new_series, over, read_statics
 from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
@@ -23,13 +25,12 @@ def rows_by_series(
     """Split a table of observations among a model's series, `keys`, or among those in `ids`."""
     table = as_table(data)
     notices.extend(table.notices)
-    rows = later_rows(table, layout, layout.value_cols, purpose, notices)
-    id_col = later_id_col(table, layout)
-    if id_col is None and layout.id_col:
+    groups = later_groups(table, layout, layout.value_cols, purpose, notices)
+    if groups[0][0] is None and layout.id_col:
         if len(ids or keys) > 1:
-            raise InvalidData(f"{purpose} needs the column {layout.id_col!r} to name its series")
-        return [(next(iter(ids or keys)), rows)]
-    groups = rows.by_label(id_col)
+            names = " and ".join(map(repr, layout.id_cols))
+            raise InvalidData(f"{purpose} needs the column {names} to name its series")
+        return [(next(iter(ids or keys)), groups[0][1])]
     if ids is None:
         return groups
     by_key = {key_of(group[0]): group for group in groups}
@@ -48,29 +49,53 @@ def given_series(
         notices.append(Notice("last_experiment", f"the history goes on from experiment {label!r}"))
     grid = placer.place(rows, notices, like=like.calendar)
     record = as_record(grid.values, len(layout.roles.targets))
-    return Series(like.id, (record,), grid.calendar, grid.start)
+    static = over(rows.static, like.static)
+    return Series(like.id, (record,), grid.calendar, grid.start, static=static)
 
 
-def later_rows(
+def new_series(
+    unique_id: Label | None,
+    like: Series,
+    rows: Rows,
+    placer: Placer,
+    layout: Layout,
+    notices: list[Notice],
+) -> Series:
+    """A series that the model does not hold, with the time step of `like`, which it does."""
+    static = of_new_series(unique_id, rows.static, rows.table, layout)
+    return given_series(replace(like, id=unique_id, static=static), rows, placer, layout, notices)
+
+
+def later_groups(
     table: Table, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
-) -> Rows:
-    """Read a table that is sent to a trained model, under the trained names or `y` and `ds`."""
+) -> list[tuple[Label | None, Rows]]:
+    """The rows of each series that a table names, under the trained names or `y` and `ds`."""
     targets = layout.roles.targets
-    found = tuple(
-        name if name in table.columns else _renamed(table, name, (name,) == targets, purpose)
-        for name in names
-    )
-    n_targets = len(targets) if names[0] == targets[0] else 0
-    return read_rows(table, found, n_targets, _later_time_cols(table, layout), notices)
+    found = {name: _renamed(table, name, (name,) == targets, purpose) for name in names}
+    rows = read_rows(table, layout, found, _later_time_cols(table, layout), notices)
+    ids, codes = read_ids(table, _later_id_cols(table, layout))
+    put_in_zone(rows, layout.zone, codes)
+    groups = rows.split(ids, codes)
+    if targets[0] in names and layout.static_cols:
+        statics = read_statics(table, layout, codes, len(ids))
+        for (_, own), static in zip(groups, statics, strict=True):
+            own.static = static
+    return groups
 
 
-def later_id_col(table: Table, layout: Layout) -> str | None:
-    """The column of such a table that names its series."""
-    if layout.id_col:
-        return table.find(layout.id_col) or table.find("unique_id")
-    if "unique_id" in table.columns and len(read_labels(table, "unique_id")[0]) > 1:
-        raise InvalidData("`unique_id` names several series, but the model was trained on one")
-    return None
+def _later_id_cols(table: Table, layout: Layout) -> tuple[str, ...]:
+    if not layout.id_col:
+        if "unique_id" in table.columns and len(read_labels(table, "unique_id")[0]) > 1:
+            raise InvalidData("`unique_id` names several series, but the model was trained on one")
+        return ()
+    found = tuple(filter(None, map(table.find, layout.id_cols)))
+    if len(found) == len(layout.id_cols):
+        return found
+    if whole := table.find("unique_id"):
+        return (whole,)
+    if found:
+        raise InvalidData(f"a series is named by all of {listing(layout.id_cols)}, or `unique_id`")
+    return ()
 
 
 def _renamed(table: Table, name: str, is_target: bool, purpose: str) -> str:
@@ -85,12 +110,6 @@ def _later_time_cols(table: Table, layout: Layout) -> tuple[str, ...]:
         return (ds,)
     if not (table.guess and layout.time_cols):
         return ()
-    used = set(
-        map(
-            table.find,
-            filter(
-                None, (*layout.value_cols, "y", "unique_id", layout.id_col, layout.experiment_col)
-            ),
-        )
-    )
+    names = (*layout.value_cols, *layout.id_cols, *layout.static_cols, "y", "unique_id")
+    used = set(map(table.find, filter(None, (*names, layout.experiment_col))))
     return guess_times(table, [name for name in table.columns if name not in used], True)

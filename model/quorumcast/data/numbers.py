@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.data.table import Table, as_text
+from quorumcast.data.table import Column, Table, as_text
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -20,8 +20,14 @@ MISSING = frozenset(
     | {"na", "n/a", "n.a.", "#n/a", "<na>", "n/e", "nd", "nan", "nat", "null", "none", "\\n"}
 )
 
+FLAGS = {
+    **dict.fromkeys(("true", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "sim"), "1"),
+    **dict.fromkeys(
+        ("false", "no", "n", "off", "nein", "nee", "falsch", "non", "faux", "não"), "0"
+    ),
+}
+
 _PLAIN_TYPES = frozenset({float, int, type(None)})
-_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = _SPACES + "'’"
 # What spreadsheets put around a number: currency and percent signs, and guards that keep it text.
@@ -53,15 +59,25 @@ def proven_mark(cells: Iterable[str]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
+def is_missing(cell: str, table: Table) -> bool:
+    """Whether a cell's text stands for a missing value."""
+    return cell.lower() in MISSING or cell.lower() in map(str.lower, table.spelling.missing)
+
+
+def holds_plain_numbers(column: Column) -> bool:
+    """Whether the cells are numbers by their type."""
+    if isinstance(column, list):
+        return set(map(type, column)) <= _PLAIN_TYPES
+    return column.dtype.kind in "fiu"
+
+
 def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool = False) -> Floats:
     """One column as floats. With `flags`, a column of true and false alone is ones and zeros."""
     column = table.columns[name]
     if isinstance(column, list):
-        if set(map(type, column)) <= _PLAIN_TYPES:
-            try:
+        if holds_plain_numbers(column):
+            with suppress(OverflowError):
                 return np.fromiter(column, np.float64, len(column))
-            except OverflowError:
-                pass
     elif column.dtype.kind in "fiu" and not table.spelling.missing:
         return _floats(column)
     elif column.dtype == "str" and not table.spelling.missing:
@@ -77,8 +93,8 @@ def _from_text(
     lower = text.str.lower()
     missing = lower.isin(MISSING | {code.lower() for code in table.spelling.missing})
     text = text.mask(missing)
-    if flags and (missing | lower.isin(_FLAGS)).all():
-        text = lower.map(_FLAGS)
+    if flags and (missing | lower.isin(FLAGS)).all():
+        text = lower.map(FLAGS)
     with suppress(ValueError):
         return _plain(text, table)
     text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)

@@ -1,6 +1,7 @@
 """The options that say how a file and its columns are to be understood."""
 
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
@@ -13,6 +14,17 @@ def _known_frequency(text: str) -> str:
     return text
 
 
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f"unknown zone {name!r}; write it as in Europe/Berlin or UTC") from None
+    return name
+
+
+Zone = Annotated[Name, AfterValidator(_known_zone)]
+
+
 class ColumnOptions(Options):
     """Which column is which, and how its rows are spaced."""
 
@@ -21,20 +33,30 @@ class ColumnOptions(Options):
         description="The column to forecast, or several outputs of one plant. Default: `y`.",
     )
     time_col: Name | None = Field(default=None, description="The column of times. Default: `ds`.")
-    id_col: Name | None = Field(
-        default=None, description="The column that names each row's series. Default: `unique_id`."
+    id_col: Name | Annotated[Names, Field(min_length=1)] | None = Field(
+        default=None,
+        description="The column that names each row's series, or several, which are joined by `/` "
+        "and are static inputs. Default: `unique_id`.",
     )
     experiment_col: Name | None = Field(
         default=None, description="A column that separates several records of one plant."
     )
     inputs: Names = Field(
-        default=(), description="Known over the horizon; act in their own row and later."
+        default=(),
+        description="Numbers or text, known over the horizon; act in their own row and later.",
     )
     controls: Names = Field(
         default=(), description="Chosen over the horizon; act from the next row on."
     )
     past_inputs: Names = Field(
         default=(), description="Unknown over the horizon; act from the next row."
+    )
+    static_inputs: Names = Field(
+        default=(), description="Numbers or text that describe a series and do not change."
+    )
+    timezone: Zone | None = Field(
+        default=None,
+        description="The zone of times written without an offset, such as `Europe/Berlin`.",
     )
     freq: Annotated[str, Field(max_length=20), AfterValidator(_known_frequency)] | None = Field(
         default=None,

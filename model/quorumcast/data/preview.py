@@ -83,7 +83,8 @@ def _roles(layout: Layout) -> dict[str | None, str]:
     options = {
         "target": layout.roles.targets,
         "time_col": layout.time_cols,
-        "id_col": (layout.id_col,),
+        "static_inputs": layout.static_cols,
+        "id_col": layout.id_cols,
         "experiment_col": (layout.experiment_col,),
         "inputs": layout.roles.inputs,
         "controls": layout.roles.controls,

@@ -1,5 +1,6 @@
 """A table's columns as numbers and times, split into the rows of each series."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quorumcast.arrays import Bools, Floats, Ints
-from quorumcast.data.labels import Label, group_rows, read_labels
+from quorumcast.data.categories import read_categories
+from quorumcast.data.columns import Layout
+from quorumcast.data.labels import group_rows, read_labels
 from quorumcast.data.missing_codes import may_be_code, missing_code
 from quorumcast.data.numbers import read_numbers
+from quorumcast.data.statics import Static
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.times import read_times
@@ -25,6 +29,8 @@ class Rows:
     values: (n_rows, len(names)), with NaN for a missing value and infinity for an unreadable one.
     timeless: the rows whose time is unreadable.
     source: the rows that these were taken from, and which of them; None for the whole table.
+    categorical: the columns of `values` that hold codes of labels.
+    static: the static inputs that the table gives, once the rows are those of one series.
     """
 
     table: Table
@@ -34,6 +40,8 @@ class Rows:
     times: Times | None
     timeless: Bools | None = None
     source: "tuple[Rows, Ints | slice] | None" = None
+    categorical: tuple[int, ...] = ()
+    static: Static = ()
 
     def take(self, rows: Ints | slice) -> "Rows":
         """A subset of these rows."""
@@ -45,9 +53,11 @@ class Rows:
             self.times and self.times[rows],
             None if self.timeless is None else self.timeless[rows],
             (self, rows),
+            self.categorical,
+            self.static,
         )
 
-    def split(self, labels: list[Label], codes: Ints) -> list[tuple[Label, "Rows"]]:
+    def split(self, labels: Sequence[Any], codes: Ints) -> list[tuple[Any, "Rows"]]:
         """The rows of each label. `codes` gives a label for every row of the whole table."""
         if len(labels) == 1:
             return [(labels[0], self)]
@@ -65,9 +75,7 @@ class Rows:
     def describe(self, row: int, names: tuple[str, ...] = ()) -> str:
         """Name a row's cells, by default its time, and say where they are."""
         row = int(self.part_of(self.table.row_numbers)[row])
-        names = names or self.time_cols
-        cells = " ".join(self.table.cell(name, row) for name in names)
-        return f"column {', '.join(map(repr, names))}, {self.table.place(row)}: {cells}"
+        return self.table.describe(row, *(names or self.time_cols))
 
     def odd(self) -> Bools:
         """The rows in which anything is missing, unreadable or perhaps a code."""
@@ -105,14 +113,39 @@ class Rows:
 
 def read_rows(
     table: Table,
-    names: tuple[str, ...],
-    n_targets: int,
+    layout: Layout,
+    columns: Mapping[str, str],
     time_cols: tuple[str, ...],
     notices: list[Notice],
 ) -> Rows:
-    """Convert whole columns at once. The first `n_targets` of `names` cannot be true or false."""
-    values = np.empty((len(table), len(names)))
-    for position, name in enumerate(names):
-        values[:, position] = read_numbers(table, name, notices, flags=position >= n_targets)
+    """Convert whole columns at once. `columns` gives the table's name for each of the layout's."""
+    values, labels = np.empty((len(table), len(columns))), layout.labels_by_input
+    for position, (role, name) in enumerate(columns.items()):
+        if role in labels:
+            values[:, position] = read_categories(table, name, labels[role], notices)
+        else:
+            flags = role not in layout.roles.targets
+            values[:, position] = read_numbers(table, name, notices, flags=flags)
     times, timeless = read_times(table, time_cols, notices) if time_cols else (None, None)
-    return Rows(table, names, time_cols, values, times, timeless)
+    categorical = tuple(position for position, role in enumerate(columns) if role in labels)
+    return Rows(
+        table, tuple(columns.values()), time_cols, values, times, timeless, None, categorical
+    )
+
+
+def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
+    """Tell the rows' times by the clock of `zone`. `series` numbers each row's series."""
+    if not (zone and rows.times and rows.times.dated):
+        return
+    from quorumcast.data.time.zones import localised, told_in
+
+    if rows.times.offsets is not None:
+        rows.times = told_in(zone, rows.times)
+        return
+    rows.times, unclear = localised(zone, rows.times.values, series)
+    if unclear.any():
+        raise InvalidData(
+            f"{rows.describe(int(unclear.argmax()))} is skipped or repeated when the clocks change "
+            f"in {zone}; write it with its offset, or train without `timezone` if the times "
+            "ignore clock changes"
+        )

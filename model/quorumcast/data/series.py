@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.data.categories import labels_of
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label
+from quorumcast.data.statics import Static
 from quorumcast.data.table import Columns
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.errors import UnknownSeries
@@ -43,7 +45,7 @@ class Series:
     """The regular rows of one series: one record, or one for each experiment on a plant.
 
     Forecasts and new observations continue the last record. `start` is the tick of its first
-    row on `calendar`, and `experiment` its label.
+    row on `calendar`, and `experiment` its label. `static` follows `Layout.static_cols`.
     """
 
     id: Label | None
@@ -51,6 +53,7 @@ class Series:
     calendar: Calendar | None = None
     start: int = 0
     experiment: Label | None = None
+    static: Static = ()
 
     @property
     def key(self) -> str:
@@ -92,14 +95,19 @@ class Series:
         return replace(self, records=(*self.records[:-1], Record(last.y[:length], last.x[:length])))
 
     def table(self, layout: Layout, last: int | None = None) -> Columns:
-        """The last record, or its `last` rows, as `unique_id`, `ds` and the numeric columns."""
+        """The last record, or its `last` rows, as `unique_id`, `ds` and the other columns."""
         first = 0 if last is None else max(0, self.length - max(last, 1))
         record, times = self.records[-1], self.times(first, self.length - first)
-        columns = map(nullable, np.hstack([record.y[first:], record.x[first:]]).T)
+        columns = np.hstack([record.y[first:], record.x[first:]]).T
         table: Columns = {} if self.id is None else {"unique_id": [self.id] * (self.length - first)}
         if times:
             table["ds"] = times
-        return table | dict(zip(layout.value_cols, columns, strict=True))
+        for name, values in zip(layout.value_cols, columns, strict=True):
+            labels = layout.labels_by_input.get(name)
+            table[name] = labels_of(values, labels) if labels else nullable(values)
+        for name, value in zip(layout.static_cols, self.static, strict=True):
+            table.setdefault(name, [value] * (self.length - first))
+        return table
 
 
 def look_up(stored: Mapping[str, Stored], unique_id: Label | None) -> Stored:

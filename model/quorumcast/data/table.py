@@ -92,6 +92,11 @@ class Table:
         """Where a row is, in the terms of whoever wrote the table."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
+    def describe(self, row: int, *names: str) -> str:
+        """Quote a row's cells in some columns, and say where they are."""
+        cells = " ".join(self.cell(name, row) for name in names)
+        return f"column {', '.join(map(repr, names))}, {self.place(row)}: {cells}"
+
     def cell(self, name: str, row: int) -> str:
         """One cell, quoted for a message."""
         column = self.columns[name]
@@ -194,7 +199,7 @@ def as_text(column: Column) -> "pd.Series[str]":
 
     if isinstance(column, list) or column.dtype == object:
         cells = column if isinstance(column, list) else column.where(column.notna(), None)
-        column = pd.Series([_cell_text(cell) for cell in cells], dtype="str")
+        column = pd.Series([cell_text(cell) for cell in cells], dtype="str")
     return column.astype("str").fillna("").str.strip()
 
 
@@ -206,7 +211,8 @@ def sample_of(column: Column) -> list[str]:
     return [cell for start in starts for cell in as_text(column[start : start + 20]).tolist()]
 
 
-def _cell_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
+    """One cell as text that can be stored; a null is empty."""
     if cell is None or (isinstance(cell, float) and cell != cell):
         return ""
     text = str(cell)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from quorumcast.data.columns import Layout
+from quorumcast.data.options import Zone
 from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast.records import Roles
 from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.format1 import tables as format1
 from quorumcast.storage.notices import read_notices, write_notices
-from quorumcast.stored import Section, Tree
+from quorumcast.stored import Section, Tree, require
 
 
 def write_header(header: Header) -> Tree:
@@ -26,7 +27,13 @@ def write_header(header: Header) -> Tree:
             "past_inputs": roles.past_inputs,
             "times": layout.time_cols,
             "id": layout.id_col,
+            "id_parts": layout.id_parts,
             "experiment": layout.experiment_col,
+            "static": layout.static_cols,
+            "static_text": layout.static_text,
+            "holidays": layout.holidays_col,
+            "labels": layout.labels,
+            "zone": layout.zone,
         },
         "notices": write_notices(header.notices),
     }
@@ -36,15 +43,24 @@ def read_header(tree: Mapping[str, Any]) -> Header:
     """From any format. Raises ValueError if a part has the wrong type."""
     stored = Section(format1.header(tree) if format_of(tree) == 1 else tree)
     columns, names = stored.section("columns"), tuple[str, ...]
+    labels = columns.value("labels", tuple[tuple[str, ...], ...])
     layout = Layout(
         roles=Roles(
             targets=columns.value("targets", names),
             inputs=columns.value("inputs", names),
             controls=columns.value("controls", names),
             past_inputs=columns.value("past_inputs", names),
+            categories=tuple(map(len, labels)),
         ),
         time_cols=columns.value("times", names),
         id_col=columns.value("id", str | None),
         experiment_col=columns.value("experiment", str | None),
+        id_parts=columns.value("id_parts", names),
+        static_cols=columns.value("static", names),
+        static_text=columns.value("static_text", names),
+        holidays_col=columns.value("holidays", str | None),
+        labels=labels,
+        zone=columns.value("zone", Zone | None),
     )
+    require(len(labels) in (0, len(layout.roles.inputs)), "the labels do not fit the inputs")
     return Header(FitOptions.of(stored.value("options", dict)), layout, read_notices(stored))

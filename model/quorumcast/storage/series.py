@@ -7,6 +7,7 @@ import numpy as np
 
 from quorumcast.data.labels import Label
 from quorumcast.data.series import Series
+from quorumcast.data.statics import Static
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.frequency import Frequency, Unit
 from quorumcast.records import Record
@@ -35,6 +36,7 @@ def series_tree(series: Sequence[Series]) -> Tree:
         "calendar": np.array(chosen),
         "starts": np.array([each.start for each in series]),
         "experiments": [each.experiment for each in series],
+        "static": [each.static for each in series],
         "records": np.array([len(each.records) for each in series]),
         "lengths": np.array([len(record.y) for record in records]),
         "y": np.concatenate([record.y for record in records]),
@@ -52,13 +54,14 @@ def series_from(stored: Section) -> list[Series]:
     records = [Record(y[a:b], x[a:b]) for a, b in pairwise([0, *lengths.cumsum().tolist()])]
     calendars = [tree and _calendar_from(Section(tree)) for tree in stored.value("calendars", list)]
     return [
-        Series(unique_id, tuple(records[first:last]), calendars[calendar], start, experiment)
-        for unique_id, (first, last), calendar, start, experiment in zip(
+        Series(unique_id, tuple(records[a:b]), calendars[calendar], start, experiment, static)
+        for unique_id, (a, b), calendar, start, experiment, static in zip(
             ids,
             pairwise([0, *counts.cumsum().tolist()]),
             stored.ints("calendar", len(ids)).tolist(),
             stored.ints("starts", len(ids)).tolist(),
             stored.value("experiments", list[Label | None]),
+            stored.value("static", list[Static]),
             strict=True,
         )
     ]

@@ -172,7 +172,7 @@ class Calendar:
 
     def _in_zone(self, value: int, zone: ZoneInfo) -> str:
         local = _EPOCH + timedelta(microseconds=value)
-        if self.slack:
+        if self.slack or self.frequency.unit != "clock":
             return local.replace(tzinfo=zone).isoformat()
         return local.replace(tzinfo=self._fixed_zone()).astimezone(zone).isoformat()
 

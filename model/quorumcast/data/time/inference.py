@@ -44,7 +44,7 @@ def bins(times: Times, frequency: Frequency) -> Calendar:
     # 0.3 / 0.1 falls just short of 3.
     slack = 1e-9 * frequency.count if isinstance(frequency.count, float) else 0
     origin = _FIRST_MONDAY if weekly else 0
-    return Calendar(frequency, origin, slack, offset=times.newest_offset)
+    return Calendar(frequency, origin, slack, offset=times.newest_offset, zone=times.zone)
 
 
 def _applicable(frequency: Frequency | None, times: Times) -> Frequency | None:

@@ -11,9 +11,11 @@ from quorumcast.stored import Tree
 def header(old: Mapping[str, Any]) -> Tree:
     layout = old["layout"]
     named = {"times": "time_cols", "id": "id_col", "experiment": "experiment_col"}
+    columns = layout["roles"] | {new: layout[name] for new, name in named.items()}
+    columns |= dict.fromkeys(("id_parts", "static", "static_text", "labels"), ())
     return {
         "options": old["options"],
-        "columns": layout["roles"] | {new: layout[name] for new, name in named.items()},
+        "columns": columns | {"holidays": None, "zone": None},
         "notices": notices(old),
     }
 
@@ -31,6 +33,7 @@ def series(old: Tree, arrays: Tree) -> Tree:
         "calendar": np.zeros(1, np.int64),
         "starts": np.array([old["start"]]),
         "experiments": [old["experiment"]],
+        "static": [[]],
         "records": np.array([len(old["lengths"])]),
         "lengths": np.array(old["lengths"]),
         "y": arrays["y"],

@@ -1,0 +1,69 @@
+"""Inputs that hold text. Each label stands as its position among the training table's labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.data.columns import Layout
+from quorumcast.data.labels import distinct_cells
+from quorumcast.data.numbers import FLAGS, holds_plain_numbers, is_missing, marks_that_fit
+from quorumcast.data.table import Table, listing
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+
+MAX_CATEGORIES = 1_000
+UNSEEN = -1
+# This many distinct cells show whether a column holds numbers or words.
+_CELLS_JUDGED = 2 * MAX_CATEGORIES
+
+
+def holds_text(table: Table, name: str) -> bool:
+    """Whether a column has as many distinct words as numbers: a slip among numbers is no label."""
+    if holds_plain_numbers(table.columns[name]):
+        return False
+    distinct = distinct_cells(table.columns[name])[0][:_CELLS_JUDGED]
+    cells = [cell for cell in distinct if not is_missing(cell, table)]
+    if all(cell.lower() in FLAGS for cell in cells):
+        return False
+    return 2 * sum(bool(marks_that_fit(cell)) for cell in cells) <= len(cells)
+
+
+def with_categories(table: Table, layout: Layout, notices: list[Notice]) -> Layout:
+    """The layout with the labels of each input that holds text."""
+    labels = tuple(_labels(table, name, notices) for name in layout.roles.inputs)
+    if not any(labels):
+        return layout
+    roles = replace(layout.roles, categories=tuple(map(len, labels)))
+    return replace(layout, roles=roles, labels=labels)
+
+
+def _labels(table: Table, name: str, notices: list[Notice]) -> tuple[str, ...]:
+    if not holds_text(table, name):
+        return ()
+    labels = sorted(distinct_cells(table.columns[name])[0])
+    if len(labels) > MAX_CATEGORIES:
+        raise InvalidData(
+            f"column {name!r} holds {len(labels):,} different texts, and one of `inputs` may have "
+            f"{MAX_CATEGORIES:,}; if it describes the series, give it as `static_inputs`"
+        )
+    message = f"column {name!r} was read as categories: {listing(labels, 6)}"
+    notices.append(Notice("categories", message))
+    return tuple(labels)
+
+
+def read_categories(
+    table: Table, name: str, labels: tuple[str, ...], notices: list[Notice]
+) -> Floats:
+    """The code of each cell. A label that is not among `labels` gets UNSEEN."""
+    cells, rows = distinct_cells(table.columns[name])
+    codes = {label: code for code, label in enumerate(labels)}
+    if unseen := [cell for cell in cells if cell not in codes]:
+        message = f"column {name!r} has labels that were not in training: {listing(unseen, 6)}"
+        notices.append(Notice("unseen_category", message))
+    return np.array([codes.get(cell, UNSEEN) for cell in cells], np.float64)[rows]
+
+
+def labels_of(codes: Floats, labels: tuple[str, ...]) -> list[str | None]:
+    """Codes as their labels, with null for a blank, a missing or an unseen one."""
+    return [labels[int(code)] or None if code >= 0 else None for code in codes.tolist()]
