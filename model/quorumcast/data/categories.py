@@ -7,35 +7,62 @@ import numpy as np
 from quorumcast.arrays import Floats
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import distinct_cells
-from quorumcast.data.numbers import FLAGS, holds_plain_numbers, is_missing, marks_that_fit
-from quorumcast.data.table import Table, listing
+from quorumcast.data.numbers import (
+    FLAGS,
+    holds_plain_numbers,
+    is_missing,
+    marks_that_fit,
+    read_numbers,
+)
+from quorumcast.data.table import Table, as_text, listing, sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
 MAX_CATEGORIES = 1_000
 UNSEEN = -1
+_FIRST_CELLS = 50
+# A sample with more distinct numbers than this spares a look at all the rows.
+_MANY_NUMBERS = 20
 # This many distinct cells show whether a column holds numbers or words.
 _CELLS_JUDGED = 2 * MAX_CATEGORIES
 
 
 def holds_text(table: Table, name: str) -> bool:
     """Whether a column has as many distinct words as numbers: a slip among numbers is no label."""
-    if holds_plain_numbers(table.columns[name]):
+    column = table.columns[name]
+    if holds_plain_numbers(column):
         return False
-    distinct = distinct_cells(table.columns[name])[0][:_CELLS_JUDGED]
+    if len({cell for cell in sample_of(column) if marks_that_fit(cell)}) > _MANY_NUMBERS:
+        return False
+    distinct = distinct_cells(column)[0][:_CELLS_JUDGED]
     cells = [cell for cell in distinct if not is_missing(cell, table)]
     if all(cell.lower() in FLAGS for cell in cells):
         return False
     return 2 * sum(bool(marks_that_fit(cell)) for cell in cells) <= len(cells)
 
 
-def with_categories(table: Table, layout: Layout, notices: list[Notice]) -> Layout:
-    """The layout with the labels of each input that holds text."""
-    labels = tuple(_labels(table, name, notices) for name in layout.roles.inputs)
+def with_input_kinds(table: Table, layout: Layout, notices: list[Notice]) -> Layout:
+    """The layout with the labels of each input that holds text, and those that are flags."""
+    inputs = layout.roles.inputs
+    labels = tuple(_labels(table, name, notices) for name in inputs)
+    numeric = (name for name, own in zip(inputs, labels, strict=True) if not own)
+    layout = replace(layout, flags=tuple(n for n in numeric if _is_ticked(table, n, notices)))
     if not any(labels):
         return layout
     roles = replace(layout.roles, categories=tuple(map(len, labels)))
     return replace(layout, roles=roles, labels=labels)
+
+
+def _is_ticked(table: Table, name: str, notices: list[Notice]) -> bool:
+    """Whether a column holds a 1 or a yes where something applies, and else nothing."""
+    column = table.columns[name]
+    if any(FLAGS.get(c.lower(), c)[:1] not in ("", "1") for c in as_text(column[:_FIRST_CELLS])):
+        return False
+    values = read_numbers(table, name, [], flags=True)
+    blank = np.isnan(values)
+    if ticked := bool(blank.any() and not blank.all() and (blank | (values == 1)).all()):
+        notices.append(Notice("blank_as_zero", f"in column {name!r}, a blank was read as 0"))
+    return ticked
 
 
 def _labels(table: Table, name: str, notices: list[Notice]) -> tuple[str, ...]:
@@ -52,9 +79,15 @@ def _labels(table: Table, name: str, notices: list[Notice]) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def read_categories(
-    table: Table, name: str, labels: tuple[str, ...], notices: list[Notice]
-) -> Floats:
+def read_input(table: Table, name: str, role: str, layout: Layout, notices: list[Notice]) -> Floats:
+    """The column `name` as the layout's input `role`."""
+    if labels := layout.labels_by_input.get(role):
+        return _codes(table, name, labels, notices)
+    values = read_numbers(table, name, notices, flags=True)
+    return np.where(np.isnan(values), 0.0, values) if role in layout.flags else values
+
+
+def _codes(table: Table, name: str, labels: tuple[str, ...], notices: list[Notice]) -> Floats:
     """The code of each cell. A label that is not among `labels` gets UNSEEN."""
     cells, rows = distinct_cells(table.columns[name])
     codes = {label: code for code, label in enumerate(labels)}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Table, as_text, listing, sample_of
+from quorumcast.data.table import Spelling, Table, as_text, listing, sample_of
 from quorumcast.data.times import CLOCK_PARTS, is_clock, is_date
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
@@ -37,6 +37,10 @@ class Layout:
     holidays_col: the static input that names each series' country.
     labels: those of each of `roles.inputs`, by code; empty as `roles.categories` is.
     zone: the zone in which times without an offset are read.
+    flags: the inputs in which a blank means 0.
+    tag_step: the step of the grid on which a historian's tags were put.
+    absent_is_zero: whether the targets are zero in a step without a row.
+    spelling: how the training file was written.
     """
 
     roles: Roles
@@ -49,6 +53,11 @@ class Layout:
     holidays_col: str | None = None
     labels: tuple[tuple[str, ...], ...] = ()
     zone: str | None = None
+    flags: tuple[str, ...] = ()
+    tag_step: str | None = None
+    absent_is_zero: bool = False
+    missing_codes: bool = True
+    spelling: Spelling = field(default_factory=Spelling)
 
     @property
     def id_cols(self) -> tuple[str, ...]:
@@ -113,6 +122,7 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
         id_parts=ids if len(ids) > 1 else (),
         static_cols=statics,
         holidays_col=holidays_col,
+        missing_codes=options.missing_codes,
         experiment_col=next(iter(given["experiment_col"]), None),
     )
 

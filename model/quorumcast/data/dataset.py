@@ -1,24 +1,32 @@
 """From a table to the regular series that can be trained on. Every refusal happens here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from quorumcast.arrays import Ints
-from quorumcast.data.categories import with_categories
+from quorumcast.data.absent import calendar_of_zeros
+from quorumcast.data.categories import with_input_kinds
 from quorumcast.data.columns import Layout, resolve_layout
-from quorumcast.data.grid import Placer
+from quorumcast.data.grid import Grid, Placer
+from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, look_alikes, read_ids, read_labels
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.rows import Rows, put_in_zone, read_rows
+from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
+from quorumcast.data.sharing import BlockPlacer
 from quorumcast.data.statics import read_statics, with_static_kinds
-from quorumcast.data.table import Data, as_table, check_size
+from quorumcast.data.table import Data, Table, as_table
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.frequency import DAY
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
+
+Check = Callable[[Series, Layout], None]
+Experiments = tuple[list[Label], Ints]
 
 
 @dataclass(frozen=True)
@@ -30,55 +38,48 @@ class Dataset:
     notices: tuple[Notice, ...]
 
 
-def prepare(
-    data: Data, options: ColumnOptions, check: Callable[[Series, Layout], None] | None = None
-) -> Dataset:
-    """Validate a table and split it into series. `check` may refuse one, by raising.
+def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> Dataset:
+    """Validate a table and split it into series. Raises the first one's error if none is usable.
 
-    Raises the first series' error if none is usable.
+    `check` may refuse a series, by raising. Of those that have one record, one length and one
+    step, and lack no value, it sees only the first that it accepts.
     """
     table = as_table(data)
     notices = list(table.notices)
-    layout = resolve_layout(table, options, notices)
-    layout = with_static_kinds(table, with_categories(table, layout, notices))
-    columns = {name: name for name in layout.value_cols}
-    rows = read_rows(table, layout, columns, layout.time_cols, notices)
-    experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
-    ids, codes = read_ids(table, layout.id_cols)
-    layout = replace(layout, zone=_zone(rows, options))
-    records = codes * len(experiments[0]) + experiments[1] if experiments else codes
-    put_in_zone(rows, options.timezone and layout.zone, records)
-    placer, n_rows = Placer(options), 0
-    groups = rows.split(ids, codes)
-    for (_, own), static in zip(groups, read_statics(table, layout, codes, len(ids)), strict=True):
-        own.static = static
-    twins = _Twins(rows, len(layout.roles.targets)) if len(groups) > 1 and not experiments else None
-
-    def build(unique_id: Label | None, own_rows: Rows) -> Series:
-        nonlocal n_rows
-        if twins and (twin := twins.find(unique_id, own_rows)):
-            return twin
-        check_size(n_rows, len(layout.value_cols))
-        own: list[Notice] = []
-        series = _build_series(unique_id, own_rows, experiments, layout, placer, own)
-        if check:
-            check(series, layout)
-        if twins and not own:
-            twins.remember(series, own_rows)
-        notices.extend(tagged(own, unique_id))
-        n_rows += series.n_rows
-        return series
-
-    notices += look_alikes(label for label, _ in groups)
-    series = each_series(groups, build, notices)
-    check_size(n_rows, len(layout.value_cols))
-    return Dataset(layout, tuple(series), tuple(notices))
+    groups, experiments = _read(table, options, notices)
+    origin, placer = groups.rows.origin, Placer(options)
+    calendar = None if experiments else calendar_of_zeros(groups, placer, notices)
+    if calendar:
+        origin.extent = Extent.of(groups.rows.readable_times())
+    origin.layout = replace(origin.layout, absent_is_zero=bool(calendar), spelling=table.as_read())
+    builder = _Builder(origin.layout, placer, experiments, check, notices)
+    series = each_series(_in_blocks(groups, placer, calendar), builder.build, notices)
+    return Dataset(origin.layout, tuple(series), tuple(notices))
 
 
 def count_series(data: Data, options: ColumnOptions) -> int:
     """How many series a table names, usable or not."""
     table = as_table(data)
     return len(read_ids(table, resolve_layout(table, options, []).id_cols)[0])
+
+
+def _read(
+    table: Table, options: ColumnOptions, notices: list[Notice]
+) -> tuple[Groups, Experiments | None]:
+    layout = resolve_layout(table, options, notices)
+    layout = with_static_kinds(table, with_input_kinds(table, layout, notices))
+    origin = Origin(table, layout, {name: name for name in layout.value_cols}, layout.time_cols)
+    rows = read_rows(origin, notices)
+    for position, name in enumerate(layout.roles.targets):
+        if np.isnan(np.fmax.reduce(rows.values[:, position])):
+            raise InvalidData(f"column {name!r} has no values to forecast from")
+    experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
+    ids, codes = read_ids(table, layout.id_cols)
+    notices += look_alikes(ids)
+    origin.layout = replace(layout, zone=_zone(rows, options))
+    records = codes * len(experiments[0]) + experiments[1] if experiments else codes
+    put_in_zone(rows, origin.layout.zone, records)
+    return Groups(ids, read_statics(table, layout, codes, len(ids)), rows, codes), experiments
 
 
 def _zone(rows: Rows, options: ColumnOptions) -> str | None:
@@ -89,56 +90,56 @@ def _zone(rows: Rows, options: ColumnOptions) -> str | None:
     return options.timezone if times.offsets is not None or (times.values % DAY).any() else None
 
 
-class _Twins:
-    """Most series of a large table have the same times as another, and ordinary values throughout.
-
-    Such a series is accepted, on the same calendar, because its twin was.
-    """
-
-    def __init__(self, rows: Rows, n_targets: int) -> None:
-        self.n_targets = n_targets
-        self.odd = rows.odd()
-        self.accepted: dict[object, Series] = {}
-
-    def _key(self, rows: Rows) -> object:
-        if b"\1" in rows.part_of(self.odd).tobytes():
-            return None
-        if rows.times is None:
-            return len(rows.values)
-        offsets = rows.times.offsets
-        return rows.times.values.tobytes(), None if offsets is None else offsets.tobytes()
-
-    def remember(self, series: Series, rows: Rows) -> None:
-        in_order = rows.times is None or (np.diff(rows.times.local(0)) > 0).all()
-        if in_order and (key := self._key(rows)):
-            self.accepted[key] = series
-
-    def find(self, unique_id: Label | None, rows: Rows) -> Series | None:
-        if twin := self.accepted.get(self._key(rows)):
-            records = (as_record(rows.values, self.n_targets),)
-            return Series(unique_id, records, twin.calendar, twin.start, static=rows.static)
-        return None
+def _in_blocks(
+    groups: Groups, placer: Placer, calendar: Calendar | None
+) -> Iterator[tuple[Label | None, tuple[BlockPlacer, int]]]:
+    for block in groups.blocks():
+        shared = BlockPlacer(placer, block, [calendar] * len(block.ids))
+        yield from ((unique_id, (shared, index)) for index, unique_id in enumerate(block.ids))
 
 
-def _build_series(
-    unique_id: Label | None,
-    rows: Rows,
-    experiments: tuple[list[Label], Ints] | None,
-    layout: Layout,
-    placer: Placer,
-    notices: list[Notice],
-) -> Series:
-    """Make one series' rows regular, each experiment on its own."""
-    parts = rows.split(*experiments) if experiments else [(None, rows)]
-    grids = [placer.place(part, notices) for _, part in parts]
+@dataclass
+class _Builder:
+    layout: Layout
+    placer: Placer
+    experiments: Experiments | None
+    check: Check | None
+    notices: list[Notice]
+    accepted: set[tuple[int, int]] = field(default_factory=set)
+
+    def build(self, unique_id: Label | None, place: tuple[BlockPlacer, int]) -> Series:
+        """Make one series' rows regular, each experiment on its own."""
+        (shared, index), own = place, list[Notice]()
+        block, experiment = shared.block, None
+        if self.experiments:
+            parts = block.rows_of(index).split(*self.experiments)
+            grids, experiment = [self.placer.place(rows, own) for _, rows in parts], parts[-1][0]
+            _check_steps(grids)
+        else:
+            grids = [shared.place(index, own)]
+        last, n_targets = grids[-1], len(self.layout.roles.targets)
+        records = tuple(as_record(grid.values, n_targets) for grid in grids)
+        static = block.statics[index]
+        series = Series(unique_id, records, last.calendar, last.start, experiment, static)
+        complete = not (own or self.experiments) and block.complete[index]
+        kind = len(last.values), id(last.calendar)
+        if self.check and not (complete and kind in self.accepted):
+            self.check(series, self.layout)
+        if complete:
+            self.accepted.add(kind)
+        else:
+            self.notices.extend(tagged([*own, *_late_start(series)], unique_id))
+        return series
+
+
+def _check_steps(grids: list[Grid]) -> None:
     steps = [grid.calendar.frequency for grid in grids if grid.calendar and len(grid.values) > 1]
     for step in steps[1:]:
         if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > 0.01:
             raise InvalidData(f"the experiments differ in their time step: {steps[0]} and {step}")
-    records = tuple(as_record(grid.values, len(layout.roles.targets)) for grid in grids)
-    if late := sum(int(np.isnan(record.y).all(axis=1).argmin()) for record in records):
-        message = f"the target is missing in the first {late} rows, so training starts after them"
-        notices.append(Notice("missing_at_start", message))
-    return Series(
-        unique_id, records, grids[-1].calendar, grids[-1].start, parts[-1][0], rows.static
-    )
+
+
+def _late_start(series: Series) -> list[Notice]:
+    late = sum(int(np.isnan(record.y).all(axis=1).argmin()) for record in series.records)
+    message = f"the target is missing in the first {late} rows, so training starts after them"
+    return [Notice("missing_at_start", message)] if late else []

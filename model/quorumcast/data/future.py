@@ -1,5 +1,6 @@
 """A `future` table: the inputs and controls for the steps after each series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +9,14 @@ import numpy as np
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.columns import Layout
 from quorumcast.data.grid import Placer
-from quorumcast.data.later import later_groups
+from quorumcast.data.groups import Block
+from quorumcast.data.later import read_later
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Rows
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.table import Data, as_table, listing
-from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 from quorumcast.notices import Notice
 
 
@@ -32,28 +35,88 @@ class Future:
     several_series: bool = False
 
     @cached_property
-    def _rows(self) -> dict[str | None, Rows]:
+    def _places(self) -> "dict[str | None, tuple[_Plans, int]]":
         if self.data is None:
-            raise InvalidOption(f"`future` must give {listing(self.names)} for the steps ahead")
-        table = as_table(self.data)
-        groups = later_groups(table, self.layout, self.names, "`future`", self.notices)
-        return {None if label is None else key_of(label): rows for label, rows in groups}
+            raise self._needed()
+        groups = read_later(self.data, self.layout, self.names, "`future`", self.notices)
+        return {
+            None if unique_id is None else key_of(unique_id): (plans, index)
+            for plans in map(_Plans, groups.blocks())
+            for index, unique_id in enumerate(plans.block.ids)
+        }
+
+    def _needed(self) -> InvalidOption:
+        return InvalidOption(f"`future` must give {listing(self.names)} for the steps ahead")
 
     def check(self) -> None:
         """Refuse a table that is wrong for every series."""
-        if self.names:
-            _ = self._rows
+        if self.data is not None and self.names:
+            _ = self._places
         elif self.data is not None:
             message = "`future` was ignored: the model has no `inputs` or `controls`"
             self.notices.append(Notice("future_ignored", message))
+
+    def after_each(
+        self, series: Sequence[Series], horizon: int
+    ) -> list[tuple[Series, Floats] | QuorumcastError]:
+        """For each series, the rows to forecast from and those ahead, or why there are none.
+
+        Last rows that have inputs and no target are a plan. It is the future if none is given,
+        and a future for its times replaces it. The series is then cut before it.
+        """
+        if not self.names:
+            nothing = np.empty((horizon, 0))
+            return [(each, nothing) for each in series]
+        self.check()
+        outcomes: list[tuple[Series, Floats] | QuorumcastError] = []
+        for each in series:
+            try:
+                outcomes.append(self._with_plan(each, horizon))
+            except QuorumcastError as refusal:
+                outcomes.append(refusal)
+        return outcomes
+
+    def _with_plan(self, series: Series, horizon: int) -> tuple[Series, Floats]:
+        observed = series.observed()
+        if self.data is not None:
+            if observed is not series and self._starts_in_plan(observed, series):
+                series = observed
+            return series, self.after(series, horizon)
+        plan = self._past(series)[observed.length :]
+        if np.isnan(plan).all():
+            raise self._needed()
+        if (planned := int(np.append(np.isnan(plan).any(axis=1), True).argmax())) < horizon:
+            raise InvalidData(
+                f"the rows after the last target give {listing(self.names)} for {planned} steps, "
+                f"and {horizon} are needed; add rows, lower `horizon` or give `future`"
+            )
+        message = "the last rows have inputs and no target, and were taken as the `future`"
+        if (notice := Notice("planned_rows", message)) not in self.notices[-1:]:
+            self.notices.append(notice)
+        return observed, plan[:horizon]
+
+    def _starts_in_plan(self, observed: Series, series: Series) -> bool:
+        plans, index = self._place_of(series)
+        rows = plans.block.rows_of(index)
+        if not (series.calendar and rows.times and rows.times.dated == series.calendar.dated):
+            return False
+        return series.start + observed.length in series.calendar.locate(rows.times)[0]
+
+    def _place_of(self, series: Series) -> "tuple[_Plans, int]":
+        place = self._places.get(None) or self._places.get(series.key)
+        if place is None:
+            raise InvalidData("`future` has no rows for this series")
+        return place
 
     def after(self, series: Series, horizon: int | None) -> Floats:
         """The rows for the steps after `series`: matched by time if both have times."""
         if not self.names:
             return np.empty((horizon or (0 if self.data is None else len(as_table(self.data))), 0))
-        rows = self._rows.get(None) or self._rows.get(series.key)
-        if rows is None:
-            raise InvalidData("`future` has no rows for this series")
+        plans, index = self._place_of(series)
+        if horizon and (run := plans.run_after(series, index, horizon)) is not None:
+            return run
+        rows = plans.block.rows_of(index)
+        rows.values = rows.values.copy()  # What is a code beside one series is none beside another.
         values = rows.checked_values([], beside=self._past(series))
         horizon = horizon or len(values)
         if len(values) < horizon:
@@ -69,6 +132,42 @@ class Future:
     def _past(self, series: Series) -> Floats:
         drivers = self.layout.roles.drivers
         return series.records[-1].x[:, [drivers.index(name) for name in self.names]]
+
+
+class _Plans:
+    """A block of a `future` table. A series with one whole row to each step needs no search."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.runs: dict[Calendar | None, list[int | None]] = {}
+        self.asked = 0
+
+    def run_after(self, series: Series, index: int, horizon: int) -> Floats | None:
+        """The rows for the steps after `series`, if those of series `index` are such a run."""
+        block, calendar = self.block, series.calendar
+        self.asked += 1
+        if (starts := self.runs.get(calendar)) is None:
+            # Looking at a whole block pays only if many series share each calendar.
+            if self.asked < 2 ** (len(self.runs) + 1):
+                return None
+            starts = self.runs[calendar] = self._starts(calendar)
+        if (start := starts[index]) is None:
+            return None
+        skipped = series.start + series.length - start if block.rows.times else 0
+        run = block.rows.values[block.spans[index]][skipped : skipped + horizon]
+        return run if skipped >= 0 and len(run) == horizon else None
+
+    def _starts(self, calendar: Calendar | None) -> list[int | None]:
+        """The first tick of each series that is a run."""
+        block, times = self.block, self.block.rows.times
+        sound, starts = block.ordinary & block.complete, np.zeros(len(block.ids), np.int64)
+        if times:
+            if calendar is None or calendar.dated != times.dated:
+                return [None] * len(starts)
+            ticks, off = calendar.locate(times)
+            sound &= ~block.any_of(off | (block.steps(ticks, 1) != 1))
+            starts = ticks[block.edges[:-1]]
+        return [s if run else None for s, run in zip(starts.tolist(), sound.tolist(), strict=True)]
 
 
 def _steps_ahead(series: Series, rows: Rows, horizon: int, options: ColumnOptions) -> Ints:

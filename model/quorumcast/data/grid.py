@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
+from quorumcast.data.columns import kind_of
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Rows
+from quorumcast.data.table import TooLarge, listing
 from quorumcast.data.time.calendar import Calendar, Times
-from quorumcast.data.time.frequency import Frequency, parse_frequency
+from quorumcast.data.time.coverage import Extent
+from quorumcast.data.time.frequency import FIRST_MONDAY, HOUR, WEEK, Frequency, parse_frequency
 from quorumcast.data.time.inference import bins, infer_calendar
+from quorumcast.data.time.opening_hours import opening_hours
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -17,6 +21,7 @@ from quorumcast.notices import Notice
 GROWTH_IF_GUESSED = 3
 GROWTH_IF_KNOWN = 20
 MAX_ABSENT_STEPS = 1_000_000
+MAX_FILLED_CELLS = 150_000_000
 
 
 @dataclass(slots=True)
@@ -30,48 +35,91 @@ class Grid:
 
 @dataclass
 class Placer:
-    """Puts rows on their calendar, as `freq` and `resample` say."""
+    """Puts the rows of one table on their calendars, as `freq`, `resample` and `absent` say.
+
+    filled: how many cells it has added for steps without a row.
+    """
 
     options: ColumnOptions
+    filled: int = 0
+
+    @property
+    def frequency(self) -> Frequency | None:
+        """The step that the options state."""
+        return parse_frequency(self.options.freq) if self.options.freq else None
 
     def place(self, rows: Rows, notices: list[Notice], like: Calendar | None = None) -> Grid:
         """Regular rows, in steps of the same size as `like` if given, wherever they start."""
-        values = rows.checked_values(notices)
-        if rows.times is None:
+        values, times, zeros = rows.checked_values(notices), rows.times, rows.origin.extent
+        if times is None:
             return Grid(values)
-        if like and like.dated != rows.times.dated:
+        if like and like.dated != times.dated:
             like = None
-        if like and (start := like.start_of_run(rows.times)) is not None:
+        if like and not zeros and (start := like.start_of_run(times)) is not None:
             return Grid(values, like, start)
-        calendar, ticks = self._locate(rows, rows.times, like)
-        if len(ticks) == ticks[-1] - ticks[0] + 1 and (ticks[1:] > ticks[:-1]).all():
-            return Grid(values, calendar, int(ticks[0]))
-        ticks, values = self.one_per_step(rows, ticks, notices)
-        length = int(ticks[-1]) - int(ticks[0]) + 1
-        if length > len(ticks):
+        calendar, ticks = self._locate(rows, times, like, notices)
+        if not (ticks[1:] > ticks[:-1]).all():
+            ticks, values = self.one_per_step(rows, ticks, notices)
+        if not zeros and ticks[-1] - ticks[0] >= len(ticks):
             growth = GROWTH_IF_KNOWN if like or self.options.freq else GROWTH_IF_GUESSED
             check_gaps(ticks, len(ticks), calendar, growth)
-            summed = self.options.resample == "sum"
-            message = (
-                f"{length - len(ticks)} of {length} steps of {calendar.frequency} have no row, "
-                f"and count as {'zero' if summed else 'missing'}"
-            )
-            notices.append(Notice("rows_absent", message))
-            full = np.full((length, values.shape[1]), 0.0 if summed else np.nan)
-            full[:, list(rows.categorical)] = np.nan
-            full[ticks - ticks[0]] = values
-            values = full
-        return Grid(values, calendar, int(ticks[0]))
+        grid = self.spread(rows, values, calendar, ticks, notices)
+        how = self.options.resample
+        # The newest mean is the best that a controller has, however little it covers.
+        if self.options.freq and (how == "sum" or (how and not like)):
+            return _whole_steps(grid, calendar, zeros or Extent.of(times), notices)
+        return grid
 
-    def _locate(self, rows: Rows, times: Times, like: Calendar | None) -> tuple[Calendar, Ints]:
-        frequency = like.frequency if like else self._frequency()
-        if self.options.resample and frequency:
+    def spread(
+        self, rows: Rows, values: Floats, calendar: Calendar, ticks: Ints, notices: list[Notice]
+    ) -> Grid:
+        """The `values` of `rows` at ascending ticks, with the steps between them filled."""
+        start, last, zeros = int(ticks[0]), int(ticks[-1]), rows.origin.extent
+        n_targets = len(rows.origin.layout.roles.targets)
+        if zeros and not np.isnan(values[-1, :n_targets]).all():
+            last = max(last, int(calendar.floor(zeros.ends)[-1]))
+        length = last - start + 1
+        if length > len(ticks):
+            self._count_filled((length - len(ticks)) * values.shape[1])
+            full = np.full((length, values.shape[1]), np.nan)
+            summed = self.options.resample == "sum" and self.options.absent != "missing"
+            if summed:
+                full[:, np.setdiff1d(range(full.shape[1]), rows.categorical)] = 0.0
+            elif zeros:
+                full[:, :n_targets] = 0.0
+            if not zeros:
+                message = (
+                    f"{length - len(ticks)} of {length} steps of {calendar.frequency} have no row, "
+                    f"and count as {'zero' if summed else 'missing'}; `absent` says what they mean"
+                )
+                notices.append(Notice("rows_absent", message))
+            full[ticks - start] = values
+            values = full
+        if zeros and rows.table.source.get("layout") == "wide":
+            values = np.where(np.isnan(values) & ~np.isnan(np.fmax.accumulate(values)), 0.0, values)
+        return Grid(values, calendar, start)
+
+    def _count_filled(self, cells: int) -> None:
+        if self.filled + cells > MAX_FILLED_CELLS:
+            raise TooLarge(
+                f"the steps without a row would add over {MAX_FILLED_CELLS:,} cells, the limit; "
+                "correct the times, or train with a longer `freq` and `resample`"
+            )
+        self.filled += cells
+
+    def _locate(
+        self, rows: Rows, times: Times, like: Calendar | None, notices: list[Notice]
+    ) -> tuple[Calendar, Ints]:
+        frequency = like.frequency if like else self.frequency
+        if self.options.resample and frequency and (self.options.freq or not like):
             calendar = like or bins(times, frequency)
             return calendar, calendar.floor(times)
         if like:
             ticks, off = like.locate(times)
             if not off.any():
                 return like.in_zone_of(times), ticks
+            if like.frequency.slots or rows.origin.extent:
+                return like, self.ticks_on(like, rows, times)
         calendar, ticks, stray = infer_calendar(times, frequency)
         if stray is not None:
             advice = (
@@ -83,10 +131,18 @@ class Placer:
                 f"the times are irregular: {rows.describe(stray)} is off the step of "
                 f"{calendar.frequency}; {advice}"
             )
+        if not like and (hours := self._opening_hours(calendar, times, ticks)):
+            message = "hours of the week that never have a row are closed, and are not forecast"
+            notices.append(Notice("opening_hours", f"{message}; set `absent` to count them"))
+            return hours, hours.locate(times)[0]
         return calendar, ticks
 
-    def _frequency(self) -> Frequency | None:
-        return parse_frequency(self.options.freq) if self.options.freq else None
+    def _opening_hours(self, calendar: Calendar, times: Times, ticks: Ints) -> Calendar | None:
+        """A plant goes on while nobody logs it, so its hours are never closed."""
+        options = self.options
+        if calendar.frequency.unit != "clock" or options.absent or options.controls:
+            return None
+        return opening_hours(calendar, times) if np.ptp(ticks) >= len(ticks) else None
 
     def ticks_on(self, calendar: Calendar, rows: Rows, times: Times) -> Ints:
         """The ticks of rows that must continue `calendar` exactly."""
@@ -116,18 +172,47 @@ class Placer:
         if how := self.options.resample:
             message = f"{len(ticks)} rows were combined into {len(starts)} steps by their {how}"
             notices.append(Notice("resampled", message))
-            combined, labels = _combine(values, starts, how), list(rows.categorical)
+            combined, labels = _combine(values, starts, how), rows.categorical
             combined[:, labels] = _combine(values[:, labels], starts, "last")
             return ticks[starts], combined
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
         if (clashes := repeats & ~same.all(axis=1)).any():
+            row = int(order[clashes.argmax() + 1])
             raise InvalidData(
-                f"{rows.describe(int(order[clashes.argmax() + 1]))} is a time step that occurs "
-                "twice, with different values; set `id_col` if the table holds several series, "
-                "or `resample` (mean, sum or last) to combine such rows"
+                f"{rows.describe(row)} is a time step that occurs twice, with different values; "
+                f"{_advice_on_repeats(rows, rows.times[order[1:][clashes]])}"
             )
         notices.append(Notice("duplicates_dropped", f"{repeats.sum()} repeated rows were dropped"))
         return ticks[starts], values[starts]
+
+
+def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
+    if repeated.dated and repeated.offsets is None and rows.times is not None:
+        weekdays, hours = np.divmod((repeated.values - FIRST_MONDAY) % WEEK // HOUR, 24)
+        few = len(repeated.values) < len(rows.values) / 10
+        if few and (weekdays == 6).all() and ((hours >= 1) & (hours <= 3)).all():
+            return "if the clocks went back in that night, set `timezone`, as in Europe/Berlin"
+    layout, table = rows.origin.layout, rows.table
+    used = {*rows.names, *rows.origin.time_cols, *layout.id_cols, *layout.static_cols}
+    texts = [name for name in table.columns if name not in used and kind_of(table, name) == "text"]
+    among = f" (the unused text columns are {listing(texts, 5)})" if texts else ""
+    return (
+        f"set `id_col` if the table holds several series{among}, "
+        "or `resample` (mean, sum or last) to combine rows of one series"
+    )
+
+
+def _whole_steps(grid: Grid, calendar: Calendar, extent: Extent, notices: list[Notice]) -> Grid:
+    """Without a first or last step that the rows cover only in part."""
+    first, last = extent.whole_steps(calendar)
+    end = grid.start + len(grid.values) - 1
+    partial = [grid.start] * (grid.start < first) + [end] * (end > last)
+    if not partial or len(grid.values) <= len(partial):
+        return grid
+    steps = " and ".join(str(calendar.labels(tick, 1)[0]) for tick in partial)
+    notices.append(Notice("partial_step", f"left out, as the rows cover only a part: {steps}"))
+    start = max(first, grid.start)
+    return Grid(grid.values[start - grid.start : last - grid.start + 1], calendar, start)
 
 
 def check_gaps(ticks: Ints, n_rows: int, calendar: Calendar, growth: int) -> None:

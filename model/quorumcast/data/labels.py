@@ -47,12 +47,10 @@ def distinct_cells(column: Column) -> tuple[list[str], Ints]:
     # Only the distinct cells are made text, and some of those may then be the same.
     codes, cells = column.factorize(use_na_sentinel=False)
     text = as_text(pd.Series(cells))
-    merged, distinct = (
-        text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
-    ).factorize()
-    return list(map(str, distinct.tolist())), codes if len(distinct) == len(cells) else merged[
-        codes
-    ]
+    if cells.dtype.kind == "f":
+        text = text.str.removesuffix(".0")
+    labels, merged = _distinct(text.tolist())
+    return labels, codes if len(labels) == len(cells) else merged[codes]
 
 
 def _distinct(cells: list[Any]) -> tuple[list[Any], Ints]:

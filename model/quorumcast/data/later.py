@@ -1,17 +1,66 @@
 """Tables that are sent to a trained model, read as its training table was."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from quorumcast.data.columns import Layout, guess_times
-from quorumcast.data.grid import Placer
+from quorumcast.data.grid import Grid, Placer
+from quorumcast.data.groups import Groups
+from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, read_ids, read_labels
-from quorumcast.data.rows import Rows, put_in_zone, read_rows
-from quorumcast.data.series import Series, as_record, key_of
-from quorumcast.data.statics import of_new_series, over, read_statics
+from quorumcast.data.options import ColumnOptions
+from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
+from quorumcast.data.series import Series, as_record, key_of, tagged
+from quorumcast.data.sharing import BlockPlacer
+from quorumcast.data.statics import Static, of_new_series, over, read_statics
 from quorumcast.data.table import Data, Table, as_table, listing
+from quorumcast.data.time.coverage import Extent
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
+
+
+def read_history(
+    data: Data,
+    layout: Layout,
+    options: ColumnOptions,
+    stored: Mapping[str, Series],
+    ids: Sequence[Label] | None,
+    notices: list[Notice],
+) -> list[Series]:
+    """The series of a `history` table, or those of `ids`. One that is refused becomes a notice.
+
+    A series that is not among `stored` is new. It must have the step of the first stored one.
+    """
+    groups = _observations(data, layout, stored, "`history`", ids, notices)
+    wanted, placer = None if ids is None else _positions(groups, ids, "`history`"), Placer(options)
+    experiments = layout.experiment_col and groups.rows.table.find(layout.experiment_col)
+
+    def like_of(unique_id: Label | None) -> Series:
+        return stored.get(key_of(unique_id)) or stored[next(iter(stored))]
+
+    def places() -> Iterator[tuple[Label | None, tuple[BlockPlacer, int, Series]]]:
+        for block in groups.blocks():
+            likes = list(map(like_of, block.ids))
+            shared = BlockPlacer(placer, block, [like.calendar for like in likes])
+            for index, unique_id in enumerate(block.ids):
+                if wanted is None or key_of(unique_id) in wanted:
+                    yield unique_id, (shared, index, likes[index])
+
+    def build(unique_id: Label | None, place: tuple[BlockPlacer, int, Series]) -> Series:
+        (shared, index, like), own = place, list[Notice]()
+        block, static = shared.block, shared.block.statics[index]
+        if like.key != key_of(unique_id):
+            static = of_new_series(unique_id, static, block.rows.table, layout)
+            like = replace(like, id=unique_id, static=static)
+        if experiments:
+            series = given_series(like, block.rows_of(index), placer, layout, own)
+        else:
+            series = _as_series(like, shared.place(index, own), static, layout)
+        notices.extend(tagged(own, like.id))
+        return series
+
+    found = each_series(places(), build, notices)
+    return found if wanted is None else sorted(found, key=lambda series: wanted[series.key])
 
 
 def rows_by_series(
@@ -23,20 +72,42 @@ def rows_by_series(
     notices: list[Notice],
 ) -> list[tuple[Label | None, Rows]]:
     """Split a table of observations among a model's series, `keys`, or among those in `ids`."""
-    table = as_table(data)
-    notices.extend(table.notices)
-    groups = later_groups(table, layout, layout.value_cols, purpose, notices)
-    if groups[0][0] is None and layout.id_col:
-        if len(ids or keys) > 1:
-            names = " and ".join(map(repr, layout.id_cols))
-            raise InvalidData(f"{purpose} needs the column {names} to name its series")
-        return [(next(iter(ids or keys)), groups[0][1])]
+    groups = _observations(data, layout, keys, purpose, ids, notices)
     if ids is None:
+        return groups.each()
+    by_key = {key_of(group[0]): group for group in groups.each()}
+    return [by_key[key] for key in _positions(groups, ids, purpose)]
+
+
+def _observations(
+    data: Data,
+    layout: Layout,
+    keys: Collection[str],
+    purpose: str,
+    ids: Sequence[Label] | None,
+    notices: list[Notice],
+) -> Groups:
+    groups = read_later(data, layout, layout.value_cols, purpose, notices)
+    rows = groups.rows
+    if layout.absent_is_zero and rows.times and len((times := rows.readable_times()).values):
+        rows.origin.extent = Extent.of(times)
+    if layout.static_cols:
+        statics = read_statics(rows.table, layout, groups.codes, len(groups.ids))
+        groups = replace(groups, statics=statics)
+    if groups.ids[0] is not None or not layout.id_col:
         return groups
-    by_key = {key_of(group[0]): group for group in groups}
-    if absent := [unique_id for unique_id in ids if key_of(unique_id) not in by_key]:
+    if len(ids or keys) > 1:
+        names = " and ".join(map(repr, layout.id_cols))
+        raise InvalidData(f"{purpose} needs the column {names} to name its series")
+    return replace(groups, ids=[next(iter(ids or keys))])
+
+
+def _positions(groups: Groups, ids: Sequence[Label], purpose: str) -> dict[str, int]:
+    """Where each key stands among `ids`, all of which must have rows."""
+    named = set(map(key_of, groups.ids))
+    if absent := [unique_id for unique_id in ids if key_of(unique_id) not in named]:
         raise InvalidData(f"{purpose} has no rows for the series {listing(absent)}")
-    return [by_key[key] for key in dict.fromkeys(map(key_of, ids))]
+    return {key: position for position, key in enumerate(dict.fromkeys(map(key_of, ids)))}
 
 
 def given_series(
@@ -47,10 +118,12 @@ def given_series(
     if experiment_col and len(experiments := rows.by_label(experiment_col)) > 1:
         label, rows = experiments[-1]
         notices.append(Notice("last_experiment", f"the history goes on from experiment {label!r}"))
-    grid = placer.place(rows, notices, like=like.calendar)
-    record = as_record(grid.values, len(layout.roles.targets))
-    static = over(rows.static, like.static)
-    return Series(like.id, (record,), grid.calendar, grid.start, static=static)
+    return _as_series(like, placer.place(rows, notices, like=like.calendar), rows.static, layout)
+
+
+def _as_series(like: Series, grid: Grid, static: Static, layout: Layout) -> Series:
+    records = (as_record(grid.values, len(layout.roles.targets)),)
+    return Series(like.id, records, grid.calendar, grid.start, None, over(static, like.static))
 
 
 def new_series(
@@ -66,21 +139,18 @@ def new_series(
     return given_series(replace(like, id=unique_id, static=static), rows, placer, layout, notices)
 
 
-def later_groups(
-    table: Table, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
-) -> list[tuple[Label | None, Rows]]:
-    """The rows of each series that a table names, under the trained names or `y` and `ds`."""
+def read_later(
+    data: Data, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
+) -> Groups:
+    """The columns `names` of a table, under the trained names or `y` and `ds`."""
+    table = as_table(data).read_like(layout.spelling)
+    notices.extend(table.notices)
     targets = layout.roles.targets
     found = {name: _renamed(table, name, (name,) == targets, purpose) for name in names}
-    rows = read_rows(table, layout, found, _later_time_cols(table, layout), notices)
+    rows = read_rows(Origin(table, layout, found, _later_time_cols(table, layout)), notices)
     ids, codes = read_ids(table, _later_id_cols(table, layout))
     put_in_zone(rows, layout.zone, codes)
-    groups = rows.split(ids, codes)
-    if targets[0] in names and layout.static_cols:
-        statics = read_statics(table, layout, codes, len(ids))
-        for (_, own), static in zip(groups, statics, strict=True):
-            own.static = static
-    return groups
+    return Groups(ids, [()] * len(ids), rows, codes)
 
 
 def _later_id_cols(table: Table, layout: Layout) -> tuple[str, ...]:

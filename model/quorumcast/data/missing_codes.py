@@ -1,37 +1,71 @@
-"""Numbers that stand for a missing value, such as −99.99 or −9999."""
+"""Numbers that stand for a missing value, such as −99.99, −9999 or a converter's −32768.
+
+Only numbers that are known as codes are ever taken for one, and only where they stand apart.
+"""
 
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats
 
 _NINES = {float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 10) for part in range(5)}
-_HIGH_NINES = [code for code in _NINES if code >= 999]
+_WORD_LIMITS = {2.0**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}
+_HIGH = {code for code in _NINES if code >= 999} | _WORD_LIMITS
+_LOW = {-code for code in _NINES | _WORD_LIMITS | {777, 888, 7777, 8888}}
+# These are also ordinary values, so they need more evidence.
+_SMALL = {-1.0, -9.0, -9.9, -9.99}
+_SENSORS = {-127.0, -200.0, -273.15}
+_LOWEST_OUTAGE = -99
+_FLOAT_LIMIT = 1e30
+# Fewer distinct values may be the settings of a switch, among which nothing stands apart.
+_FEWEST_LEVELS = 10
+
+_HIGH_CODES, _SMALL_CODES = np.array(list(_HIGH)), np.array(list(_SMALL))
 
 
-def may_be_code(values: Floats) -> Bools:
-    """A quick screen: `missing_code` finds nothing in a column where this is false throughout."""
-    return (values <= -99) | np.isin(values, _HIGH_NINES)
+def may_hold_code(lows: Floats, highs: Floats) -> Bools:
+    """A quick screen: `missing_code` finds nothing in values of other extremes."""
+    high = np.isin(highs, _HIGH_CODES) | (highs >= _FLOAT_LIMIT)
+    return np.asarray(high | (lows <= _LOWEST_OUTAGE) | np.isin(lows, _SMALL_CODES))
 
 
 def missing_code(values: Floats, low: float, high: float) -> float | None:
-    """The lowest or highest of `values`, if it is far enough from the rest to be a code."""
-    suspect = low <= -99 and (-low in _NINES or np.count_nonzero(values == low) >= 3)
-    if suspect and _is_low_code(values, low):
+    """The lowest or highest of `values`, if it is a code."""
+    if (low <= _LOWEST_OUTAGE or low in _SMALL) and _is_low_code(values, low):
         return low
-    if high >= 999 and high in _NINES:
-        rest = np.unique(np.abs(values[np.abs(values - high) > 0]))
-        if len(rest) >= 10 and high > 5 * rest[-1] and np.count_nonzero(values == high) >= 2:
+    if high in _HIGH or high >= _FLOAT_LIMIT:
+        rest = _without_codes(values, high)
+        times = 5 if np.count_nonzero(values == high) > 1 else 20
+        if _is_varied(rest) and high > times * np.abs(rest).max():
             return high
     return None
 
 
+def _without_codes(values: Floats, code: float) -> Floats:
+    """The other values, but for a second code at the other extreme."""
+    rest = values[np.abs(values - code) > 0]
+    if len(rest) and (far := rest.max() if code < 0 else rest.min()) in _HIGH | _LOW:
+        rest = rest[rest != far] if (rest != far).any() else rest
+    return rest
+
+
+def _is_varied(values: Floats) -> bool:
+    return len(np.unique(values)) >= _FEWEST_LEVELS
+
+
 def _is_low_code(values: Floats, low: float) -> bool:
-    rest = values[np.abs(values - low) > 0]
+    coded, rest = values == low, _without_codes(values, low)
     if not len(rest):
-        return low <= -999 and -low in _NINES
-    gap, spread = rest.min() - low, np.ptp(rest)
-    if -low not in _NINES:
-        return bool(gap > 5 * spread and len(np.unique(rest)) >= 10)
-    if np.count_nonzero(values == low) == 1:
-        return bool(gap > 3 * spread)
-    return bool(gap > spread or rest.min() >= 0)
+        return low <= -999 and low in _LOW
+    gap, spread, count = rest.min() - low, np.ptp(rest), np.count_nonzero(coded)
+    if low in _LOW or low <= -_FLOAT_LIMIT:
+        far = gap > (spread if count > 1 else 3 * spread) or (count > 1 and rest.min() >= 0)
+        return bool(far or (rest.min() in _LOW and low <= -999))
+    if count < 2 or not _is_varied(rest):
+        return False
+    if low in _SMALL:
+        # A count that dips to -1 gets there by ordinary steps.
+        leaps = np.median(rest) - low > 3 * np.mean(np.abs(np.diff(rest)))
+        return bool(rest.min() >= 0 and leaps and np.mean(rest <= 1) < count / len(values))
+    # A failed sensor stays failed for a while. A fee or a refund of a round amount stands alone.
+    in_runs = 2 * np.count_nonzero(coded[1:] & coded[:-1]) >= count
+    return bool(gap > 2 * spread and (low in _SENSORS or (low % 100 == 0 and in_runs)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Floats, Ints
 from quorumcast.data.table import Column, Table, as_text
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
@@ -21,12 +21,13 @@ MISSING = frozenset(
 )
 
 FLAGS = {
-    **dict.fromkeys(("true", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "sim"), "1"),
+    **dict.fromkeys(("true", "yes", "y", "on", "ja", "wahr", "oui", "vrai", "sí", "sim"), "1"),
     **dict.fromkeys(
         ("false", "no", "n", "off", "nein", "nee", "falsch", "non", "faux", "não"), "0"
     ),
 }
 
+_WORDS_SHOWN = 5_000  # cells in which words are looked for
 _PLAIN_TYPES = frozenset({float, int, type(None)})
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = _SPACES + "'’"
@@ -44,6 +45,7 @@ def _grammar(decimal: str, grouping: str) -> str:
     )
 
 
+_is_plain = re.compile(r"-?[0-9]+(\.[0-9]*)?").fullmatch
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
@@ -74,17 +76,26 @@ def holds_plain_numbers(column: Column) -> bool:
 def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool = False) -> Floats:
     """One column as floats. With `flags`, a column of true and false alone is ones and zeros."""
     column = table.columns[name]
-    if isinstance(column, list):
-        if holds_plain_numbers(column):
-            with suppress(OverflowError):
-                return np.fromiter(column, np.float64, len(column))
-    elif column.dtype.kind in "fiu" and not table.spelling.missing:
-        return _floats(column)
-    elif column.dtype == "str" and not table.spelling.missing:
+    if holds_plain_numbers(column):
+        with suppress(OverflowError):
+            values = np.array(column, np.float64) if isinstance(column, list) else _floats(column)
+            for code in filter(_is_plain, table.spelling.missing):
+                values[values == float(code)] = np.nan
+            return values
+    elif not (isinstance(column, list) or table.spelling.missing) and column.dtype == "str":
         with suppress(ValueError):
             empty = column == ""
             return _plain(column.mask(empty) if empty.any() else column, table)
     return _from_text(as_text(column), table, name, notices, flags)
+
+
+def refuse_number(table: Table, name: str, rows: Ints) -> InvalidData:
+    """The error for rows that hold no finite number."""
+    words = dict.fromkeys(table.cell(name, row) for row in rows[:_WORDS_SHOWN].tolist())
+    advice = "leave a missing value empty or null"
+    if table.source:
+        advice = f"to take {', '.join(list(words)[:8])} as missing, list them in `missing`"
+    return InvalidData(f"{table.describe(int(rows[0]), name)} is not a finite number; {advice}")
 
 
 def _from_text(
@@ -99,6 +110,8 @@ def _from_text(
         return _plain(text, table)
     text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
     mark = table.spelling.decimal or _choose_mark(text, table, name, notices)
+    if text.str.contains("[.,]", na=False).any():
+        table.settled["usual_decimal"] = mark
     readable = text.str.fullmatch(_GRAMMARS[mark], na=False)
     digits = text.where(readable).str.replace(f"[^-+0-9eE{mark}]", "", regex=True)
     values = _cast(digits.str.replace(",", "."))

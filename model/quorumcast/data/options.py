@@ -22,6 +22,8 @@ def _known_zone(name: str) -> str:
     return name
 
 
+Decimal = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Zone = Annotated[Name, AfterValidator(_known_zone)]
 
 
@@ -66,6 +68,14 @@ class ColumnOptions(Options):
         default=None,
         description="Combine the rows within each step of `freq`: for irregular times.",
     )
+    absent: Literal["missing", "zero"] | None = Field(
+        default=None,
+        description="What a step without a row means: `zero`, as in a list of sales, or `missing`. "
+        "Default: from the data.",
+    )
+    missing_codes: bool = Field(
+        default=True, description="Take codes such as -9999 as missing, where they stand apart."
+    )
 
 
 class ReadOptions(Options):
@@ -74,8 +84,8 @@ class ReadOptions(Options):
     delimiter: Literal[",", ";", "\t", "|", " "] | None = Field(
         default=None, description="The character between cells."
     )
-    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark.")
-    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+    decimal: Decimal | None = Field(default=None, description="The decimal mark.")
+    date_order: DateOrder | None = Field(
         default=None, description="The order of day, month and year in dates such as 01/02/03."
     )
     header_row: Annotated[int, Field(ge=0, le=1000), NUMERIC] | None = Field(

@@ -1,4 +1,4 @@
-"""A table's columns as numbers and times, split into the rows of each series."""
+"""A table's columns as numbers and times."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,54 +8,80 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quorumcast.arrays import Bools, Floats, Ints
-from quorumcast.data.categories import read_categories
+from quorumcast.data.categories import read_input
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import group_rows, read_labels
-from quorumcast.data.missing_codes import may_be_code, missing_code
-from quorumcast.data.numbers import read_numbers
+from quorumcast.data.missing_codes import missing_code
+from quorumcast.data.numbers import read_numbers, refuse_number
 from quorumcast.data.statics import Static
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import Times
+from quorumcast.data.time.coverage import Extent
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.records import LARGEST_VALUE
 
 
+@dataclass
+class Origin:
+    """What all rows of one table share.
+
+    columns: the table's name for each of the layout's columns that was read.
+    extent: the span of all its times, where a step without a row means zero.
+    """
+
+    table: Table
+    layout: Layout
+    columns: Mapping[str, str]
+    time_cols: tuple[str, ...]
+    extent: Extent | None = None
+
+
 @dataclass(slots=True)
 class Rows:
-    """Some rows of a table, in the table's order.
+    """Some rows of a table.
 
     values: (n_rows, len(names)), with NaN for a missing value and infinity for an unreadable one.
     timeless: the rows whose time is unreadable.
     source: the rows that these were taken from, and which of them; None for the whole table.
-    categorical: the columns of `values` that hold codes of labels.
     static: the static inputs that the table gives, once the rows are those of one series.
     """
 
-    table: Table
-    names: tuple[str, ...]
-    time_cols: tuple[str, ...]
+    origin: Origin
     values: Floats
     times: Times | None
     timeless: Bools | None = None
     source: "tuple[Rows, Ints | slice] | None" = None
-    categorical: tuple[int, ...] = ()
     static: Static = ()
+
+    @property
+    def table(self) -> Table:
+        """The table that the rows are in."""
+        return self.origin.table
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The table's names for the columns of `values`."""
+        return tuple(self.origin.columns.values())
+
+    @property
+    def categorical(self) -> list[int]:
+        """The columns of `values` that hold the codes of labels."""
+        labels = self.origin.layout.labels_by_input
+        return [position for position, name in enumerate(self.origin.columns) if name in labels]
+
+    def readable_times(self) -> Times:
+        """The distinct times, of rows that have any."""
+        assert self.times is not None
+        times = self.times if self.timeless is None else self.times[np.flatnonzero(~self.timeless)]
+        return times.distinct()
 
     def take(self, rows: Ints | slice) -> "Rows":
         """A subset of these rows."""
-        return Rows(
-            self.table,
-            self.names,
-            self.time_cols,
-            self.values[rows],
-            self.times and self.times[rows],
-            None if self.timeless is None else self.timeless[rows],
-            (self, rows),
-            self.categorical,
-            self.static,
-        )
+        timeless = None if self.timeless is None else self.timeless[rows]
+        times = self.times and self.times[rows]
+        return Rows(self.origin, self.values[rows], times, timeless, (self, rows), self.static)
 
     def split(self, labels: Sequence[Any], codes: Ints) -> list[tuple[Any, "Rows"]]:
         """The rows of each label. `codes` gives a label for every row of the whole table."""
@@ -66,22 +92,21 @@ class Rows:
 
     def part_of(self, whole: NDArray[Any]) -> NDArray[Any]:
         """These rows' part of an array over the whole table."""
-        return whole if self.source is None else self.source[0].part_of(whole)[self.source[1]]
+        return whole if self.source is None else whole[self._in_table(np.arange(len(self.values)))]
 
-    def by_label(self, name: str | None) -> list[tuple[Any, "Rows"]]:
-        """The rows of each label in the column `name`; without one, all rows under None."""
-        return self.split(*read_labels(self.table, name)) if name else [(None, self)]
+    def _in_table(self, rows: Any) -> Any:
+        if self.source is None:
+            return rows
+        parent, taken = self.source
+        return parent._in_table(taken.start + rows if isinstance(taken, slice) else taken[rows])
+
+    def by_label(self, name: str) -> list[tuple[Any, "Rows"]]:
+        """The rows of each label in the column `name`."""
+        return self.split(*read_labels(self.table, name))
 
     def describe(self, row: int, names: tuple[str, ...] = ()) -> str:
         """Name a row's cells, by default its time, and say where they are."""
-        row = int(self.part_of(self.table.row_numbers)[row])
-        return self.table.describe(row, *(names or self.time_cols))
-
-    def odd(self) -> Bools:
-        """The rows in which anything is missing, unreadable or perhaps a code."""
-        ordinary = np.abs(self.values) <= LARGEST_VALUE
-        odd = (~ordinary | may_be_code(self.values)).any(axis=1)
-        return np.asarray(odd if self.timeless is None else odd | self.timeless)
+        return self.table.describe(int(self._in_table(row)), *(names or self.origin.time_cols))
 
     def checked_values(self, notices: list[Notice], beside: Floats | None = None) -> Floats:
         """The values, with codes made missing. Refuses a cell that is no number or no time.
@@ -93,49 +118,50 @@ class Rows:
                 f"{self.describe(int(self.timeless.argmax()))} is not a time like the others; "
                 "use one format, such as 2024-01-31 or 2024-01-31T09:30:00"
             )
-        for position, name in enumerate(self.names):
+        layout = self.origin.layout
+        for position, (role, name) in enumerate(self.origin.columns.items()):
             column = self.values[:, position]
-            low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+            low, high = _extremes(column)
             if low < -LARGEST_VALUE or high > LARGEST_VALUE:
-                row = int((np.abs(column) > LARGEST_VALUE).argmax())
-                raise InvalidData(
-                    f"{self.describe(row, (name,))} is not a finite number; "
-                    "leave a missing value empty or null"
-                )
-            context = column if beside is None else np.concatenate([beside[:, position], column])
-            if (code := missing_code(context, low, high)) is not None:
+                wild = np.flatnonzero(np.abs(column) > LARGEST_VALUE)
+                raise refuse_number(self.table, name, self._in_table(wild))
+            if not layout.missing_codes or role in layout.labels_by_input:
+                continue
+            past = column[:0] if beside is None else beside[:, position]
+            while code := missing_code(np.concatenate([past, column]), low, high):
                 coded = column == code
                 column[coded] = np.nan
-                message = f"column {name!r}: {code:.12g} was taken as missing, {coded.sum()} times"
+                message = (
+                    f"column {name!r}: {code:.12g} was taken as missing, {coded.sum()} times; "
+                    "turn `missing_codes` off if it is real"
+                )
                 notices.append(Notice("missing_code", message))
+                low, high = _extremes(column)
         return self.values
 
 
-def read_rows(
-    table: Table,
-    layout: Layout,
-    columns: Mapping[str, str],
-    time_cols: tuple[str, ...],
-    notices: list[Notice],
-) -> Rows:
-    """Convert whole columns at once. `columns` gives the table's name for each of the layout's."""
-    values, labels = np.empty((len(table), len(columns))), layout.labels_by_input
-    for position, (role, name) in enumerate(columns.items()):
-        if role in labels:
-            values[:, position] = read_categories(table, name, labels[role], notices)
+def _extremes(column: Floats) -> tuple[float, float]:
+    return float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+
+
+def read_rows(origin: Origin, notices: list[Notice]) -> Rows:
+    """Convert whole columns at once."""
+    table, layout = origin.table, origin.layout
+    values = np.empty((len(table), len(origin.columns)))
+    for position, (role, name) in enumerate(origin.columns.items()):
+        if role in layout.roles.inputs:
+            values[:, position] = read_input(table, name, role, layout, notices)
         else:
             flags = role not in layout.roles.targets
             values[:, position] = read_numbers(table, name, notices, flags=flags)
-    times, timeless = read_times(table, time_cols, notices) if time_cols else (None, None)
-    categorical = tuple(position for position, role in enumerate(columns) if role in labels)
-    return Rows(
-        table, tuple(columns.values()), time_cols, values, times, timeless, None, categorical
-    )
+    if not origin.time_cols:
+        return Rows(origin, values, None)
+    return Rows(origin, values, *read_times(table, origin.time_cols, notices))
 
 
 def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
     """Tell the rows' times by the clock of `zone`. `series` numbers each row's series."""
-    if not (zone and rows.times and rows.times.dated):
+    if not (zone and rows.times and rows.times.dated) or rows.times.zone == zone:
         return
     from quorumcast.data.time.zones import localised, told_in
 

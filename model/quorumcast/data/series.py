@@ -94,6 +94,14 @@ class Series:
         last = self.records[-1]
         return replace(self, records=(*self.records[:-1], Record(last.y[:length], last.x[:length])))
 
+    def observed(self) -> "Series":
+        """The series without its last rows that have no target."""
+        y = self.records[-1].y
+        if y[-1, 0] == y[-1, 0]:
+            return self
+        seen = np.flatnonzero(~np.isnan(y).all(axis=1))
+        return self.until(int(seen[-1]) + 1) if len(seen) and seen[-1] + 1 < len(y) else self
+
     def table(self, layout: Layout, last: int | None = None) -> Columns:
         """The last record, or its `last` rows, as `unique_id`, `ds` and the other columns."""
         first = 0 if last is None else max(0, self.length - max(last, 1))

@@ -1,8 +1,7 @@
 """Named columns of raw cells, whatever they came from."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -36,13 +35,19 @@ class Spelling:
 
     decimal: the mark that the user named.
     usual_decimal: the mark that the rest of the file suggests, for a column that fits both.
+    date_order, usual_order: the same for the order of day and month.
     """
 
     decimal: str | None = None
     usual_decimal: str | None = None
     delimiter: str | None = None
     date_order: str | None = None
+    usual_order: str | None = None
+    encoding: str | None = None
     missing: tuple[str, ...] = ()
+
+
+_PLAIN = Spelling()
 
 
 @dataclass(frozen=True)
@@ -52,22 +57,49 @@ class Table:
     guess: whether columns may take a role that neither an option nor their name gives them.
     lines: each row's line in its file.
     source: what the reader found out, such as the format and the delimiter.
+    recode: reads the file again in an encoding, where its bytes left that open.
+    settled: the fields of Spelling that reading the columns has shown.
     """
 
     columns: Mapping[str, Column]
     guess: bool = False
-    spelling: Spelling = Spelling()
+    spelling: Spelling = _PLAIN
     lines: Ints | None = None
     source: Mapping[str, str | int] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
+    recode: "Callable[[str], Table] | None" = None
+    settled: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    @cached_property
-    def row_numbers(self) -> Ints:
-        """0, 1, 2 and so on, for each row."""
-        return np.arange(len(self))
+    def as_read(self) -> Spelling:
+        """How the cells proved to be written, as defaults for later tables."""
+        own = self.spelling
+        given = replace(
+            own,
+            usual_decimal=own.decimal or own.usual_decimal,
+            usual_order=own.date_order or own.usual_order,
+        )
+        return replace(given, decimal=None, date_order=None, **self.settled)
+
+    def read_like(self, trained: Spelling) -> "Table":
+        """This table, with what its own cells leave open settled as it was in training."""
+        if trained == _PLAIN:
+            return self
+        table = self
+        if self.recode and trained.encoding not in (None, self.spelling.encoding):
+            table = self.recode(str(trained.encoding))
+        own = table.spelling
+        # Commas between cells mark a file from another program than semicolons do.
+        alike = own.delimiter in (None, ";", trained.delimiter)
+        spelling = replace(
+            own,
+            usual_decimal=own.usual_decimal or (trained.usual_decimal if alike else None),
+            usual_order=trained.usual_order,
+            missing=(*own.missing, *trained.missing),
+        )
+        return replace(table, spelling=spelling)
 
     def find(self, name: str) -> str | None:
         """The column called `name`, allowing for letter case, spaces and dashes."""

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from quorumcast.data.columns import Layout
-from quorumcast.data.options import Zone
+from quorumcast.data.options import DateOrder, Decimal, Zone
+from quorumcast.data.table import Spelling
 from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast.records import Roles
@@ -16,7 +17,7 @@ from quorumcast.stored import Section, Tree, require
 
 def write_header(header: Header) -> Tree:
     """As JSON. Options are stored under their public names."""
-    layout, roles = header.layout, header.layout.roles
+    layout, roles, spelling = header.layout, header.layout.roles, header.layout.spelling
     return {
         "format": FORMAT,
         "options": header.options.model_dump(mode="json", exclude_none=True),
@@ -34,6 +35,17 @@ def write_header(header: Header) -> Tree:
             "holidays": layout.holidays_col,
             "labels": layout.labels,
             "zone": layout.zone,
+            "flags": layout.flags,
+            "tag_step": layout.tag_step,
+        },
+        "reading": {
+            "absent_is_zero": layout.absent_is_zero,
+            "missing_codes": layout.missing_codes,
+            "decimal": spelling.usual_decimal,
+            "delimiter": spelling.delimiter,
+            "date_order": spelling.usual_order,
+            "encoding": spelling.encoding,
+            "missing": spelling.missing,
         },
         "notices": write_notices(header.notices),
     }
@@ -43,6 +55,7 @@ def read_header(tree: Mapping[str, Any]) -> Header:
     """From any format. Raises ValueError if a part has the wrong type."""
     stored = Section(format1.header(tree) if format_of(tree) == 1 else tree)
     columns, names = stored.section("columns"), tuple[str, ...]
+    reading = stored.section("reading")
     labels = columns.value("labels", tuple[tuple[str, ...], ...])
     layout = Layout(
         roles=Roles(
@@ -61,6 +74,17 @@ def read_header(tree: Mapping[str, Any]) -> Header:
         holidays_col=columns.value("holidays", str | None),
         labels=labels,
         zone=columns.value("zone", Zone | None),
+        flags=columns.value("flags", names),
+        tag_step=columns.value("tag_step", str | None),
+        absent_is_zero=reading.value("absent_is_zero", bool),
+        missing_codes=reading.value("missing_codes", bool),
+        spelling=Spelling(
+            usual_decimal=reading.value("decimal", Decimal | None),
+            delimiter=reading.value("delimiter", str | None),
+            usual_order=reading.value("date_order", DateOrder | None),
+            encoding=reading.value("encoding", str | None),
+            missing=reading.value("missing", names),
+        ),
     )
     require(len(labels) in (0, len(layout.roles.inputs)), "the labels do not fit the inputs")
     return Header(FitOptions.of(stored.value("options", dict)), layout, read_notices(stored))

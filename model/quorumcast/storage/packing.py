@@ -92,7 +92,11 @@ class _Decoder:
         if isinstance(value, dict):
             kind = CLASSES[value["is"]]
             return kind(
-                **{name: self.decode(value[_STORED.get(name, name)]) for name in FIELDS[kind]}
+                **{
+                    name: self.decode(value[_STORED.get(name, name)])
+                    for name in FIELDS[kind]
+                    if name != "categories" or name in value
+                }
             )
         if not isinstance(value, list):
             return value

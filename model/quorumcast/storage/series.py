@@ -72,6 +72,7 @@ def _calendar_tree(calendar: Calendar) -> Tree:
         "unit": calendar.frequency.unit,
         "count": calendar.frequency.count,
         "weekmask": calendar.frequency.weekmask,
+        "slots": calendar.frequency.slots,
         "origin": calendar.origin,
         "slack": calendar.slack,
         "day": calendar.day,
@@ -84,8 +85,9 @@ def _calendar_tree(calendar: Calendar) -> Tree:
 def _calendar_from(stored: Section) -> Calendar:
     count = stored.value("count", int | float)
     require(count > 0, "a time step is not positive")
+    slots = stored.value("slots", tuple[int, ...])
     return Calendar(
-        Frequency(stored.value("unit", Unit), count, stored.value("weekmask", str)),
+        Frequency(stored.value("unit", Unit), count, stored.value("weekmask", str), slots),
         stored.value("origin", int | float),
         stored.value("slack", int | float),
         stored.value("day", int),

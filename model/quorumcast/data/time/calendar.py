@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quorumcast.arrays import Bools, Ints
-from quorumcast.data.time.frequency import DAY, EVERY_DAY, SECOND, Frequency
+from quorumcast.data.time.frequency import DAY, EVERY_DAY, HALF_MONTH, SECOND, WEEK, Frequency
 
 MONTH = 2_629_746 * SECOND  # the Gregorian mean
 MONTH_END = 31
 _UNIT_LENGTHS = {"number": 1, "clock": 1, "day": DAY, "month": MONTH}
+_MANY = 1_000  # ticks, past which each distinct one is dated once
 _EPOCH = datetime(1970, 1, 1)
 _LAST_DATETIME = 2_930_000 * DAY  # late in the 9900s, where Python's datetime ends
 
@@ -41,6 +42,12 @@ class Times:
             return self.values
         return np.asarray(self.values - self.offsets + offset)
 
+    def distinct(self) -> "Times":
+        """Each moment once, in order."""
+        if self.offsets is None:
+            return Times(np.sort(np.unique(self.values, sorted=False)), self.dated)
+        return self[np.unique(self.local(0), return_index=True)[1]]
+
     @property
     def newest_offset(self) -> int | None:
         """The offset from UTC of the latest time."""
@@ -54,6 +61,7 @@ class Calendar:
     origin: the time of tick 0.
     slack: how far a time may be from its tick: an hour for a clock change, days for a holiday.
     day, rolled: for months, the day of the month, and whether it moves off weekends.
+        Half months fall on the 1st and on `day`, or on the 15th and the month's end.
     offset, zone: local time's lead over UTC, and the time zone's name where it is known.
     """
 
@@ -70,18 +78,41 @@ class Calendar:
         """Whether the times are dates, not plain numbers."""
         return self.frequency.unit != "number"
 
+    @property
+    def by_wall_clock(self) -> bool:
+        """Whether steps keep their local time when the clocks change."""
+        return self.frequency.unit in ("day", "month") or bool(self.frequency.slots)
+
     def times_at(self, ticks: Ints) -> NDArray[Any]:
         """The time of each tick."""
-        unit, count, weekmask = self.frequency.unit, self.frequency.count, self.frequency.weekmask
-        if unit != "month" and weekmask == EVERY_DAY:
+        if slots := self.frequency.slots:
+            weeks, slot = np.divmod(ticks, len(slots))
+            return np.asarray(self.origin + weeks * WEEK + np.array(slots)[slot] * self._step)
+        if self.frequency.unit != "month" and self.frequency.weekmask == EVERY_DAY:
             return self.origin + ticks * self._step
+        if len(ticks) > _MANY and 2 * np.ptp(ticks) < len(ticks):
+            low = ticks.min()
+            return np.asarray(self._dates_at(np.arange(low, ticks.max() + 1))[ticks - low])
+        return self._dates_at(ticks)
+
+    def _dates_at(self, ticks: Ints) -> Ints:
+        unit, count, weekmask = self.frequency.unit, self.frequency.count, self.frequency.weekmask
         first, time_of_day = divmod(int(self.origin), DAY)
         start, steps = np.datetime64(first, "D"), ticks * int(count)
         if unit == "day":
             days = np.busday_offset(start, steps, roll="backward", weekmask=weekmask)
+        elif self.frequency == HALF_MONTH:
+            days = self._half_months(start, ticks)
         else:
             days = self._days_of(start.astype("M8[M]") + steps)
-        return days.view(np.int64) * DAY + time_of_day
+        return np.asarray(days.view(np.int64) * DAY + time_of_day)
+
+    def _half_months(self, start: np.datetime64, ticks: Ints) -> NDArray[np.datetime64]:
+        month, early = start.astype("M8[M]"), 14 if self.day == MONTH_END else 0
+        months, late = np.divmod(ticks + (start > month.astype("M8[D]") + early), 2)
+        return np.where(
+            late, self._days_of(month + months), (month + months).astype("M8[D]") + early
+        )
 
     def _days_of(self, months: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
         days = months.astype("M8[D]") + (self.day - 1)
@@ -93,7 +124,7 @@ class Calendar:
 
     def locate(self, times: Times) -> tuple[Ints, Bools]:
         """Each time's nearest tick, and whether the time is too far from it."""
-        values = times.local(self.offset)
+        values = times.values if self.frequency.slots else times.local(self.offset)
         ticks = self._nearest(values)
         exact = self.times_at(ticks)
         return ticks, np.abs(exact - values) > self.slack if self.slack else exact != values
@@ -101,6 +132,8 @@ class Calendar:
     def start_of_run(self, times: Times) -> int | None:
         """The first tick of `times`, if they are exactly the consecutive steps from there."""
         if times.offsets is not None or self.frequency.weekmask != EVERY_DAY:
+            return None
+        if self.frequency.slots:
             return None
         start = round((times.values[0].item() - self.origin) / self._step)
         if abs(start) > 2**40:
@@ -115,14 +148,17 @@ class Calendar:
 
     def floor(self, times: Times) -> Ints:
         """The tick at or before each time."""
-        by_wall_clock = self.frequency.unit in ("day", "month")
-        values = times.values if by_wall_clock else times.local(self.offset)
+        values = times.values if self.by_wall_clock else times.local(self.offset)
         ticks = self._nearest(values)
         ticks -= self.times_at(ticks) > values + self.slack
         return ticks
 
     def _nearest(self, values: NDArray[Any]) -> Ints:
         step, count, weekmask = self._step, self.frequency.count, self.frequency.weekmask
+        if slots := self.frequency.slots:
+            weeks, within = np.divmod(values - self.origin, WEEK)
+            before = np.searchsorted(np.array(slots) * step, within, side="right") - 1
+            return np.asarray(weeks * len(slots) + before)
         if weekmask != EVERY_DAY:
             first, time_of_day = divmod(int(self.origin), DAY)
             days = ((values - time_of_day + DAY // 2) // DAY).view("M8[D]")
@@ -138,6 +174,8 @@ class Calendar:
         offset = times.newest_offset
         if offset is None or self.offset is None or offset == self.offset or self.zone:
             return self
+        if self.frequency.slots:
+            return replace(self, offset=offset)
         # A day starts at the same local time after a clock change. An hour does not move.
         keeps_local_time = abs(offset - self.offset) <= self.slack
         if not keeps_local_time and self.frequency.unit != "clock":
@@ -172,7 +210,7 @@ class Calendar:
 
     def _in_zone(self, value: int, zone: ZoneInfo) -> str:
         local = _EPOCH + timedelta(microseconds=value)
-        if self.slack or self.frequency.unit != "clock":
+        if self.slack or self.by_wall_clock:
             return local.replace(tzinfo=zone).isoformat()
         return local.replace(tzinfo=self._fixed_zone()).astimezone(zone).isoformat()
 

@@ -1,6 +1,7 @@
 """The size of one time step, and pandas' names for it, old and new."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,8 @@ SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY
 
 EVERY_DAY = "1111111"
 WEEKDAYS = "1111100"
@@ -23,17 +26,21 @@ class Frequency:
     """`count` units: of a numeric column, of microseconds, of open days, or of months.
 
     weekmask: the open days of the week, from Monday.
+    slots: for opening hours, the steps of the clock that are open, counted from Monday 00:00.
     """
 
     unit: Unit
     count: int | float
     weekmask: str = EVERY_DAY
+    slots: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         if self.unit == "number":
             return f"{self.count:.12g}"
         if self.weekmask != EVERY_DAY:
             return "B"
+        if self == HALF_MONTH:
+            return "SM"
         size, name = next(pair for pair in _NAMES[self.unit] if self.count % pair[0] == 0)
         return name if self.count == size else f"{self.count // size}{name}"
 
@@ -41,6 +48,10 @@ class Frequency:
     def season_hints(self) -> tuple[int, ...]:
         """The steps in an hour, a day, a week or a year, where these are likely seasons."""
         cycles: tuple[float, ...] = ()
+        if self.slots:
+            days = Counter(slot * self.count // DAY for slot in self.slots)
+            daily = set(days.values()) if len(set(days.values())) == 1 else set()
+            return tuple(sorted((daily | {len(self.slots)}) - {1}))
         if self.unit == "clock":
             cycles = (HOUR, DAY, 7 * DAY) if self.count < 5 * MINUTE else (DAY, 7 * DAY)
         elif self.unit == "day":
@@ -51,6 +62,7 @@ class Frequency:
         return tuple(round(c / self.count) for c in cycles if 2 <= c / self.count <= 10_080)
 
 
+HALF_MONTH = Frequency("month", 0.5)
 _NAMES = {
     "clock": ((HOUR, "h"), (MINUTE, "min"), (SECOND, "s"), (1000, "ms"), (1, "us")),
     "day": ((7, "W"), (1, "D")),
@@ -75,6 +87,8 @@ def parse_frequency(text: str) -> Frequency:
     """Read `15min`, `h`, `ME` and the like, or a bare number for a numeric time column."""
     if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text) and (size := float(text)) > 0:
         return Frequency("number", int(size) if size.is_integer() else size)
+    if re.fullmatch("SM[SE]?", text):
+        return HALF_MONTH
     if match := re.fullmatch(r"([1-9][0-9]{0,3})? ?(.+)", text):
         count = int(match[1] or 1)
         if match[2] == "m":

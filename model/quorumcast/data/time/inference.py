@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from quorumcast.arrays import Ints
 from quorumcast.data.time.calendar import MONTH, MONTH_END, Calendar, Times
-from quorumcast.data.time.frequency import DAY, HOUR, WEEKDAYS, Frequency
+from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, HALF_MONTH, HOUR, WEEKDAYS, Frequency
 from quorumcast.errors import InvalidOption
 
-_FIRST_MONDAY = 4 * DAY
 # Times written with few decimals, such as 1749.04 and 1749.13, miss their step by this share.
 _ROUNDING = 0.15
 
@@ -40,10 +39,12 @@ def bins(times: Times, frequency: Frequency) -> Calendar:
     """A calendar to resample into: its steps start on round times, Mondays or first days."""
     if _applicable(frequency, times) is None:
         raise InvalidOption("freq: to resample a numeric time column, give a number such as '10'")
+    if frequency == HALF_MONTH:
+        return Calendar(frequency, 0, day=16, offset=times.newest_offset, zone=times.zone)
     weekly = frequency.unit == "day" and frequency.count % 7 == 0
     # 0.3 / 0.1 falls just short of 3.
     slack = 1e-9 * frequency.count if isinstance(frequency.count, float) else 0
-    origin = _FIRST_MONDAY if weekly else 0
+    origin = FIRST_MONDAY if weekly else 0
     return Calendar(frequency, origin, slack, offset=times.newest_offset, zone=times.zone)
 
 
@@ -100,6 +101,8 @@ def _dated(values: Ints, frequency: Frequency | None) -> Iterator[Calendar]:
         yield clock
         if frequency.count >= 3 * HOUR and _moved_by_an_hour(values, clock):
             yield replace(clock, origin=int(values[-1]), slack=HOUR)
+    elif frequency == HALF_MONTH:
+        yield from _half_months(values)
     elif frequency.unit == "day":
         yield from _days(values, frequency)
     else:
@@ -119,6 +122,8 @@ def _days_or_months(values: Ints, gaps: Ints, *, monthly: bool) -> Iterator[Cale
         months = Frequency("month", _usual_step(np.rint(gaps / MONTH)))
         yield from _months(values, months)
     days = Frequency("day", _usual_step(np.rint(gaps / DAY)))
+    if len(gaps) > 3 and 13 * DAY <= np.median(gaps) <= 17 * DAY and (gaps != gaps[0]).any():
+        yield from _half_months(values)
     if days.count < 7 and (weekmask := _open_days(values)):
         yield from _days(values, Frequency("day", 1, weekmask))
     yield from _days(values, days)
@@ -167,6 +172,11 @@ def _months(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
     latest = int(days.max())
     yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if all_last else latest)
     yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if latest > 25 else 1, rolled=True)
+
+
+def _half_months(values: Ints) -> Iterator[Calendar]:
+    for day in (15, 16, MONTH_END):
+        yield Calendar(HALF_MONTH, int(values[-1]), HOUR, day)
 
 
 def _loose_months(values: Ints, frequency: Frequency) -> Calendar:

@@ -12,10 +12,12 @@ def header(old: Mapping[str, Any]) -> Tree:
     layout = old["layout"]
     named = {"times": "time_cols", "id": "id_col", "experiment": "experiment_col"}
     columns = layout["roles"] | {new: layout[name] for new, name in named.items()}
-    columns |= dict.fromkeys(("id_parts", "static", "static_text", "labels"), ())
+    columns |= dict.fromkeys(("id_parts", "static", "static_text", "labels", "flags"), ())
     return {
         "options": old["options"],
-        "columns": columns | {"holidays": None, "zone": None},
+        "columns": columns | {"holidays": None, "zone": None, "tag_step": None},
+        "reading": {"absent_is_zero": False, "missing_codes": True, "missing": []}
+        | dict.fromkeys(("decimal", "delimiter", "date_order", "encoding")),
         "notices": notices(old),
     }
 
@@ -29,7 +31,7 @@ def series(old: Tree, arrays: Tree) -> Tree:
     calendar = old["calendar"]
     return {
         "ids": [old["id"]],
-        "calendars": [calendar and calendar | calendar["frequency"]],
+        "calendars": [calendar and calendar | calendar["frequency"] | {"slots": []}],
         "calendar": np.zeros(1, np.int64),
         "starts": np.array([old["start"]]),
         "experiments": [old["experiment"]],

@@ -1,0 +1,40 @@
+"""Which steps of a coarser calendar some times cover in whole."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quorumcast.data.time.calendar import Calendar, Times
+from quorumcast.data.time.frequency import DAY
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The first and the last of some times, and the gaps between them from the widest down."""
+
+    ends: Times
+    gaps: NDArray[Any]
+
+    @classmethod
+    def of(cls, times: Times) -> "Extent":
+        """The extent of at least one time."""
+        moments = times.local(0)
+        gaps = np.sort(np.diff(np.unique(moments)))[::-1]
+        return cls(times[np.array([moments.argmin(), moments.argmax()])], gaps)
+
+    def whole_steps(self, calendar: Calendar) -> tuple[int, int]:
+        """The first and the last tick, but for one that has room for a further row."""
+        ends = self.ends
+        first, last = calendar.floor(ends).tolist()
+        if last - first < 2:
+            return first, last
+        # A pause that comes in every second step, as a night or a weekend does, is no lack of data.
+        pause = self.gaps[min((last - first) // 2, len(self.gaps)) - 1]
+        if ends.dated and 28 * DAY <= pause <= 31 * DAY:
+            months = ends.values.view("M8[us]").astype("M8[M]")
+            ends = replace(ends, values=months.astype("M8[us]").view(np.int64) + 14 * DAY)
+        beyond = replace(ends, values=ends.values + np.array([-pause, pause]))
+        before, after = calendar.floor(beyond).tolist()
+        return first + (before == first), last - (after == last)
