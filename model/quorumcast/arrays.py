@@ -1,4 +1,6 @@
-"""The types of arrays."""
+"""The types of arrays, and what all numerical code does with them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +8,32 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+TINY = 1e-300  # added to a divisor that may be zero
+
+
+def as_single(values: Floats) -> Floats:
+    """Rounded to single precision, in which they are then stored. For numbers without a unit."""
+    return values.astype(np.float32).astype(np.float64)
+
+
+def blocks(count: int, size_of_one: int, budget: int) -> Iterator[slice]:
+    """Consecutive parts of `count` things, each of about `budget` in size."""
+    step = max(budget // max(size_of_one, 1), 1)
+    return (slice(first, first + step) for first in range(0, count, step))
+
+
+def mean_and_variance(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
+    """Over the last axis, where `mask` is true."""
+    count = np.maximum(mask.sum(axis=-1), 1)
+    mean = (values * mask).sum(axis=-1) / count
+    departures = (values - mean[..., None]) * mask
+    return mean, np.vecdot(departures, departures) / count
+
+
+def masked_median(values: Floats, mask: Bools) -> Floats:
+    """Over the last axis, where `mask` is true. Zero where it never is."""
+    ordered = np.sort(np.where(mask, values, np.inf), axis=-1)
+    count = np.broadcast_to(mask.sum(axis=-1, keepdims=True), (*ordered.shape[:-1], 1))
+    low, high = (np.take_along_axis(ordered, at, axis=-1) for at in ((count - 1) // 2, count // 2))
+    return np.where(count > 0, (low + high) / 2, 0)[..., 0]

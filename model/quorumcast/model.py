@@ -2,24 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from quorumcast.batches import in_batches
 from quorumcast.data.appending import Appended, append_rows
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
 from quorumcast.data.grid import Placer
-from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Ids, Label
 from quorumcast.data.later import given_series, rows_by_series
 from quorumcast.data.rows import Rows
-from quorumcast.data.series import Series, key_of, look_up, tagged
+from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
-from quorumcast.errors import InvalidOption
+from quorumcast.errors import InvalidOption, QuorumcastError
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.forecasting.table import forecast_from, stack_tables
+from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
 from quorumcast.header import Header
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions, ForecastOptions
@@ -28,6 +31,9 @@ from quorumcast.storage.disk import write_atomically
 
 if TYPE_CHECKING:
     from quorumcast.control.results import Linearization, Plan, Simulation
+
+# What one batch of a forecast may hold: enough to hide the cost of a call, in bounded memory.
+_SERIES_AT_ONCE, _VALUES_AT_ONCE = 4_000, 1_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,27 +80,27 @@ class Model:
         notices: list[Notice] = []
         horizon = options.horizon or self.options.horizon
         count, sources = self._sources(history, options.unique_id, notices)
-        size = count * options.values_per_series(self.options, len(self.layout.roles.targets))
-        check_result_size(size, "ask for fewer series, steps or paths at a time")
+        size = options.values_per_series(self.options, len(self.layout.roles.targets))
+        check_result_size(count * size, "ask for fewer series, steps or paths at a time")
         ahead = Future(
             future, self.layout, self.options, self.layout.roles.known, notices, count > 1
         )
         ahead.check()
-        placer = Placer(self.options)
-
-        def forecast_one(unique_id: Label | None, source: FittedSeries | Rows) -> Forecast:
-            subject = self._subject(unique_id, source, placer)
-            forecast = forecast_from(subject, ahead.after(subject.series, horizon), options)
-            if forecast.notices:
-                notices.extend(tagged(forecast.notices, subject.series.id))
-            return forecast
-
-        parts = each_series(sources, forecast_one, notices)
-        if len(parts) == 1 and not notices:
-            return parts[0]
-        samples = zip(*(part.paths or () for part in parts), strict=True)
-        paths = [list(chain.from_iterable(sample)) for sample in samples] or None
-        return Forecast(stack_tables(part.table for part in parts), tuple(notices), paths)
+        placer, parts, refused = Placer(self.options), list[Forecast](), list[Refusal]()
+        for batch in in_batches(sources, min(_SERIES_AT_ONCE, _VALUES_AT_ONCE // size)):
+            subjects, futures = [], []
+            for unique_id, source in batch:
+                try:
+                    subject = self._subject(unique_id, source, placer)
+                    futures.append(ahead.after(subject.series, horizon))
+                    subjects.append(subject)
+                except QuorumcastError as refusal:
+                    refused.append((unique_id, refusal))
+            if subjects:
+                part, more = forecast_table(subjects, np.array(futures), options)
+                parts += [part] if part else []
+                refused += more
+        return stack_forecasts(parts, notices + report_refusals(refused, bool(parts)))
 
     def subject(self, history: "Data | None" = None, unique_id: Label | None = None) -> Subject:
         """The one series that a simulation or a controller starts from."""
@@ -107,6 +113,13 @@ class Model:
         subject = self._subject(*next(iter(sources)), Placer(self.options))
         subject.notices.extend(notices)
         return subject
+
+    def subjects(self, unique_id: Ids = None) -> Iterator[Subject]:
+        """The stored series with these ids, or all, each ready to be forecast from."""
+        return (
+            Subject(each, each.series, self.options, self.layout, [])
+            for each in self.select(unique_id)
+        )
 
     def _subject(
         self, unique_id: Label | None, source: FittedSeries | Rows, placer: Placer
@@ -208,7 +221,7 @@ class Model:
         """How the forecasts fared against appended rows, and which series have drifted."""
         from quorumcast.evaluation.monitoring import score_live, summarise_live
 
-        return summarise_live(score_live(self.select(unique_id)))
+        return summarise_live(score_live(self.subjects(unique_id)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `quorumcast.load` and any server can read."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.arrays import Bools, Floats, Ints
 
 Tree = dict[str, Any]
 """What a stored thing is written as: JSON values and numpy arrays, under fixed names."""
@@ -43,6 +43,9 @@ class Section:
     def ints(self, name: str, *shape: int | None) -> Ints:
         return self.array(name, np.int64, shape)
 
+    def bools(self, name: str, *shape: int | None) -> Bools:
+        return self.array(name, np.bool_, shape)
+
     def array(self, name: str, dtype: type, shape: Sequence[int | None]) -> NDArray[Any]:
         array = self.tree[name]
         if not (
@@ -54,11 +57,14 @@ class Section:
             raise ValueError(f"{name} is not an array of {dtype.__name__} of shape {tuple(shape)}")
         return array
 
+    def optional(self, name: str) -> "Section | None":
+        return self.section(name) if self.has(name) else None
+
     def section(self, name: str) -> "Section":
         return Section(self.tree[name])
 
-    def optional(self, name: str) -> "Section | None":
-        return None if self.tree[name] is None else self.section(name)
+    def has(self, name: str) -> bool:
+        return self.tree[name] is not None
 
     def sections(self, name: str) -> list["Section"]:
         return [Section(tree) for tree in self.tree[name]]

@@ -48,7 +48,7 @@ def score_all(settings: ApiSettings, stored: StoredSeries) -> LiveReport:
 
 
 def _scores(model: Model) -> list[LiveScore]:
-    return score_live(model.series.values())
+    return score_live(model.subjects())
 
 
 def _spread(settings: ApiSettings, stored: StoredSeries, work: Callable[[Model], T]) -> list[T]:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
+from quorumcast.committee.batch import Aligned
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.lags.embedding import Embedding
 from quorumcast.committee.members.lags.members import LagMembers
@@ -77,7 +78,10 @@ def test_a_diverging_member_cannot_spoil_the_forecast():
         topology=Topology(inputs=1, hidden=()),
         weights=poles,
     )
-    ensemble = Ensemble(groups=(members,), weights=np.full((3, 2, 1), 1 / 3), steps=4, network=None)
-    vote = ensemble.vote(np.ones((1, 1)), np.array([1]), 1_000, np.array([[-1.0], [1.0]]))
-    assert vote.overruled
-    assert np.abs(vote.point).max() < 1
+    ensemble = Ensemble(
+        groups=(members,), weights=np.full((1, 3, 2, 1), 1 / 3), steps=4, network=None
+    )
+    rows = Aligned.whole(np.ones((1, 1)), 1)
+    blend = ensemble.forecast(rows, rows.origin, 1_000, np.array([[[-1.0], [1.0]]]))
+    assert blend.overruled
+    assert np.abs(blend.point).max() < 1

@@ -109,7 +109,8 @@ def test_once_a_length_works_all_longer_ones_do(options):
         with pytest.raises(SeriesTooShort, match=f"have {rows}, need 6"):
             forecast(base(rows), **options)
     for rows in range(6, 41):
-        assert np.abs(forecast(base(rows), **options)[2] - 50).max() < 80
+        error = np.abs(forecast(base(rows), **options)[2] - wave(np.arange(rows, rows + 12)))
+        assert error.max() < (5 if rows >= (24 if options else 36) else 30), rows
 
 
 @pytest.mark.parametrize("holes", [[30, 31, 77], [0, 1, 2], [117, 118, 119]])

@@ -1,47 +1,22 @@
-"""Lag members: stepped together, and vetted before they serve."""
-
-from dataclasses import replace
+"""Lag members: only sound replicas serve."""
 
 import numpy as np
-import pytest
 
-from quorumcast.committee.members.lags.lockstep import Lockstep
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.lags.network import Topology, random_weights
-from quorumcast.committee.transforms import RAW, Transform
-from quorumcast.fitting.candidates.lags.embedding import fit_embedding, plain_embedding
+from quorumcast.committee.transforms import RAW
+from quorumcast.fitting.candidates.lags.embedding import plain_embedding
 from quorumcast.fitting.candidates.lags.stability import replace_unsound_replicas
+from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.optimise.objective import Objective
-from quorumcast.fitting.pipeline import begin_context
-from quorumcast.fitting.recipe import Recipe
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.records import Record, Roles
 
 
-def study_of(y, u):
+def context_of(y, u):
     spec = FitSpec(horizon=4, roles=Roles(inputs=("u",)), seasons=())
-    return begin_context([Record(y[:, None], u[:, None])], spec, None)
-
-
-@pytest.mark.parametrize("steps", [1, 3, 20])
-@pytest.mark.parametrize("layers", [[(3,), (5,)], [(4, 2), (2, 3)]])
-def test_groups_forecast_the_same_in_lockstep_as_alone(layers, steps):
-    rng = np.random.default_rng(0)
-    training = study_of(rng.uniform(1, 9, 80), rng.normal(size=80)).training
-    designs = [
-        ((), ((1, 2), (0,)), RAW, None),
-        (layers[0], ((1, 2, 7), ()), Transform("sqrt", 0.1), np.array([[[-0.1]], [[0.1]]])),
-        (layers[1], ((1,), (0, 1, 2)), Transform("log", 2.0), None),
-    ]
-    groups = []
-    for count, (hidden, lags, transform, limits) in enumerate(designs, start=1):
-        embedding = replace(fit_embedding(training, lags, transform, Recipe(), rng), limits=limits)
-        topology = Topology(inputs=len(embedding.projection), hidden=hidden, skip=count == 2)
-        weights = rng.normal(0, 0.6, (count, 2, topology.size))
-        groups.append(LagMembers(names=(), embedding=embedding, topology=topology, weights=weights))
-    start = training.values, np.array([50]), steps
-    for group, together in zip(groups, Lockstep.of(groups).forecast(*start), strict=True):
-        np.testing.assert_allclose(together, group.forecast(*start), rtol=1e-9)
+    ((_, context),) = cohorts([[Record(y[:, None], u[:, None])]], spec)
+    return context.alone(0, None)
 
 
 def vetted(*replicas_of_members):
@@ -50,7 +25,7 @@ def vetted(*replicas_of_members):
     u, y = rng.normal(size=300), np.zeros(300)
     for t in range(1, 300):
         y[t] = 0.5 * y[t - 1] + u[t] + 0.1 * rng.normal()
-    context = study_of(y, u)
+    context = context_of(y, u)
     embedding = plain_embedding(context.training, ((1,), (0,)), RAW)
     topology = Topology(inputs=2, hidden=(1,), skip=True)
     pairs = np.reshape(replicas_of_members, (-1, 2))

@@ -8,12 +8,15 @@ import pytest
 from scipy import signal
 
 import quorumcast
+from quorumcast.committee.committee import Committee
+from quorumcast.committee.description import describe_committee
 from quorumcast.errors import InvalidModelFile, InvalidOption, SeriesTooShort
-from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.fitting.checks import check_records
+from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import CHOICES, PRESETS, Effort, recipe_for
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.records import Record, Roles
-from quorumcast.storage.packing import pack, unpack
+from quorumcast.storage.blobs import open_blob, to_blob
 from systems import henon
 
 SUNSPOTS = np.array(quorumcast.sunspots()["y"], dtype=float)
@@ -23,18 +26,36 @@ def record(y, x=None):
     return Record(y[:, None], np.empty((len(y), 0)) if x is None else x[:, None])
 
 
+def fit_committee(records, spec, progress=None):
+    check_records(records, spec)
+    ((_, committee),) = fit_committees([records], spec, progress)
+    return committee
+
+
 def fit(y, horizon=4, preset="fast", seed=0, **choices):
-    return fit_committee(
-        [record(y)], FitSpec(horizon=horizon, recipe=recipe_for(preset, **choices), seed=seed)
-    )
+    spec = FitSpec(horizon=horizon, recipe=recipe_for(preset, **choices), seed=seed)
+    return fit_committee([record(y)], spec)
+
+
+def outlook(committee, y, horizon):
+    return committee.forecast([record(y)], np.empty((1, horizon, 0)))
 
 
 def ahead(committee, y, horizon):
-    return committee.forecast(record(y), np.empty((horizon, 0)), horizon)
+    return outlook(committee, y, horizon).distribution
+
+
+def stored(committee):
+    return to_blob("committee", committee.to_stored())
+
+
+def restored(blob):
+    with open_blob(blob, "committee", None) as section:
+        return Committee.from_stored(section)
 
 
 def stages(committee):
-    return {decision["stage"]: decision for decision in committee.describe()["stages"]}
+    return {decision["stage"]: decision for decision in describe_committee(committee)["stages"]}
 
 
 @pytest.fixture(scope="module")
@@ -69,9 +90,9 @@ def test_the_paper_preset_records_every_published_stage(paper):
     ]
     assert 0.3 < found["pruning"]["figures"]["kept"] < 0.95
     assert 0.1 < found["size"]["figures"]["effective_parameters_per_row"] < 0.4
-    names = [member["name"] for member in paper.describe()["members"]]
+    names = [member["name"] for member in describe_committee(paper)["members"]]
     assert (sum("bias" in name for name in names), len(names)) == (8, 24)
-    json.dumps(paper.describe(), allow_nan=False)
+    json.dumps(describe_committee(paper), allow_nan=False)
 
 
 def test_the_paper_preset_beats_a_linear_model_on_unseen_sunspots(paper):
@@ -81,18 +102,30 @@ def test_the_paper_preset_beats_a_linear_model_on_unseen_sunspots(paper):
 
 def test_the_seed_fixes_the_result(paper):
     again, other = (fit(SUNSPOTS[:221], preset="paper", seed=seed) for seed in (0, 1))
-    np.testing.assert_array_equal(pack(again)[1], pack(paper)[1])
+    assert stored(again) == stored(paper)
     assert (ahead(other, SUNSPOTS, 4).median != ahead(paper, SUNSPOTS, 4).median).all()
 
 
-def test_a_packed_committee_forecasts_the_same_and_a_cut_one_is_refused(paper):
-    tree, numbers = pack(paper)
-    restored = unpack(json.loads(json.dumps(tree)), numbers)
+def test_a_stored_committee_forecasts_the_same_and_an_unsound_one_is_refused(paper):
     expected = ahead(paper, SUNSPOTS, 30).quantiles((0.1, 0.5))
-    np.testing.assert_array_equal(ahead(restored, SUNSPOTS, 30).quantiles((0.1, 0.5)), expected)
-    for damaged in ((tree, numbers[:-1]), (tree | {"is": "Path"}, numbers)):
+    found = ahead(restored(stored(paper)), SUNSPOTS, 30).quantiles((0.1, 0.5))
+    np.testing.assert_array_equal(found, expected)
+    tree = paper.to_stored()
+    (group,) = tree["ensemble"]["groups"]
+    for change in ({"weights": group["weights"][..., :-1]}, {"tag": "Path"}):
+        damaged = tree | {"ensemble": tree["ensemble"] | {"groups": [group | change]}}
         with pytest.raises(InvalidModelFile):
-            unpack(*damaged)
+            restored(to_blob("committee", damaged))
+
+
+def test_a_description_is_the_callers_to_change(paper):
+    before, given = json.dumps(describe_committee(paper)), describe_committee(paper)
+    for stage in given["stages"]:
+        for figure in stage["figures"].values():
+            if isinstance(figure, list | dict):
+                figure.clear()
+    given["stages"].clear()
+    assert json.dumps(describe_committee(paper)) == before
 
 
 SWAPS = [(stage, choice) for stage, valid in CHOICES.items() for choice in valid]
@@ -106,6 +139,20 @@ def test_every_choice_of_every_stage_learns_a_chaotic_map(stage, choice):
     # A rule may drop a component that matters. A linear model leaves about 0.8.
     limit = 0.75 if stage == "components" and choice != "all" else 0.2
     assert np.std(errors) < limit * y.std()
+
+
+def imprint(committee):
+    """What a stage leaves behind in numbers, and not only in the record of its name."""
+    estimates = stages(committee)["training"]["figures"]["stages"][0]["estimate"]
+    return ahead(committee, SUNSPOTS, 4).median.tolist(), estimates, sorted(stages(committee))
+
+
+@pytest.mark.parametrize("stage", [*CHOICES, "input_noise"])
+def test_every_choice_of_a_stage_takes_effect(stage):
+    choices = CHOICES.get(stage, (0, 0.05))
+    imprints = {choice: imprint(fit(SUNSPOTS[:221], **{stage: choice})) for choice in choices}
+    usual = imprints.pop(getattr(PRESETS["fast"], stage))
+    assert [choice for choice, own in imprints.items() if own == usual] == []
 
 
 @pytest.mark.parametrize("pruning", ["elimination", "obd", "obs"])
@@ -127,7 +174,8 @@ def test_input_noise_shrinks_a_linear_model_as_theory_says():
     )
     committee = fit_committee([record(x + 0.01 * rng.standard_normal(2_000), x)], spec)
     low, high = (
-        committee.forecast(record(x, x), np.array([[at]]), 1).median.item() for at in (-1, 1)
+        committee.forecast([record(x, x)], np.array([[[at]]])).distribution.median.item()
+        for at in (-1, 1)
     )
     assert (high - low) / 2 == pytest.approx(1 / (1 + 0.5**2), abs=0.06)
 
@@ -143,7 +191,7 @@ def test_intervals_cover_held_out_points(autoregression):
     y, committee = autoregression
     origins = range(2_000, 3_995, 3)
     bounds = np.array(
-        [ahead(committee, y[:t], 5).quantiles((0.025, 0.1, 0.9, 0.975))[..., 0] for t in origins]
+        [ahead(committee, y[:t], 5).quantiles((0.025, 0.1, 0.9, 0.975))[0, ..., 0] for t in origins]
     )
     below = (np.array([y[t : t + 5] for t in origins])[:, None] < bounds).mean(axis=0)
     np.testing.assert_allclose(below[3] - below[0], 0.95, atol=0.03)
@@ -153,17 +201,17 @@ def test_intervals_cover_held_out_points(autoregression):
 def test_paths_have_the_quantiles_and_the_memory_of_the_process(autoregression):
     y, committee = autoregression
     distribution = ahead(committee, y, 5)
-    paths = distribution.paths(20_000)
+    paths = distribution.paths(20_000, [0])[0]
     np.testing.assert_allclose(
-        np.quantile(paths, (0.1, 0.9), axis=0), distribution.quantiles((0.1, 0.9)), atol=0.08
+        np.quantile(paths, (0.1, 0.9), axis=0), distribution.quantiles((0.1, 0.9))[0], atol=0.08
     )
-    np.testing.assert_allclose(paths.mean(axis=0), distribution.mean(), atol=0.05)
+    np.testing.assert_allclose(paths.mean(axis=0), distribution.mean()[0], atol=0.05)
     assert np.corrcoef(paths[:, 3, 0], paths[:, 4, 0])[0, 1] == pytest.approx(0.69, abs=0.1)
 
 
 def test_past_the_horizon_a_walk_widens_far_more_than_a_stationary_series(autoregression):
     def growth(committee, y):
-        width = np.diff(ahead(committee, y, 200).quantiles((0.1, 0.9))[..., 0], axis=0)[0]
+        width = np.diff(ahead(committee, y, 200).quantiles((0.1, 0.9))[0, ..., 0], axis=0)[0]
         return width[-1] / width[7]
 
     walk = np.random.default_rng(1).standard_normal(200).cumsum()
@@ -187,8 +235,10 @@ def test_intervals_lean_the_way_that_the_noise_does():
 
 
 def test_a_history_outside_the_trained_range_earns_a_notice(paper):
-    assert not ahead(paper, SUNSPOTS[:221], 1).notices
-    assert [notice.code for notice in ahead(paper, SUNSPOTS[:258], 1).notices] == ["out_of_range"]
+    assert outlook(paper, SUNSPOTS[:221], 1).notices == [[]]
+    assert [notice.code for notice in outlook(paper, SUNSPOTS[:258], 1).notices[0]] == [
+        "out_of_range"
+    ]
     with pytest.raises(SeriesTooShort, match="have 11, need 12"):
         ahead(paper, SUNSPOTS[:11], 1)
 
@@ -198,7 +248,7 @@ def test_networks_are_trained_only_where_they_can_help():
     assert stages(fit(walk, preset="default"))["networks"]["choice"] == "not trained"
     assert stages(fit(walk, preset="best"))["networks"]["choice"] == "trained"
     chaos = fit(henon(100, np.random.default_rng(0))["y"], preset="default")
-    assert chaos.describe()["weight_by_kind"]["network"] > 0.9
+    assert describe_committee(chaos)["weight_by_kind"]["network"] > 0.9
 
 
 def test_the_dead_time_is_found_and_a_control_acts_from_the_next_row():
@@ -208,8 +258,8 @@ def test_the_dead_time_is_found_and_a_control_acts_from_the_next_row():
     spec = FitSpec(horizon=20, roles=Roles(controls=("u",)), recipe=PRESETS["fast"])
     committee = fit_committee([record(y[:700], u[:700])], spec)
     assert stages(committee)["dead_time"]["figures"]["rows"] == {"u": 13}
-    found = committee.forecast(record(y[650:700], u[650:700]), u[700:, None], 100)
-    np.testing.assert_allclose(found.median[:, 0], y[700:], atol=0.1)
+    found = committee.forecast([record(y[650:700], u[650:700])], u[None, 700:, None])
+    np.testing.assert_allclose(found.distribution.median[0, :, 0], y[700:], atol=0.1)
 
 
 def test_progress_rises_to_one_and_can_end_the_fit():

@@ -7,10 +7,12 @@ import pytest
 from scipy import signal
 
 import quorumcast
+from quorumcast.committee.batch import Aligned, padded_width
 from quorumcast.committee.members.smoothers.filters import impulse_response
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.transforms import RAW, Transform
 from quorumcast.fitting.prepare.seasons import find_seasons
+from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import gather
 from quorumcast.records import Record, Roles
 
@@ -19,18 +21,20 @@ PLAIN = Smoothers(
     transform=RAW,
     scales=np.zeros(1, dtype=int),
     seasons=(),
-    zeros=np.array([[1.0, 0, 0]]),
-    poles=np.array([[0.7, 0, 0]]),
+    zeros=np.array([[[1.0, 0, 0]]]),
+    poles=np.array([[[0.7, 0, 0]]]),
     gains=(),
     memory=np.ones(1),
     drift=np.zeros((1, 2)),
-    effects=np.zeros((1, 0)),
+    effects=np.zeros((1, 1, 0)),
     span=500,
 )
 
 
 def forecast(smoothers, y, steps):
-    return smoothers.forecast(y[:, None], np.array([len(y)]), steps).ravel()
+    return smoothers.forecast(
+        Aligned.whole(y[:, None], len(y)), np.array([[len(y)]]), steps
+    ).ravel()
 
 
 def test_the_impulse_response_meets_scipy():
@@ -52,7 +56,9 @@ def test_a_smoother_is_holts_damped_trend():
     for value in y:
         error = value - level - damping * trend
         level, trend = level + damping * trend + alpha * error, damping * trend + beta * error
-    holt = replace(PLAIN, zeros=np.array([[1, damping, 0]]), poles=np.array([[first, second, 0]]))
+    holt = replace(
+        PLAIN, zeros=np.array([[[1, damping, 0]]]), poles=np.array([[[first, second, 0]]])
+    )
     np.testing.assert_allclose(
         forecast(holt, y, 60), level + trend * np.cumsum(damping ** np.arange(1, 61))
     )
@@ -72,9 +78,9 @@ def test_a_profile_is_found_at_any_phase(length):
     seasonal = replace(
         PLAIN,
         seasons=(4,),
-        gains=(np.ones((1, 3)),),
-        zeros=np.array([[1.0, 0, 0, 0]]),
-        poles=np.array([[0.7, 0, 0, 0]]),
+        gains=(np.ones((1, 1, 3)),),
+        zeros=np.array([[[1.0, 0, 0, 0]]]),
+        poles=np.array([[[0.7, 0, 0, 0]]]),
     )
     np.testing.assert_allclose(forecast(seasonal, y[:length], 9), y[length : length + 9])
 
@@ -83,13 +89,13 @@ def test_many_origins_at_once_see_nothing_after_themselves():
     y = 50 + np.random.default_rng(2).normal(size=90).cumsum() + np.tile([5, 0, -5], 30)
     model = quorumcast.fit({"y": y.tolist()}, 4, season_length=3, preset="fast")
     (smoothers,) = model.series[""].committee.ensemble.groups
-    together = smoothers.forecast(y[:, None], np.array([20, 41, 90]), 30)
+    together = smoothers.forecast(Aligned.whole(y[:, None], 90), np.array([[20, 41, 90]]), 30)[0]
     np.testing.assert_allclose(together[:, 0, 1].ravel(), forecast(smoothers, y[:41], 30))
 
 
 @pytest.mark.parametrize("name", ["sqrt", "log"])
 def test_a_transform_has_an_inverse_and_a_slope_everywhere(name):
-    transform, at = Transform(name, 2.0), np.array([-50, -0.1, 0, 0.3, 7, 1e4])
+    transform, at = Transform(name, (2.0,)), np.array([-50, -0.1, 0, 0.3, 7, 1e4])
     np.testing.assert_allclose(transform.undo(transform.apply(at)), at, atol=1e-12)
     change = (transform.apply(at + 1e-5) - transform.apply(at - 1e-5)) / 2e-5
     np.testing.assert_allclose(transform.slope(at), change, rtol=1e-4)
@@ -97,7 +103,8 @@ def test_a_transform_has_an_inverse_and_a_slope_everywhere(name):
 
 def seasons_of(y, x=None, hints=()):
     record = Record(y[:, None], np.empty((len(y), 0)) if x is None else x[:, None])
-    return find_seasons(gather([record], Roles(inputs=() if x is None else ("u",))), hints)
+    training = gather([record], Roles(inputs=() if x is None else ("u",)))
+    return find_seasons(TrainingBatch.of([training], padded_width(len(y))), hints)[0]
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,10 @@ def test_networks_that_disagree_on_a_sign_are_reported(reactor):
     flips = np.where(group.embedding.taps[0] == 1, -1, 1)
     mirrored = replace(group.embedding, projection=group.embedding.projection * flips)
     groups = (group, replace(group, embedding=mirrored))
-    weights = np.full((2 * len(group.names), 2, 1), 0.5 / len(group.names))
+    weights = np.full((1, 2 * len(group.names), 2, 1), 0.5 / len(group.names))
     ensemble = replace(ensemble, groups=groups, weights=weights)
-    divided = replace(fitted.committee, ensemble=ensemble, held_out=np.zeros_like(weights))
+    diagnostics = replace(fitted.committee.diagnostics, members=np.zeros_like(weights))
+    divided = replace(fitted.committee, ensemble=ensemble, diagnostics=diagnostics)
     report = readiness(divided, fitted.series.records)
     assert report["operating_points"][1]["responses"][0]["sign_agreement"] == 0.5
     assert "gain_sign_disputed" in {warning["code"] for warning in report["warnings"]}

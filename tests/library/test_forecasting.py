@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast import local
+from quorumcast import processes
 from quorumcast.data.table import TooLarge
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
+from quorumcast.fitting import batch
 
 
 def fit(data, horizon=6, **options):
@@ -161,8 +162,9 @@ def test_a_series_does_not_depend_on_its_company_or_on_the_workers(shops, monkey
         together.forecast(unique_id="b").table
         == fit(shops[shops.unique_id == "b"]).forecast().table
     )
-    monkeypatch.setattr(local, "_POOL_SECONDS", 0)
-    monkeypatch.setattr(local, "_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(batch, "PART_ROWS", 1)
+    monkeypatch.setattr(processes, "_POOL_SECONDS", 0)
+    monkeypatch.setattr(processes, "_TRIAL_SECONDS", 0)
     heard = []
     assert (
         fit(shops, workers=2, progress=heard.append).forecast().table == together.forecast().table

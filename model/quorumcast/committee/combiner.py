@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.members.lags.network import Topology, predict
+from quorumcast.stored import Section, Tree
 
 
 @lru_cache(maxsize=32)
@@ -17,9 +19,14 @@ def lateness(steps: int, horizon: int) -> Floats:
     )
 
 
+def weighted_sum(weights: Floats, members: Floats) -> Floats:
+    """Over the second axis. Summing departures from one member keeps a unanimous forecast exact."""
+    return np.asarray(members[:, 0] + np.add.reduce(weights * (members - members[:, :1]), 1))
+
+
 def weights_by_step(weights: Floats, steps: int, horizon: int) -> Floats:
-    """(n_members, 1, n_steps, n_targets)"""
-    first, last = weights[:, None, :1], weights[:, None, 1:]
+    """From (…, 2, n_targets) to (…, 1, n_steps, n_targets)."""
+    first, last = weights[..., None, :1, :], weights[..., None, 1:, :]
     return first + (last - first) * lateness(steps, horizon)
 
 
@@ -32,6 +39,26 @@ class CombiningNetwork:
     topology: Topology
     weights: Floats
     gain: float
+
+    def to_stored(self) -> Tree:
+        return {
+            "centre": self.centre,
+            "projection": self.projection,
+            "topology": self.topology.to_stored(),
+            "weights": self.weights,
+            "gain": self.gain,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_members: int) -> Self:
+        topology = Topology.from_stored(stored.section("topology"))
+        return cls(
+            centre=stored.value("centre", float),
+            projection=stored.floats("projection", topology.inputs, n_members),
+            topology=topology,
+            weights=stored.floats("weights", None, topology.size),
+            gain=stored.value("gain", float),
+        )
 
     def corrections(self, forecasts: Floats) -> Floats:
         """Each replica's, for members' forecasts (n_members, …)."""

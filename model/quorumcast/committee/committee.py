@@ -1,32 +1,48 @@
-"""A fitted committee: what it holds, and how it forecasts."""
+"""The committees of a batch of series, which differ only in their numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.batch import Batched, grouped, padded_width
 from quorumcast.committee.calibration import Calibration
-from quorumcast.committee.description import describe_members
-from quorumcast.committee.distribution import Distribution, hold
-from quorumcast.committee.ensemble import Blend, Ensemble
-from quorumcast.committee.figures import plain
-from quorumcast.committee.history import HistorySpec, Start
+from quorumcast.committee.diagnostics import Diagnostics
+from quorumcast.committee.distribution import Distribution, within
+from quorumcast.committee.ensemble import Ensemble
+from quorumcast.committee.history import HistorySpec, Notices, Start
 from quorumcast.notices import Notice
 from quorumcast.records import Record, Roles
+from quorumcast.stored import Section, Tree
 
 # With nothing to drive it, a forecast stays within this many ranges of all that was seen.
 ENVELOPE = 2.5
 
+_OVERRULED = Notice(
+    "members_overruled", "some members ran away from the data and the others, and were overruled"
+)
+_LIMITED = Notice(
+    "forecast_limited", f"the forecast is held within {ENVELOPE:g} ranges of the values seen so far"
+)
+
+
+class Outlook(NamedTuple):
+    """Forecasts, and for each series what was unusual about its own."""
+
+    distribution: Distribution
+    notices: Notices
+
 
 @dataclass(frozen=True, kw_only=True)
-class Committee:
+class Committee(Batched):
     """
-    bounds: the floor and the cap, (2, n_targets)
-    zero_floor: whether the floor is zero only because the target was never negative
-    held_out: each member's mean error and error variance, (n_members, 2, n_targets)
-    decisions: what each stage chose, and why
+    bounds: the floor and the cap, (n_series, 2, n_targets)
+    zero_floor: whether a floor is zero only because the target was never negative
     """
+
+    BY_SERIES = ("history_spec", "ensemble", "calibration", "bounds", "diagnostics")
 
     horizon: int
     seasons: tuple[int, ...]
@@ -35,66 +51,96 @@ class Committee:
     calibration: Calibration
     bounds: Floats
     zero_floor: bool
-    held_out: Floats
-    decisions: list[dict[str, Any]]
-    notices: tuple[Notice, ...]
+    diagnostics: Diagnostics
+
+    def __len__(self) -> int:
+        return len(self.bounds)
 
     @property
     def roles(self) -> Roles:
         return self.history_spec.roles
 
-    def forecast(self, history: Record, future: Floats, horizon: int) -> Distribution:
-        """The `horizon` steps after `history`. future: (horizon, n_known)."""
-        return self.forecast_from(self.history_spec.start(history, future), horizon)
+    def forecast(self, histories: Sequence[Record], futures: Floats) -> Outlook:
+        """The steps after each series' history. futures: (n_series, n_steps, n_known)."""
+        spec, steps = self.history_spec, futures.shape[1]
+        recent = [spec.recent(history, series) for series, history in enumerate(histories)]
+        shapes = [(min(padded_width(each.length), spec.memory), each.skipped) for each in recent]
+        groups, parts = grouped(shapes), []
+        for series in groups:
+            own = self if len(groups) == 1 else self.take(series)
+            start = own.history_spec.start(
+                [recent[i] for i in series], futures[series], shapes[series[0]][0]
+            )
+            parts.append(own.forecast_from(start, steps))
+        return parts[0] if len(parts) == 1 else self._joined(groups, parts)
 
-    def forecast_from(self, start: Start, horizon: int) -> Distribution:
-        values, skipped, notices = start.values, start.skipped, list(start.notices)
-        usual, origins = start.seen[:, : self.bounds.shape[1]], np.array([start.origin])
-        vote = self.ensemble.vote(values, origins, skipped + horizon, usual)
-        lows, highs = usual.tolist()
-        vote = self._restrain(vote, lows, highs, notices)
-        scales = self.calibration.scales(self.ensemble, vote, values, origins)[0, skipped:]
+    def forecast_from(self, start: Start, steps: int) -> Outlook:
+        rows, skipped = start.rows, start.skipped
+        notices, usual = list(map(list, start.notices)), start.seen[:, :, : self.bounds.shape[2]]
+        blend = self.ensemble.forecast(rows, rows.origin, skipped + steps, usual)
+        _note(notices, blend.overruled, _OVERRULED)
+        if not self.roles.known:
+            margin = ENVELOPE * (usual - usual[:, ::-1])
+            held = within(blend.point, usual + margin)
+            _note(notices, (held != blend.point).reshape(len(held), -1), _LIMITED)
+            blend = blend._replace(point=held)
+        scales = self.calibration.scales(self.ensemble, blend, rows)[:, skipped:]
         bounds = self.bounds
-        if self.zero_floor and min(lows) < 0:
-            bounds = np.array([np.where(usual[0] < 0, -np.inf, bounds[0]), bounds[1]])
-        point = vote.point[0, skipped:]
-        return Distribution.around(point, scales, self.calibration, bounds, tuple(notices))
-
-    def _restrain(
-        self, vote: Blend, lows: list[float], highs: list[float], notices: list[Notice]
-    ) -> Blend:
-        if vote.overruled:
-            message = "some members ran away from the data and the others, and were overruled"
-            notices.append(Notice("members_overruled", message))
-        if self.roles.known:
-            return vote
-        envelope: list[list[float]] = [[], []]
-        for target, low in enumerate(lows):
-            margin = ENVELOPE * (highs[target] - low)
-            envelope[0].append(low - margin)
-            envelope[1].append(highs[target] + margin)
-        if (held := hold(vote.point[0], envelope)) is None:
-            return vote
-        message = f"the forecast is held within {ENVELOPE:g} ranges of the values seen so far"
-        notices.append(Notice("forecast_limited", message))
-        return vote._replace(point=held[None])
-
-    def describe(self) -> dict[str, Any]:
-        """Who holds the weight, and what each stage decided and why."""
-        floor, cap = (
-            dict(zip(self.roles.targets, ends, strict=True)) for ends in plain(self.bounds)
+        if self.zero_floor and np.count_nonzero(negative := usual[:, 0] < 0):
+            bounds = np.stack([np.where(negative, -np.inf, bounds[:, 0]), bounds[:, 1]], axis=1)
+        return Outlook(
+            self.calibration.around(blend.point[:, 0, skipped:], scales, bounds), notices
         )
-        members = describe_members(self.ensemble, self.held_out, self.roles)
-        by_kind: dict[str, float] = {}
-        for member in members:
-            by_kind[member["kind"]] = by_kind.get(member["kind"], 0) + member["weight"]
+
+    def _joined(self, groups: list[Ints], parts: list[Outlook]) -> Outlook:
+        order = np.concatenate(groups).argsort()
+        joined = {
+            name: np.concatenate([getattr(part.distribution, name) for part in parts])[order]
+            for name in Distribution.BY_SERIES
+            if name != "transform"
+        }
+        notices = [own for part in parts for own in part.notices]
+        distribution = Distribution(
+            scores=self.calibration.scores, transform=self.calibration.transform, **joined
+        )
+        return Outlook(distribution, [notices[index] for index in order])
+
+    def to_stored(self) -> Tree:
+        roles = self.roles
         return {
             "horizon": self.horizon,
-            "seasons": list(self.seasons),
-            "history_needed": self.history_spec.needed,
-            "floor": floor,
-            "cap": cap,
-            "weight_by_kind": plain(by_kind),
-            "members": members,
-            "stages": self.decisions,
+            "seasons": self.seasons,
+            "columns": [roles.targets, roles.inputs, roles.controls, roles.past_inputs],
+            "history": self.history_spec.to_stored(),
+            "ensemble": self.ensemble.to_stored(),
+            "calibration": self.calibration.to_stored(),
+            "bounds": self.bounds,
+            "zero_floor": self.zero_floor,
+            "diagnostics": self.diagnostics.to_stored(),
         }
+
+    @classmethod
+    def from_stored(cls, stored: Section) -> Self:
+        targets, inputs, controls, past_inputs = stored.value("columns", list[tuple[str, ...]])
+        roles = Roles(targets=targets, inputs=inputs, controls=controls, past_inputs=past_inputs)
+        bounds = stored.floats("bounds", None, 2, len(targets))
+        ensemble = Ensemble.from_stored(stored.section("ensemble"), len(bounds), roles)
+        count, members, _, n_targets = ensemble.weights.shape
+        return cls(
+            horizon=stored.value("horizon", int),
+            seasons=stored.value("seasons", tuple[int, ...]),
+            history_spec=HistorySpec.from_stored(stored.section("history"), count, roles),
+            ensemble=ensemble,
+            calibration=Calibration.from_stored(stored.section("calibration"), count, n_targets),
+            bounds=bounds,
+            zero_floor=stored.value("zero_floor", bool),
+            diagnostics=Diagnostics.from_stored(
+                stored.section("diagnostics"), count, members, n_targets
+            ),
+        )
+
+
+def _note(notices: Notices, flags: Bools, notice: Notice) -> None:
+    """Give `notice` to each series that has any of its `flags` (n_series, …) set."""
+    for series in set(flags.nonzero()[0].tolist()):
+        notices[series].append(notice)

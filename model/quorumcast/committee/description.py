@@ -1,51 +1,49 @@
-"""The seated members as JSON, for a model's description."""
+"""A committee as JSON, for a model's description."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from quorumcast.arrays import Floats
-from quorumcast.committee.ensemble import Ensemble
+from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
-from quorumcast.committee.members.protocol import Members
-from quorumcast.committee.members.smoothers.smoothers import Smoothers
-from quorumcast.records import Roles
+from quorumcast.committee.wording import worded
 
 
-def describe_members(ensemble: Ensemble, held_out: Floats, roles: Roles) -> list[dict[str, Any]]:
-    """From the heaviest down. The heaviest network comes with its weights, for drawing."""
+def describe_committee(committee: Committee) -> dict[str, Any]:
+    """Who holds the weight in one series' committee, and what each stage decided and why."""
+    targets = committee.roles.targets
+    floor, cap = (dict(zip(targets, ends, strict=True)) for ends in plain(committee.bounds[0]))
+    members = list(_members(committee))
+    by_kind: dict[str, float] = {}
+    for member in members:
+        by_kind[member["kind"]] = by_kind.get(member["kind"], 0) + member["weight"]
+    return {
+        "horizon": committee.horizon,
+        "seasons": list(committee.seasons),
+        "history_needed": committee.history_spec.needed,
+        "floor": floor,
+        "cap": cap,
+        "weight_by_kind": plain(by_kind),
+        "members": members,
+        "stages": list(map(worded, committee.diagnostics.decisions)),
+    }
+
+
+def _members(committee: Committee) -> Iterator[dict[str, Any]]:
+    """Those with a seat, from the heaviest down."""
+    ensemble, errors = committee.ensemble, committee.diagnostics.members[0]
     seats = [(group, index) for group in ensemble.groups for index in range(len(group.names))]
-    weights = ensemble.weights.mean(axis=(1, 2))
-    members, drawn = [], False
+    weights, shown = ensemble.weights[0].mean(axis=(1, 2)), set()
     for seat in (-weights).argsort(kind="stable"):
         group, index = seats[seat]
-        draw = group.kind == "network" and not drawn
-        drawn |= draw
-        members.append(
-            {
-                "name": group.names[index],
-                "kind": group.kind,
-                "weight": weights[seat],
-                "bias": held_out[seat, 0, 0],
-                "variance": held_out[seat, 1, 0],
-                **_settings(group, index, roles, draw),
-            }
-        )
-    return [plain(member) for member in members]
-
-
-def _settings(group: Members, index: int, roles: Roles, draw: bool) -> dict[str, Any]:
-    if isinstance(group, Smoothers):
-        return {
-            "transform": group.transform.name if group.scales[index] else "none",
-            "level_smoothing": 1 - group.poles[index, 0],
-            "input_effects": dict(zip(roles.known, group.effects[index], strict=True)),
-        }
-    settings: dict[str, Any] = {
-        "transform": group.embedding.transform.name,
-        "topology": str(group.topology),
-        "replicas": group.weights.shape[1],
-    }
-    if draw:
-        matrices, _, skip = group.topology.split(group.weights[index, :1])
-        settings["layers"] = [matrix[0] for matrix in matrices]
-        settings["skip"] = None if skip is None else skip[0]
-    return settings
+        if ensemble.weights[0, seat].any():
+            yield plain(
+                {
+                    "name": group.names[index],
+                    "kind": group.kind,
+                    "weight": weights[seat],
+                    "bias": errors[seat, 0, 0],
+                    "variance": errors[seat, 1, 0],
+                    **group.settings(index, committee.roles, group.kind not in shown),
+                }
+            )
+            shown.add(group.kind)

@@ -1,93 +1,119 @@
-"""A forecast as a distribution: its median, mean, quantiles and joint sample paths."""
+"""Forecasts as distributions: their medians, means, quantiles and joint sample paths."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats
-from quorumcast.committee.calibration import SCORES, Calibration
-from quorumcast.notices import Notice
+from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.batch import Batched
+from quorumcast.committee.transforms import RAW, Transform
 
-MASSES = np.exp(-0.5 * SCORES**2) / np.exp(-0.5 * SCORES**2).sum()
+SCORES = np.linspace(-5, 5, 41)  # where a fit tabulates quantiles
 
 
-@dataclass(slots=True)
-class Distribution:
-    """Arrays are (n_steps, n_targets), but for bounds: (2, n_targets).
+@dataclass(frozen=True, kw_only=True)
+class Distribution(Batched):
+    """Results are (n_series, …, n_steps, n_targets).
 
-    point: the panel's own forecast
-    centre: the median on the interval scale, and `restored` that in the data's units again
+    scores: (n_scores,), evenly spaced normal scores, with zero in the middle
+    table: (n_series, n_steps, n_targets, n_scores), the quantiles there, on the scale of
+        `transform` and before the bounds. Between the scores they are linear.
+    bounds: (n_series, 2, n_targets), the floor and the cap
+    given_mean: NaN where the mean is the table's
+    persistence, coupling: as in `Calibration`
     """
 
-    point: Floats
-    median: Floats
-    centre: Floats
-    restored: Floats
-    scales: Floats
-    calibration: Calibration
+    BY_SERIES = ("table", "transform", "bounds", "given_mean", "persistence", "coupling")
+
+    scores: Floats
+    table: Floats
+    transform: Transform
     bounds: Floats
-    notices: tuple[Notice, ...]
+    given_mean: Floats
+    persistence: Floats
+    coupling: Floats
 
     @classmethod
-    def around(
-        cls,
-        point: Floats,
-        scales: Floats,
-        calibration: Calibration,
-        bounds: Floats,
-        notices: tuple[Notice, ...],
-    ) -> "Distribution":
-        """Move `point` by the noise's median, and into the bounds."""
-        transform = calibration.transform
-        centre = transform.apply(point) + calibration.offset * scales
-        median = restored = transform.undo(centre)
-        if (held := hold(median, bounds.tolist())) is not None:
-            median, centre = held, transform.apply(held)
-            restored = transform.undo(centre)
-        return cls(point, median, centre, restored, scales, calibration, bounds, notices)
+    def of_table(cls, table: Floats, bounds: Floats, persistence: float) -> Self:
+        """From quantiles at `SCORES` in the data's units, and the errors' correlation by step."""
+        count, steps, targets, _ = table.shape
+        return cls(
+            scores=SCORES,
+            table=table,
+            transform=RAW,
+            bounds=bounds,
+            given_mean=np.full((count, steps, targets), np.nan),
+            persistence=np.full((count, 1, targets), persistence),
+            coupling=np.tile(np.eye(targets), (count, 1, 1)),
+        )
+
+    @property
+    def median(self) -> Floats:
+        return self._restored(self.table[..., len(self.scores) // 2])
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
-        """(n_probabilities, n_steps, n_targets); they never cross each other or the median."""
-        return self._at(_interpolation(probabilities).dot(self.calibration.shape)[:, None])
+        """Probabilities are the second axis. Quantiles never cross each other or the median."""
+        below, share = _places_of(probabilities, float(self.scores[-1]), len(self.scores))
+        low, high = self.table.take(below, axis=3), self.table.take(below + 1, axis=3)
+        return self._restored((low + share * (high - low)).transpose(0, 3, 1, 2))
 
     def mean(self) -> Floats:
-        if self.calibration.rare:  # the panel fits the mean, which a floor under the noise inflates
-            return np.clip(self.point, self.bounds[0], self.bounds[1])
-        departures = self._at(self.calibration.shape[:, None]) - self.median
-        mean: Floats = self.median + (MASSES[:, None, None] * departures).sum(axis=0)
-        return mean
+        masses, median = np.exp(-0.5 * self.scores**2), self.median
+        departures = self.in_units() - median[..., None]
+        tabulated = median + np.vecdot(departures, masses / masses.sum())
+        given = within(self.given_mean, self.bounds)
+        return np.where(np.isnan(given), tabulated, given)
 
-    def paths(self, count: int, seed: int = 0) -> Floats:
-        """(count, n_steps, n_targets): each step's distribution, joined by a Gaussian copula."""
-        steps, targets = self.median.shape
-        scores = np.random.default_rng(seed).standard_normal((steps, count, targets))
-        scores = scores @ np.linalg.cholesky(self.calibration.coupling).T
-        persistence = self.calibration.persistence.take(np.arange(steps - 1), axis=0, mode="clip")
-        for step, kept in enumerate(persistence, start=1):
-            scores[step] = kept * scores[step - 1] + np.sqrt(1 - kept**2) * scores[step]
-        shapes = zip(scores.T, self.calibration.shape.T, strict=True)
-        return self._at(np.stack([np.interp(own, SCORES, shape) for own, shape in shapes], axis=2))
+    def paths(self, count: int, seeds: Sequence[int]) -> Floats:
+        """`count` samples of each series: its steps' distributions, joined by a Gaussian copula."""
+        _, steps, targets, _ = self.table.shape
+        draws = [
+            np.random.default_rng(seed).standard_normal((steps, count, targets)) for seed in seeds
+        ]
+        scores = np.array(draws) @ np.linalg.cholesky(self.coupling).mT[:, None]
+        persistence = self.persistence.take(np.arange(steps - 1), axis=1, mode="clip")
+        for step in range(1, steps):
+            kept = persistence[:, step - 1, None]
+            scores[:, step] = kept * scores[:, step - 1] + np.sqrt(1 - kept**2) * scores[:, step]
+        below, share = _places(scores.mT, float(self.scores[-1]), len(self.scores))
+        low, high = (np.take_along_axis(self.table, at, axis=3) for at in (below, below + 1))
+        return self._restored((low + share * (high - low)).transpose(0, 3, 1, 2))
 
-    def _at(self, noise: Floats) -> Floats:
-        """The values at which the noise is (n, 1 or n_steps, n_targets)."""
-        values = self.calibration.transform.undo(self.centre + noise * self.scales)
-        if self.median is not self.restored:  # which differ by rounding
-            values = self.median + (values - self.restored)
-        return np.asarray(np.minimum(np.maximum(values, self.bounds[0]), self.bounds[1]))
+    def in_units(self) -> Floats:
+        """The table in the data's units, within the bounds."""
+        return self._restored(self.table.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+
+    def blended(self, other: Floats, shares: Floats) -> "Distribution":
+        """Each quantile moved by its series' share towards `other`, a table in the data's units.
+
+        shares: (n_series, 1 or n_steps)
+        """
+        own = self.in_units()
+        table = own + shares[:, :, None, None] * (other - own)
+        given_mean = np.where(shares[:, :, None] > 0, np.nan, self.given_mean)
+        return replace(self, table=table, transform=RAW, given_mean=given_mean)
+
+    def _restored(self, values: Floats) -> Floats:
+        return within(self.transform.undo(values), self.bounds)
 
 
-def hold(values: Floats, limits: list[list[float]]) -> Floats | None:
-    """`values` (n_steps, n_targets) within the (low, high) of each target; None if they were."""
-    for target, column in enumerate(values.T.tolist()):
-        if min(column) < limits[0][target] or max(column) > limits[1][target]:
-            return values.clip(limits[0], limits[1])
-    return None
+def within(values: Floats, limits: Floats) -> Floats:
+    """`values` (n_series, …, n_targets), held to `limits` (n_series, 2, n_targets)."""
+    limits = limits.reshape((len(limits), 2) + (1,) * (values.ndim - 2) + (-1,))
+    return np.asarray(np.minimum(np.maximum(values, limits[:, 0]), limits[:, 1]))
+
+
+def _places(scores: Floats, last: float, count: int) -> tuple[Ints, Floats]:
+    """On a grid from −`last` to `last`: the point below each score, and the share of the way on."""
+    places = (np.clip(scores, -last, last) + last) * ((count - 1) / (2 * last))
+    below = np.minimum(places.astype(np.int64), count - 2)
+    return below, places - below
 
 
 @lru_cache(maxsize=64)
-def _interpolation(probabilities: tuple[float, ...]) -> Floats:
-    """(n_probabilities, n_scores): from a shape to its quantiles."""
-    scores = special.ndtri(np.array(probabilities))
-    return np.array([np.interp(scores, SCORES, unit) for unit in np.eye(len(SCORES))]).T.copy()
+def _places_of(probabilities: tuple[float, ...], last: float, count: int) -> tuple[Ints, Floats]:
+    return _places(special.ndtri(np.array(probabilities)), last, count)

@@ -1,36 +1,46 @@
-"""The seated members and their combiner: from a history to one forecast and its spread."""
+"""The seated members and their combiner: from histories to one forecast and its spread."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.combiner import CombiningNetwork, weights_by_step
-from quorumcast.committee.members.lags.lockstep import Lockstep
-from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.batch import Aligned, Batched
+from quorumcast.committee.combiner import CombiningNetwork, weighted_sum, weights_by_step
+from quorumcast.committee.members.kinds import read_members, write_members
 from quorumcast.committee.members.protocol import Members
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree
 
 STRAY = 0.5  # ranges of the data, both from the data and from the other members
 
 
 class Blend(NamedTuple):
-    """point: (n_origins, n_steps, n_targets). members: the same for each member.
+    """point: (n_series, n_origins, n_steps, n_targets). members: the same, with members second.
 
-    blend: the point before the combining network. runs: each group's forecasts, by replica.
+    weighted: the point before the combining network
+    runs: each group's forecasts, by replica
+    overruled: (n_series,), whether any replica ran away
     """
 
     point: Floats
-    blend: Floats
+    weighted: Floats
     members: Floats
     runs: list[Floats]
-    overruled: bool
+    overruled: Bools
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ensemble:
-    """weights: (n_members, 2, n_targets), at the first step and from step `steps` on."""
+class Ensemble(Batched):
+    """weights: (n_series, n_members, 2, n_targets), at the first step and from step `steps` on.
+
+    A member that has no seat in some series of a batch has no weight there.
+    """
+
+    BY_SERIES = ("groups", "weights")
 
     groups: tuple[Members, ...]
     weights: Floats
@@ -39,85 +49,87 @@ class Ensemble:
 
     @cached_property
     def constant_weights(self) -> bool:
-        return bool((self.weights[:, 0] == self.weights[:, 1]).all())
+        return bool((self.weights[:, :, 0] == self.weights[:, :, 1]).all())
 
     @cached_property
-    def probe(self) -> LagMembers | None:
-        """The lag members with the most weight, whose recent errors help to size intervals."""
-        if all(group.kind == "smoother" for group in self.groups):
-            return None
-        ends = np.cumsum([len(group.names) for group in self.groups])
-        shares = np.split(self.weights.mean(axis=(1, 2)), ends[:-1])
-        heaviest = np.argsort([-share.sum() for share in shares], kind="stable")
-        groups = (self.groups[index] for index in heaviest)
-        return next((group for group in groups if isinstance(group, LagMembers)), None)
+    def places(self) -> list[slice]:
+        """Where each group's members lie among all."""
+        ends = np.cumsum([0, *(len(group.names) for group in self.groups)]).tolist()
+        return [slice(*span) for span in pairwise(ends)]
+
+    @cached_property
+    def probe(self) -> Members | None:
+        """The recursive members with the most weight, whose recent errors size the intervals."""
+        shares = {
+            index: self.weights[0, place].mean(axis=(1, 2)).sum()
+            for index, place in enumerate(self.places)
+            if self.groups[index].recursive
+        }
+        return self.groups[max(shares, key=shares.__getitem__)] if shares else None
 
     def weights_at(self, steps: int) -> Floats:
-        """Broadcasts against (n_members, n_origins, n_steps, n_targets)."""
+        """Broadcasts against (n_series, n_members, n_origins, n_steps, n_targets)."""
         if self.constant_weights:
-            return self.weights[:, None, :1]
+            return self.weights[:, :, None, :1]
         return weights_by_step(self.weights, steps, self.steps)
 
-    def vote(self, values: Floats, origins: Ints, steps: int, usual: Floats | None = None) -> Blend:
-        """With `usual`, the targets' (low, high), a replica that runs away is overruled."""
-        targets = self.weights.shape[2]
-        runs = [run[..., :targets] for run in self._run(values, origins, steps)]
-        overruled = usual is not None and self.probe is not None and self._overrule(runs, usual)
-        means = [
-            run[:, 0] if run.shape[1] == 1 else np.add.reduce(run, 1) / run.shape[1] for run in runs
-        ]
-        members = means[0] if len(means) == 1 else np.concatenate(means)
-        # Summing departures from one member keeps a unanimous forecast exact.
-        first = members[0]
-        point = blend = first + np.add.reduce(self.weights_at(steps) * (members - first))
+    def forecast(
+        self, rows: Aligned, origins: Ints, steps: int, usual: Floats | None = None
+    ) -> Blend:
+        """With `usual`, the targets' range (n_series, 2, n_targets), runaways are overruled."""
+        return self.blend([group.forecast(rows, origins, steps) for group in self.groups], usual)
+
+    def blend(self, runs: list[Floats], usual: Floats | None = None) -> Blend:
+        """Combine what the groups' `forecast` gave."""
+        runs = [run[..., : self.weights.shape[3]] for run in runs]
+        overruled = np.zeros(len(runs[0]), dtype=bool)
+        if usual is not None and self.probe is not None:
+            runs, overruled = _overrule(runs, usual)
+        members = np.concatenate([np.add.reduce(run, 2) / run.shape[2] for run in runs], axis=1)
+        point = weighted = weighted_sum(self.weights_at(members.shape[3]), members)
         if self.network is not None:
-            point = blend + self.network.corrections(members).mean(axis=0)
-        return Blend(point, blend, members, runs, overruled)
+            point = weighted + self.network.corrections(members.swapaxes(0, 1)).mean(axis=0)
+        return Blend(point, weighted, members, runs, overruled)
 
-    def spread(self, vote: Blend) -> Floats:
+    def spread(self, blend: Blend) -> Floats:
         """The weighted standard deviation of all replicas' forecasts, shaped like the point."""
-        weights = np.abs(self.weights_at(vote.point.shape[1]))
-        shares = weights.repeat(self._replicas, axis=0) / self._among
-        return np.asarray(np.sqrt(np.add.reduce(shares * (_flat(vote.runs) - vote.blend) ** 2)))
+        centre = blend.weighted[:, None, None]
+        squares = [np.add.reduce((run - centre) ** 2, 2) / run.shape[2] for run in blend.runs]
+        weights = np.abs(self.weights_at(blend.point.shape[2]))
+        return np.asarray(np.sqrt(np.add.reduce(weights * np.concatenate(squares, axis=1), 1)))
 
-    @cached_property
-    def _replicas(self) -> Ints:
-        """How many each member has."""
-        counts = [g.weights.shape[1] if isinstance(g, LagMembers) else 1 for g in self.groups]
-        return np.repeat(counts, [len(group.names) for group in self.groups])
+    def to_stored(self) -> Tree:
+        return {
+            "groups": list(map(write_members, self.groups)),
+            "weights": self.weights,
+            "steps": self.steps,
+            "network": self.network and self.network.to_stored(),
+        }
 
-    @cached_property
-    def _among(self) -> Floats:
-        return self._replicas.repeat(self._replicas).astype(np.float64)[:, None, None, None]
-
-    @cached_property
-    def _lockstep(self) -> Lockstep | None:
-        groups = [group for group in self.groups if isinstance(group, LagMembers)]
-        return Lockstep.of(groups) if len(groups) > 1 else None
-
-    def _run(self, values: Floats, origins: Ints, steps: int) -> list[Floats]:
-        if len(origins) > 1 or self._lockstep is None:
-            return [group.forecast(values, origins, steps) for group in self.groups]
-        together = iter(self._lockstep.forecast(values, origins, steps))
-        return [
-            next(together) if isinstance(g, LagMembers) else g.forecast(values, origins, steps)
-            for g in self.groups
-        ]
-
-    def _overrule(self, runs: list[Floats], usual: Floats) -> bool:
-        """Put the median in place of forecasts far from both the data and that median."""
-        margin, every = STRAY * (usual[1] - usual[0]), _flat(runs)
-        low, high = usual[0] - margin, usual[1] + margin
-        if not np.count_nonzero((every < low) | (every > high)):
-            return False
-        median = np.median(every, axis=0)
-        allowed = margin + STRAY * np.maximum(np.maximum(median - usual[1], usual[0] - median), 0)
-        strays = [((run < low) | (run > high)) & (np.abs(run - median) > allowed) for run in runs]
-        for run, stray in zip(runs, strays, strict=True):
-            np.copyto(run, median, where=stray)
-        return any(stray.any() for stray in strays)
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
+        groups = tuple(read_members(group, n_series, roles) for group in stored.sections("groups"))
+        members, network = sum(len(group.names) for group in groups), stored.optional("network")
+        return cls(
+            groups=groups,
+            weights=stored.floats("weights", n_series, members, 2, len(roles.targets)),
+            steps=stored.value("steps", int),
+            network=CombiningNetwork.from_stored(network, members) if network else None,
+        )
 
 
-def _flat(runs: list[Floats]) -> Floats:
-    """All replicas of all members along one axis."""
-    return np.concatenate([run.reshape(-1, *run.shape[2:]) for run in runs])
+def _overrule(runs: list[Floats], usual: Floats) -> tuple[list[Floats], Bools]:
+    """Put the median in place of forecasts far from both the data and that median."""
+    every = np.concatenate([run.reshape(len(run), -1, *run.shape[3:]) for run in runs], axis=1)
+    least, most = usual[:, 0, None, None, None], usual[:, 1, None, None, None]
+    margin = STRAY * (most - least)
+    strays = (every < least - margin) | (every > most + margin)
+    if not np.count_nonzero(strays):
+        return runs, np.zeros(len(every), dtype=bool)
+    median = np.median(every, axis=1, keepdims=True)
+    allowed = margin + STRAY * np.maximum(np.maximum(median - most, least - median), 0)
+    strays &= np.abs(every - median) > allowed
+    ends = np.cumsum([run.shape[1] * run.shape[2] for run in runs[:-1]], dtype=np.int64)
+    parts = np.split(np.where(strays, median, every), ends, axis=1)
+    kept = [part.reshape(run.shape) for part, run in zip(parts, runs, strict=True)]
+    return kept, np.asarray(strays.any(axis=(1, 2, 3, 4)))

@@ -8,6 +8,8 @@ from quorumcast.records import Record, Roles
 
 def columns_of(record: Record, roles: Roles) -> Floats:
     """A record's columns in the order of `Roles.columns`."""
+    if not record.x.shape[1]:
+        return record.y
     known = len(roles.known)
     return np.concatenate([record.y, record.x[:, known:], record.x[:, :known]], axis=1)
 

@@ -9,49 +9,64 @@ from typing import Literal
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Floats, Ints
+from quorumcast.stored import Section, Tree, require
 
+Name = Literal["none", "sqrt", "log"]
 _LEAST_LOG, _GREATEST_LOG = np.array(-100.0), np.array(100.0)
 
 
 @dataclass(frozen=True)
 class Transform:
-    """Like a square root or a logarithm well above `unit`, and linear near zero."""
+    """Like a square root or a logarithm well above a series' unit, and linear near zero."""
 
-    name: Literal["none", "sqrt", "log"] = "none"
-    unit: float = 1.0
+    name: Name = "none"
+    units: tuple[float, ...] = (1.0,)
+
+    def take(self, series: Ints) -> "Transform":
+        if len(self.units) == 1:
+            return self
+        return Transform(self.name, tuple(self._units[series].tolist()))
 
     def apply(self, values: Floats) -> Floats:
         if self.name == "none":
             return values
-        unit, root, gain, _ = self._constants
+        scaled = values / self._beside(values)
         if self.name == "log":
-            return np.arcsinh(values / unit)
-        return values * gain / (np.sqrt(np.abs(values) + unit) + root)
+            return np.arcsinh(scaled)
+        return np.asarray((scaled + scaled) / (np.sqrt(np.abs(scaled) + 1) + 1))
 
     def undo(self, values: Floats) -> Floats:
         if self.name == "none":
             return values
-        unit, _, _, quarter = self._constants
         if self.name == "log":
-            held: Floats = values.clip(_LEAST_LOG, _GREATEST_LOG)
-            return unit * np.sinh(held)
-        return values * (np.abs(values) * quarter + unit)
-
-    @cached_property
-    def _constants(self) -> list[Floats]:
-        """As arrays: converting a float takes numpy as long as the sum on a short forecast."""
-        root = self.unit**0.5
-        return [np.array(value) for value in (self.unit, root, 2 / root, self.unit / 4)]
+            held = np.minimum(np.maximum(values, _LEAST_LOG), _GREATEST_LOG)
+            return np.asarray(self._beside(values) * np.sinh(held))
+        return self._beside(values) * values * (0.25 * np.abs(values) + 1)
 
     def slope(self, values: Floats) -> Floats:
         """The derivative of `apply`."""
         if self.name == "none":
             return np.ones_like(values)
-        scaled = np.abs(values / self.unit)
-        return np.asarray(
-            1 / (self.unit * np.sqrt(1 + (scaled**2 if self.name == "log" else scaled)))
-        )
+        unit = self._beside(values)
+        scaled = np.abs(values / unit)
+        return np.asarray(1 / (unit * np.sqrt(1 + (scaled**2 if self.name == "log" else scaled))))
+
+    @cached_property
+    def _units(self) -> Floats:
+        return np.array(self.units)
+
+    def _beside(self, values: Floats) -> Floats:
+        return self._units.reshape((-1,) + (1,) * (values.ndim - 1))
+
+    def to_stored(self) -> Tree:
+        return {"name": self.name, "units": self._units}
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int) -> "Transform":
+        units = stored.floats("units", None)
+        require(len(units) in (1, n_series) and (units > 0).all(), "a transform has wrong units")
+        return cls(stored.value("name", Name), tuple(units.tolist()))
 
 
 RAW = Transform()

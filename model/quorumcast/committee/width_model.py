@@ -6,20 +6,29 @@ The last lets intervals follow a change of regime that training never showed.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.batch import Aligned, Batched, pick
+from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.transforms import Transform
+from quorumcast.stored import Section, Tree
 
 RECENT_ROWS, FEWEST_RECENT = 24, 6
 FADING = 0.9  # the weight of a recent error, relative to the next one
+# Added to the spread and to the recent error, as shares of the typical, before their logarithm:
+# members that agree, or a few lucky rows, are no sign of a certain forecast.
+LEAST_SPREAD, LEAST_RECENT = 0.03, 0.2
+N_FEATURES = 4
 
 
 class State(NamedTuple):
-    """On the interval scale. recent: (n_origins, n_targets), NaN after too short a history."""
+    """On the interval scale. point, spread: (n_series, n_origins, n_steps, n_targets).
+
+    recent: (n_series, n_origins, n_targets), NaN after too short a history
+    """
 
     point: Floats
     spread: Floats
@@ -31,13 +40,15 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WidthModel:
-    """Arrays end in (…, n_targets).
+class WidthModel(Batched):
+    """Arrays are (n_series, …, n_targets). A series whose slopes are zero has fixed widths.
 
-    spread: (n_steps, ·), recent, centre, deviation: what was typical in training
-    limits: (2, n_features, ·), the range that features are held to
-    slopes: (1 + n_features, ·)
+    spread: (·, n_steps, ·), recent, centre, deviation: what was typical in training
+    limits: (·, 2, n_features, ·), the range that features are held to
+    slopes: (·, 1 + n_features, ·)
     """
+
+    BY_SERIES = ("spread", "recent", "centre", "deviation", "limits", "slopes")
 
     spread: Floats
     recent: Floats
@@ -47,47 +58,71 @@ class WidthModel:
     slopes: Floats
 
     def features(self, state: State) -> Floats:
-        """(n_origins, n_steps, n_features, n_targets)"""
-        origins, steps, targets = state.point.shape
-        features = np.empty((origins, steps, 4, targets))
-        usual = self.spread.take(np.arange(steps), axis=0, mode="clip")
-        features[:, :, 0] = np.log(0.03 + state.spread / usual)
-        features[:, :, 1] = (state.point - self.centre) / self.deviation
-        features[:, :, 2] = np.abs(features[:, :, 1])
-        recent = np.where(np.isnan(state.recent), 1, state.recent / self.recent)
-        features[:, :, 3] = np.log(0.2 + recent)[:, None]
+        """(n_series, n_origins, n_steps, n_features, n_targets)"""
+        count, origins, steps, targets = state.point.shape
+        features = np.empty((count, origins, steps, N_FEATURES, targets))
+        usual = self.spread.take(np.arange(steps), axis=1, mode="clip")
+        features[..., 0, :] = np.log(LEAST_SPREAD + state.spread / usual[:, None])
+        level = (state.point - self.centre[:, None, None]) / self.deviation[:, None, None]
+        features[..., 1, :], features[..., 2, :] = level, np.abs(level)
+        recent = np.where(np.isnan(state.recent), 1, state.recent / self.recent[:, None])
+        features[..., 3, :] = np.log(LEAST_RECENT + recent)[:, :, None]
         return features
 
     def factor(self, state: State) -> Floats:
-        held = np.minimum(np.maximum(self.features(state), self.limits[0]), self.limits[1])
-        return np.asarray(np.exp(self.slopes[0] + np.add.reduce(held * self.slopes[1:], 2)))
+        limits, slopes = self.limits[:, None, None], self.slopes[:, None, None]
+        held = np.minimum(np.maximum(self.features(state), limits[:, :, :, 0]), limits[:, :, :, 1])
+        return np.asarray(np.exp(slopes[:, :, :, 0] + np.add.reduce(held * slopes[:, :, :, 1:], 3)))
+
+    def to_stored(self) -> Tree:
+        return {
+            "spread": self.spread,
+            "recent": self.recent,
+            "centre": self.centre,
+            "deviation": self.deviation,
+            "limits": self.limits,
+            "slopes": self.slopes,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int, n_targets: int) -> Self:
+        return cls(
+            spread=stored.floats("spread", n_series, None, n_targets),
+            recent=stored.floats("recent", n_series, n_targets),
+            centre=stored.floats("centre", n_series, n_targets),
+            deviation=stored.floats("deviation", n_series, n_targets),
+            limits=stored.floats("limits", n_series, 2, N_FEATURES, n_targets),
+            slopes=stored.floats("slopes", n_series, 1 + N_FEATURES, n_targets),
+        )
 
 
 def recent_errors(
-    probe: LagMembers | None,
+    probe: Members | None,
     transform: Transform,
-    values: Floats,
+    rows: Aligned,
     origins: Ints,
     folds: Ints | None = None,
 ) -> Floats:
     """The mean absolute one-step error before each origin, for each column that is forecast.
 
-    The forecaster is `probe`, or the last value if there is none. With `folds`, each row is
-    forecast by the replica that did not train on it.
+    The forecaster is `probe`, or the last value if there is none. With `folds`, each row of one
+    series is forecast by the replica that did not train on it.
     """
-    first = probe.depth if probe else 1
-    rows = np.maximum(origins[:, None] + _RECENT, 0).ravel()
+    recent = np.maximum(origins[:, :, None] + _RECENT, 0).reshape(len(origins), -1)
     if probe is None:
-        expected = values[rows - 1, :1]
+        expected = pick(rows.values[:, :, :1], recent - 1)
     else:
-        runs = probe.forecast(values, rows, 1)[:, :, :, 0]
+        runs = probe.forecast(rows, recent, 1)[..., 0, :]
         if folds is None:
-            expected = np.add.reduce(runs, (0, 1)) / (runs.shape[0] * runs.shape[1])
+            expected = np.add.reduce(runs, (1, 2)) / (runs.shape[1] * runs.shape[2])
         else:
-            expected = runs.mean(axis=0)[folds[rows], np.arange(len(rows))]
-    actual, expected = transform.apply(np.array([values[rows, : expected.shape[1]], expected]))
-    weights = _RECENT_WEIGHTS.take(origins - first, axis=0, mode="clip")
-    errors: Floats = np.vecmat(weights, np.abs(actual - expected).reshape(*weights.shape, -1))
+            replicas = np.minimum(folds[0, recent[0]], runs.shape[2] - 1)
+            expected = runs.mean(axis=1)[:, replicas, np.arange(len(replicas))]
+    actual = pick(rows.values[:, :, : expected.shape[2]], recent)
+    misses = np.abs(transform.apply(actual) - transform.apply(expected))
+    known = origins - rows.starts[:, None] - (probe.depth if probe else 1)
+    weights = _RECENT_WEIGHTS.take(known, axis=0, mode="clip")
+    errors: Floats = np.vecmat(weights, misses.reshape(*weights.shape, -1))
     return errors
 
 

@@ -1,6 +1,7 @@
 """Backtests: train before a cutoff, forecast past it, and compare."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,10 +9,16 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError, SeriesTooShort
-from quorumcast.evaluation.scoring import Window, forecast_window, means, pooled, tally
-from quorumcast.fitting.batch import fit_series, spec_for
+from quorumcast.evaluation.scoring import Scored, forecast_windows, means, pooled, tally
+from quorumcast.fitting.batch import fit_batch, spec_for
 from quorumcast.fitting.checks import check_records
-from quorumcast.forecasting.table import bound_columns, by_target, key_columns, stack_tables
+from quorumcast.forecasting.subjects import Subject
+from quorumcast.forecasting.table import (
+    bound_columns,
+    by_column,
+    key_columns,
+    stack_tables,
+)
 from quorumcast.header import Header
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions
@@ -46,58 +53,75 @@ def backtest_batch(
     plan: BacktestOptions,
     progress: Progress | None = None,
 ) -> tuple[BacktestPart | None, list[QuorumcastError | None]]:
-    """The windows of the series that can be backtested, and for each series any refusal."""
-    parts, refusals = [], list[QuorumcastError | None]()
-    for index, each in enumerate(series):
+    """The windows of the series that can be backtested, and for each series any refusal.
+
+    A window's committee has seen no row after its cutoff.
+    """
+    horizon, refusals = plan.horizon or header.options.horizon, dict[int, QuorumcastError]()
+    cutoffs: dict[int, list[tuple[Subject, int]]] = {}
+    for place, each in enumerate(series):
         try:
-            parts.append(
-                _backtest_series(each, header, plan, share_of(progress, index, len(series)))
-            )
-            refusals.append(None)
+            check_backtest(each, header, plan)
+            cutoffs[place] = []
         except QuorumcastError as refusal:
-            refusals.append(refusal)
-    if not parts:
-        return None, refusals
-    table = stack_tables(part.table for part in parts)
-    notices = tuple(notice for part in parts for notice in part.notices)
-    return BacktestPart(
-        table, plan.level, np.concatenate([p.tallies for p in parts]), notices
-    ), refusals
+            refusals[place] = refusal
+    fits = plan.n_windows if plan.refit else 1
+    for window in range(fits):
+        served = {place: _cutoffs(series[place], horizon, plan)[window::fits] for place in cutoffs}
+        past = [series[place].until(rows[0]) for place, rows in served.items()]
+        for (place, rows), fitted in zip(
+            served.items(), fit_batch(past, header, share_of(progress, window, fits)), strict=True
+        ):
+            if isinstance(fitted, QuorumcastError):
+                refusals[place] = fitted
+                del cutoffs[place]
+            else:
+                subject = Subject(fitted, series[place], header.options, header.layout, [])
+                cutoffs[place] += [(subject, row) for row in rows]
+    part = _score(cutoffs, header, plan, refusals)
+    return part, [refusals.get(place) for place in range(len(series))]
 
 
-def _backtest_series(
-    series: Series,
+def _score(
+    cutoffs: dict[int, list[tuple[Subject, int]]],
     header: Header,
     plan: BacktestOptions,
-    progress: Progress | None = None,
-) -> BacktestPart:
-    """Run every window of one series. A window's committee has seen no row after its cutoff."""
-    options, layout = header.options, header.layout
-    check_backtest(series, header, plan)
-    horizon = plan.horizon or options.horizon
-    tables, tallies = [], []
-    for index, cutoff in enumerate(_cutoffs(series, horizon, plan)):
-        if plan.refit or index == 0:
-            share = share_of(progress, index, plan.n_windows if plan.refit else 1)
-            fitted = fit_series(series.until(cutoff), header, share)
-        window = forecast_window(fitted.committee, series.records[-1], cutoff, horizon, plan.level)
-        tables.append(_window_rows(series, layout, cutoff, window, plan.level))
-        tallies.append(tally(window, plan.level))
-    total = pooled(tallies, plan.level)
-    return BacktestPart(stack_tables(tables), plan.level, total[None], fitted.notices)
+    refusals: dict[int, QuorumcastError],
+) -> BacktestPart | None:
+    """A series with a window that cannot be forecast joins the `refusals`."""
+    if not cutoffs:
+        return None
+    horizon = plan.horizon or header.options.horizon
+    windows = forecast_windows(list(chain.from_iterable(cutoffs.values())), horizon, plan.level)
+    if windows.refusals:
+        places = list(cutoffs)
+        refusals |= {
+            places[window // plan.n_windows]: why for window, why in windows.refusals.items()
+        }
+        return _score(
+            {place: cutoffs[place] for place in places if place not in refusals},
+            header,
+            plan,
+            refusals,
+        )
+    tallies = tally(windows, plan.level)
+    by_series = tallies.reshape(len(cutoffs), -1, *tallies.shape[1:]).sum(axis=1)
+    notices = tuple(notice for own in cutoffs.values() for notice in own[-1][0].fitted.notices)
+    return BacktestPart(_rows(windows, header.layout, plan.level), plan.level, by_series, notices)
 
 
-def _window_rows(
-    series: Series, layout: Layout, cutoff: int, window: Window, levels: tuple[float, ...]
-) -> Columns:
-    table = key_columns(series, layout.roles.targets, cutoff, len(window.actual))
-    steps = table.pop("step")
-    table.setdefault("ds", [cutoff + step - 1 for step in steps])
-    table["cutoff"] = (series.times(cutoff - 1, 1) or [cutoff - 1]) * len(steps)
-    table["step"] = steps
-    table["y"] = nullable(window.actual.T.ravel())
-    table.update(zip(("yhat", *bound_columns(levels)[0]), by_target(window.forecast), strict=True))
-    return table
+def _rows(windows: Scored, layout: Layout, levels: tuple[float, ...]) -> Columns:
+    _, horizon, targets = windows.actual.shape
+    table = key_columns(windows.past, layout.roles.targets, horizon)
+    steps, lengths = table.pop("step"), [past.length for past in windows.past]
+    if "ds" not in table:
+        table["ds"] = (np.repeat(lengths, horizon * targets) + steps - 1).tolist()
+    last = ((past.times(past.length - 1, 1) or [past.length - 1]) for past in windows.past)
+    table["cutoff"] = list(chain.from_iterable(time * (horizon * targets) for time in last))
+    table |= {"step": steps, "y": nullable(windows.actual.mT.ravel())}
+    return table | dict(
+        zip(("yhat", *bound_columns(levels)[0]), by_column(windows.forecast), strict=True)
+    )
 
 
 def summarise_backtest(parts: Iterable[BacktestPart], notices: Iterable[Notice] = ()) -> Backtest:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from quorumcast.committee.description import describe_committee
 from quorumcast.evaluation.readiness import readiness
 from quorumcast.forecasting.fitted import FittedSeries
 
@@ -12,6 +13,6 @@ def describe_series(fitted: FittedSeries) -> dict[str, Any]:
     return series.extent() | {
         "appended_rows": series.length - fitted.trained_length,
         "experiments": len(series.records),
-        "committee": fitted.committee.describe(),
+        "committee": describe_committee(fitted.committee),
         "readiness": readiness(fitted.committee, series.until(fitted.trained_length).records),
     }

@@ -5,23 +5,21 @@ again when they are scored. Nothing is stored, and a corrected row corrects the 
 """
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from math import comb
 
 import numpy as np
+from scipy import special
 
 from quorumcast.arrays import Floats
-from quorumcast.committee.committee import Committee
+from quorumcast.batches import in_batches
 from quorumcast.data.labels import Label
-from quorumcast.data.series import Series
-from quorumcast.errors import SeriesTooShort
-from quorumcast.evaluation.scoring import forecast_window, means, metric_names, pooled, tally
-from quorumcast.fitting.batch import fit_series
+from quorumcast.evaluation.scoring import forecast_windows, means, metric_names, pooled, tally
+from quorumcast.fitting.batch import fit_batch
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
 from quorumcast.notices import Notice
-from quorumcast.progress import Progress, share_of
+from quorumcast.progress import Progress
 from quorumcast.results import LiveReport
 
 LEVELS = (80.0, 95.0)
@@ -30,6 +28,7 @@ MAX_CUTOFFS = 60
 # nominal share, since a calibration from one series is never exact.
 _TOLERATED_MISSES = (0.3, 0.1)
 _FALSE_ALARM = 0.001
+_SERIES_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 4_000
 _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
 
 
@@ -51,39 +50,48 @@ class Challenge:
     challenger: float
 
 
-def _tallies(committee: Committee, series: Series, first: int) -> list[Floats]:
-    """Score a forecast from each recent cutoff from `first` on."""
-    tallies = []
-    for cutoff in range(max(first, series.length - MAX_CUTOFFS), series.length):
-        horizon = min(committee.horizon, series.length - cutoff)
-        with suppress(SeriesTooShort):
-            window = forecast_window(committee, series.records[-1], cutoff, horizon, LEVELS)
-            tallies.append(tally(window, LEVELS))
-    return tallies
+def _tallies(subjects: Sequence[Subject], firsts: Sequence[int]) -> list[Floats]:
+    """For each subject, the tallies of a forecast from each recent cutoff from its first on."""
+    horizon = subjects[0].options.horizon
+    rows = [
+        range(max(first, each.series.length - MAX_CUTOFFS), each.series.length)
+        for each, first in zip(subjects, firsts, strict=True)
+    ]
+    steps = min(horizon, max(map(len, rows)))
+    cutoffs = ((subject, row) for subject, own in zip(subjects, rows, strict=True) for row in own)
+    parts = [
+        tally(forecast_windows(batch, steps, LEVELS), LEVELS)
+        for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE)
+    ]
+    tallies = np.concatenate(parts or [np.zeros((0, 2, len(metric_names(LEVELS)), 0))])
+    return np.split(tallies, np.cumsum(list(map(len, rows[:-1])), dtype=np.int64))
 
 
-def score_live(fitted: Iterable[FittedSeries]) -> list[LiveScore]:
+def score_live(subjects: Iterable[Subject]) -> list[LiveScore]:
     """Score the forecasts that the newest appended rows have answered."""
-    return list(map(_score_live, fitted))
+    scores, coverage = [], metric_names(LEVELS).index("coverage-80")
+    for batch in in_batches(subjects, _SERIES_AT_ONCE):
+        for each, tallies in zip(
+            batch, _tallies(batch, [each.fitted.trained_length for each in batch]), strict=True
+        ):
+            next_steps = tallies[:, :, coverage : coverage + len(LEVELS), :1]
+            next_steps = next_steps[next_steps[:, 1].any(axis=(1, 2))]
+            scores.append(
+                LiveScore(each.series.id, tallies.sum(axis=0), len(next_steps), _drift(next_steps))
+            )
+    return scores
 
 
-def _score_live(fitted: FittedSeries) -> LiveScore:
-    tallies = _tallies(fitted.committee, fitted.series, fitted.trained_length)
-    coverage = metric_names(LEVELS).index("coverage-80")
-    next_steps = [part[:, coverage : coverage + 2, 0] for part in tallies if part[1, coverage, 0]]
-    return LiveScore(fitted.series.id, pooled(tallies, LEVELS), len(next_steps), _drift(next_steps))
-
-
-def _drift(next_steps: list[Floats]) -> str | None:
+def _drift(next_steps: Floats) -> str | None:
     """A binomial test of the one-step misses, which are nearly independent for a sound model."""
-    for span in _DRIFT_SPANS if next_steps else ():
-        recent = np.array(next_steps[-span:])
-        misses = np.rint((1 - recent[:, 0] / recent[:, 1]).sum(axis=0)).astype(int).tolist()
-        for level, missed, rate in zip(LEVELS, misses, _TOLERATED_MISSES, strict=True):
-            n = len(recent)
-            chance = sum(comb(n, k) * rate**k * (1 - rate) ** (n - k) for k in range(missed, n + 1))
+    for span in _DRIFT_SPANS if len(next_steps) else ():
+        recent = next_steps[-span:, :, :, 0]
+        misses = np.rint((1 - recent[:, 0] / recent[:, 1]).sum(axis=0)).astype(int)
+        chances = special.bdtrc(misses - 1, len(recent), _TOLERATED_MISSES)
+        for level, missed, chance in zip(LEVELS, misses, chances, strict=True):
             if chance < _FALSE_ALARM:
-                return f"{missed} of the last {n} observations fell outside the {level:g}% interval"
+                fell = f"{missed} of the last {len(recent)} observations fell"
+                return f"{fell} outside the {level:g}% interval"
     return None
 
 
@@ -104,30 +112,41 @@ def summarise_live(scores: Iterable[LiveScore]) -> LiveReport:
 def challenge(
     current: Sequence[FittedSeries], header: Header, progress: Progress | None = None
 ) -> list[Challenge | None]:
-    return [
-        _challenge(each, header, share_of(progress, i, len(current)))
-        for i, each in enumerate(current)
-    ]
+    """Train rivals without the newer half of the appended rows, and score both on that half.
 
-
-def _challenge(
-    current: FittedSeries, header: Header, progress: Progress | None = None
-) -> Challenge | None:
-    """Train a rival without the newer half of the appended rows, and score both on that half.
-
-    None if there is nothing to compare on.
+    None where there is nothing to compare on.
     """
-    series = current.series
-    held_out = min((series.length - current.trained_length) // 2, MAX_CUTOFFS)
-    if held_out < 1:
-        return None
-    first = series.length - held_out
-    rival = fit_series(series.until(first), header, progress)
-    own, other = (
-        means(pooled(_tallies(fitted.committee, series, first), LEVELS), LEVELS)[0]["pinball"]
-        for fitted in (current, rival)
+    held_out = [
+        min((each.series.length - each.trained_length) // 2, MAX_CUTOFFS) for each in current
+    ]
+    firsts = {
+        place: current[place].series.length - rows
+        for place, rows in enumerate(held_out)
+        if rows > 0
+    }
+    rivals = fit_batch(
+        [current[place].series.until(first) for place, first in firsts.items()], header, progress
     )
-    return None if own is None or other is None else Challenge(own, other)
+    challenges: list[Challenge | None] = [None] * len(current)
+    if not (
+        pairs := [
+            (place, rival)
+            for place, rival in zip(firsts, rivals, strict=True)
+            if isinstance(rival, FittedSeries)
+        ]
+    ):
+        return challenges
+    subjects = [
+        Subject(fitted, current[place].series, header.options, header.layout, [])
+        for place, rival in pairs
+        for fitted in (current[place], rival)
+    ]
+    tallies = _tallies(subjects, [firsts[place] for place, _ in pairs for _ in range(2)])
+    losses = [means(own.sum(axis=0), LEVELS)[0]["pinball"] for own in tallies]
+    for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
+        if own is not None and other is not None:
+            challenges[place] = Challenge(own, other)
+    return challenges
 
 
 def challenger_wins(challenges: Iterable[Challenge | None]) -> bool:

@@ -52,8 +52,7 @@ def readiness(committee: Committee, records: Sequence[Record]) -> dict[str, Any]
 
 def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, Any]:
     """From the fit's held-out forecasts: the committee's by step, and its members' by target."""
-    figures = next(d["figures"] for d in committee.decisions if d["stage"] == "reliable_horizon")
-    relative = np.sqrt(np.array(figures["error"], dtype=np.float64))
+    relative = np.sqrt(committee.diagnostics.error[0].mean(axis=1))
     worst = relative[: committee.horizon].max()
     if not worst < POOR_ERROR:
         message = (
@@ -61,8 +60,8 @@ def _free_run_error(committee: Committee, warnings: list[Notice]) -> dict[str, A
             "the horizon: log more, or name what else moves the plant"
         )
         warnings.append(Notice("poor_free_run", message))
-    bias, variance = committee.held_out.swapaxes(0, 1)
-    weights = np.abs(committee.ensemble.weights[:, 0])
+    bias, variance = committee.diagnostics.members[0].swapaxes(0, 1)
+    weights = np.abs(committee.ensemble.weights[0, :, 0])
     rmse = np.average(np.sqrt(np.abs(bias**2 + variance)), axis=0, weights=weights)
     return {"relative": relative, "rmse": dict(zip(committee.roles.targets, rmse, strict=True))}
 
@@ -155,6 +154,6 @@ def _step_responses(group: LagMembers, level: Floats, steps: int) -> Floats:
     values = np.tile(level, (1 + len(sizes), depth + steps, 1))
     values[1:, depth:, outputs:] += np.diag(sizes)[:, None]
     origins = depth + (depth + steps) * np.arange(len(values))
-    runs = group.forecast(values.reshape(-1, len(level)), origins, steps)
+    runs = group.run(values.reshape(-1, len(level)), origins, steps)
     runs = runs.reshape(-1, *runs.shape[2:])
     return (runs[:, 1:] - runs[:, :1]) / sizes[:, None, None]

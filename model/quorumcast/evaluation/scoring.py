@@ -6,92 +6,97 @@ any size can be pooled: MASE for the point, and the scaled pinball loss for the 
 toward coverage.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from statistics import NormalDist
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.committee.committee import Committee
-from quorumcast.data.series import nullable
+from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns
+from quorumcast.errors import QuorumcastError
+from quorumcast.evaluation.naive import carried_forward, seasonal_naive
+from quorumcast.forecasting.outlooks import outlooks
+from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns
-from quorumcast.records import Record
 
 
 @dataclass(frozen=True)
-class Window:
-    """One forecast and its outcome.
+class Scored:
+    """Forecasts from cutoffs, and their outcomes.
 
-    actual: (horizon, n_targets)
-    forecast, naive: (1 + 2 n_levels, horizon, n_targets): the point, then the bounds in pairs
-    scale: (n_targets,)
+    past: each series as it was at its cutoff
+    actual: (n_windows, horizon, n_targets), NaN where nothing is known or nothing was forecast
+    forecast, naive: (n_windows, 1 + 2 n_levels, horizon, n_targets): the point, then the bounds
+    scale: (n_windows, n_targets)
+    refusals: by window, why it has no forecast
     """
 
+    past: list[Series]
     actual: Floats
     forecast: Floats
     naive: Floats
     scale: Floats
+    refusals: dict[int, QuorumcastError]
 
 
-def forecast_window(
-    committee: Committee, record: Record, cutoff: int, horizon: int, levels: tuple[float, ...]
-) -> Window:
-    """Forecast rows from `cutoff` on, given only the rows before it and the known drivers."""
-    history = Record(record.y[:cutoff], record.x[:cutoff])
-    known = _carried_forward(record.x[: cutoff + horizon, : len(committee.roles.known)], 1)
-    distribution = committee.forecast(history, np.nan_to_num(known[cutoff:]), horizon)
-    probabilities = bound_columns(levels)[1]
-    bounds = distribution.quantiles(probabilities) if levels else ()
-    season = max((season for season in committee.seasons if 2 * season <= cutoff), default=1)
-    naive, scale = _seasonal_naive(history.y, round(season), horizon, (0.5, *probabilities))
-    actual = record.y[cutoff : cutoff + horizon]
-    return Window(actual, np.stack([distribution.median, *bounds]), naive, scale)
+def forecast_windows(
+    cutoffs: Sequence[tuple[Subject, int]], horizon: int, levels: tuple[float, ...]
+) -> Scored:
+    """Forecast each subject from its cutoff on, given the rows before and the known drivers."""
+    roles, probabilities = cutoffs[0][0].layout.roles, (0.5, *bound_columns(levels)[1])
+    actual = np.full((len(cutoffs), horizon, len(roles.targets)), np.nan)
+    futures = np.empty((len(cutoffs), horizon, len(roles.known)))
+    for place, (subject, cutoff) in enumerate(cutoffs):
+        outcome = subject.record.y[cutoff : cutoff + horizon]
+        actual[place, : len(outcome)] = outcome
+        if roles.known:
+            futures[place] = _known_ahead(subject.record.x[:, : len(roles.known)], cutoff, horizon)
+    subjects = [
+        replace(subject, series=subject.series.until(cutoff)) for subject, cutoff in cutoffs
+    ]
+    naive, scale = seasonal_naive(subjects, horizon, probabilities)
+    forecast, refusals = np.full_like(naive, np.nan), {}
+    for places, outlook in outlooks(subjects, futures):
+        if isinstance(outlook, QuorumcastError):
+            refusals[int(places[0])], actual[places] = outlook, np.nan
+        else:
+            forecast[places] = outlook.distribution.quantiles(probabilities)
+    return Scored(
+        [subject.series for subject in subjects], actual, forecast, naive, scale, refusals
+    )
 
 
-def _carried_forward(values: Floats, season: int) -> Floats:
-    """Fill each missing value with the latest one at the same point of the season."""
-    if not np.isnan(values).any():
-        return values
-    padding = np.full((-len(values) % season, values.shape[1]), np.nan)
-    cycles = np.concatenate([padding, values]).reshape(-1, season * values.shape[1])
-    latest = np.maximum.accumulate(~np.isnan(cycles) * np.arange(len(cycles))[:, None])
-    return np.take_along_axis(cycles, latest, axis=0).reshape(-1, values.shape[1])[len(padding) :]
+def _known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
+    """Where a value is missing or the rows end, the one before is held."""
+    rows = np.arange(cutoff, cutoff + horizon)
+    if np.isnan(known[cutoff : cutoff + horizon]).any():
+        known = np.nan_to_num(carried_forward(known[: cutoff + horizon]))
+    return known.take(rows, axis=0, mode="clip")
 
 
-def _seasonal_naive(
-    past: Floats, season: int, horizon: int, probabilities: tuple[float, ...]
-) -> tuple[Floats, Floats]:
-    """The last season repeated, with the normal bounds of a seasonal random walk; and the scale."""
-    changes = past[season:] - past[:-season]
-    count = np.maximum((~np.isnan(changes)).sum(axis=0), 1)
-    scale = np.nansum(np.abs(changes), axis=0) / count
-    sigma = np.sqrt(np.nansum(changes**2, axis=0) / count)
-    cycle, phase = np.divmod(np.arange(horizon), season)
-    point = _carried_forward(_carried_forward(past, season), 1)[-season:][phase]
-    z = np.array([NormalDist().inv_cdf(min(p, 1 - 1e-16)) for p in probabilities])
-    return point + z[:, None, None] * np.sqrt(cycle + 1)[:, None] * sigma, scale
+def tally(windows: Scored, levels: tuple[float, ...]) -> Floats:
+    """The sum and the count of each metric at each step: (n_windows, 2, n_metrics, horizon)."""
+    probabilities = np.array((0.5, *bound_columns(levels)[1]))[:, None, None]
+    scale = np.where(windows.scale > 0, windows.scale, np.nan)[:, None, None]
+    scores = []
+    for forecast in (windows.forecast, windows.naive):
+        errors = windows.actual[:, None] - forecast
+        pinball = np.maximum(probabilities * errors, (probabilities - 1) * errors).mean(
+            axis=1, keepdims=True
+        )
+        inside = np.where(
+            np.isnan(errors[:, :1]), np.nan, (errors[:, 1::2] >= 0) & (errors[:, 2::2] <= 0)
+        )
+        scores += [np.abs(errors[:, :1]) / scale, pinball / scale, inside]
+    stacked = np.concatenate(scores, axis=1)
+    return np.stack([np.nansum(stacked, axis=3), (~np.isnan(stacked)).sum(axis=3)], axis=1)
 
 
 def metric_names(levels: tuple[float, ...]) -> list[str]:
     """The metrics, in the order of a tally."""
     own = ["mase", "pinball", *(f"coverage-{level:.12g}" for level in levels)]
     return own + [f"naive_{name}" for name in own]
-
-
-def tally(window: Window, levels: tuple[float, ...]) -> Floats:
-    """The sum and the count of each metric at each step: (2, n_metrics, horizon)."""
-    probabilities = np.array((0.5, *bound_columns(levels)[1]))[:, None, None]
-    scale = np.where(window.scale > 0, window.scale, np.nan)
-    scores = []
-    for forecast in (window.forecast, window.naive):
-        errors = window.actual - forecast
-        pinball = np.maximum(probabilities * errors, (probabilities - 1) * errors).mean(axis=0)
-        inside = np.where(np.isnan(errors[0]), np.nan, (errors[1::2] >= 0) & (errors[2::2] <= 0))
-        scores += [np.abs(errors[0]) / scale, pinball / scale, *inside]
-    stacked = np.stack(scores)
-    return np.stack([np.nansum(stacked, axis=-1), (~np.isnan(stacked)).sum(axis=-1)])
 
 
 def pooled(tallies: Iterable[Floats], levels: tuple[float, ...]) -> Floats:

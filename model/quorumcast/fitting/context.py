@@ -1,36 +1,69 @@
-"""What the stages of one fit share: the data, the task, randomness, progress and the record."""
+"""What the stages of a fit are given. It never changes: a stage returns what it finds."""
 
-import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.figures import plain
+from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.committee.batch import Batched
+from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.transforms import Transform
-from quorumcast.fitting.prepare.scales import curved_scales
+from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.notices import Notice
-from quorumcast.progress import Progress
+from quorumcast.progress import Meter, Progress
 
-LONGEST_REACH = 400
+LONGEST_REACH, SHORTEST_REACH = 400, 12
+RARE = 0.5  # the share of rows at the target's least value, beyond which demand is rare
 
 
-@dataclass(kw_only=True)
-class FitContext:
-    training: TrainingSet
+class Stream(IntEnum):
+    """What random numbers are drawn for. A change of a number changes every fit."""
+
+    SEARCH = 1
+    TRAINING = 2
+    LAYER_SIZES = 3
+    COMBINER = 4
+    COMBINER_SIZES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitContext(Batched):
+    """A batch of series that take the same way through the stages.
+
+    curved: the square root and the logarithm, or nothing if they do not suit the targets
+    rare: whether the first target is mostly at its least value, as rare demand is
+    decisions, notices: of the stages that made this context
+    unexplained: the least multi-step error in quick fits, in standard deviations
+    """
+
+    BY_SERIES = ("batch", "curved", "decisions", "notices")
+
+    batch: TrainingBatch
     spec: FitSpec
     seasons: tuple[int, ...] = ()
-    progress: Progress | None = None
-    done: float = 0.0
-    reliable: int | None = None  # the members' reliable horizon, where subcommittees need it
-    unexplained: float = 1.0  # the least multi-step error in quick fits, in standard deviations
-    decisions: list[dict[str, Any]] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+    curved: tuple[Transform, ...] = ()
+    rare: bool = False
+    decisions: tuple[Decision, ...] = ()
+    notices: list[tuple[Notice, ...]]
+    unexplained: float = 1.0
+    meter: Meter = field(default_factory=Meter)
+
+    def alone(self, series: int, progress: Progress | None) -> "FitContext":
+        """One series without its padding, for members that are fitted to one at a time."""
+        training = self.batch.one(series)
+        batch = TrainingBatch.of([training], len(training))
+        return replace(self.take(np.array([series])), batch=batch, meter=Meter(progress))
+
+    @cached_property
+    def training(self) -> TrainingSet:
+        """The rows of a series that is `alone`."""
+        assert len(self.batch) == 1
+        return self.batch.one(0)
 
     @property
     def recipe(self) -> Recipe:
@@ -42,33 +75,28 @@ class FitContext:
 
     @cached_property
     def longest_record(self) -> int:
-        return len(self.training.longest())
+        """Its rows, with any padding."""
+        return int(self.batch.age[0].max() + 1 + self.batch.rows.starts[0])
 
-    @cached_property
-    def ranges(self) -> Floats:
-        """(2, n_columns): each column's least and greatest value."""
-        return np.array([self.training.values.min(axis=0), self.training.values.max(axis=0)])
+    @property
+    def usual(self) -> Floats:
+        """(n_series, 2, n_targets): each target's least and greatest value."""
+        return self.batch.ranges[:, :, : self.n_targets]
 
     @cached_property
     def spread(self) -> Floats:
-        """Each target's standard deviation, or one if it is constant."""
-        varies = (self.ranges[0] < self.ranges[1])[: self.n_targets]
-        return np.where(varies, self.training.values[:, : self.n_targets].std(axis=0) + 1e-150, 1)
-
-    @cached_property
-    def rare(self) -> bool:
-        """Whether the first target is mostly at its least value, as rare demand is."""
-        least = np.count_nonzero(self.training.values[:, 0] == self.ranges[0, 0])
-        return bool(2 * least > len(self.training))
+        """(n_series, n_targets): each target's standard deviation, or one if it is constant."""
+        deviation = self.batch.moments[1][:, : self.n_targets]
+        return np.where(self.usual[:, 0] < self.usual[:, 1], deviation + TINY**0.5, 1)
 
     @cached_property
     def folds(self) -> Ints:
-        return self.training.folds(self.recipe.folds)
+        return self.batch.folds(self.recipe.folds)
 
     @cached_property
     def reach(self) -> int:
         """The steps of held-out forecasts: past the horizon, to see how errors go on growing."""
-        wanted = min(max(self.spec.horizon * 3 // 2, 12), LONGEST_REACH)
+        wanted = min(max(self.spec.horizon * 3 // 2, SHORTEST_REACH), LONGEST_REACH)
         return max(2, min(wanted, self.longest_record // 3))
 
     @property
@@ -87,27 +115,11 @@ class FitContext:
         """Whether the caller or the calendar named every season."""
         return set(self.seasons) <= {*(self.spec.seasons or self.spec.season_hints)}
 
-    @cached_property
-    def curved(self) -> tuple[Transform, ...]:
-        """The square root and the logarithm, or nothing if they do not suit the target."""
-        if self.plant or self.n_targets > 1 or not self.recipe.transforms:
-            return ()
-        return curved_scales(self.training.values[:, 0], max(self.seasons, default=1))
-
-    def rng(self, purpose: str) -> np.random.Generator:
+    def rng(self, stream: Stream, *key: int) -> np.random.Generator:
         """Randomness of its own for each purpose, so that no stage disturbs another."""
-        return np.random.default_rng([self.spec.seed, zlib.crc32(purpose.encode())])
+        return np.random.default_rng([self.spec.seed, stream, *key])
 
-    def decide(self, stage: str, choice: str, reason: str, **figures: Any) -> None:
-        """Record what a stage decided and why, with the figures behind it."""
-        self.decisions.append(
-            {"stage": stage, "choice": choice, "reason": reason, "figures": plain(figures)}
-        )
 
-    def advance(self, done: float) -> None:
-        self.done = max(self.done, float(done))
-        self.tick()
-
-    def tick(self) -> None:
-        if self.progress is not None:
-            self.progress(self.done)
+def is_rare(batch: TrainingBatch) -> Bools:
+    least = (batch.values[:, :, 0] == batch.ranges[:, :1, 0]) & batch.present
+    return np.asarray(least.sum(axis=1) > RARE * batch.lengths)

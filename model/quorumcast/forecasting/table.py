@@ -1,14 +1,22 @@
-"""A committee's distribution as the rows of a forecast table."""
+"""Forecasts as the rows of a table."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from quorumcast.arrays import Floats
-from quorumcast.data.series import Series
+from quorumcast.committee.distribution import Distribution
+from quorumcast.data.series import Series, tagged
 from quorumcast.data.table import Columns
+from quorumcast.errors import QuorumcastError
+from quorumcast.forecasting.outlooks import outlooks
+from quorumcast.forecasting.refusals import Refusal
 from quorumcast.forecasting.subjects import Subject
+from quorumcast.notices import Notice
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Forecast
 
@@ -26,16 +34,20 @@ def bound_columns(
     return tuple(columns), tuple(columns.values())
 
 
-def key_columns(series: Series, targets: tuple[str, ...], first_row: int, horizon: int) -> Columns:
-    """The columns that say what each row is about, for the steps from `first_row` on."""
+def key_columns(series: Sequence[Series], targets: tuple[str, ...], horizon: int) -> Columns:
+    """The columns that say what each row is about, for the steps after each series."""
     table: Columns = {}
-    if series.id is not None:
-        table["unique_id"] = [series.id] * (horizon * len(targets))
+    if series[0].id is not None:
+        table["unique_id"] = list(
+            chain.from_iterable([each.id] * (horizon * len(targets)) for each in series)
+        )
     if len(targets) > 1:
-        table["target"] = [target for target in targets for _ in range(horizon)]
-    if times := series.times(first_row, horizon):
-        table["ds"] = times * len(targets)
-    table["step"] = list(range(1, horizon + 1)) * len(targets)
+        table["target"] = [target for target in targets for _ in range(horizon)] * len(series)
+    if series[0].calendar:
+        table["ds"] = list(
+            chain.from_iterable((each.times_ahead(horizon) or []) * len(targets) for each in series)
+        )
+    table["step"] = list(range(1, horizon + 1)) * (len(targets) * len(series))
     return table
 
 
@@ -45,23 +57,71 @@ def by_target(values: Floats) -> list[Any]:
     return rows
 
 
-def forecast_from(subject: Subject, future: Floats, options: ForecastOptions) -> Forecast:
-    """Forecast one series for as many steps as `future` has rows."""
-    series, horizon = subject.series, len(future)
-    distribution = subject.fitted.committee.forecast(subject.record, future, horizon)
-    table = key_columns(series, subject.layout.roles.targets, series.length, horizon)
-    table["yhat"] = by_target(distribution.median)
+def by_column(values: Floats) -> list[Any]:
+    """(n_series, n_columns, horizon, n_targets) as the columns of a table."""
+    columns: list[Any] = values.transpose(1, 0, 3, 2).reshape(values.shape[1], -1).tolist()
+    return columns
+
+
+def forecast_table(
+    subjects: Sequence[Subject], futures: Floats, options: ForecastOptions
+) -> tuple[Forecast | None, list[Refusal]]:
+    """Forecast as many steps as `futures` (n_subjects, n_steps, n_known) has.
+
+    Returns the rows of the series that can be forecast, if any, and why the others cannot.
+    """
+    targets, horizon = subjects[0].layout.roles.targets, futures.shape[1]
+    names = ("yhat", *["mean"] * options.mean, *bound_columns(options.level, options.quantiles)[0])
+    values = np.empty((len(subjects), len(names) + options.paths, horizon, len(targets)))
+    notices, refusals = [list(subject.notices) for subject in subjects], {}
+    for places, outlook in outlooks(subjects, futures):
+        if isinstance(outlook, QuorumcastError):
+            refusals[int(places[0])] = outlook
+            continue
+        values[places] = _values(
+            outlook.distribution, [subjects[place] for place in places], options
+        )
+        for place, own in zip(places.tolist(), outlook.notices, strict=True):
+            notices[place] += own
+    refused = [(subjects[place].series.id, refusals[place]) for place in sorted(refusals)]
+    if not (served := [place for place in range(len(subjects)) if place not in refusals]):
+        return None, refused
+    series, columns = [subjects[place].series for place in served], by_column(values[served])
+    table = key_columns(series, targets, horizon) | dict(zip(names, columns, strict=False))
+    told = (
+        notice
+        for place in served
+        if notices[place]
+        for notice in tagged(notices[place], subjects[place].series.id)
+    )
+    return Forecast(table, tuple(told), columns[len(names) :] or None), refused
+
+
+def _values(
+    distribution: Distribution, subjects: Sequence[Subject], options: ForecastOptions
+) -> Floats:
+    """The median, any mean, the quantiles and any paths, along the second axis."""
+    probabilities = bound_columns(options.level, options.quantiles)[1]
+    values = distribution.quantiles((0.5, *probabilities))
     if options.mean:
-        table["mean"] = by_target(distribution.mean())
-    names, probabilities = bound_columns(options.level, options.quantiles)
-    if names:
-        table.update(zip(names, by_target(distribution.quantiles(probabilities)), strict=True))
-    paths = None
+        values = np.concatenate(
+            [values[:, :1], distribution.mean()[:, None], values[:, 1:]], axis=1
+        )
     if options.paths:
         # Each series has its own stream, so that sums over series are not falsely correlated.
-        seed = zlib.crc32(series.key.encode(), subject.options.seed)
-        paths = by_target(distribution.paths(options.paths, seed))
-    return Forecast(table, (*subject.notices, *distribution.notices), paths)
+        seeds = [zlib.crc32(each.series.key.encode(), each.options.seed) for each in subjects]
+        values = np.concatenate([values, distribution.paths(options.paths, seeds)], axis=1)
+    return values
+
+
+def stack_forecasts(parts: Sequence[Forecast], notices: Sequence[Notice]) -> Forecast:
+    """One under the other, with `notices` before their own."""
+    if len(parts) == 1 and not notices:
+        return parts[0]
+    samples = zip(*(part.paths or () for part in parts), strict=True)
+    paths = [list(chain.from_iterable(sample)) for sample in samples] or None
+    own = (notice for part in parts for notice in part.notices)
+    return Forecast(stack_tables(part.table for part in parts), (*notices, *own), paths)
 
 
 def stack_tables(tables: Iterable[Columns]) -> Columns:

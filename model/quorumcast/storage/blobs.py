@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from quorumcast.errors import InvalidModelFile
 from quorumcast.stored import Section, Tree, require
 
 FORMAT = 2
-_ARRAY = "$array"
+_ARRAY, _DOUBLES = "$array", "$doubles"  # the second are stored in single precision, which is exact
 _DAMAGE = (SafetensorError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
@@ -23,8 +24,9 @@ def to_blob(holds: str, tree: Tree) -> bytes:
     arrays: dict[str, NDArray[Any]] = {}
 
     def set_aside(array: NDArray[Any]) -> dict[str, str]:
-        arrays[name := str(len(arrays))] = np.ascontiguousarray(array)
-        return {_ARRAY: name}
+        name, single = str(len(arrays)), _exact_singles(array)
+        arrays[name] = np.ascontiguousarray(array if single is None else single)
+        return {_ARRAY if single is None else _DOUBLES: name}
 
     whole = {"format": FORMAT, "holds": holds, **tree}
     text = json.dumps(whole, separators=(",", ":"), default=set_aside).encode()
@@ -41,7 +43,7 @@ def open_blob(blob: bytes, holds: str, upgrade: Callable[[Tree, Tree], Tree]) ->
         arrays = load(bytes(blob))
         tree = json.loads(
             arrays.pop("json").tobytes(),
-            object_hook=lambda node: arrays[node[_ARRAY]] if node.keys() == {_ARRAY} else node,
+            object_hook=partial(_with_array, arrays),
         )
         if format_of(tree) == 1:
             tree = upgrade(tree, arrays)
@@ -52,6 +54,23 @@ def open_blob(blob: bytes, holds: str, upgrade: Callable[[Tree, Tree], Tree]) ->
         raise
     except (*_DAMAGE, RecursionError) as error:
         raise InvalidModelFile(f"the model's contents are damaged ({error!r:.200})") from error
+
+
+def _exact_singles(array: NDArray[Any]) -> NDArray[np.float32] | None:
+    """Half the bytes, if they lose nothing: as for counts, and for constants without a unit."""
+    if array.dtype != np.float64:
+        return None
+    with np.errstate(over="ignore"):
+        single = array.astype(np.float32)
+    return single if ((single == array) | (array != array)).all() else None
+
+
+def _with_array(arrays: Tree, node: Tree) -> Any:
+    if len(node) == 1 and _ARRAY in node:
+        return arrays[node[_ARRAY]]
+    if len(node) == 1 and _DOUBLES in node:
+        return arrays[node[_DOUBLES]].astype(np.float64)
+    return node
 
 
 def format_of(tree: Mapping[str, Any]) -> int:

@@ -2,25 +2,43 @@
 
 from collections.abc import Sequence
 
-from quorumcast.forecasting.fitted import FittedSeries
+import numpy as np
+
+from quorumcast.committee.committee import Committee
+from quorumcast.forecasting.fitted import FittedSeries, by_batch
 from quorumcast.storage.blobs import open_blob, to_blob
-from quorumcast.storage.format1 import tables as format1
-from quorumcast.storage.packing import pack, unpack
+from quorumcast.storage.format1 import committees as format1
 from quorumcast.storage.series import series_from, series_tree
-from quorumcast.stored import Tree
+from quorumcast.stored import Tree, require
 
 
 def write_fitted(fitted: Sequence[FittedSeries]) -> bytes:
-    packed = [[*pack(each.committee), each.trained_length] for each in fitted]
-    return to_blob("fitted", series_tree([each.series for each in fitted]) | {"committees": packed})
+    batches, seats = list[Tree](), np.empty((len(fitted), 2), dtype=np.int64)
+    for places, committee in by_batch(fitted):
+        seats[places, 0], seats[places, 1] = len(batches), np.arange(len(places))
+        batches.append(committee.to_stored())
+    tree = {
+        "series": series_tree([each.series for each in fitted]),
+        "trained_lengths": np.array([each.trained_length for each in fitted]),
+        "committees": batches,
+        "seats": seats,
+    }
+    return to_blob("fitted", tree)
 
 
 def read_fitted(blob: bytes) -> list[FittedSeries]:
-    with open_blob(blob, "fitted", _upgrade) as stored:
-        both = zip(series_from(stored), stored.value("committees", list), strict=True)
-        return [FittedSeries(one, unpack(tree, numbers), n) for one, (tree, numbers, n) in both]
-
-
-def _upgrade(old: Tree, arrays: Tree) -> Tree:
-    packed = [old["committee"], arrays["committee"], old["trained_length"]]
-    return format1.series(old, arrays) | {"committees": [packed]}
+    with open_blob(blob, "fitted", format1.fitted) as stored:
+        series = series_from(stored.section("series"))
+        batches = list(map(Committee.from_stored, stored.sections("committees")))
+        seats, trained = (
+            stored.ints("seats", len(series), 2),
+            stored.ints("trained_lengths", len(series)),
+        )
+        sizes = np.array(list(map(len, batches)))[seats[:, 0]]
+        require((seats >= 0).all() and (seats[:, 1] < sizes).all(), "a series has no committee")
+        return [
+            FittedSeries(each, batches[batch], index, length)
+            for each, (batch, index), length in zip(
+                series, seats.tolist(), trained.tolist(), strict=True
+            )
+        ]

@@ -8,11 +8,12 @@ cannot unpack to more than its size. Frames are written and checked one at a tim
 
 import hashlib
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import IO
 
 import numpy as np
 
+from quorumcast.batches import in_batches
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import is_label
 from quorumcast.errors import InvalidModelFile
@@ -24,15 +25,14 @@ from quorumcast.storage.header import read_header, write_header
 
 _SIGNATURE = b"\x89quorumcast\r\n"
 _PIECE = 1 << 20
-_SERIES_IN_A_FRAME = 256
+_SERIES_IN_A_FRAME = 2_000
 
 
 def write_model(header: Header, fitted: Collection[FittedSeries]) -> Iterator[bytes]:
     """The model file, piece by piece."""
     yield _SIGNATURE
     first = to_blob("model", {"header": write_header(header), "n_series": len(fitted)})
-    digest, rest = hashlib.sha256(), iter(fitted)
-    frames = iter(lambda: list(islice(rest, _SERIES_IN_A_FRAME)), [])
+    digest, frames = hashlib.sha256(), in_batches(fitted, _SERIES_IN_A_FRAME)
     for blob in chain([first], map(write_fitted, frames)):
         digest.update(blob)
         yield len(blob).to_bytes(8, "little") + blob + digest.digest()
@@ -72,7 +72,7 @@ def _check(fitted: FittedSeries, layout: Layout) -> None:
     """Checksums show that a file is whole, not that its author was this program."""
     series, roles = fitted.series, layout.roles
     sound = (
-        fitted.committee.roles == roles
+        fitted.batch.roles == roles
         and (series.id is None if layout.id_col is None else is_label(series.id))
         and (series.calendar is None) == (not layout.time_cols)
         and type(series.start) is type(fitted.trained_length) is int

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.committee.batch import Aligned
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import Start
 from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.members.protocol import Cells
 from quorumcast.control.mpc.disturbance import with_disturbance
 from quorumcast.control.mpc.notices import plan_notices
 from quorumcast.control.mpc.problem import Problem, count_steps, pose
 from quorumcast.control.mpc.sqp import Predictor, Solution, solve
 from quorumcast.control.options import ControlOptions
-from quorumcast.control.plant.response import Cells, Response, run_batch
+from quorumcast.control.plant.response import Response, run_batch
 from quorumcast.control.plant.simulation import check_unmeasured, hold_controls
 from quorumcast.control.plant.state_space import plant_groups
 from quorumcast.control.results import Plan
@@ -32,7 +34,7 @@ TIGHTENINGS = 3  # the interval depends on the moves, so limits and moves are se
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Prospect:
     """A committee at the end of a history, with every driver ahead settled but the controls."""
 
     committee: Committee
@@ -43,25 +45,26 @@ class Outlook:
     @property
     def cells(self) -> Cells:
         """Where the moves lie. The first is in the last row of history."""
-        width = self.start.values.shape[1]
+        width = self.start.rows.values[0].shape[1]
         columns = np.arange(width - len(self.committee.roles.controls), width)
         return Cells(columns, self.start.skipped - 1, self.steps)
 
     def values(self, moves: Floats) -> Floats:
         """The history and the steps ahead, for moves (…, n_steps, n_controls)."""
-        values = np.tile(self.start.values, (*moves.shape[:-2], 1, 1))
+        values = np.tile(self.start.rows.values[0], (*moves.shape[:-2], 1, 1))
         values[..., -self.steps - 1 : -1, -moves.shape[-1] :] = moves
         return values
 
     def run(self, moves: Floats) -> Response:
-        return Response(self.ensemble, self.values(moves), self.start.origin)
+        return Response(self.ensemble, self.values(moves), self.start.rows.end)
 
     def margins(self, moves: Floats, level: float) -> Floats:
         """From the forecast to the ends of its interval: (2, n_steps, n_targets)."""
         unbounded = np.full_like(self.committee.bounds, [[-np.inf], [np.inf]])
         committee = replace(self.committee, ensemble=self.ensemble, bounds=unbounded)
-        ahead = committee.forecast_from(self.start._replace(values=self.values(moves)), self.steps)
-        return ahead.quantiles(bound_columns((level,))[1]) - ahead.median
+        start = self.start._replace(rows=Aligned.whole(self.values(moves), self.start.rows.end))
+        ahead = committee.forecast_from(start, self.steps).distribution
+        return np.asarray(ahead.quantiles(bound_columns((level,))[1])[0] - ahead.median)
 
 
 def control(subject: Subject, options: ControlOptions, future: "Data | None" = None) -> Plan:
@@ -74,15 +77,15 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
     groups, steps = plant_groups(committee, "control"), count_steps(options, committee)
     notices = list(subject.notices)
     start = _start(subject, options, future, steps, notices)
-    outlook = Outlook(committee, _corrected(committee, groups, start, options), start, steps)
-    last = start.values[-1, outlook.cells.columns]
+    prospect = Prospect(committee, _corrected(committee, groups, start, options), start, steps)
+    last = start.rows.values[0][-1, prospect.cells.columns]
     problem = pose(options, committee, steps, last, groups[0].embedding.scale)
 
-    guess = _first_guess(problem, outlook, options)
-    solution, margins = _solve_within_limits(problem, outlook, guess, options.level, deadline)
+    guess = _first_guess(problem, prospect, options)
+    solution, margins = _solve_within_limits(problem, prospect, guess, options.level, deadline)
 
-    table = key_columns(subject.series, roles.targets, subject.series.length, steps)
-    plain = replace(outlook, ensemble=committee.ensemble).run(solution.moves).point[-steps:]
+    table = key_columns([subject.series], roles.targets, steps)
+    plain = replace(prospect, ensemble=committee.ensemble).run(solution.moves).point[-steps:]
     table |= {"yhat": by_target(solution.point), "offset": by_target(solution.point - plain)}
     if options.level:
         names, _ = bound_columns((options.level,))
@@ -125,9 +128,9 @@ def _start(
         notices.append(Notice("future_ignored", "`future` was ignored: the model has no `inputs`"))
     ahead = np.hstack([inputs, np.tile(history.x[-1, places], (steps, 1))])
     memory = max(history_spec.memory, history_spec.depth + options.offset_window)
-    start = replace(history_spec, memory=memory).start(history, ahead)
-    notices += start.notices
-    if options.offset_window and start.origin <= history_spec.depth:
+    start = replace(history_spec, memory=memory).start_one(history, ahead)
+    notices += start.notices[0]
+    if options.offset_window and start.rows.end <= history_spec.depth:
         message = (
             f"no disturbance was estimated: that takes {history_spec.depth + 1} rows of history, "
             f"and best {history_spec.depth + options.offset_window}"
@@ -139,20 +142,20 @@ def _start(
 def _corrected(
     committee: Committee, groups: list[LagMembers], start: Start, options: ControlOptions
 ) -> Ensemble:
-    past = start.values[: start.origin]
+    past = start.rows.values[0][: start.rows.end]
     corrected = tuple(with_disturbance(group, past, options.offset_window) for group in groups)
     return replace(committee.ensemble, groups=corrected)
 
 
-def _first_guess(problem: Problem, outlook: Outlook, options: ControlOptions) -> Floats:
+def _first_guess(problem: Problem, prospect: Prospect, options: ControlOptions) -> Floats:
     """The best of the warm start, holding still, and stepping one control to another level.
 
     The steps get the solver off a flat stretch, such as a saturated valve or the top of a yield.
     """
-    committee, columns = outlook.committee, outlook.cells.columns
+    committee, columns = prospect.committee, prospect.cells.columns
     hold = np.tile(problem.last, (problem.steps, 1))
     guesses = np.tile(hold, (2 + TRIED_LEVELS * len(columns), 1, 1))
-    trained = np.clip(committee.history_spec.ranges[:, columns], *problem.bounds)
+    trained = np.clip(committee.history_spec.ranges[0][:, columns], *problem.bounds)
     for index, name in enumerate(committee.roles.controls):
         if name in options.warm_start:
             shifted = np.arange(1, problem.steps + 1)
@@ -160,24 +163,24 @@ def _first_guess(problem: Problem, outlook: Outlook, options: ControlOptions) ->
         levels = np.linspace(trained[0, index], trained[1, index], TRIED_LEVELS)
         guesses[2 + index :: len(columns), :, index] = levels[:, None]
     guesses = problem.feasible(guesses)
-    points = run_batch(outlook.ensemble, outlook.values(guesses), outlook.start.origin)
+    points = run_batch(prospect.ensemble, prospect.values(guesses), prospect.start.rows.end)
     costs = list(map(problem.cost, guesses, points[:, -problem.steps :]))
     best: Floats = guesses[np.argmin(costs)]
     return best
 
 
 def _solve_within_limits(
-    problem: Problem, outlook: Outlook, moves: Floats, level: float | None, deadline: float
+    problem: Problem, prospect: Prospect, moves: Floats, level: float | None, deadline: float
 ) -> tuple[Solution, Floats]:
     """The solution and its interval's margins, by which the output limits were tightened."""
-    predictor = Predictor(outlook.run, outlook.cells)
+    predictor = Predictor(prospect.run, prospect.cells)
     if level is None:
         return solve(problem, predictor, moves, deadline), np.zeros_like(problem.limits)
-    margins, iterations = outlook.margins(moves, level), 0
+    margins, iterations = prospect.margins(moves, level), 0
     for _ in range(TIGHTENINGS):
         solution = solve(_tightened(problem, margins), predictor, moves, deadline)
         moves, used, iterations = solution.moves, margins, iterations + solution.iterations
-        margins = outlook.margins(moves, level)
+        margins = prospect.margins(moves, level)
         if not problem.limit_penalty.any() or np.allclose(margins, used, rtol=0.01, atol=0):
             break
     return solution._replace(iterations=iterations), margins

@@ -23,7 +23,7 @@ def with_disturbance(group: LagMembers, past: Floats, window: int) -> LagMembers
     if not len(rows):
         return group
     outputs = group.embedding.fed_back
-    errors = past[rows, :outputs] - group.forecast(past, rows, 1)[:, :, :, 0]
+    errors = past[rows, :outputs] - group.run(past, rows, 1)[:, :, :, 0]
     taper = np.arange(1, len(rows) + 1) * np.arange(len(rows), 0, -1)
     mean = (taper / taper.sum()) @ errors / group.embedding.scale[:outputs]
     networks = group.networks.copy()

@@ -35,7 +35,7 @@ def plan_notices(
     yield from _about_moves(committee, options, problem, solution.moves)
     yield from forecast_out_of_range(committee, solution.point)
     excess = np.abs(problem.excess(solution.point + margins)).max(axis=0)
-    spans = np.ptp(committee.history_spec.ranges, axis=0)
+    spans = np.ptp(committee.history_spec.ranges[0], axis=0)
     for name, own, span in zip(committee.roles.targets, excess.T, spans, strict=False):
         if own.max() > SLIGHT * span:
             what = f"the {options.level:g}% interval" if options.level else "the forecast"
@@ -49,9 +49,9 @@ def plan_notices(
 def _about_moves(
     committee: Committee, options: ControlOptions, problem: Problem, moves: Floats
 ) -> Iterator[Notice]:
-    extremes = committee.history_spec.ranges.copy()
+    extremes = committee.history_spec.ranges[0].copy()
     extremes[:, -moves.shape[1] :] = moves.min(axis=0), moves.max(axis=0)
-    yield from committee.history_spec.out_of_range(extremes)
+    yield from committee.history_spec.out_of_range(extremes[None])[0]
     for index, name in enumerate(committee.roles.controls):
         (low, high), last = problem.bounds[:, index], problem.last[index]
         if max(low - last, last - high) > problem.max_move[index]:

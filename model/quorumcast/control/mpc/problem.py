@@ -136,7 +136,7 @@ def pose(
             options.limit_penalty, targets, limited * LIMIT_PENALTY * cost_scale / variance
         ),
         bounds=_ends(
-            options, "bounds", controls, committee.history_spec.ranges[:, -len(controls) :]
+            options, "bounds", controls, committee.history_spec.ranges[0][:, -len(controls) :]
         ),
         last=last,
         max_move=_by_column(options.max_move, controls, np.full(len(controls), np.inf)),

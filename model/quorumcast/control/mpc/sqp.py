@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.committee.members.protocol import Cells
 from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.plant.response import Cells, Response
+from quorumcast.control.plant.response import Response
 from quorumcast.control.results import Status
 
 MAX_ITERATIONS = 100

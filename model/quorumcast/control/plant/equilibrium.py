@@ -54,7 +54,7 @@ def find_equilibrium(group: LagMembers, points: Floats, settle: bool = True) -> 
     if settle:
         rows = group.depth + SETTLING_STEPS
         origins = group.depth + rows * np.arange(len(points))
-        ends = group.forecast(np.repeat(points, rows, axis=0), origins, SETTLING_STEPS)[..., -1, :]
+        ends = group.run(np.repeat(points, rows, axis=0), origins, SETTLING_STEPS)[..., -1, :]
         ends = (ends - embedding.centre[:outputs]) / embedding.scale[:outputs]
         ends = ends.reshape(len(levels), len(points), outputs)
         near = (np.abs(ends) < FARTHEST_GUESS).all(axis=2)

@@ -60,11 +60,13 @@ def linearize(subject: Subject, options: LinearizeOptions) -> Linearization:
 def _at_last_row(space: StateSpace, subject: Subject, notices: list[Notice]) -> Floats:
     committee = space.committee
     history, _ = hold_controls(subject.record, committee.roles)
-    start = committee.history_spec.start(history, np.empty((0, 0)))
+    start = committee.history_spec.start_one(history, np.empty((0, 0)))
     if start.skipped:
         raise InvalidData("the last row of history has no target, so there is no state there")
-    notices += start.notices
-    return space.read(np.concatenate([start.values, start.values[-1:]]), start.origin - 1)
+    notices += start.notices[0]
+    return space.read(
+        np.concatenate([start.rows.values[0], start.rows.values[0][-1:]]), start.rows.end - 1
+    )
 
 
 def _at_rest(space: StateSpace, given: Mapping[str, float], notices: list[Notice]) -> Floats:
@@ -84,7 +86,7 @@ def _at_rest(space: StateSpace, given: Mapping[str, float], notices: list[Notice
         )
     outputs = np.concatenate([rest.outputs[:, 0] for rest in rests])
     levels[: outputs.shape[1]] = outputs.mean(axis=0)
-    notices += committee.history_spec.out_of_range(levels[None])
+    notices += committee.history_spec.out_of_range(levels[None][None])[0]
     return np.array(
         [
             levels[column] if network == SHARED else outputs[network, column]

@@ -7,7 +7,8 @@ import numpy as np
 from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.history import Start
-from quorumcast.control.plant.response import Cells, Response, run_batch
+from quorumcast.committee.members.protocol import Cells
+from quorumcast.control.plant.response import Response, run_batch
 from quorumcast.control.results import Jacobian, Simulation
 from quorumcast.data.series import tagged
 from quorumcast.data.table import Data, TooLarge, listing
@@ -37,13 +38,13 @@ def simulate(
         _check_jacobian_size(count, steps, roles)
     notices = list(subject.notices)
     start = _start(committee, subject.record, futures, notices)
-    values = np.repeat(start.values[None, :], count, axis=0)
+    values = np.repeat(start.rows.values, count, axis=0)
     values = np.concatenate([values[:, :-2], np.repeat(values[:, -1:], steps, axis=1)], axis=1)
     values[:, -steps:, -len(roles.known) :] = futures
-    points = run_batch(committee.ensemble, values, start.origin)[:, start.skipped :]
+    points = run_batch(committee.ensemble, values, start.rows.end)[:, start.skipped :]
     notices += forecast_out_of_range(committee, points.reshape(-1, len(roles.targets)))
 
-    keys = key_columns(series, roles.targets, series.length, steps)
+    keys = key_columns([series], roles.targets, steps)
     table = {name: cells * count for name, cells in keys.items()}
     table["yhat"] = [value for run in by_target(points) for value in run]
     if candidates is not None:
@@ -106,8 +107,8 @@ def _start(committee: Committee, history: Record, futures: Floats, notices: list
         )
         notices.append(Notice("control_held", message))
     extremes = np.array([futures.min(axis=(0, 1)), futures.max(axis=(0, 1))])
-    start = committee.history_spec.start(history, extremes)
-    notices += start.notices
+    start = committee.history_spec.start_one(history, extremes)
+    notices += start.notices[0]
     return start
 
 
@@ -132,19 +133,19 @@ def hold_controls(history: Record, roles: Roles) -> tuple[Record, list[str]]:
 
 def forecast_out_of_range(committee: Committee, point: Floats) -> list[Notice]:
     """A notice for each target that the forecast (n_steps, n_targets) takes out of its range."""
-    extremes = committee.history_spec.ranges.copy()
+    extremes = committee.history_spec.ranges[0].copy()
     extremes[:, : point.shape[1]] = point.min(axis=0), point.max(axis=0)
     return [
         Notice(notice.code, f"the forecast of {notice.message}")
-        for notice in committee.history_spec.out_of_range(extremes)
+        for notice in committee.history_spec.out_of_range(extremes[None])[0]
     ]
 
 
 def _jacobian(committee: Committee, values: Floats, start: Start, keep: int | slice) -> Jacobian:
     roles = committee.roles
-    steps = values.shape[1] - start.origin - start.skipped
+    steps = values.shape[1] - start.rows.end - start.skipped
     cells = Cells(np.arange(len(roles.forecast), len(roles.columns)), start.skipped, steps)
-    runs = (Response(committee.ensemble, own, start.origin) for own in values)
+    runs = (Response(committee.ensemble, own, start.rows.end) for own in values)
     slopes = np.array([run.jacobian(cells)[start.skipped :] for run in runs])
     if not np.isfinite(slopes).all():
         raise Unsupported(

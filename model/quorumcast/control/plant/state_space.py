@@ -77,7 +77,7 @@ def _lagged(committee: Committee) -> list[LagMembers]:
 def network_shares(committee: Committee) -> Floats:
     """Each network's weight in each target's forecast: (n_networks, n_targets)."""
     replicas = [g.weights.shape[1] for g in _lagged(committee) for _ in g.names]
-    shares = committee.ensemble.weights[:, 0] / np.array(replicas)[:, None]
+    shares = committee.ensemble.weights[0, :, 0] / np.array(replicas)[:, None]
     return np.repeat(shares, replicas, axis=0)
 
 

@@ -1,46 +1,74 @@
 """Which members stand for seats. Cheap ones always do; networks, where they can help."""
 
-from quorumcast.fitting.candidates.lags.designs import candidate_lags
-from quorumcast.fitting.candidates.lags.members import fit_lag_members
-from quorumcast.fitting.candidates.lags.search import Design, rank_designs
-from quorumcast.fitting.candidates.smoothers.posterior import fit_smoothers
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Ints
+from quorumcast.committee.diagnostics import Decision
+from quorumcast.committee.members.smoothers.smoothers import Smoothers
+from quorumcast.committee.wording import TRAINED, Verdict
+from quorumcast.fitting.candidates.own import own_candidates
+from quorumcast.fitting.candidates.smoothers.members import fit_smoothers, smoother_warm_up
 from quorumcast.fitting.candidates.smoothers.tuning import tune_smoothers
-from quorumcast.fitting.candidates.triage import LONG, lags_can_help
-from quorumcast.fitting.combine.held_out import Candidates
+from quorumcast.fitting.candidates.triage import Triage, triage
+from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
 from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.prepare.origins import spread_origins
+from quorumcast.progress import Progress
+
+SHORT_ORIGINS = 14  # for smoothers alone; more overlap too much to tell more
+FEWEST_STEPS = 6  # Smoothers know how their errors grow, so they need not be run far.
+SMOOTHERS_DONE = 0.05  # the share of the work on a series that goes on to other members
 
 
-def smoother_warm_up(context: FitContext) -> int:
-    """The rows that smoothers need before their errors are typical of later ones."""
-    rows, season = len(context.training), max(context.seasons, default=0)
-    return max(min(rows // 3, 24), min(3 * season, rows // 2), season + 1, 2)
+class Proposal(NamedTuple):
+    """Some series of a cohort, their candidates, and the origins to judge those on."""
+
+    series: Ints
+    held_out: HeldOutSet
+    candidates: list[Candidates]
 
 
-def propose(context: FitContext) -> list[Candidates]:
-    candidates, wanted, reason = [], True, "no other kind of member takes part"
-    if context.spec.suits_smoothers(context.training.n_records):
+def propose(context: FitContext, progress: Callable[[], Progress | None]) -> Iterator[Proposal]:
+    """First the series that smoothers alone serve, all at once; then each of the others.
+
+    `progress` gives what hears of the work on the next series.
+    """
+    count, smoothers = len(context.batch), None
+    found = Triage(np.full(count, Verdict.ALONE), np.zeros(count, dtype=bool))
+    if context.spec.suits_smoothers(context.batch.one(0).n_records):
         smoothers, noise = fit_smoothers(context)
-        candidates.append(Candidates(smoothers, smoothers))
-        if len(context.training) >= LONG and not context.plant:
-            tuned = tune_smoothers(context, smoother_warm_up(context))
-            candidates.append(Candidates(tuned, tuned))
-        context.advance(0.05)
-        wanted, reason = lags_can_help(context, smoothers, noise)
-    context.decide("networks", "trained" if wanted else "not trained", reason)
-    return candidates + (_lag_candidates(context) if wanted else [])
+        found = triage(context, smoothers, noise)
+    decision = Decision("networks", by_series={"verdict": found.verdicts})
+    context = replace(context, decisions=(*context.decisions, decision))
+    alone = (found.verdicts >= TRAINED) | found.tuned
+    if smoothers and len(together := np.flatnonzero(~alone)):
+        yield _smoothers_alone(together, context.take(together), smoothers.take(together))
+    for series in np.flatnonzero(alone)[:, None]:
+        own = context.alone(int(series[0]), progress())
+        candidates = (
+            _smoothers(own, smoothers.take(series), found.tuned[series[0]]) if smoothers else []
+        )
+        if found.verdicts[series[0]] >= TRAINED:
+            candidates += own_candidates(own)
+        warm_up = max(some.warm_up for some in candidates)
+        yield Proposal(series, HeldOutSet.of(own, warm_up, own.reach), candidates)
 
 
-def _lag_candidates(context: FitContext) -> list[Candidates]:
-    lags, recipe = candidate_lags(context), context.recipe
-    finalists = []
-    if recipe.linear:
-        finalists += rank_designs(context, [Design(lags=own, linear=True) for own in lags], 0.1)[:1]
-    designs = [Design(lags=own) for own in (lags[1:] if len(lags) > 3 else lags)]
-    networks = rank_designs(context, designs, 0.3)[: recipe.finalists]
-    finalists += networks
-    candidates = []
-    for index, design in enumerate(finalists, start=1):
-        candidates.append(fit_lag_members(context, design, 1 / max(len(networks), 1)))
-        if not design.linear:
-            context.advance(0.3 + 0.6 * index / len(finalists))
-    return candidates
+def _smoothers_alone(series: Ints, context: FitContext, smoothers: Smoothers) -> Proposal:
+    batch = context.batch
+    settled = batch.age >= smoother_warm_up(batch.lengths, context.seasons)[:, None]
+    origins, real = spread_origins(settled, batch.observed[:, :, 0], SHORT_ORIGINS)
+    steps = max(context.steps, min(context.reach, FEWEST_STEPS))
+    candidates = Candidates(members=smoothers, stand_ins=smoothers, warm_up=0)
+    return Proposal(series, HeldOutSet.at(context, origins, real, steps), [candidates])
+
+
+def _smoothers(context: FitContext, smoothers: Smoothers, tuned: bool) -> list[Candidates]:
+    warm_up = int(smoother_warm_up(context.batch.lengths, context.seasons)[0])
+    groups = [smoothers, tune_smoothers(context, warm_up)] if tuned else [smoothers]
+    context.meter.advance(SMOOTHERS_DONE)
+    return [Candidates(members=group, stand_ins=group, warm_up=warm_up) for group in groups]

@@ -1,85 +1,109 @@
 """The cheap test of whether networks can help a short series, before any is trained."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import TINY, Bools, Floats, Ints, mean_and_variance
 from quorumcast.committee.members.smoothers.smoothers import Scale, Smoothers
+from quorumcast.committee.wording import Verdict
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.prepare.seasons import CUSTOMARY
 
 LONG = 400  # rows from which networks and tuned smoothers are always worth trying
-FEWEST_ROWS = 50  # that a lag member can be trained and judged on
+# The rows, beside two cycles, that lag members can be judged on: without drivers, and with.
+FEWEST_ROWS, FEWEST_DRIVEN_ROWS = 50, 12
 STEPS = 4
 # The shares of the smoothers' error variance, one and several steps ahead, to get under.
 NEAR_GAIN, FAR_GAIN = 0.7, 0.5
 CURVED = 1e-4  # the p-value that shows a curved dependence on the lags
+EXACT = 1e-20  # of the variance: an error that is only rounding
+ROWS_PER_LAG, FEWEST_LAGS, MOST_LAGS = 12, 2, 16
+LEAST_LEFT = 1e-6  # of a row's weight, in the fit that leaves it out
 
 
-def lags_can_help(context: FitContext, smoothers: Smoothers, noise: Floats) -> tuple[bool, str]:
-    """The verdict and its reason. `noise` is each smoother's one-step error variance."""
-    rows = np.count_nonzero(context.training.observed[:, 0])
-    if rows < (12 if context.spec.roles.drivers else FEWEST_ROWS) + 2 * max(
-        context.seasons, default=0
-    ):
-        return False, f"{rows} rows are too few to train and judge them"
+class Triage(NamedTuple):
+    """For each series: the `Verdict` on networks, and whether its smoothers are worth tuning."""
+
+    verdicts: Ints
+    tuned: Bools
+
+
+def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
+    """`noise` is each smoother's one-step error variance."""
+    batch, recipe, driven = context.batch, context.recipe, bool(context.spec.roles.drivers)
+    rows = batch.observed[:, :, 0].sum(axis=1)
+    fewest = (FEWEST_DRIVEN_ROWS if driven else FEWEST_ROWS) + 2 * max(context.seasons, default=0)
     usual = context.foretold or set(context.seasons) <= set(CUSTOMARY)
-    seasonal = context.seasons and usual and rows < LONG and not context.spec.roles.drivers
-    if seasonal and context.recipe.networks == "sparingly":
-        return False, "they seldom help a short seasonal series, and this preset does not try"
-    levels = smoothers.levels(context.training.values)[0]
-    levels[smoothers.scales == Scale.SEASONS] = context.training.values[:, 0]
-    spread = levels.var(axis=1)
-    if (noise <= 1e-20 * spread + 1e-300).any() and not context.spec.roles.drivers:
-        return False, "a smoother already fits without error"
-    if context.recipe.networks == "always":
-        return True, "this preset always trains them"
-    if context.spec.roles.drivers:
-        return True, "the series has inputs"
-    if not usual:
-        return True, "the period that was found may be a cycle, not a season"
-    if rows >= LONG:
-        return True, "the series is long"
-    best = int((noise / spread).argmin())
-    linear, cubic, p_value = autoregression_errors(levels[best])
-    near = linear[0] / noise[best]
-    far = linear[1] / noise[best] / (smoothers.response(STEPS)[best] ** 2).sum()
-    # Seasons leave an autoregression more room to win by chance.
-    gain = FAR_GAIN if context.seasons else NEAR_GAIN
-    if near < gain or (far < FAR_GAIN and not context.seasons):
-        return True, f"an autoregression leaves {min(near, far):.0%} of the smoothers' error"
-    if p_value < CURVED and cubic < gain * noise[best]:
-        return True, f"a test finds a curved dependence on the last values (p = {p_value:.1g})"
-    return False, "neither an autoregression nor a cubic in the last values beats the smoothers"
+    spared = bool(context.seasons) and usual and not driven and recipe.networks == "sparingly"
+    levels = smoothers.levels(batch.values)[0]
+    levels[:, smoothers.scales == Scale.SEASONS] = batch.values[:, None, :, 0]
+    spread = mean_and_variance(levels, batch.present[:, None])[1]
+    in_turn = {
+        Verdict.NEWCOMER: recipe.networks == "never",
+        Verdict.TOO_FEW_ROWS: rows < fewest,
+        Verdict.SHORT_AND_SEASONAL: spared & (rows < LONG),
+        Verdict.EXACT: (noise <= EXACT * spread + TINY).any(axis=1) & (not driven),
+        Verdict.ALWAYS: recipe.networks == "always",
+        Verdict.DRIVEN: driven,
+        Verdict.CYCLE: not usual,
+        Verdict.LONG: rows >= LONG,
+    }
+    verdicts = np.select(list(in_turn.values()), list(in_turn), Verdict.NO_GAIN)
+    if len(some := np.flatnonzero(verdicts == Verdict.NO_GAIN)):
+        best = (noise[some] / spread[some]).argmin(axis=1)
+        growth = (smoothers.take(some).response(STEPS)[np.arange(len(some)), best] ** 2).sum(axis=1)
+        errors = autoregression_errors(levels[some, best], batch.present[some])
+        verdicts[some] = _by_errors(errors, noise[some, best], growth, bool(context.seasons))
+    return Triage(
+        verdicts, (batch.lengths >= LONG) & (not context.plant and recipe.networks != "never")
+    )
 
 
-def autoregression_errors(series: Floats) -> tuple[Floats, float, float]:
+class Errors(NamedTuple):
     """Leave-one-out error variances of a linear model at steps 1 and `STEPS`, and of a cubic.
 
-    Last comes the p-value of the cubic's terms, after Teräsvirta, Lin and Granger (1993).
+    p_value: of the cubic's terms, after Teräsvirta, Lin and Granger (1993)
     """
-    order, spread = int(np.clip(len(series) // 12, 2, 16)), series.std()
-    standard = (series - series.mean()) / spread
-    rows = np.arange(order, len(series) - STEPS + 1)
-    lags = standard[rows - np.arange(1, order + 1)[:, None]]
-    first, second = lags[:2]
-    powers = [first**2, first * second, second**2, first**3, first**2 * second, second**3]
-    basis = np.linalg.qr(np.vstack([np.ones(len(rows)), lags, powers]).T)[0]
 
-    def fit(columns: Floats, ahead: Floats) -> tuple[float, float]:
-        residuals = ahead - columns @ (ahead @ columns)
-        left_out = residuals / np.maximum(1 - np.vecdot(columns, columns), 1e-6)
-        variance = float(left_out @ left_out) / len(rows) * spread**2
-        return float(residuals @ residuals) + 1e-300, variance
+    near: Floats
+    far: Floats
+    cubic: Floats
+    p_value: Floats
 
-    straight = basis[:, : order + 1]
-    (linear, near), (_, far) = (
-        fit(straight, standard[rows]),
-        fit(straight, standard[rows + STEPS - 1]),
-    )
-    cubic, curved = fit(basis, standard[rows])
-    freedom = len(rows) - basis.shape[1]
-    p_value = special.fdtrc(
-        len(powers), freedom, max(linear / cubic - 1, 0) * freedom / len(powers)
-    )
-    return np.array([near, far]), curved, float(p_value)
+
+def _by_errors(errors: Errors, noise: Floats, growth: Floats, seasonal: bool) -> Ints:
+    # Seasons leave an autoregression more room to win by chance.
+    enough = (FAR_GAIN if seasonal else NEAR_GAIN) * noise
+    linear = (errors.near < enough) | ((errors.far < FAR_GAIN * noise * growth) & (not seasonal))
+    curved = (errors.p_value < CURVED) & (errors.cubic < enough)
+    return np.select([linear, curved], [Verdict.AUTOREGRESSIVE, Verdict.CURVED], Verdict.NO_GAIN)
+
+
+def autoregression_errors(series: Floats, present: Bools) -> Errors:
+    order = int(np.clip(series.shape[1] // ROWS_PER_LAG, FEWEST_LAGS, MOST_LAGS))
+    mean, variance = mean_and_variance(series, present)
+    standard = (series - mean[:, None]) / np.sqrt(variance)[:, None]
+    rows = np.arange(order, series.shape[1] - STEPS + 1)
+    real = present[:, rows - order]
+    lags, count = standard[:, rows - np.arange(1, order + 1)[:, None]], real.sum(axis=1)
+    first, second = lags[:, :1], lags[:, 1:2]
+    square, other = first * first, second * second
+    powers = [square, first * second, other, square * first, square * second, other * second]
+    design = np.concatenate([np.ones_like(first), lags, *powers], axis=1) * real[:, None]
+    basis = np.linalg.qr(design.mT)[0]
+
+    def fit(columns: Floats, step: int) -> tuple[Floats, Floats]:
+        ahead = standard[:, rows + step - 1] * real
+        residuals = (ahead - np.matvec(columns, np.vecmat(ahead, columns))) * real
+        left_out = residuals / np.maximum(1 - np.vecdot(columns, columns), LEAST_LEFT)
+        return np.vecdot(residuals, residuals) + TINY, np.vecdot(
+            left_out, left_out
+        ) / count * variance
+
+    (linear, near), (_, far) = (fit(basis[:, :, : order + 1], step) for step in (1, STEPS))
+    cubic, curved = fit(basis, 1)
+    freedom = count - basis.shape[2]
+    statistic = np.maximum(linear / cubic - 1, 0) * freedom / len(powers)
+    return Errors(near, far, curved, special.fdtrc(len(powers), freedom, statistic))

@@ -9,8 +9,11 @@ from collections.abc import Callable
 import daqp
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import TINY, Floats
 from quorumcast.options import Combining
+
+RIDGE = 1e-6  # of each member's own error
+OPEN = 1e30  # DAQP's infinity
 
 
 def mean_weights(moments: Floats, count: float) -> Floats:
@@ -24,7 +27,7 @@ def convex_weights(moments: Floats, count: float) -> Floats:
     If v ≥ 0 minimises vᵀCv − 2Σv, then v / Σv is the answer.
     """
     ones = np.ones(len(moments))
-    solved = daqp.solve(_regular(moments), -ones, np.empty((0, len(ones))), 1e30 * ones, 0 * ones)
+    solved = daqp.solve(_regular(moments), -ones, np.empty((0, len(ones))), OPEN * ones, 0 * ones)
     scaled = np.maximum(solved[0], 0)
     return np.asarray(scaled / scaled.sum(), dtype=np.float64)
 
@@ -47,8 +50,8 @@ def evidence_weights(moments: Floats, count: float) -> Floats:
 
 def _regular(moments: Floats) -> Floats:
     """Scaled, and invertible even when two members are the same."""
-    scaled = moments / max(float(moments.diagonal().mean()), 1e-300)
-    return scaled + np.diag(1e-6 * scaled.diagonal() + 1e-12)
+    scaled = moments / max(float(moments.diagonal().mean()), TINY)
+    return scaled + np.diag(RIDGE * scaled.diagonal() + RIDGE**2)
 
 
 RULES: dict[Combining, Callable[[Floats, float], Floats]] = {

@@ -12,15 +12,6 @@ from quorumcast.options import ComponentRule
 VARIANCE_SHARE = 0.8  # report 1.4.3
 SIGNIFICANCE = 0.05
 RESAMPLES = 15
-REASONS: dict[ComponentRule, str] = {
-    "all": "every component that varies is kept",
-    "variance": f"they carry {VARIANCE_SHARE:.0%} of the variance",
-    "mean_eigenvalue": "their variance is above the mean",
-    "scree": "they come before the bend of the scree graph",
-    "t": "a t test finds their coefficients in most bootstrapped linear models",
-    "chi2": "a likelihood-ratio test misses them in most bootstrapped linear models",
-    "f": "an F test finds that the rest add nothing in most bootstrapped linear models",
-}
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.committee.members.lags.network import Topology, hidden_signals, random_weights
-from quorumcast.fitting.context import FitContext
+from quorumcast.committee.diagnostics import Decision
+from quorumcast.committee.members.lags.network import Topology, layer_signals, random_weights
+from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.optimise.components import count_for_share, principal_components
 from quorumcast.fitting.optimise.generalisation import bootstrap
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
@@ -18,20 +19,22 @@ from quorumcast.fitting.optimise.objective import Objective
 
 REPEATS = 10  # paper III-A
 SHARE = 0.95  # the report leaves it open; the paper quotes this share for the inputs
-EPOCHS = 20
+EPOCHS, TOLERANCE = 20, 2e-3  # a rough fit already shows how many units are alike
 
 
-def size_layers(context: FitContext, objective: Objective, stage: str) -> Topology:
+def size_layers(
+    context: FitContext, objective: Objective, stream: Stream, stage: str
+) -> tuple[Topology, Decision]:
     """`objective` holds one-step rows and the oversized topology."""
-    rng, start = context.rng(stage), objective.topology
+    rng, start = context.rng(stream), objective.topology
     allowed = np.tile(objective.emphasis.any(axis=0), (REPEATS, 1))
     topology = start
     counts: list[list[int]] = []
     for layer in reversed(range(len(start.hidden))):
         drawn = replace(objective, topology=topology, emphasis=bootstrap(allowed, 1, rng))
-        schedule = Schedule(epochs=EPOCHS, tolerance=2e-3, tick=context.tick)
+        schedule = Schedule(epochs=EPOCHS, tolerance=TOLERANCE, tick=context.meter.tick)
         weights = train(drawn, random_weights(topology, REPEATS, rng), schedule).weights
-        signals = hidden_signals(topology, topology.split(weights), objective.windows.known[:, 0])
+        signals = layer_signals(topology, topology.split(weights), objective.windows.known[:, 0])
         needed = [
             count_for_share(principal_components(outputs).variances, SHARE)
             for outputs in signals[layer + 1]
@@ -40,11 +43,5 @@ def size_layers(context: FitContext, objective: Objective, stage: str) -> Topolo
         hidden[layer] = int(np.ceil(np.median(needed)))
         topology = replace(topology, hidden=tuple(hidden))
         counts.insert(0, needed)
-    context.decide(
-        stage,
-        f"{start} cut to {topology}",
-        f"the median, over {REPEATS} bootstraps, of the components that carry {SHARE:.0%} "
-        "of each layer's output",
-        neurons_needed=counts,
-    )
-    return topology
+    facts = {"before": str(start), "after": str(topology), "share": SHARE, "neurons_needed": counts}
+    return topology, Decision.of(stage, **facts)

@@ -18,9 +18,6 @@ from quorumcast.fitting.optimise.jacobian import trajectory_jacobian
 DIVERGED = 1e6
 # Networks are differentiated in groups whose Jacobians fit the processor's cache.
 JACOBIAN_ENTRIES = 1_000_000
-# glibc gives freed memory back to the system unless it has seen a larger block freed. Without
-# this, faulting each epoch's arrays in again takes a fifth of the training time.
-np.empty(30 << 20, dtype=np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,22 +2,37 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Bools
 from quorumcast.committee.transforms import Transform
+from quorumcast.fitting.prepare.training_batch import TrainingBatch
+
+FEWEST_NONZERO = 0.8  # of the rows
+SHORTEST_MEAN = 3  # rows, over which the level is taken
+# The greatest level over the least, from which a curved scale is tried. A season's swing shows
+# sooner whether effects multiply.
+SEASONAL_GROWTH, GROWTH = 1.15, 1.6
+# Each scale is linear below about this share of the mean, so that rows near zero are not magnified.
+ROOT_UNIT, LOG_UNIT = 0.02, 0.05
 
 
-def curved_scales(target: Floats, season: int) -> tuple[Transform, ...]:
-    """The square root and the logarithm, if the level of a non-negative target varies enough.
+def suits_curved_scales(batch: TrainingBatch, season: int) -> Bools:
+    """For each series, whether its target is never negative and its level varies enough.
 
-    Otherwise they are nearly linear over the data, and would only make the forecast depend on
-    where the units put zero.
+    Otherwise those scales are nearly linear over the data, and would only make the forecast depend
+    on where the units put zero.
     """
-    lowest, mean = float(target.min()), float(target.mean())
-    if lowest < 0 or np.count_nonzero(target) < 0.8 * len(target):
-        return ()
-    width = max(season, 3)
-    sums = target.cumsum()
-    level = (sums[width:] - sums[:-width]) / width
-    if not len(level) or level.max() < (1.15 if season > 1 else 1.6) * level.min():
-        return ()
-    return Transform("sqrt", mean / 50), Transform("log", max(lowest, mean / 10) / 2)
+    target, width = batch.values[:, :, 0] * batch.present, max(season, SHORTEST_MEAN)
+    sums, whole = target.cumsum(axis=1), batch.present[:, :-width]
+    level = sums[:, width:] - sums[:, :-width]
+    highest = level.max(axis=1, where=whole, initial=0)
+    lowest = level.min(axis=1, where=whole, initial=1e300)
+    varies = highest >= (SEASONAL_GROWTH if season > 1 else GROWTH) * lowest
+    positive = np.count_nonzero(target, axis=1) >= FEWEST_NONZERO * batch.lengths
+    return np.asarray(varies & positive & (batch.ranges[:, 0, 0] >= 0))
+
+
+def curved_scales(batch: TrainingBatch) -> tuple[Transform, Transform]:
+    """The square root and the logarithm, for series that they suit."""
+    mean, lowest = batch.moments[0][:, 0], batch.ranges[:, 0, 0]
+    root, log = ROOT_UNIT * mean, np.maximum(lowest / 2, LOG_UNIT * mean)
+    return Transform("sqrt", tuple(root.tolist())), Transform("log", tuple(log.tolist()))

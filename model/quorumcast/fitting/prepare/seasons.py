@@ -5,124 +5,162 @@ it belongs to the lags. So a period must explain what a short autoregression, a 
 drivers leave over, by an F test on one mean for each phase.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats
-from quorumcast.fitting.prepare.training_set import TrainingSet
+from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.fitting.prepare.periods import (
+    PEAKS,
+    less_phase_means,
+    peak_lags,
+    profile_share,
+    residual,
+)
+from quorumcast.fitting.prepare.training_batch import TrainingBatch
 
-CUSTOMARY = (4, 7, 12, 24, 48, 52, 168, 336)
+CUSTOMARY = (4, 7, 12, 24, 48, 52, 168, 336)  # in series without dates
 MOST_SEASONS = 3
-MOST_ROWS = 20_000
+FEWEST_ROWS, MOST_ROWS = 12, 20_000
 # The p-value needed by a period that the calendar suggests, a customary one, and any other.
 HINTED, USUAL, UNUSUAL = 0.1, 1e-3, 1e-8
-UNUSUAL_SHARE = 0.5  # of the detrended variance, which any other period must also explain
+LONGEST_LIKELY = 52  # rows, beyond which even the calendar's period is only a customary one
+# The share of the detrended variance that a customary period must also explain, and any other.
+USUAL_SHARE, UNUSUAL_SHARE = 1 / 6, 0.5
+# Beside a season, any other period must explain this share of what is left, in so many cycles:
+# holidays a year apart would else pass for the peaks of a long one.
+FURTHER_SHARE, FURTHER_CYCLES = 0.25, 5
+CYCLES_FOR_MORE = 30  # of the calendar's season, from which others are looked for
+REPEATED_DRIVER = 0.95  # the share of a driver's variance, at which a period is its own
+MOST_HARMONICS = 4  # a period that divides a season at most this often is part of it
+MOST_LAGS, ROWS_PER_LAG, ROWS_PER_FIRST_LAG = 8, 30, 16
+
+Seasons = tuple[int, ...]
 
 
 def fits(season: int, rows: int) -> bool:
-    """Whether `rows` hold two full cycles of changes."""
-    return rows > 2 * season
+    """Whether `rows` hold two full cycles."""
+    return rows >= 2 * season
 
 
-def find_seasons(training: TrainingSet, hints: tuple[int, ...]) -> tuple[int, ...]:
-    """From the first target of the longest record. A controlled plant has only hinted seasons."""
-    values = training.longest()[-MOST_ROWS:]
-    varies = np.ptp(values, axis=0) > 0
-    if len(values) < 12 or not varies[0]:
-        return ()
-    values = values[:, varies]
-    values = (values - values.mean(axis=0)) / values.std(axis=0)
-    drivers = values[:, 1:] if training.roles.drivers else values[:, :0]
-    table = _regression_table(values[:, 0], drivers)
-    found: list[int] = []
-
-    def accept(periods: dict[int, float]) -> bool:
-        nonlocal table
-        tests = {m: _f_test(table, m, found) for m in periods if fits(m, len(values)) and m > 1}
-        passed = [m for m, (_, p) in tests.items() if p < periods[m]]
-        if passed:
-            found.append(max(passed, key=lambda m: tests[m][0]))
-            table = less_phase_means(table, found[-1])
-        return bool(passed)
-
+def find_seasons(batch: TrainingBatch, hints: Seasons) -> list[Seasons]:
+    """For each series, from its first target. A controlled plant has only hinted seasons."""
+    if batch.width < FEWEST_ROWS:
+        return [()] * len(batch)
+    search = _Search(batch)
+    driven = np.asarray(search.drivers.any(axis=(1, 2)))
     for hint in sorted(hints):
-        accept({hint: UNUSUAL if drivers.size else USUAL if found or hint > 52 else HINTED})
-    if training.roles.controls or (found and len(values) < 30 * max(found)):
-        return tuple(found)
-    periods = {m: UNUSUAL for m in _peaks(values[:, 0]) if _share(values[:, 0], m) > UNUSUAL_SHARE}
-    for period in CUSTOMARY:
-        if fits(period, len(values)) and _share(values[:, 0], period) > UNUSUAL_SHARE / 3:
-            periods[period] = UNUSUAL if drivers.size else USUAL
-    # An output that repeats because its excitation does has no season of its own.
-    periods = {m: p for m, p in periods.items() if all(_share(x, m) < 0.95 for x in drivers.T)}
-    while len(found) < MOST_SEASONS and accept(periods):
-        periods = {m: UNUSUAL for m in periods if all(known % m for known in found)}
-    # A short divisor of a season is only one of its harmonics.
-    return tuple(
-        sorted(
-            m for m in found if m in hints or not any(k % m == 0 and 1 < k / m < 5 for k in found)
+        likely = np.where(search.found.any(axis=1) | (hint > LONGEST_LIKELY), USUAL, HINTED)
+        search.accept(np.full((len(batch), 1), hint), np.where(driven, UNUSUAL, likely)[:, None])
+    if not batch.roles.controls:
+        periods, usual = search.other_periods(() if hints else CUSTOMARY)
+        limits = np.where(usual & ~driven[:, None], USUAL, UNUSUAL)
+        while periods.any():
+            further = ~usual & search.found.any(axis=1, keepdims=True)
+            periods *= ~further | (FURTHER_CYCLES * periods <= search.lengths[:, None])
+            going = search.accept(periods, limits, np.where(further, FURTHER_SHARE, 0.0))
+            going &= np.count_nonzero(search.found, axis=1) < MOST_SEASONS
+            divides = search.found[:, None] % np.maximum(periods, 1)[:, :, None] == 0
+            periods *= going[:, None] & ~(divides & (search.found[:, None] > 0)).any(axis=2)
+            limits[:] = UNUSUAL
+    return [_without_harmonics(tuple(own), hints) for own in search.found.tolist()]
+
+
+@lru_cache(maxsize=256)
+def _without_harmonics(found: Seasons, hints: Seasons) -> Seasons:
+    def is_harmonic(period: int) -> bool:
+        return any(k % period == 0 and 1 < k // period <= MOST_HARMONICS for k in found)
+
+    return tuple(sorted(m for m in found if m and (m in hints or not is_harmonic(m))))
+
+
+class _Search:
+    """The seasons `found` so far, (n_series, ·) with zero for none, and what they leave over."""
+
+    def __init__(self, batch: TrainingBatch) -> None:
+        self.present = batch.present[:, -MOST_ROWS:]
+        self.lengths = self.present.sum(axis=1)
+        mean, deviation = batch.moments
+        varies = batch.ranges[:, 0] < batch.ranges[:, 1]
+        standard = (batch.values[:, -MOST_ROWS:] - mean[:, None]) / (deviation[:, None] + TINY)
+        standard = standard.mT * (varies[:, :, None] & self.present[:, None])
+        self.target = standard[:, 0]
+        self.drivers = standard[:, 1:] if batch.roles.drivers else standard[:, :0]
+        self.open = varies[:, 0] & (self.lengths >= FEWEST_ROWS)
+        self.table, self.mask = self._regression_table()
+        self.found = np.zeros((len(batch), 0), dtype=np.int64)
+
+    def _regression_table(self) -> tuple[Floats, Bools]:
+        """Rows of the target's lags, the drivers' lags and time, with the target last."""
+        width, n_drivers = self.target.shape[1], self.drivers.shape[1]
+        order = min(max(width // ROWS_PER_LAG, min(width // ROWS_PER_FIRST_LAG, 3), 1), MOST_LAGS)
+        rows = np.arange(order, width)
+        driver_order = min(order, len(rows) // (MOST_LAGS * max(n_drivers, 1)))
+        columns = [self.target[:, rows - np.arange(1, order + 1)[:, None]]]
+        columns += [self.drivers[:, :, rows - lag] for lag in range(driver_order + 1)]
+        target = self.target[:, None, order:]
+        table = np.concatenate([*columns, 0 * target + rows / width, target], axis=1)
+        mask = self.present[:, :-order]
+        return less_phase_means(table, mask, 1), mask
+
+    def accept(self, periods: Ints, limits: Floats, least_share: Floats | float = 0.0) -> Bools:
+        """Give each series the best of its `periods` that pass, and say which had one."""
+        tried = (periods > 1) & (2 * periods <= self.lengths[:, None]) & self.open[:, None]
+        statistics, best = np.zeros(periods.shape), np.zeros(len(periods), dtype=np.int64)
+        if tried.any():
+            series, period = tried.nonzero()[0], periods[tried]
+            left = less_phase_means(self.table[series], self.mask[series], period)
+            statistic, p_value, share = self._f_test(series, period, left)
+            passed = (p_value < limits[tried]) & (
+                share >= np.broadcast_to(least_share, tried.shape)[tried]
+            )
+            statistics[tried] = statistic * passed
+            chosen = passed & (statistics.argmax(axis=1)[series] == tried.nonzero()[1])
+            best[series[chosen]], self.table[series[chosen]] = period[chosen], left[chosen]
+        self.found = np.column_stack([self.found, best])
+        return best > 0
+
+    def _f_test(self, series: Ints, period: Ints, left: Floats) -> tuple[Floats, Floats, Floats]:
+        """The statistic, its p-value, and the share of the variance that the period explains."""
+        found = self.found[series]
+        added = period - found.max(
+            axis=1, where=period[:, None] % np.maximum(found, 1) == 0, initial=1
         )
-    )
+        freedom = (
+            self.mask[series].sum(axis=1) - self.table[series].any(axis=2).sum(axis=1) - period
+        )
+        testable, added, freedom = (
+            (freedom > 1) & (added > 0),
+            np.maximum(added, 1),
+            np.maximum(freedom, 1),
+        )
+        gain = np.maximum(residual(self.table[series]) / residual(left) - 1, 0) * testable
+        statistic = gain * freedom / added
+        share = np.maximum(1 - (1 + added / freedom) / (1 + gain), 0)
+        return statistic, special.fdtrc(added, freedom, statistic), share
 
+    def other_periods(self, customary: Seasons) -> tuple[Ints, Bools]:
+        """The periods worth a test, (n_series, ·) with zero for none, and which are customary."""
+        wanted = self.open & (self.lengths >= CYCLES_FOR_MORE * self.found.max(axis=1, initial=0))
+        periods = np.zeros((len(wanted), len(customary) + 2 * PEAKS), dtype=np.int64)
+        usual = np.broadcast_to(np.arange(periods.shape[1]) < len(customary), periods.shape)
+        if wanted.any():
+            peaks = peak_lags(self.target[wanted], self.present[wanted])
+            peaks[np.isin(peaks, customary)] = 0
+            periods[wanted, : len(customary)] = customary
+            periods[wanted, -peaks.shape[1] :] = peaks
+            tried = (periods > 0) & (2 * periods <= self.lengths[:, None])
+            periods *= self._explained(self.target, periods, tried) > np.where(
+                usual, USUAL_SHARE, UNUSUAL_SHARE
+            )
+            # An output that repeats because its excitation does has no season of its own.
+            for driver in self.drivers.swapaxes(0, 1):
+                periods *= self._explained(driver, periods, periods > 0) < REPEATED_DRIVER
+        return periods, usual
 
-def _regression_table(target: Floats, drivers: Floats) -> Floats:
-    """Rows of the target's lags, the drivers' lags and time, with the target last."""
-    order = int(min(max(len(target) // 30, min(len(target) // 16, 3), 1), 8))
-    rows = np.arange(order, len(target))
-    driver_order = min(order, len(rows) // (8 * max(drivers.shape[1], 1)))
-    columns = [target[rows - lag] for lag in range(1, order + 1)]
-    columns += [column[rows - lag] for column in drivers.T for lag in range(driver_order + 1)]
-    return less_phase_means(np.array([*columns, rows / len(rows), target[rows]]), 1)
-
-
-def less_phase_means(table: Floats, period: int) -> Floats:
-    rows = table.shape[1]
-    padded = np.zeros((len(table), -(-rows // period) * period))
-    padded[:, :rows] = table
-    phase = np.arange(rows) % period
-    means = padded.reshape(len(table), -1, period).sum(axis=1) / np.maximum(
-        np.bincount(phase, minlength=period), 1
-    )
-    return np.asarray(table - means[:, phase])
-
-
-def _residual(table: Floats) -> float:
-    gram = table @ table.T + 1e-9 * table.shape[1] * np.eye(len(table))
-    return float(np.linalg.cholesky(gram)[-1, -1] ** 2)
-
-
-def _f_test(table: Floats, period: int, found: list[int]) -> tuple[float, float]:
-    added = period - max([1, *(known for known in found if period % known == 0)])
-    freedom = table.shape[1] - len(table) - period
-    if freedom < 2 or added < 1:
-        return 0.0, 1.0
-    gain = _residual(table) / _residual(less_phase_means(table, period)) - 1
-    statistic = max(gain, 0) * freedom / added
-    return statistic, float(special.fdtrc(added, freedom, statistic))
-
-
-def _share(series: Floats, period: int) -> float:
-    """The share of the variance about a moving average that a fixed profile explains."""
-    sums = series.cumsum()
-    local = (
-        series[period // 2 + 1 :][: len(series) - period]
-        - (sums[period:] - sums[:-period]) / period
-    )
-    freedom = len(local) - period
-    if freedom < 1 or local.var() < 1e-18:
-        return 0.0
-    left = less_phase_means(local[None], period).var() * len(local) / freedom
-    return float(1 - left / local.var())
-
-
-def _peaks(series: Floats) -> set[int]:
-    """The lags of the highest autocorrelation peaks, of the series and of its changes."""
-    line = np.linspace(-1, 1, len(series))
-    peaks: set[int] = set()
-    for signal in (series - line * (line @ series) / (line @ line), np.diff(series)):
-        power = np.abs(np.fft.rfft(signal - signal.mean(), 2 * len(signal))) ** 2
-        correlation = np.fft.irfft(power)[: len(signal) // 3 + 2]
-        inner = correlation[2:-1]
-        lags = 2 + np.flatnonzero((inner > correlation[1:-2]) & (inner >= correlation[3:]))
-        peaks.update(lags[np.argsort(-correlation[lags])[:8]].tolist())
-    return peaks
+    def _explained(self, column: Floats, periods: Ints, tried: Bools) -> Floats:
+        shares, series = np.zeros(periods.shape), tried.nonzero()[0]
+        if len(series):
+            shares[tried] = profile_share(column[series], self.present[series], periods[tried])
+        return shares

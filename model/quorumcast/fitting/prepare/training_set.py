@@ -1,12 +1,13 @@
-"""One series' records as a single gapless array, cut into the folds that all members share."""
+"""One series' records as a single gapless array."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.committee.gaps import columns_of, fill, observed_span
+from quorumcast.fitting.prepare.origins import rows_ahead, spread_origins
 from quorumcast.records import Record, Roles
 
 
@@ -30,36 +31,23 @@ class TrainingSet:
     def n_records(self) -> int:
         return len(self) - int(np.count_nonzero(self.age))
 
-    def longest(self) -> Floats:
-        """The values of the longest record."""
+    def longest(self) -> "TrainingSet":
+        """The longest record alone."""
         last = int(self.age.argmax())
-        return self.values[last - self.age[last] : last + 1]
-
-    def folds(self, count: int) -> Ints:
-        """The fold of each row: unbroken blocks with equal numbers of observed targets."""
-        seen = self.observed[:, 0].cumsum()
-        return np.asarray(np.maximum(seen - 1, 0) * count // int(seen[-1]))
+        rows = slice(last - self.age[last], last + 1)
+        return replace(
+            self, values=self.values[rows], observed=self.observed[rows], age=self.age[rows]
+        )
 
     def origins(self, warm_up: int, most: int) -> Ints:
         """Up to `most` evenly spread rows to forecast from, each with `warm_up` rows before it."""
-        rows = np.flatnonzero((self.age >= warm_up) & self.observed[:, 0])
-        settled = rows[self.observed[rows - 1, 0]]  # the best origins follow a real observation
-        if 4 * len(settled) >= len(rows):
-            rows = settled
-        if len(rows) <= most:
-            return rows
-        # One from each stratum, by the golden ratio, so that no season's phase is favoured.
-        strata = np.arange(most)
-        return np.asarray(
-            rows[np.unique(((strata + strata * 0.618034 % 1) * len(rows) / most).astype(int))]
-        )
+        rows, real = spread_origins(self.age[None] >= warm_up, self.observed[None, :, 0], most)
+        return np.asarray(rows[real])
 
     def ahead(self, origins: Ints, steps: int) -> tuple[Ints, Bools]:
         """The row of each (origin, step), and which of its values may serve as truth."""
-        wanted = origins[:, None] + np.arange(steps)
-        rows = np.minimum(wanted, len(self) - 1)
-        inside = self.age[rows] - self.age[origins, None] == np.arange(steps)
-        return rows, self.observed[rows] & inside[:, :, None]
+        rows, usable = rows_ahead(self.age[None], self.observed[None], origins[None], steps)
+        return rows[0], usable[0]
 
 
 def gather(records: Sequence[Record], roles: Roles, season: int = 1) -> TrainingSet:

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.members.lags.network import Signals
 from quorumcast.committee.members.lags.rollout import Windows
 from quorumcast.committee.transforms import Transform
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree, require
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
 MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
@@ -60,10 +63,10 @@ class Embedding:
     def standardise(self, values: Floats) -> Floats:
         if self.transform.name != "none":
             values = values.copy()
-            values[:, 0] = self.transform.apply(values[:, 0])
+            values[..., 0] = self.transform.apply(values[..., 0])
         return (values - self.centre) / self.scale
 
-    def restore(self, outputs: Floats) -> Floats:
+    def restore(self, outputs: Signals) -> Floats:
         """Outputs (…, fed_back) in the data's units."""
         values = outputs * self.scale[: self.fed_back] + self.centre[: self.fed_back]
         if self.transform.name != "none":
@@ -84,17 +87,57 @@ class Embedding:
         matrix = self._reading(told).feedback
         return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
 
-    def windows(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Windows:
-        """The last `told` of the outputs are read from the data, in place of their forecasts."""
+    def windows(
+        self, standard: Floats, origins: Ints, steps: int, told: int = 0, seen: Floats | None = None
+    ) -> Windows:
+        """The last `told` of the outputs are read from the data, in place of their forecasts.
+
+        seen: (2, fed_back, 1 or n_origins), the outputs' range in the histories, if those are new
+        """
         taps = self.read(standard, origins, steps, told)
         known = self.projection.dot(taps.reshape(len(taps), -1))
         limits = self.limits
         if limits is not None:
-            seen = np.concatenate([limits, standard[: origins[-1], : self.fed_back, None]])
-            low, high = np.minimum.reduce(seen), np.maximum.reduce(seen)
+            low, high = (
+                limits
+                if seen is None
+                else (np.minimum(limits[0], seen[0]), np.maximum(limits[1], seen[1]))
+            )
             margin = MARGIN * (high - low)
             limits = np.array([low - margin, high + margin])
         return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
+
+    def to_stored(self) -> Tree:
+        return {
+            "transform": self.transform.to_stored(),
+            "centre": self.centre,
+            "scale": self.scale,
+            "lags": self.lags,
+            "projection": self.projection,
+            "variances": self.variances,
+            "kept": self.kept,
+            "limits": self.limits,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, roles: Roles) -> Self:
+        lags, columns, fed_back = (
+            stored.value("lags", Lags),
+            len(roles.columns),
+            len(roles.forecast),
+        )
+        require(len(lags) == columns, "there are not lags for each column")
+        return cls(
+            transform=Transform.from_stored(stored.section("transform"), 1),
+            centre=stored.floats("centre", columns),
+            scale=stored.floats("scale", columns),
+            fed_back=fed_back,
+            lags=lags,
+            projection=stored.floats("projection", None, sum(map(len, lags))),
+            variances=stored.floats("variances", None),
+            kept=stored.ints("kept", None),
+            limits=stored.floats("limits", 2, fed_back, 1) if stored.has("limits") else None,
+        )
 
     @cached_property
     def _readings(self) -> dict[int, _Reading]:

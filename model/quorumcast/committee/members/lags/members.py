@@ -2,29 +2,35 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.lags.embedding import Embedding
-from quorumcast.committee.members.lags.network import Signals, Topology
-from quorumcast.committee.members.lags.rollout import Roller, Windows
-
-# A diverged network's output is held here, in standard deviations, so that sums stay finite.
-LIMIT = 1e9
+from quorumcast.committee.members.lags.network import Topology
+from quorumcast.committee.members.lags.rollout import Roller, finite
+from quorumcast.committee.members.lags.sensitivity import LagRun
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree, require
 
 
 @dataclass(frozen=True, kw_only=True)
 class LagMembers:
-    """Members of one design. Each is the mean of its replicas, which step their own states.
+    """One series' members of one design. Each is the mean of replicas that step on their own.
 
     weights: (n_members, n_replicas, n_weights)
     """
+
+    TAG: ClassVar[str] = "lags"
 
     names: tuple[str, ...]
     embedding: Embedding
     topology: Topology
     weights: Floats
+
+    recursive = True
 
     @property
     def kind(self) -> str:
@@ -32,7 +38,10 @@ class LagMembers:
 
     @property
     def depth(self) -> int:
-        """The rows of history that a forecast reads."""
+        return self.embedding.depth
+
+    @property
+    def span(self) -> int:
         return self.embedding.depth
 
     @property
@@ -44,20 +53,62 @@ class LagMembers:
         names = tuple(self.names[index] for index in members)
         return replace(self, names=names, weights=self.weights[members])
 
-    def forecast(self, values: Floats, origins: Ints, steps: int) -> Floats:
-        """(n_members, n_replicas, n_origins, n_steps, n_outputs), in the data's units.
+    def take(self, series: Ints) -> "LagMembers":
+        return self
 
-        `values` has the columns of `Roles.columns`. From an origin on, only the known ones count.
-        """
-        return self.restore(self._roller.run(self.windows(values, origins, steps)))
+    def forecast(self, rows: Aligned, origins: Ints, steps: int) -> Floats:
+        embedding, (count, length, columns) = self.embedding, rows.values.shape
+        standard, seen = embedding.standardise(rows.values), None
+        if embedding.limits is not None:
+            past = standard[:, : rows.end, : embedding.fed_back]
+            seen = np.array([np.minimum.reduce(past, 1), np.maximum.reduce(past, 1)]).mT
+            seen = seen.repeat(origins.shape[1], axis=2) if count > 1 else seen
+        end_to_end = (origins + np.arange(0, count * length, length)[:, None]).ravel()
+        windows = embedding.windows(standard.reshape(-1, columns), end_to_end, steps, seen=seen)
+        outputs = embedding.restore(finite(self._roller.run(windows)))
+        outputs = outputs.reshape(*self.weights.shape[:2], *origins.shape, steps, -1)
+        return outputs.transpose(2, 0, 1, 3, 4, 5)
 
-    def windows(self, values: Floats, origins: Ints, steps: int) -> Windows:
-        return self.embedding.windows(self.embedding.standardise(values), origins, steps)
+    def run(self, values: Floats, origins: Ints, steps: int) -> Floats:
+        """`forecast` without the axis of series, for `values` (n_rows, n_columns)."""
+        runs: Floats = self.forecast(Aligned.whole(values, int(origins[-1])), origins[None], steps)[
+            0
+        ]
+        return runs
 
-    def restore(self, outputs: Signals) -> Floats:
-        """The networks' trajectories by member and replica, in the data's units."""
-        held = np.fmax(np.fmin(outputs, LIMIT), -LIMIT)
-        return self.embedding.restore(held).reshape(self.weights.shape[:2] + held.shape[1:])
+    def respond(self, values: Floats, origin: int) -> LagRun:
+        return LagRun(self.embedding, self.topology, self.weights, values, origin)
+
+    def settings(self, member: int, roles: Roles, in_full: bool) -> dict[str, Any]:
+        """In full, a network comes with its weights, for drawing."""
+        settings: dict[str, Any] = {
+            "transform": self.embedding.transform.name,
+            "topology": str(self.topology),
+            "replicas": self.weights.shape[1],
+        }
+        if in_full and self.topology.hidden:
+            matrices, _, skip = self.topology.split(self.weights[member, :1])
+            settings["layers"] = [matrix[0] for matrix in matrices]
+            settings["skip"] = None if skip is None else skip[0]
+        return settings
+
+    def to_stored(self) -> Tree:
+        return {
+            "names": self.names,
+            "embedding": self.embedding.to_stored(),
+            "topology": self.topology.to_stored(),
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
+        names = stored.value("names", tuple[str, ...])
+        embedding = Embedding.from_stored(stored.section("embedding"), roles)
+        topology = Topology.from_stored(stored.section("topology"))
+        ends = len(embedding.projection), embedding.fed_back
+        require((topology.inputs, topology.outputs) == ends, "a network does not fit its inputs")
+        weights = stored.floats("weights", len(names), None, topology.size)
+        return cls(names=names, embedding=embedding, topology=topology, weights=weights)
 
     @cached_property
     def _roller(self) -> Roller:

@@ -10,9 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.members.lags.network import Signals, Topology
+from quorumcast.committee.members.lags.network import Signals, Topology, forward
 
 BLOCK = 256  # steps whose known part is weighed at once, which bounds a long rollout's memory
+
+# A diverged network's output is held here, in standard deviations, so that sums stay finite.
+LIMIT = 1e9
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Windows:
 
     known: (n_inputs, n_steps, n_windows)
     feedback: (n_inputs, n_fed_back_steps * n_outputs), oldest step first
-    limits: (2, [n_networks,] n_outputs, 1), the least and greatest forecast of a rollout
+    limits: (2, n_outputs, 1 or n_windows), the least and greatest forecast of a rollout
     """
 
     known: Floats
@@ -55,23 +58,25 @@ class Roller:
     """A batch's weights, arranged so that a step takes few calls.
 
     entry, entry_bias: to the first layer's units, and then to the skip path's outputs
-    later: the other layers' matrices and biases. With a skip path, that carries the last bias.
+    later: the other layers' matrices and biases
+    last: with a skip path, the last matrix, which takes that path's sums as its bias
     """
 
     topology: Topology
     entry: Signals
     entry_bias: Signals
-    later: list[tuple[Signals, Signals | None]]
+    later: list[tuple[Signals, Signals]]
+    last: Signals | None = None
 
     @classmethod
     def of(cls, topology: Topology, weights: Signals) -> "Roller":
         matrices, biases, skip = topology.split(weights)
-        later: list[tuple[Signals, Signals | None]] = [*zip(matrices[1:], biases[1:], strict=True)]
+        later = [*zip(matrices[1:], biases[1:], strict=True)]
         if skip is None:
             return cls(topology, matrices[0], biases[0], later)
         entry = np.concatenate([matrices[0], skip], axis=1)
         entry_bias = np.concatenate([biases[0], biases[-1]], axis=1)
-        return cls(topology, entry, entry_bias, [*later[:-1], (matrices[-1], None)])
+        return cls(topology, entry, entry_bias, later[:-1], matrices[-1])
 
     def run(self, windows: Windows) -> Signals:
         """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
@@ -79,6 +84,8 @@ class Roller:
         count, outputs = len(self.entry), self.topology.outputs
         limits = None if windows.limits is None else tuple(windows.limits.astype(dtype))
         if not windows.recurrent:
+            if limits is not None and limits[0].shape[-1] > 1:
+                limits = tuple(np.tile(limit, steps) for limit in limits)
             direct = self._finish(self._drive(windows.known), limits)
             return direct.reshape(count, outputs, steps, n_windows).transpose(0, 3, 2, 1)
         recurrence = (self.entry @ windows.feedback).astype(dtype, copy=False)
@@ -101,17 +108,21 @@ class Roller:
         return entered
 
     def _finish(self, entered: Signals, limits: tuple[Signals, ...] | None) -> Signals:
-        first = self.topology.hidden[0] if self.topology.skip else None
-        signal = entered[:, :first]
-        for matrix, bias in self.later:
-            signal = matrix @ self.topology.activate(signal)
-            signal += entered[:, first:] if bias is None else bias
+        later = self.later
+        if self.last is not None:
+            first = self.topology.hidden[0]
+            later, entered = [*later, (self.last, entered[:, first:])], entered[:, :first]
+        signal = forward(self.topology, later, entered)[-1]
         return signal if limits is None else np.minimum(np.maximum(signal, limits[0]), limits[1])
 
 
 def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
     """`Roller.run`, for weights that are used once."""
     return Roller.of(topology, weights).run(windows)
+
+
+def finite(trajectory: Signals) -> Signals:
+    return np.fmax(np.fmin(trajectory, LIMIT), -LIMIT)
 
 
 def inputs_along(windows: Windows, trajectory: Signals, chosen: Ints | None = None) -> Signals:

@@ -1,24 +1,34 @@
-"""Causal linear filters as impulse responses and matrices. The first axis runs over filters."""
+"""Causal linear filters as impulse responses and matrices.
+
+Each filter has constants of its own, which `scipy.signal.lfilter` cannot take in one call.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from numpy.typing import NDArray
+from scipy.linalg import blas
 
 from quorumcast.arrays import Floats
 
+LONGEST_BY_MATRIX = 24  # up to this period, a product is ten times as quick as a transform
+NEGLIGIBLE = 1e-20  # what decays below it is dropped, as subnormal numbers are very slow
+
 
 def impulse_response(zeros: Floats, poles: Floats, periods: tuple[int, ...], length: int) -> Floats:
-    """Of Π (1 − a·Bᵏ) / (1 − b·Bᵏ)."""
-    response = np.zeros((len(zeros), length))
+    """Of Π (1 − a·Bᵏ) / (1 − b·Bᵏ), for zeros and poles (…, n_factors)."""
+    shape, factors = zeros.shape[:-1], len(periods)
+    response = np.zeros((zeros.size // factors, length))
     response[:, 0] = 1
-    for zero, pole, period in zip(zeros.T, poles.T, periods, strict=True):
+    by_factor = zeros.reshape(-1, factors).T, poles.reshape(-1, factors).T
+    for zero, pole, period in zip(*by_factor, periods, strict=True):
         if np.count_nonzero(zero):
             response[:, period:] -= zero[:, None] * response[:, :-period]
-        if np.count_nonzero(pole):
-            response = _feed_back(response, pole, period)
-    return response
+        if len(some := np.flatnonzero(pole)):
+            response[some] = _feed_back(response[some], pole[some], period)
+    return response.reshape(*shape, length)
 
 
 def _feed_back(series: Floats, pole: Floats, period: int) -> Floats:
@@ -31,27 +41,18 @@ def _feed_back(series: Floats, pole: Floats, period: int) -> Floats:
     band = np.zeros((*chains.shape, 2))
     band[:, :, :-1, 1] = -pole[:, None, None]
     solved: Floats = blas.dtbsv(1, band.reshape(-1, 2).T, chains.ravel(), lower=1, diag=1)
-    solved[np.abs(solved) < 1e-20] = 0  # subnormal numbers are very slow
+    solved[np.abs(solved) < NEGLIGIBLE] = 0
     return solved.reshape(chains.shape).mT.reshape(count, -1)[:, :length]
 
 
-def inverse_filter(responses: Floats) -> Floats:
-    """The `toeplitz` matrices that undo filters whose impulse responses start with one."""
-    matrices = toeplitz(responses)
-    for matrix in matrices:
-        lapack.dtrtri(matrix.T, lower=1, unitdiag=1, overwrite_c=1)
-    return matrices
-
-
 def profile_filter(gains: Floats, period: int) -> Callable[[Floats], Floats]:
-    """g / (1 − B): from changes (n_filters, n_cycles, period) to a profile whose mean is zero.
+    """g / (1 − B): from changes (…, n_origins, period) to a profile whose mean is zero.
 
-    gains: (n_filters, n_harmonics), the share of each harmonic that is kept
+    gains: (…, n_harmonics), the share of each harmonic that is kept
     """
-    if period > 24:
-        return partial(_by_transform, gains[:, None], period)
-    # For a short period, one product with the filter's matrix is ten times as quick.
-    matrices: Floats = gains.dot(_by_harmonic(period)).reshape(-1, period, period)
+    if period > LONGEST_BY_MATRIX:
+        return partial(_by_transform, gains[..., None, :], period)
+    matrices: Floats = (gains @ _by_harmonic(period)).reshape(*gains.shape[:-1], period, period)
     return matrices.__rmatmul__
 
 
@@ -67,16 +68,16 @@ def _by_transform(gains: Floats, period: int, changes: Floats) -> Floats:
     return np.fft.irfft(np.fft.rfft(changes) * (gains / difference), period)
 
 
-def hankel(series: Floats, rows: int, columns: int) -> Floats:
-    """A view with [m, i, j] = series[m, i + j]."""
+def hankel(series: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+    """A view with […, i, j] = series[…, i + j]."""
     series = np.ascontiguousarray(series)
-    member, step = series.strides
-    return np.ndarray((len(series), rows, columns), series.dtype, series, 0, (member, step, step))
+    shape, strides = (*series.shape[:-1], rows, columns), (*series.strides, series.itemsize)
+    return np.ndarray(shape, series.dtype, series, 0, strides)
 
 
-def toeplitz(series: Floats) -> Floats:
-    """[m, i, j] = series[m, j − i], and zero for j < i: multiplying by it applies the filter."""
-    count, length = series.shape
-    padded = np.zeros((count, 2 * length - 1), dtype=series.dtype)
-    padded[:, length - 1 :] = series
-    return np.ascontiguousarray(hankel(padded, length, length)[:, ::-1])
+def toeplitz(series: NDArray[Any]) -> NDArray[Any]:
+    """[…, i, j] = series[…, j − i], and zero for j < i: multiplying by it applies the filter."""
+    length = series.shape[-1]
+    padded = np.zeros((*series.shape[:-1], 2 * length - 1), dtype=series.dtype)
+    padded[..., length - 1 :] = series
+    return np.ascontiguousarray(hankel(padded, length, length)[..., ::-1, :])

@@ -10,8 +10,8 @@ import numpy as np
 
 from quorumcast.arrays import Floats, Ints
 
-WILD = 5.0  # mean absolute changes, beyond which a change is cut off
-MOST_SHARED_ROWS = 3_000
+MOST_SHARED_ROWS = 3_000  # in a frame that is kept for later calls
+TRUSTED_FOR = 2  # a slope is carried on for about this many times as long as it was seen
 
 
 class Habits(NamedTuple):
@@ -25,70 +25,81 @@ class Habits(NamedTuple):
 class Phases(NamedTuple):
     """One season. Phase 0 is the row after the history.
 
-    changes: (season, n_cycles), which change leads into each phase of each cycle
-    weights: (n_members, n_origins, season, n_cycles), from those changes to their mean
+    cycles: (n_members, 1, 1, n_cycles), the weight of each cycle of changes, oldest first
+    shares: (n_series, n_members, n_origins, season), one over the weight that a phase has in all
     """
 
     of_past: Ints
     of_steps: Ints
-    changes: Ints
-    weights: Floats
+    cycles: Floats
+    shares: Floats
 
 
 class Frame(NamedTuple):
-    """Histories aligned at their ends. Time is zero at the first step.
+    """Windows that end at their origins, where time is zero.
 
-    age, present: (n_origins, n_rows); before a history starts, infinity and zero
-    wild: (n_origins, n_rows − 1), from the changes' sizes to the limit on a change
-    slope: (n_members, n_origins, n_rows − 1), from the changes to the slope that carries on
-    trusted: (n_origins, n_steps), the time that it is carried on to
+    Arrays broadcast against (n_series, n_members, n_origins, ·).
+
+    age, present: for each row; before a history starts, infinity and zero
+    changed: for each change, whether both of its rows are present
+    powers: (n_changes, 3), the first three powers of a change's time
+    slope: from the changes' moments in those to the slope that carries on
+    trusted: for each step, the time that the slope is carried on to
     """
 
     lengths: Floats
     time: Floats
     age: Floats
     present: Floats
-    wild: Floats
+    changed: Floats
+    mean_change: Floats
+    powers: Floats
     slope: Floats
     trusted: Floats
     seasons: tuple[Phases, ...]
 
 
-def frame_for(lengths: tuple[int, ...], steps: int, habits: Habits) -> Frame:
-    shared = len(lengths) * (max(lengths) + steps) <= MOST_SHARED_ROWS
-    return (_shared_frame if shared else _frame)(lengths, steps, habits)
+def frame_for(lengths: Ints, width: int, steps: int, habits: Habits) -> Frame:
+    """lengths: (n_series, n_origins), the rows of history in windows of `width`."""
+    if len(lengths) > 1 and (lengths == lengths[0]).all():
+        lengths = lengths[:1]
+    shared = lengths.size * (width + steps) <= MOST_SHARED_ROWS
+    make = _shared_frame if shared else _frame
+    return make(tuple(map(tuple, lengths.tolist())), width, steps, habits)
 
 
-def _frame(lengths: tuple[int, ...], steps: int, habits: Habits) -> Frame:
-    counts = np.array(lengths, dtype=np.float64)[:, None]
-    time = np.arange(-max(lengths), 0.0)
+def _frame(lengths: tuple[tuple[int, ...], ...], width: int, steps: int, habits: Habits) -> Frame:
+    rows = np.array(lengths)[:, None, :, None]
+    counts, time = rows.astype(np.float64), np.arange(-width, 0.0)
     age = counts + time
-    changed = age[:, 1:] > 0
-    mean = changed / np.maximum(counts - 1, 1)
-    least_squares = mean * (age[:, 1:] * time[1:]) * (-6 / (counts * (counts + 1)))
+    present = (age >= 0).astype(np.float64)
+    mean = 1 / np.maximum(counts - 1, 1)
+    # The least-squares slope weighs the change at time t by −6t(n + t) / (n³ − n).
     of_mean, of_least_squares = np.array(habits.drift).T[:, :, None, None]
+    bend = of_least_squares * mean * (-6 / (counts * (counts + 1)))
+    reach = TRUSTED_FOR * counts
     return Frame(
         lengths=counts,
         time=time,
         age=np.where(age < 0, np.inf, age),
-        present=(age >= 0).astype(np.float64),
-        wild=WILD * mean,
-        slope=of_mean * mean + of_least_squares * least_squares,
-        # A slope is trusted for about twice as long as it was seen.
-        trusted=2 * counts * np.tanh(np.arange(1, steps + 1) / (2 * counts)) - 1,
-        seasons=tuple(_phases(lengths, steps, season, habits.memory) for season in habits.seasons),
+        present=present,
+        changed=present[..., :-1],
+        mean_change=mean * present[..., :-1],
+        powers=np.vander(time[1:], 3, increasing=True),
+        slope=np.concatenate([of_mean * mean, bend * counts, bend], axis=3),
+        trusted=reach * np.tanh(np.arange(1, steps + 1) / reach) - 1,
+        seasons=tuple(_phases(rows, width, steps, own, habits.memory) for own in habits.seasons),
     )
 
 
 _shared_frame = lru_cache(maxsize=128)(_frame)
 
 
-def _phases(lengths: tuple[int, ...], steps: int, season: int, memory: tuple[float, ...]) -> Phases:
-    width = max(lengths)
-    cycles = np.arange(1, -(-width // season) + 1)
-    times = np.arange(season)[:, None] - season * cycles
-    known = times > -np.array(lengths)[:, None, None]
-    weights = known * np.array(memory)[:, None, None, None] ** (cycles - 1)
-    weights /= (weights @ np.ones(len(cycles)) + 1e-300)[..., None]
+def _phases(rows: Ints, width: int, steps: int, season: int, memory: tuple[float, ...]) -> Phases:
+    weights = np.array(memory)[:, None] ** np.arange(-(-width // season))
+    shares = np.zeros((len(memory), weights.shape[1] + 1))
+    shares[:, 1:] = 1 / weights.cumsum(axis=1)
+    cycles_seen = (rows[:, 0] + np.arange(season) - 1) // season
     of_rows = np.arange(-width, steps) % season
-    return Phases(of_rows[:width], of_rows[width:], np.maximum(times + width - 1, 0), weights)
+    cycles = weights[:, None, None, ::-1].copy()
+    return Phases(of_rows[:width], of_rows[width:], cycles, shares[:, cycles_seen].swapaxes(0, 1))

@@ -18,22 +18,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.arrays import Floats, Ints, blocks
+from quorumcast.committee.batch import Aligned, Batched, pick
+from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.smoothers.filters import (
     hankel,
     impulse_response,
-    inverse_filter,
     profile_filter,
+    toeplitz,
 )
-from quorumcast.committee.members.smoothers.frames import Frame, Habits, frame_for
+from quorumcast.committee.members.smoothers.frames import Habits, frame_for
+from quorumcast.committee.members.smoothers.windows import (
+    carried_slope,
+    mean_changes,
+    windows_before,
+)
 from quorumcast.committee.transforms import Transform
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree
 
 BLOCK = 24  # steps forecast by one product
-MOST_ROWS = 700_000  # of history, over all origins that are worked on at once
+CACHED_VALUES = 80_000  # in the windows that are worked on at once, to fit the processor's cache
 
 
 class Scale(IntEnum):
@@ -45,7 +54,7 @@ class Scale(IntEnum):
 
 
 class Parts(NamedTuple):
-    """Each is (n_members, n_origins, n_rows): the past rows for the first, then the steps."""
+    """Each is (n_series, n_members, n_origins, ·): past rows for the first, then the steps."""
 
     remainder: Floats
     line: Floats
@@ -53,16 +62,19 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Smoothers:
-    """The first axis of every array runs over members, in the order of their `scales`.
+class Smoothers(Batched):
+    """Members are in the order of their `scales`. What is fitted is (n_series, n_members, ·).
 
     zeros, poles: a and b of the factors: level, trend, error, then the seasons
     gains: for each season, the share of each harmonic of its profile that is kept
-    memory: the weight of a cycle in the profile, relative to the next one
-    drift: the shares of the mean change and of the least-squares slope that carry on
-    effects: (n_members, n_known), for each unit of each input
+    effects: for each unit of each regressor, which are made of the known drivers
+    memory: (n_members,), the weight of a cycle in the profile, relative to the next one
+    drift: (n_members, 2), the shares of the mean change and of the least-squares slope
     span: the most rows of history that are read
     """
+
+    TAG: ClassVar[str] = "smoothers"
+    BY_SERIES = ("transform", "zeros", "poles", "gains", "effects")
 
     names: tuple[str, ...]
     transform: Transform
@@ -76,9 +88,9 @@ class Smoothers:
     effects: Floats
     span: int
 
-    @property
-    def kind(self) -> str:
-        return "smoother"
+    kind = "smoother"
+    depth = 0
+    recursive = False
 
     @property
     def periods(self) -> tuple[int, ...]:
@@ -89,112 +101,156 @@ class Smoothers:
             self,
             names=tuple(self.names[index] for index in members),
             scales=self.scales[members],
-            zeros=self.zeros[members],
-            poles=self.poles[members],
-            gains=tuple(gains[members] for gains in self.gains),
+            zeros=self.zeros[:, members],
+            poles=self.poles[:, members],
+            gains=tuple(gains[:, members] for gains in self.gains),
             memory=self.memory[members],
             drift=self.drift[members],
-            effects=self.effects[members],
+            effects=self.effects[:, members],
         )
 
-    def forecast(self, values: Floats, origins: Ints, steps: int) -> Floats:
-        """(n_members, 1, n_origins, n_steps, 1), like `LagMembers.forecast`."""
-        at_once = MOST_ROWS // self.span or 1
-        if len(origins) > at_once:
-            some = np.split(origins, range(at_once, len(origins), at_once))
-            return np.concatenate([self.forecast(values, own, steps) for own in some], axis=2)
-        levels, driven = self.levels(values)
-        remainder, line, profiles = self.decompose(levels, origins, steps)
+    def forecast(self, rows: Aligned, origins: Ints, steps: int) -> Floats:
+        (count, n_origins), members = origins.shape, len(self.names)
+        ahead = np.empty((count, members, n_origins, steps))
+        window = members * min(rows.end, self.span)
+        for series in blocks(count, n_origins * window, CACHED_VALUES):
+            own = self if len(self.zeros) == 1 else self.take(np.arange(count)[series])
+            part = rows.take(series)
+            levels, driven = own.levels(part.values)
+            for some in blocks(n_origins, window, CACHED_VALUES * 4):
+                at = origins[series, some]
+                ahead[series, :, some] = own._carry_on(part, levels, driven, at, steps)
+        return ahead[:, :, None, :, :, None]
+
+    def _carry_on(
+        self, rows: Aligned, levels: Floats, driven: Floats | None, origins: Ints, steps: int
+    ) -> Floats:
+        remainder, line, profiles = self.decompose(rows, levels, origins, steps)
         ahead = line + self.extend(remainder, steps)
         curved, straight = self._slices
         if straight:
-            ahead[straight] = self.transform.apply(ahead[straight])
+            ahead[:, straight] = self.transform.apply(ahead[:, straight])
         for profile in profiles:
             ahead += profile
         if driven is not None:
-            ahead += driven.take(origins[:, None] + np.arange(steps), axis=1, mode="clip")
+            at = np.minimum(origins[:, :, None] + np.arange(steps), driven.shape[2] - 1)
+            ahead += np.moveaxis(pick(driven.mT, at), 3, 1)
         if curved:
-            ahead[curved] = self.transform.undo(ahead[curved])
-        return ahead.reshape(len(ahead), 1, len(origins), steps, 1)
+            ahead[:, curved] = self.transform.undo(ahead[:, curved])
+        return ahead
 
     def levels(self, values: Floats) -> tuple[Floats, Floats | None]:
-        """The target less the inputs' effect, and that effect: (n_members, n_rows) each."""
-        target = values[:, 0]
-        levels = np.array([target, self.transform.apply(target)]).take(self._is_curved, axis=0)
+        """The target less the inputs' effect, and that effect: (n_series, n_members, n_rows)."""
+        target = values[:, None, :, 0]
+        both = np.concatenate([target, self.transform.apply(target)], axis=1)
+        levels = both.take(self._is_curved, axis=1)
         if not self.effects.size:
             return levels, None
-        driven = self.effects @ values[:, -self.effects.shape[1] :].T
+        driven = self.effects @ values[:, :, -self.effects.shape[2] :].mT
         return levels - driven, driven
 
-    def decompose(self, levels: Floats, origins: Ints, steps: int) -> Parts:
+    def decompose(self, rows: Aligned, levels: Floats, origins: Ints, steps: int) -> Parts:
         """Split the rows before each origin, and carry the line and the profiles on."""
-        ends = origins.tolist()
-        lengths = tuple([end if end < self.span else self.span for end in ends])
-        frame = frame_for(lengths, steps, self._habits)
-        if len(ends) == 1:
-            history = levels[:, None, ends[0] - len(frame.time) : ends[0]].copy()
-        else:
-            rows = origins[:, None] + np.arange(-len(frame.time), 0)
-            history = levels.take(rows, axis=1, mode="clip")
+        width = min(rows.end, self.span)
+        lengths = np.minimum(origins - rows.starts[:, None], width)
+        frame = frame_for(lengths, width, steps, self._habits)
+        history = windows_before(levels, origins, width)
         profiles = []
         for phases, integrate in zip(frame.seasons, self._integrators, strict=True):
-            changes = history[:, :, 1:] - history[:, :, :-1]
-            profile = integrate(np.vecdot(changes.take(phases.changes, axis=2), phases.weights))
-            history -= profile.take(phases.of_past, axis=2)
-            profiles.append(profile.take(phases.of_steps, axis=2))
+            profile = integrate(mean_changes(history, frame, phases))
+            history -= profile.take(phases.of_past, axis=3)
+            profiles.append(profile.take(phases.of_steps, axis=3))
         if straight := self._slices[1]:
-            history[straight] = self.transform.undo(history[straight])
-        changes = history[:, :, 1:] - history[:, :, :-1]
-        limit = np.vecdot(np.abs(changes), frame.wild)[:, :, None]  # a jump is no trend
-        slope = np.vecdot(np.minimum(np.maximum(changes, -limit), limit), frame.slope)[:, :, None]
+            history[:, straight] = self.transform.undo(history[:, straight])
+        slope = carried_slope(history, frame)
         history -= slope * frame.time
-        start = self._start(history, frame)
+        # The starting level is the mean of the first rows, over the level's own memory.
+        start = np.vecdot(history, frame.age < self._settling)[..., None]
+        start /= np.minimum(self._settling, frame.lengths)
         history -= start
-        if len(ends) > 1:
-            history *= frame.present
+        history *= frame.present
         return Parts(history, start + slope * frame.trusted, profiles)
 
     def extend(self, remainder: Floats, steps: int) -> Floats:
         """The remainder's forecast: what the past leaves pending, spread by the response."""
         pending, response = self._filters
         parts: list[Floats] = []
-        for done in range(0, steps, BLOCK):
+        for _ in range(0, steps, BLOCK):
             if parts:
-                remainder = np.concatenate([remainder, parts[-1]], axis=2)[:, :, -self.span :]
-            block = min(steps - done, BLOCK)
-            own = np.ascontiguousarray(pending[:, :block, -remainder.shape[2] :])
-            parts.append(remainder @ own.mT @ response[:, :block, :block])
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+                remainder = np.concatenate([remainder, parts[-1]], axis=3)[..., -self.span :]
+            own = np.ascontiguousarray(pending[..., -remainder.shape[3] :])
+            parts.append(remainder @ own.mT @ response)
+        return np.concatenate(parts, axis=3)[..., :steps]
 
     def response(self, steps: int) -> Floats:
-        """How one innovation moves that step and the following ones: (n_members, n_steps)."""
-        if steps <= BLOCK:
-            return -self._filters[1][:, 0, :steps]
+        """How an innovation moves its step and the later ones: (n_series, n_members, n_steps)."""
         return impulse_response(self.poles, self.zeros, self.periods, steps)
+
+    def respond(self, values: Floats, origin: int) -> "_Run":
+        rows = Aligned.whole(values, origin)
+        return _Run(
+            self,
+            self.forecast(rows, rows.origin, len(values) - origin)[0, :, :, 0],
+            values.shape[1],
+        )
+
+    def settings(self, member: int, roles: Roles, in_full: bool) -> dict[str, Any]:
+        return {
+            "transform": self.transform.name if self.scales[member] else "none",
+            "level_smoothing": 1 - self.poles[0, member, 0],
+            "input_effects": dict(zip(roles.known, self.effects[0, member], strict=False)),
+        }
+
+    def to_stored(self) -> Tree:
+        return {
+            "names": self.names,
+            "transform": self.transform.to_stored(),
+            "scales": self.scales,
+            "seasons": self.seasons,
+            "zeros": self.zeros,
+            "poles": self.poles,
+            "gains": {str(m): gains for m, gains in zip(self.seasons, self.gains, strict=True)},
+            "memory": self.memory,
+            "drift": self.drift,
+            "effects": self.effects,
+            "span": self.span,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
+        names, seasons = (
+            stored.value("names", tuple[str, ...]),
+            stored.value("seasons", tuple[int, ...]),
+        )
+        shape, gains = (n_series, len(names)), stored.section("gains")
+        return cls(
+            names=names,
+            transform=Transform.from_stored(stored.section("transform"), n_series),
+            scales=stored.ints("scales", len(names)),
+            seasons=seasons,
+            zeros=stored.floats("zeros", *shape, 3 + len(seasons)),
+            poles=stored.floats("poles", *shape, 3 + len(seasons)),
+            gains=tuple(gains.floats(str(season), *shape, season // 2 + 1) for season in seasons),
+            memory=stored.floats("memory", len(names)),
+            drift=stored.floats("drift", len(names), 2),
+            effects=stored.floats("effects", *shape, None),
+            span=stored.value("span", int),
+        )
 
     @cached_property
     def _filters(self) -> tuple[Floats, Floats]:
         innovations = impulse_response(self.zeros, self.poles, self.periods, self.span + BLOCK)
-        response = inverse_filter(innovations[:, :BLOCK])
-        return hankel(innovations[:, :0:-1], BLOCK, self.span)[:, ::-1], -response
+        pending = hankel(innovations[..., :0:-1], BLOCK, self.span)[..., ::-1, :]
+        return pending, toeplitz(-self.response(BLOCK))
 
     @cached_property
     def _integrators(self) -> list[Callable[[Floats], Floats]]:
         """From the mean changes into each phase to the shrunken profile."""
         return list(map(profile_filter, self.gains, self.seasons))
 
-    def _start(self, history: Floats, frame: Frame) -> Floats:
-        """The starting level: the mean of the first rows, over the level's own memory."""
-        rows, weights = self._settling
-        if len(frame.lengths) == 1 and history.shape[2] >= weights.shape[1]:
-            return history[:, :, : weights.shape[1]] @ weights
-        sums: Floats = np.vecdot(history, frame.age < rows)[:, :, None]
-        return sums / np.minimum(rows, frame.lengths)
-
     @cached_property
-    def _settling(self) -> tuple[Floats, Floats]:
-        rows = np.ceil(1 / (1 - self.poles[:, :1, None]))
-        return rows, (np.arange(rows.max())[:, None] < rows) / rows
+    def _settling(self) -> Floats:
+        return np.ceil(1 / (1 - self.poles[:, :, :1, None]))
 
     @cached_property
     def _habits(self) -> Habits:
@@ -212,3 +268,19 @@ class Smoothers:
             return None, None
         first, last = np.searchsorted(self.scales, [Scale.SEASONS, Scale.EVERYTHING]).tolist()
         return slice(first, None), slice(first, last)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """An input moves a smoother in its own row alone."""
+
+    group: Smoothers
+    outputs: Floats
+    n_columns: int
+
+    def add_jacobian(self, total: Floats, weights: Floats, cells: Cells) -> None:
+        slopes = self.group.transform.slope(self.outputs[:, 0, :, 0])
+        gains = weights[:, :, 0] / np.where(self.group.scales[:, None] > 0, slopes, 1)
+        effects = self.group.effects[0][:, cells.columns - self.n_columns]
+        rows = np.arange(cells.rows)
+        total[rows + cells.first, 0, rows] += (gains.T @ effects)[rows + cells.first]

@@ -48,12 +48,11 @@ def seasonal_lags(context: FitContext, recent: Lags, within: bool, cycles: int) 
     )
 
 
-def candidate_lags(context: FitContext) -> list[Lags]:
+def candidate_lags(context: FitContext, dead: dict[str, int]) -> list[Lags]:
     """Designs from the smallest up, as far as the data can carry them."""
     spec = context.spec
     if context.recipe.lags is not None:
         return [lags_of_order(context, context.recipe.lags, context.recipe.lags, {})]
-    dead = dead_times(context)
     orders = DRIVEN_ORDERS if spec.roles.known else tuple(zip(ORDERS, ORDERS, strict=True))
     designs = [lags_of_order(context, *order, dead) for order in ((1, 1), *orders)]
     least = designs[:1]
@@ -92,7 +91,7 @@ def dead_times(context: FitContext) -> dict[str, int]:
     span = min(
         DEEPEST - 8, context.longest_record // (6 * len(roles.columns)), 240 // len(roles.columns)
     )
-    if not roles.known or span < 6 or context.seasons:
+    if not roles.known or span < ROWS_PER_TAP + 1 or context.seasons or context.recipe.lags:
         return {}
     embedding = plain_embedding(training, lags_of_order(context, min(span, 12), span, {}), RAW)
     standard = embedding.standardise(training.values)
@@ -107,10 +106,4 @@ def dead_times(context: FitContext) -> dict[str, int]:
         own = clarity[embedding.taps[0] == roles.columns.index(name)]
         clear = len(own) and own.max() > 2 * CLEAR_RESPONSE
         dead[name] = max(int(np.argmax(own > CLEAR_RESPONSE)) - 1, 0) if clear else 0
-    context.decide(
-        "dead_time",
-        ", ".join(f"{name}: {rows}" for name, rows in dead.items()),
-        "the rows before a long linear model shows a clear response, less one for safety",
-        rows=dead,
-    )
     return dead

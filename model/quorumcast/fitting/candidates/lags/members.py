@@ -1,20 +1,23 @@
-"""From one design to members that stand for seats: size, train, select, prune and describe."""
+"""From designs to members that stand for seats: search, size, train, select and prune."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.fitting.candidates.lags.pruning import connections, eliminate, prune_by_saliency
-from quorumcast.fitting.candidates.lags.search import Design, plan_training
-from quorumcast.fitting.candidates.lags.stability import replace_unsound_replicas
-from quorumcast.fitting.candidates.lags.subcommittees import (
-    Resamples,
-    Seats,
-    choose_seats,
-    reliable_horizon,
+from quorumcast.fitting.candidates.lags.decisions import (
+    inputs_decision,
+    size_decision,
+    training_decision,
 )
+from quorumcast.fitting.candidates.lags.designs import candidate_lags, dead_times
+from quorumcast.fitting.candidates.lags.pruning import connections, eliminate, prune_by_saliency
+from quorumcast.fitting.candidates.lags.search import Design, Ranking, plan_training, rank_designs
+from quorumcast.fitting.candidates.lags.stability import replace_unsound_replicas
+from quorumcast.fitting.candidates.lags.subcommittees import Resamples, Seats, choose_seats
 from quorumcast.fitting.candidates.lags.training import (
     Outcome,
     TrainingPlan,
@@ -22,57 +25,106 @@ from quorumcast.fitting.candidates.lags.training import (
     train_networks,
 )
 from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
-from quorumcast.fitting.context import FitContext
-from quorumcast.fitting.optimise.components import REASONS
-from quorumcast.fitting.optimise.decay import determined
+from quorumcast.fitting.combine.horizon import reliable_horizon
+from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.optimise.layer_pca import size_layers
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule
 
+LINEAR_DONE, SEARCH_DONE, TRAINING_DONE = 0.1, 0.3, 0.9  # shares of a fit's time
 RETRAINING = 3  # epochs after each round of pruning by saliency
+
+
+def lag_candidates(context: FitContext) -> list[Candidates]:
+    """The best linear design and the best designs of network, each trained in full."""
+    recipe, dead = context.recipe, dead_times(context)
+    lags, finalists = candidate_lags(context, dead), []
+    decisions: tuple[Decision, ...] = (Decision.of("dead_time", rows=dead),) if dead else ()
+    linear = [Design(lags=own, linear=True) for own in lags if recipe.linear]
+    networks = [Design(lags=own) for own in (lags[1:] if len(lags) > 3 else lags)]
+    for designs, count, done in (
+        (linear, 1, LINEAR_DONE),
+        (networks, recipe.finalists, SEARCH_DONE),
+    ):
+        ranking = rank_designs(context, designs, done) if designs and count else Ranking([])
+        context = replace(context, unexplained=min(context.unexplained, ranking.error))
+        finalists += ranking.designs[:count]
+        decisions += ranking.decisions
+    candidates, share = [], 1 / max(sum(not design.linear for design in finalists), 1)
+    for index, design in enumerate(finalists, start=1):
+        candidates.append(fit_lag_members(context, design, share))
+        if not design.linear:
+            context.meter.advance(
+                SEARCH_DONE + (TRAINING_DONE - SEARCH_DONE) * index / len(finalists)
+            )
+    first = replace(candidates[0], decisions=decisions + candidates[0].decisions)
+    return [first, *candidates[1:]]
 
 
 def fit_lag_members(context: FitContext, design: Design, share: float) -> Candidates:
     recipe = context.recipe
     folds = np.arange(-1 if recipe.refit else 0, recipe.folds)
-    plan = plan_training(context, design, recipe.effort, folds).within(share * recipe.effort.work)
-    restarts = plan.effort.restarts
-    _describe_inputs(plan, design)
+    plan = plan_training(context, design, recipe.effort, folds, Stream.TRAINING)
+    plan = plan.within(share * recipe.effort.work)
+    restarts, decisions = plan.effort.restarts, [inputs_decision(plan, design)]
     if recipe.layer_pca and not design.linear:
-        plan = replace(plan, topology=size_layers(context, plan.objective(1)[0], "topology"))
+        topology, sized = size_layers(context, plan.objective(1)[0], Stream.LAYER_SIZES, "topology")
+        plan, decisions = replace(plan, topology=topology), [*decisions, sized]
     outcome = train_networks(plan, recipe.rollout)
-    _describe_training(plan, design, outcome)
     members = LagMembers(
         names=tuple(f"{design} #{index + 1}" for index in range(restarts)),
         embedding=plan.embedding,
         topology=plan.topology,
         weights=outcome.last.weights.reshape(restarts, len(folds), -1),
     )
-    if not design.linear:
-        members = _select_and_prune(plan, outcome, members)
-    _describe_size(plan, design, outcome, members)
-    stand_ins = replace(members, weights=members.weights[:, -recipe.folds :])
+    members, reliable, selected = (
+        _Selected(members) if design.linear else _select_and_prune(plan, outcome, members)
+    )
+    decisions += [
+        training_decision(plan, design, outcome),
+        *selected,
+        size_decision(plan, design, outcome, members),
+    ]
     served = replace(members, weights=members.weights[:, :1]) if recipe.refit else members
     served, runaways = replace_unsound_replicas(context, served, outcome.objective)
-    return Candidates(served, stand_ins, runaways)
+    return Candidates(
+        members=served,
+        stand_ins=replace(members, weights=members.weights[:, -recipe.folds :]),
+        warm_up=members.depth,
+        runaways=runaways,
+        reliable=reliable,
+        decisions=tuple(decisions),
+    )
 
 
-def _select_and_prune(plan: TrainingPlan, outcome: Outcome, members: LagMembers) -> LagMembers:
+class _Selected(NamedTuple):
+    members: LagMembers
+    reliable: int | None = None
+    decisions: tuple[Decision, ...] = ()
+
+
+def _select_and_prune(plan: TrainingPlan, outcome: Outcome, members: LagMembers) -> _Selected:
     """Each replica picks its subcommittees and prunes on its own training rows."""
     context, recipe = plan.context, plan.context.recipe
     if not recipe.subcommittees and recipe.pruning == "none":
-        return members
-    objective = plan.objective(_judging_steps(context, members))[0]
+        return _Selected(members)
+    steps, reliable, decisions = rollout_steps(context), None, list[Decision]()
+    if recipe.subcommittees:  # they and the elimination are judged at the reliable horizon
+        decisions.append(_members_horizon(context, members))
+        reliable = int(decisions[0].by_series["horizon"][0])
+        steps = int(np.clip(reliable, 1, steps))
+    objective = plan.objective(steps)[0]
     resamples = Resamples.over(objective, plan.rng)
     seats = Seats(np.arange(len(members.networks)), None, members.names)
     if recipe.subcommittees:
-        seats = choose_seats(context, members, objective, resamples, recipe.subcommittees)
+        seats, chosen = choose_seats(members, objective, resamples, recipe.subcommittees)
+        decisions.append(chosen)
     weights, resamples = (
         members.networks[seats.networks],
         Resamples(resamples.shares[seats.networks]),
     )
 
     def criterion(errors: Floats) -> Floats:
-        context.tick()
+        context.meter.tick()
         bias, variance = resamples.scores(errors)
         return bias + variance if seats.by_bias is None else np.where(seats.by_bias, bias, variance)
 
@@ -80,83 +132,19 @@ def _select_and_prune(plan: TrainingPlan, outcome: Outcome, members: LagMembers)
         weights = eliminate(objective.only(seats.networks), weights, criterion)
     elif recipe.pruning != "none":
         lesson, decay = outcome.objective.only(seats.networks), outcome.last.decay[seats.networks]
-        schedule = Schedule(epochs=RETRAINING, decay=recipe.decay, tick=context.tick)
+        schedule = Schedule(epochs=RETRAINING, decay=recipe.decay, tick=context.meter.tick)
         weights = prune_by_saliency(lesson, weights, decay, schedule, recipe.pruning == "obs")
     if recipe.pruning != "none":
         kept = float((weights[:, connections(plan.topology)] != 0).mean())
-        reason = f"by {recipe.pruning}, the others did not lower the error enough to stay"
-        context.decide("pruning", f"{kept:.0%} of the connections kept", reason, kept=kept)
+        decisions.append(Decision.of("pruning", rule=recipe.pruning, kept=kept))
     weights = weights.reshape(len(seats.names), *members.weights.shape[1:])
-    return replace(members, names=seats.names, weights=weights)
+    return _Selected(
+        replace(members, names=seats.names, weights=weights), reliable, tuple(decisions)
+    )
 
 
-def _judging_steps(context: FitContext, members: LagMembers) -> int:
-    """The step that subcommittees and elimination are judged on: the reliable horizon."""
-    if not context.recipe.subcommittees:
-        return rollout_steps(context)
+def _members_horizon(context: FitContext, members: LagMembers) -> Decision:
+    """As in the paper, from the served networks' errors on their training rows."""
     held_out = HeldOutSet.of(context, members.depth, context.reach)
-    served = replace(members, weights=members.weights[:, :1])
-    errors = held_out.run(served)[:, 0] - held_out.truth  # as in the paper, on the training rows
-    context.reliable = reliable_horizon(context, errors, held_out.usable, "members_horizon")
-    return int(np.clip(context.reliable, 1, rollout_steps(context)))
-
-
-def _describe_inputs(plan: TrainingPlan, design: Design) -> None:
-    embedding, context = plan.embedding, plan.context
-    context.decide(
-        "inputs",
-        f"{len(embedding.kept)} of {len(embedding.taps[0])} principal components",
-        REASONS[context.recipe.components],
-        design=str(design),
-        lags=dict(zip(context.spec.roles.columns, design.lags, strict=True)),
-        variance_shares=embedding.variances / embedding.variances.sum(),
-        kept=embedding.kept,
-    )
-
-
-def _describe_training(plan: TrainingPlan, design: Design, outcome: Outcome) -> None:
-    recipe = plan.context.recipe
-    stages = [
-        {
-            "name": name,
-            "stops": {str(stop): trained.stops.count(stop) for stop in sorted(set(trained.stops))},
-            "best_epoch": trained.best_epoch[0],
-            "training_error": curve[0],
-            "estimate": curve[1],
-        }
-        for name, trained in outcome.stages
-        for curve in [trained.curves[~np.isnan(trained.curves[:, 0, 0]), :, 0].T]
-    ]
-    plan.context.decide(
-        "training",
-        f"{len(plan.unseen)} of topology {plan.topology}: "
-        + ", then ".join(name for name, _ in outcome.stages),
-        f"each stage kept the weights with the lowest {recipe.generalisation} estimate of the "
-        f"error on new data; weight decay: {recipe.decay}",
-        design=str(design),
-        stages=stages,
-    )
-
-
-def _describe_size(
-    plan: TrainingPlan, design: Design, outcome: Outcome, members: LagMembers
-) -> None:
-    """Model size against data size (report 2.4.2), measured on the first network."""
-    objective, trained = outcome.objective.only(np.arange(1)), outcome.last
-    weights = trained.weights[:1]
-    curvature, _ = objective.normal_equations(weights, objective.errors(weights))
-    effective = float(determined(curvature, trained.decay[:1]).sum())
-    kept = np.count_nonzero(members.networks) / len(members.networks)
-    rows = np.count_nonzero(
-        plan.context.training.observed[:, 0] & (plan.context.training.age >= members.depth)
-    )
-    plan.context.decide(
-        "size",
-        f"{kept:.0f} weights, {min(effective, kept):.0f} of them effective, for {rows} rows",
-        "effective parameters are those that the data determine, against the weight decay",
-        design=str(design),
-        weights=kept,
-        effective_parameters=min(effective, kept),
-        weights_per_row=kept / rows,
-        effective_parameters_per_row=min(effective, kept) / rows,
-    )
+    forecasts = held_out.run(replace(members, weights=members.weights[:, :1]))[:, :, 0]
+    return reliable_horizon(held_out.error_by_step(forecasts), "members_horizon")

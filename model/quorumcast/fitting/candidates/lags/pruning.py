@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
-from quorumcast.committee.members.lags.network import Topology, hidden_signals
+from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.committee.members.lags.network import Topology, layer_signals
 from quorumcast.fitting.optimise.decay import ROUNDING, noise_of
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
@@ -38,7 +38,7 @@ def eliminate(objective: Objective, weights: Floats, criterion: Criterion) -> Fl
     topology, weights = objective.topology, weights.copy()
     before = criterion(objective.errors(weights))
     allowed = SMALL_RISE * before.mean(axis=1)
-    signals = hidden_signals(topology, topology.split(weights), objective.windows.known[None, :, 0])
+    signals = layer_signals(topology, topology.split(weights), objective.windows.known[None, :, 0])
     depth = len(topology.hidden)
     for block in reversed(range(0, len(topology.blocks), 2)):
         place, _, fan_in = topology.blocks[block]
@@ -77,7 +77,7 @@ def brain_surgeon(
     inverse = np.linalg.inv(curvature)
     weights, left, rise = weights.copy(), removable.copy(), 0.0
     for _ in range(most):
-        saliency = np.where(left, weights**2 / np.maximum(inverse.diagonal(), 1e-300), np.inf)
+        saliency = np.where(left, weights**2 / np.maximum(inverse.diagonal(), TINY), np.inf)
         index = int(saliency.argmin())
         if saliency[index] >= budget:
             break

@@ -1,10 +1,12 @@
 """The choice of transform, lags and size, by the held-out multi-step error of quick fits."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from quorumcast.arrays import Ints
+from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.embedding import Lags, depth_of
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.lags.network import Topology
@@ -12,7 +14,7 @@ from quorumcast.committee.transforms import RAW, Transform
 from quorumcast.fitting.candidates.lags.embedding import fit_embedding
 from quorumcast.fitting.candidates.lags.training import TrainingPlan, rollout_steps, train_networks
 from quorumcast.fitting.combine.held_out import HeldOutSet
-from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.recipe import Effort
 
 NARROWEST, WIDEST = 3, 24
@@ -20,6 +22,7 @@ CLOSE = 1.5  # times the best error, for a design to stay in the running
 ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 12
 NOISY = 0.35  # a multi-step error, in standard deviations
 SHORT = 600  # rows
+HANDICAP = 0.5  # on the error, for each tap on a driver, over the rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,12 @@ class Design:
     transform: Transform = RAW
     linear: bool = False
 
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Integers that tell designs apart."""
+        scale = ("none", "sqrt", "log").index(self.transform.name)
+        return (int(self.linear), scale, *(n for own in self.lags for n in (len(own), sum(own))))
+
     def __str__(self) -> str:
         counts = "+".join(str(len(own)) for own in self.lags)
         scale = "" if self.transform == RAW else f", {self.transform.name} scale"
@@ -35,10 +44,10 @@ class Design:
 
 
 def plan_training(
-    context: FitContext, design: Design, effort: Effort, unseen: Ints
+    context: FitContext, design: Design, effort: Effort, unseen: Ints, stream: Stream
 ) -> TrainingPlan:
     """Embed the data for `design`, and size its networks to the data and the effort."""
-    recipe, rng = context.recipe, context.rng(f"{design} {effort}")
+    recipe, rng = context.recipe, context.rng(stream, *design.key)
     embedding = fit_embedding(context.training, design.lags, design.transform, recipe, rng)
     if not design.linear and recipe.skip and not context.spec.roles.known:
         standard = embedding.standardise(context.training.values)[:, : embedding.fed_back, None]
@@ -74,37 +83,42 @@ def _useful_epochs(context: FitContext) -> int:
     return max(int(len(context.training) / max(rows_per_epoch, 1e-3)), FEWEST_EPOCHS)
 
 
-def rank_designs(context: FitContext, designs: list[Design], until: float) -> list[Design]:
-    """The good designs from the best down, after trying the best lags on the curved scales too."""
+class Ranking(NamedTuple):
+    """The good designs from the best down, and the best one's error in standard deviations."""
+
+    designs: list[Design]
+    error: float = 1.0
+    decisions: tuple[Decision, ...] = ()
+
+
+def rank_designs(context: FitContext, designs: list[Design], until: float) -> Ranking:
+    """The best lags are tried on the curved scales too. `until` is the share done by the end."""
     if len(designs) == 1 and not context.curved:
-        return designs
+        return Ranking(designs)
     held_out = HeldOutSet.of(
         context, max(depth_of(design.lags) for design in designs), rollout_steps(context)
     )
-    shares = iter(np.linspace(context.done, until, len(designs) + len(context.curved) + 1)[1:])
+    shares = iter(
+        np.linspace(context.meter.done, until, len(designs) + len(context.curved) + 1)[1:]
+    )
     errors: dict[Design, float] = {}
 
     def examine(some: list[Design]) -> list[Design]:
         for design in some:
             errors[design] = _quick_error(context, design, held_out)
-            context.advance(next(shares))
+            context.meter.advance(next(shares))
         return sorted(errors, key=errors.__getitem__)
 
     start = context.curved[0] if context.curved else RAW
     best = examine([replace(design, transform=start) for design in designs])[0]
     others = [scale for scale in (RAW, *context.curved) if scale != start]
     ranked = examine([replace(best, transform=scale) for scale in others])
-    context.unexplained = min(context.unexplained, errors[ranked[0]])
-    context.decide(
-        "search",
-        str(ranked[0]),
-        "it had the lowest held-out multi-step error in quick fits",
-        errors={str(design): errors[design] for design in ranked},
-    )
     # Other lags make a better second opinion than the same lags on another scale.
     best, *others_ranked = ranked
     rivals = [design for design in others_ranked if design.lags != best.lags] or others_ranked
-    return [design for design in (best, *rivals) if errors[design] <= CLOSE * errors[best]]
+    good = [design for design in (best, *rivals) if errors[design] <= CLOSE * errors[best]]
+    decision = Decision.of("search", errors={str(design): errors[design] for design in ranked})
+    return Ranking(good, errors[best], (decision,))
 
 
 def _quick_error(context: FitContext, design: Design, held_out: HeldOutSet) -> float:
@@ -112,7 +126,7 @@ def _quick_error(context: FitContext, design: Design, held_out: HeldOutSet) -> f
     folds, effort = np.arange(context.recipe.folds), context.recipe.search
     short = len(context.training) < SHORT
     unseen = folds if short else folds[[len(folds) // 4, -1]]
-    plan = plan_training(context, design, effort, unseen)
+    plan = plan_training(context, design, effort, unseen, Stream.SEARCH)
     # On a short series with no drivers, the rollout would treble the time and seldom change ranks.
     through_rollout = context.recipe.rollout and (not short or bool(context.spec.roles.drivers))
     weights = plan.topology.as_trained(train_networks(plan, through_rollout).last.weights)
@@ -122,8 +136,8 @@ def _quick_error(context: FitContext, design: Design, held_out: HeldOutSet) -> f
         topology=plan.topology,
         weights=weights[None, np.searchsorted(unseen, folds)],
     )
-    judged = replace(held_out, usable=held_out.usable & np.isin(held_out.folds, unseen)[:, :, None])
-    errors = judged.mean_error(judged.unseen(judged.run(members)), held_out.truth.shape[1])
+    judged = replace(held_out, usable=held_out.usable & np.isin(held_out.folds, unseen)[..., None])
+    errors = judged.mean_error(judged.unseen(judged.run(members)), held_out.steps)
     # Drivers multiply the taps, so there a larger design must win by more than luck.
-    handicap = 1 + 0.5 * np.count_nonzero(plan.embedding.taps[0]) / len(context.training)
+    handicap = 1 + HANDICAP * np.count_nonzero(plan.embedding.taps[0]) / len(context.training)
     return float((errors / context.spread).mean() * handicap)

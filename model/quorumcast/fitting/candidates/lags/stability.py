@@ -43,8 +43,8 @@ def replace_unsound_replicas(
 
 def _runs_away(context: FitContext, members: LagMembers) -> Bools:
     """Which replicas leave the data far behind, when driven by its inputs."""
-    values = context.training.longest()[: members.depth + FREE_RUN]
-    run = members.forecast(values, np.array([members.depth]), len(values) - members.depth)
+    values = context.training.longest().values[: members.depth + FREE_RUN]
+    run = members.run(values, np.array([members.depth]), len(values) - members.depth)
     strayed = np.abs(run - values[members.depth :, : run.shape[-1]])
     far = strayed > FAR * members.embedding.scale[: run.shape[-1]]
     return np.asarray(far.any(axis=(2, 3, 4)))

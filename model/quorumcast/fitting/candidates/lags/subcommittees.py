@@ -1,4 +1,4 @@
-"""The reliable horizon, and subcommittees for low bias and low variance (report 3.3.2, 3.3.3)."""
+"""Subcommittees for low bias and low variance (report 3.3.2)."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,37 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.optimise.generalisation import RESAMPLE_ROWS, RESAMPLES, bootstrap
 from quorumcast.fitting.optimise.objective import Objective
-
-# A step is reliable while its error leaves less than this share of the variance unexplained. The
-# papers give no figure; this one finds their four steps on the sunspots of 1700 to 1920.
-RELIABLE = 0.8
-
-
-def reliable_horizon(context: FitContext, errors: Floats, usable: Bools, stage: str) -> int:
-    """From errors (n_forecasters, n_origins, n_steps, n_targets).
-
-    The last step up to which the upper 95% limit of the mean normalised error stays reliable.
-    """
-    squares = ((errors / context.spread) ** 2 * usable).sum(axis=(1, 3))
-    squares /= np.maximum(usable.sum(axis=(0, 2)), 1)
-    mean = squares.mean(axis=0)
-    margin = (
-        1.96 * squares.std(axis=0) / np.sqrt(len(squares) - 1) if len(squares) > 1 else 0 * mean
-    )
-    horizon = int((mean + margin < RELIABLE).cumprod().sum())
-    context.decide(
-        stage,
-        f"{horizon} of the {len(mean)} steps examined",
-        f"the squared error stays under {RELIABLE:.0%} of the variance that far",
-        horizon=horizon,
-        error=mean,
-        margin=margin,
-    )
-    return horizon
 
 
 @dataclass(frozen=True)
@@ -78,12 +51,11 @@ class Seats(NamedTuple):
 
 
 def choose_seats(
-    context: FitContext,
     members: LagMembers,
     objective: Objective,
     resamples: Resamples,
     sizes: tuple[int, int],
-) -> Seats:
+) -> tuple[Seats, Decision]:
     """Rank each replica's networks on the first target, at the last step of `objective`."""
     count, replicas, _ = members.weights.shape
     bias, variance = (
@@ -91,10 +63,10 @@ def choose_seats(
         for scores in resamples.scores(objective.errors(members.networks))
     )
     seats, for_bias = seat_subcommittees(bias, variance, sizes), min(sizes[0], count)
-    context.decide(
+    decision = Decision.of(
         "subcommittees",
-        f"{for_bias} for low bias, {len(seats) - for_bias} for low variance",
-        f"ranked on bootstraps of the {objective.windows.steps}-step errors; the rest are dropped",
+        for_bias=for_bias,
+        steps=objective.windows.steps,
         squared_bias=bias[:, 0],
         variance=variance[:, 0],
         seated=seats[:, 0],
@@ -104,7 +76,7 @@ def choose_seats(
         for seat, index in enumerate(seats[:, 0])
     )
     by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None, None]
-    return Seats((seats * replicas + np.arange(replicas)).ravel(), by_bias, names)
+    return Seats((seats * replicas + np.arange(replicas)).ravel(), by_bias, names), decision
 
 
 def seat_subcommittees(bias: Floats, variance: Floats, sizes: tuple[int, int]) -> Ints:

@@ -1,0 +1,18 @@
+"""The one list of the kinds of member."""
+
+from quorumcast.committee.members.lags.members import LagMembers
+from quorumcast.committee.members.protocol import Members
+from quorumcast.committee.members.smoothers.smoothers import Smoothers
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree
+
+KINDS: tuple[type[Members], ...] = (Smoothers, LagMembers)
+
+
+def write_members(members: Members) -> Tree:
+    return {"tag": members.TAG, **members.to_stored()}
+
+
+def read_members(stored: Section, n_series: int, roles: Roles) -> Members:
+    kind = {kind.TAG: kind for kind in KINDS}[stored.value("tag", str)]
+    return kind.from_stored(stored, n_series, roles)
