@@ -1,7 +1,7 @@
 """A trained model: one committee for each series."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -12,13 +12,11 @@ from quorumcast.batches import in_batches
 from quorumcast.data.appending import Appended, append_rows
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
-from quorumcast.data.grid import Placer
 from quorumcast.data.labels import Ids, Label
-from quorumcast.data.later import given_series, rows_by_series
-from quorumcast.data.rows import Rows
+from quorumcast.data.later import read_history
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
-from quorumcast.errors import InvalidOption, QuorumcastError
+from quorumcast.errors import InvalidOption, QuorumcastError, UnknownSeries
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.subjects import Subject
@@ -77,42 +75,65 @@ class Model:
         self, options: ForecastOptions, history: "Data | None" = None, future: "Data | None" = None
     ) -> Forecast:
         """Like `forecast`, with options that are already validated."""
-        notices: list[Notice] = []
+        notices, refused, parts = list[Notice](), list[Refusal](), list[Forecast]()
         horizon = options.horizon or self.options.horizon
-        count, sources = self._sources(history, options.unique_id, notices)
+        count, subjects = self._asked(history, options.unique_id, notices, refused)
         size = options.values_per_series(self.options, len(self.layout.roles.targets))
         check_result_size(count * size, "ask for fewer series, steps or paths at a time")
-        ahead = Future(
-            future, self.layout, self.options, self.layout.roles.known, notices, count > 1
-        )
+        ahead = Future(future, self.layout, self.options, self.layout.roles.known, notices)
         ahead.check()
-        placer, parts, refused = Placer(self.options), list[Forecast](), list[Refusal]()
-        for batch in in_batches(sources, min(_SERIES_AT_ONCE, _VALUES_AT_ONCE // size)):
-            subjects, futures = [], []
-            for unique_id, source in batch:
-                try:
-                    subject = self._subject(unique_id, source, placer)
-                    futures.append(ahead.after(subject.series, horizon))
-                    subjects.append(subject)
-                except QuorumcastError as refusal:
-                    refused.append((unique_id, refusal))
-            if subjects:
-                part, more = forecast_table(subjects, np.array(futures), options)
-                parts += [part] if part else []
-                refused += more
+        for batch in in_batches(subjects, min(_SERIES_AT_ONCE, _VALUES_AT_ONCE // size)):
+            ready, futures = [], []
+            for subject, plan in zip(
+                batch, ahead.after_each([each.series for each in batch], horizon), strict=True
+            ):
+                if isinstance(plan, QuorumcastError):
+                    refused.append((subject.series.id, plan))
+                else:
+                    subject.series = plan[0]
+                    ready.append(subject)
+                    futures.append(plan[1])
+            part, more = forecast_table(ready, np.array(futures), options) if ready else (None, [])
+            parts += [part] if part else []
+            refused += more
         return stack_forecasts(parts, notices + report_refusals(refused, bool(parts)))
 
     def subject(self, history: "Data | None" = None, unique_id: Label | None = None) -> Subject:
         """The one series that a simulation or a controller starts from."""
-        notices: list[Notice] = []
-        count, sources = self._sources(
-            history, None if unique_id is None else (unique_id,), notices
+        notices, refused = list[Notice](), list[Refusal]()
+        count, subjects = self._asked(
+            history, None if unique_id is None else (unique_id,), notices, refused
         )
         if count > 1:
             raise InvalidOption(f"there are {count} series: name one as `unique_id`")
-        subject = self._subject(*next(iter(sources)), Placer(self.options))
-        subject.notices.extend(notices)
-        return subject
+        found = list(subjects)
+        report_refusals(refused, bool(found))
+        return replace(found[0], notices=notices)
+
+    def _asked(
+        self,
+        history: "Data | None",
+        ids: Sequence[Label] | None,
+        notices: list[Notice],
+        refused: list[Refusal],
+    ) -> tuple[int, Iterator[Subject]]:
+        """How many series are asked for, and each with its stored or its given rows."""
+        if history is None:
+            return len(self.series) if ids is None else len(set(map(key_of, ids))), self.subjects(
+                ids
+            )
+        stored = _RowsOf(self.series)
+        given = read_history(history, self.layout, self.options, stored, ids, notices)
+        return len(given), self._with_committees(given, stored.loaded, refused)
+
+    def _with_committees(
+        self, given: Iterable[Series], fitted: Mapping[str, FittedSeries], refused: list[Refusal]
+    ) -> Iterator[Subject]:
+        for series in given:
+            try:
+                yield Subject(look_up(fitted, series.id), series, self.options, self.layout, [])
+            except UnknownSeries as refusal:
+                refused.append((series.id, refusal))
 
     def subjects(self, unique_id: Ids = None) -> Iterator[Subject]:
         """The stored series with these ids, or all, each ready to be forecast from."""
@@ -120,26 +141,6 @@ class Model:
             Subject(each, each.series, self.options, self.layout, [])
             for each in self.select(unique_id)
         )
-
-    def _subject(
-        self, unique_id: Label | None, source: FittedSeries | Rows, placer: Placer
-    ) -> Subject:
-        if isinstance(source, FittedSeries):
-            return Subject(source, source.series, self.options, self.layout, [])
-        notices: list[Notice] = []
-        fitted = look_up(self.series, unique_id)
-        series = given_series(fitted.series, source, placer, self.layout, notices)
-        return Subject(fitted, series, self.options, self.layout, notices)
-
-    def _sources(
-        self, history: "Data | None", ids: Sequence[Label] | None, notices: list[Notice]
-    ) -> tuple[int, Iterable[tuple[Label | None, FittedSeries | Rows]]]:
-        """How many series are asked for, and what each starts from."""
-        if history is not None:
-            groups = rows_by_series(history, self.layout, self.series, "`history`", ids, notices)
-            return len(groups), groups
-        count = len(self.series) if ids is None else len(set(map(key_of, ids)))
-        return count, ((fitted.series.id, fitted) for fitted in self.select(ids))
 
     def select(self, unique_id: Ids = None) -> Iterable[FittedSeries]:
         """The stored series with these ids, or all, each loaded when its turn comes."""
@@ -232,12 +233,15 @@ class Model:
 
 @dataclass(frozen=True)
 class _RowsOf(Mapping[str, Series]):
-    """A model's series without their committees."""
+    """A model's series without their committees. Each is `loaded` only once."""
 
     fitted: Mapping[str, FittedSeries]
+    loaded: dict[str, FittedSeries] = field(default_factory=dict)
 
     def __getitem__(self, key: str) -> Series:
-        return self.fitted[key].series
+        if key not in self.loaded:
+            self.loaded[key] = self.fitted[key]
+        return self.loaded[key].series
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.fitted)

@@ -111,6 +111,7 @@ class Committee(Batched):
             "horizon": self.horizon,
             "seasons": self.seasons,
             "columns": [roles.targets, roles.inputs, roles.controls, roles.past_inputs],
+            "categories": roles.categories,
             "history": self.history_spec.to_stored(),
             "ensemble": self.ensemble.to_stored(),
             "calibration": self.calibration.to_stored(),
@@ -122,7 +123,13 @@ class Committee(Batched):
     @classmethod
     def from_stored(cls, stored: Section) -> Self:
         targets, inputs, controls, past_inputs = stored.value("columns", list[tuple[str, ...]])
-        roles = Roles(targets=targets, inputs=inputs, controls=controls, past_inputs=past_inputs)
+        roles = Roles(
+            targets=targets,
+            inputs=inputs,
+            controls=controls,
+            past_inputs=past_inputs,
+            categories=stored.value("categories", tuple[int, ...]),
+        )
         bounds = stored.floats("bounds", None, 2, len(targets))
         ensemble = Ensemble.from_stored(stored.section("ensemble"), len(bounds), roles)
         count, members, _, n_targets = ensemble.weights.shape

@@ -112,7 +112,9 @@ class HistorySpec(Batched):
         low, high = self.ranges[:, 0], self.ranges[:, 1]
         margin = OUTSIDE * (high - low)
         notices: Notices = [[] for _ in values]
-        for series, column in np.argwhere((least < low - margin) | (most > high + margin)).tolist():
+        outside = (least < low - margin) | (most > high + margin)
+        outside[:, len(self.roles.forecast) + np.flatnonzero(self.roles.categories)] = False
+        for series, column in np.argwhere(outside).tolist():
             ends = (each[series, column] for each in (least, most, low, high))
             notices[series].append(self._outside(self.roles.columns[column], *ends))
         return notices

@@ -59,6 +59,8 @@ def backtest_batch(
     """
     horizon, refusals = plan.horizon or header.options.horizon, dict[int, QuorumcastError]()
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
+    if header.layout.roles.known:  # last rows without a target are then a plan
+        series = [each.observed() for each in series]
     for place, each in enumerate(series):
         try:
             check_backtest(each, header, plan)

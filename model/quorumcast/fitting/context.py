@@ -108,7 +108,9 @@ class FitContext(Batched):
     def plant(self) -> bool:
         """Whether the committee should be one smooth state-space map."""
         roles = self.spec.roles
-        return bool(roles.controls) or (bool(roles.known) and not self.seasons)
+        return bool(roles.controls) or (
+            bool(roles.known) and not self.seasons and not any(roles.categories)
+        )
 
     @property
     def foretold(self) -> bool:

@@ -11,6 +11,7 @@ from quorumcast.committee.diagnostics import Diagnostics
 from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import HistorySpec
+from quorumcast.committee.members.smoothers.regressors import categories_of, sources
 from quorumcast.committee.members.smoothers.smoothers import Scale, Smoothers
 from quorumcast.committee.transforms import RAW
 from quorumcast.fitting.calibrate.noise import PRIOR_SHAPE
@@ -50,7 +51,8 @@ def prior_committee(records: Sequence[Record], spec: FitSpec) -> Committee:
         gains=(),
         memory=np.ones(1),
         drift=np.zeros((1, 2)),
-        effects=np.zeros((1, 1, 0)),
+        effects=np.zeros((1, 1, len(sources(categories_of(spec.roles))[0]))),
+        categories=categories_of(spec.roles),
         span=SHORT_SPAN,
     )
     calibration = Calibration(

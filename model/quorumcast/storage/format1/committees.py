@@ -57,6 +57,7 @@ def _committee(old: Tree) -> Tree:
         "columns": [
             history["roles"][role] for role in ("targets", "inputs", "controls", "past_inputs")
         ],
+        "categories": [],
         "history": history | _of_one(history, "ranges"),
         "ensemble": panel | _of_one(panel, "weights") | {"groups": groups},
         "calibration": _calibration(old["calibration"]),

@@ -32,6 +32,7 @@ from quorumcast.committee.members.smoothers.filters import (
     toeplitz,
 )
 from quorumcast.committee.members.smoothers.frames import Habits, frame_for
+from quorumcast.committee.members.smoothers.regressors import categories_of, regressors, sources
 from quorumcast.committee.members.smoothers.windows import (
     carried_slope,
     mean_changes,
@@ -67,7 +68,7 @@ class Smoothers(Batched):
 
     zeros, poles: a and b of the factors: level, trend, error, then the seasons
     gains: for each season, the share of each harmonic of its profile that is kept
-    effects: for each unit of each regressor, which are made of the known drivers
+    effects: for each unit of each regressor, which the known drivers and their `categories` give
     memory: (n_members,), the weight of a cycle in the profile, relative to the next one
     drift: (n_members, 2), the shares of the mean change and of the least-squares slope
     span: the most rows of history that are read
@@ -86,6 +87,7 @@ class Smoothers(Batched):
     memory: Floats
     drift: Floats
     effects: Floats
+    categories: tuple[int, ...] = ()
     span: int
 
     kind = "smoother"
@@ -146,7 +148,7 @@ class Smoothers(Batched):
         levels = both.take(self._is_curved, axis=1)
         if not self.effects.size:
             return levels, None
-        driven = self.effects @ values[:, :, -self.effects.shape[2] :].mT
+        driven = self.effects @ regressors(values, self.categories)
         return levels - driven, driven
 
     def decompose(self, rows: Aligned, levels: Floats, origins: Ints, steps: int) -> Parts:
@@ -186,6 +188,14 @@ class Smoothers(Batched):
         """How an innovation moves its step and the later ones: (n_series, n_members, n_steps)."""
         return impulse_response(self.poles, self.zeros, self.periods, steps)
 
+    @property
+    def slopes(self) -> Floats:
+        """One series' effects for each unit of each known driver, and zero for text."""
+        drivers, codes = sources(self.categories)
+        slopes = np.zeros((len(self.names), len(self.categories)))
+        slopes[:, drivers[codes < 0]] = self.effects[0][:, codes < 0]
+        return slopes
+
     def respond(self, values: Floats, origin: int) -> "_Run":
         rows = Aligned.whole(values, origin)
         return _Run(
@@ -198,7 +208,13 @@ class Smoothers(Batched):
         return {
             "transform": self.transform.name if self.scales[member] else "none",
             "level_smoothing": 1 - self.poles[0, member, 0],
-            "input_effects": dict(zip(roles.known, self.effects[0, member], strict=False)),
+            "input_effects": {
+                name: effect
+                for name, effect, count in zip(
+                    roles.known, self.slopes[member], self.categories, strict=False
+                )
+                if not count
+            },
         }
 
     def to_stored(self) -> Tree:
@@ -233,7 +249,8 @@ class Smoothers(Batched):
             gains=tuple(gains.floats(str(season), *shape, season // 2 + 1) for season in seasons),
             memory=stored.floats("memory", len(names)),
             drift=stored.floats("drift", len(names), 2),
-            effects=stored.floats("effects", *shape, None),
+            effects=stored.floats("effects", *shape, len(sources(categories_of(roles))[0])),
+            categories=categories_of(roles),
             span=stored.value("span", int),
         )
 
@@ -281,6 +298,6 @@ class _Run:
     def add_jacobian(self, total: Floats, weights: Floats, cells: Cells) -> None:
         slopes = self.group.transform.slope(self.outputs[:, 0, :, 0])
         gains = weights[:, :, 0] / np.where(self.group.scales[:, None] > 0, slopes, 1)
-        effects = self.group.effects[0][:, cells.columns - self.n_columns]
+        effects = self.group.slopes[:, cells.columns - self.n_columns]
         rows = np.arange(cells.rows)
         total[rows + cells.first, 0, rows] += (gains.T @ effects)[rows + cells.first]

@@ -18,12 +18,17 @@ CLEAR_RESPONSE = 3.5  # standard errors
 def lags_of_order(context: FitContext, order: int, driver_order: int, dead: dict[str, int]) -> Lags:
     """`order` recent values of what is forecast, and `driver_order` of each known driver."""
     roles, values = context.spec.roles, context.training.values
-    lags = []
+    lags, text = (
+        [],
+        {name for name, count in zip(roles.inputs, roles.categories, strict=False) if count},
+    )
     for index, name in enumerate(roles.columns):
         first = (0 if name in roles.inputs else 1) + dead.get(name, 0)
         count = driver_order if name in roles.known else order
         constant = index >= len(roles.targets) and np.ptp(values[:, index]) == 0
-        lags.append(() if constant else tuple(range(first, min(first + count, DEEPEST + 1))))
+        lags.append(
+            () if constant or name in text else tuple(range(first, min(first + count, DEEPEST + 1)))
+        )
     return tuple(lags)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.members.smoothers.regressors import categories_of, sources
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.transforms import RAW
 from quorumcast.fitting.candidates.smoothers.effects import input_effects
@@ -23,7 +24,7 @@ def fit_smoothers(
     context: FitContext, styles: tuple[Style, ...] = STYLES
 ) -> tuple[Smoothers, Floats]:
     """The smoothers, and the variance of each one's one-step error on its own scale."""
-    batch, seasons = context.batch, context.seasons
+    batch, seasons, categories = context.batch, context.seasons, categories_of(context.spec.roles)
     unset = np.zeros((len(batch), len(styles), 3 + len(seasons)))
     smoothers = Smoothers(
         names=tuple(f"smoother: {style.name}" for style in styles),
@@ -35,7 +36,8 @@ def fit_smoothers(
         gains=(),
         memory=np.array([style.memory for style in styles]),
         drift=np.array([style.drift for style in styles], dtype=np.float64),
-        effects=np.zeros((len(batch), len(styles), len(context.spec.roles.known))),
+        effects=np.zeros((len(batch), len(styles), len(sources(categories)[0]))),
+        categories=categories,
         span=max(
             LONG_SPAN if batch.width > SHORT else SHORT_SPAN, SPAN_CYCLES * max(seasons, default=0)
         ),
