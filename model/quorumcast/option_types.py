@@ -26,6 +26,12 @@ def _ascending(values: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(sorted(set(values)))
 
 
+def _percent(level: float) -> float:
+    if level < 1:
+        raise ValueError(f"is in percent, so write {100 * level:.10g} and not {level:g}")
+    return level
+
+
 NUMERIC = BeforeValidator(_no_boolean)
 LISTED = BeforeValidator(_listed)
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON), NUMERIC]
@@ -33,7 +39,7 @@ Season = Annotated[int, Field(ge=1, le=100_000), NUMERIC]
 Number = Annotated[float, NUMERIC]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS_PER_ROLE), LISTED]
-Level = Annotated[float, Field(gt=0, lt=100), NUMERIC]
+Level = Annotated[float, Field(gt=0, lt=100), NUMERIC, AfterValidator(_percent)]
 Levels = Annotated[tuple[Level, ...], Field(max_length=50), LISTED, AfterValidator(_ascending)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Probabilities = Annotated[

@@ -11,7 +11,8 @@ import numpy as np
 from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Spelling, Table, as_text, listing, sample_of
-from quorumcast.data.times import CLOCK_PARTS, is_clock, is_date
+from quorumcast.data.time.shapes import is_clock, is_date, part_named
+from quorumcast.data.times import CLOCK_PARTS
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
 from quorumcast.records import Roles
@@ -77,12 +78,15 @@ class Layout:
 
 def kind_of(table: Table, name: str) -> Kind:
     """What most cells of a column are, judging by a sample."""
-    cells = sample_of(table.columns[name])
-    kinds = Counter(_cell_kind(cell) for cell in cells if cell.lower() not in MISSING)
+    kinds = Counter(map(cell_kind, sample_of(table.columns[name])))
+    del kinds["empty"]
     return kinds.most_common(1)[0][0] if kinds else "empty"
 
 
-def _cell_kind(cell: str) -> Kind:
+def cell_kind(cell: str) -> Kind:
+    """What one cell is."""
+    if cell.lower() in MISSING:
+        return "empty"
     if marks_that_fit(cell):
         return "number"
     return "date" if is_date(cell) else "clock" if is_clock(cell) else "text"
@@ -92,7 +96,9 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
     """Give each column its role: by option, by its usual name or, in a file, by its cells."""
 
     def named(option: str) -> tuple[str, ...]:
-        value = getattr(options, option) or ()
+        value = getattr(options, option) or table.roles.get(option, ())
+        if option == "time_col":
+            value = table.roles.get(option, value)
         names = (value,) if isinstance(value, str) else value
         return tuple(table.require(name, f"`{option}`") for name in names)
 
@@ -122,6 +128,7 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
         id_parts=ids if len(ids) > 1 else (),
         static_cols=statics,
         holidays_col=holidays_col,
+        tag_step=str(table.source["step"]) if "step" in table.source else None,
         missing_codes=options.missing_codes,
         experiment_col=next(iter(given["experiment_col"]), None),
     )
@@ -147,18 +154,21 @@ def _statics(
 def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, ...]:
     """The columns among `free` that hold the times, if any do."""
     by_name = {name.strip().casefold(): name for name in free}
+    by_part = {part: name for name in reversed(free) if (part := part_named(name))}
     if not table.guess:
-        return _date_parts(by_name)
+        return _date_parts(by_part)
     kinds = {name: kind_of(table, name) for name in free}
     if dates := [name for name in free if kinds[name] == "date"]:
-        return _date_and_clock(table, dates, [n for n in free if kinds[n] == "clock"], by_name)
-    if parts := _date_parts(by_name):
+        return _date_and_clock(
+            table, dates, [n for n in free if kinds[n] == "clock"], by_name | by_part
+        )
+    if parts := _date_parts(by_part):
         return parts
     numbers = [name for name in free if kinds[name] == "number"]
     if not has_target and len(numbers) == 1 and len(free) == 1:
         return ()
     for word in (*TIME_NAMES, *STEP_NAMES):
-        name = by_name.get(word)
+        name = by_name.get(word) or (by_part.get(word) if word != "day" else None)
         if name and (word in TIME_NAMES or (name in numbers and _counts_rows(table, name))):
             return (name,)
     first = next(iter(table.columns))
@@ -167,7 +177,10 @@ def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, .
 
 
 def _date_parts(by_name: Mapping[str, str]) -> tuple[str, ...]:
-    for parts in (("year", "month", "day", *CLOCK_PARTS), ("year", "quarter"), ("year", "week")):
+    if {"year", "week"} <= by_name.keys() and not {"month", "day"} <= by_name.keys():
+        return by_name["year"], by_name["week"]
+    for within in (("month", "day"), ("doy",), ("quarter",), ("day",)):
+        parts = ("year", *within, *CLOCK_PARTS)
         count = next((i for i, part in enumerate(parts) if part not in by_name), len(parts))
         if count >= 2:
             return tuple(by_name[part] for part in parts[:count])
@@ -215,6 +228,7 @@ def _guess_target(table: Table, free: list[str]) -> str:
             name
             for name in numbers
             if name.strip().casefold() not in TIME_NAMES + STEP_NAMES
+            and not part_named(name)
             and not (name == first and _counts_rows(table, name))
         ]
     if len(numbers) == 1:

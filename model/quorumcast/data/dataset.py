@@ -13,6 +13,7 @@ from quorumcast.data.grid import Grid, Placer
 from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, look_alikes, read_ids, read_labels
+from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
@@ -44,7 +45,7 @@ def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> D
     `check` may refuse a series, by raising. Of those that have one record, one length and one
     step, and lack no value, it sees only the first that it accepts.
     """
-    table = as_table(data)
+    table = arrange(as_table(data), options)
     notices = list(table.notices)
     groups, experiments = _read(table, options, notices)
     origin, placer = groups.rows.origin, Placer(options)
@@ -59,7 +60,7 @@ def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> D
 
 def count_series(data: Data, options: ColumnOptions) -> int:
     """How many series a table names, usable or not."""
-    table = as_table(data)
+    table = arrange(as_table(data), options)
     return len(read_ids(table, resolve_layout(table, options, []).id_cols)[0])
 
 

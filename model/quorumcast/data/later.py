@@ -8,6 +8,7 @@ from quorumcast.data.grid import Grid, Placer
 from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, read_ids, read_labels
+from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, key_of, tagged
@@ -143,7 +144,7 @@ def read_later(
     data: Data, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
 ) -> Groups:
     """The columns `names` of a table, under the trained names or `y` and `ds`."""
-    table = as_table(data).read_like(layout.spelling)
+    table = _arranged(as_table(data).read_like(layout.spelling), layout, names)
     notices.extend(table.notices)
     targets = layout.roles.targets
     found = {name: _renamed(table, name, (name,) == targets, purpose) for name in names}
@@ -151,6 +152,14 @@ def read_later(
     ids, codes = read_ids(table, _later_id_cols(table, layout))
     put_in_zone(rows, layout.zone, codes)
     return Groups(ids, [()] * len(ids), rows, codes)
+
+
+def _arranged(table: Table, layout: Layout, names: tuple[str, ...]) -> Table:
+    if not table.guess and (names[0] in table.columns or "y" in table.columns):
+        return table
+    ids = layout.id_cols if all(map(table.find, layout.id_cols)) else None
+    known = {"target": names, "id_col": ids, "freq": layout.tag_step, "timezone": layout.zone}
+    return arrange(table, ColumnOptions.model_construct(None, **known))
 
 
 def _later_id_cols(table: Table, layout: Layout) -> tuple[str, ...]:
@@ -163,6 +172,8 @@ def _later_id_cols(table: Table, layout: Layout) -> tuple[str, ...]:
         return found
     if whole := table.find("unique_id"):
         return (whole,)
+    if not found and table.roles.get("id_col"):
+        return table.roles["id_col"]
     if found:
         raise InvalidData(f"a series is named by all of {listing(layout.id_cols)}, or `unique_id`")
     return ()

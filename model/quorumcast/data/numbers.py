@@ -79,9 +79,8 @@ def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool 
     if holds_plain_numbers(column):
         with suppress(OverflowError):
             values = np.array(column, np.float64) if isinstance(column, list) else _floats(column)
-            for code in filter(_is_plain, table.spelling.missing):
-                values[values == float(code)] = np.nan
-            return values
+            codes = list(map(float, filter(_is_plain, table.spelling.missing)))
+            return np.where(np.isin(values, codes), np.nan, values) if codes else values
     elif not (isinstance(column, list) or table.spelling.missing) and column.dtype == "str":
         with suppress(ValueError):
             empty = column == ""
@@ -114,9 +113,7 @@ def _from_text(
         table.settled["usual_decimal"] = mark
     readable = text.str.fullmatch(_GRAMMARS[mark], na=False)
     digits = text.where(readable).str.replace(f"[^-+0-9eE{mark}]", "", regex=True)
-    values = _cast(digits.str.replace(",", "."))
-    values[(~readable & ~missing).to_numpy()] = np.inf
-    return values
+    return np.where(readable | missing, _cast(digits.str.replace(",", ".")), np.inf)
 
 
 def _cast(text: "pd.Series[str]") -> Floats:
@@ -124,7 +121,9 @@ def _cast(text: "pd.Series[str]") -> Floats:
 
 
 def _floats(column: "pd.Series[Any]") -> Floats:
-    return np.array(column.to_numpy(dtype=np.float64, na_value=np.nan), dtype=np.float64)
+    if column.dtype == np.float64:
+        return np.asarray(column)
+    return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def _plain(text: "pd.Series[str]", table: Table) -> Floats:

@@ -1,5 +1,7 @@
 """The options that say how a file and its columns are to be understood."""
 
+import codecs
+import re
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -12,6 +14,21 @@ from quorumcast.option_types import NUMERIC, Name, Names, Options
 def _known_frequency(text: str) -> str:
     parse_frequency(text)
     return text
+
+
+def _known_encoding(name: str) -> str:
+    from charset_normalizer.utils import iana_name
+
+    try:
+        return iana_name(codecs.lookup(name).name.removesuffix("-sig"))
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is not a known text encoding") from None
+
+
+def _each_word(entries: tuple[str, ...]) -> tuple[str, ...]:
+    """A list may be typed with commas, as long as that splits no number such as -99,9."""
+    words = (word.strip() for entry in entries for word in re.split(r"(?<!\d),|,(?!\d)", entry))
+    return tuple(dict.fromkeys(filter(None, [*entries, *words])))
 
 
 def _known_zone(name: str) -> str:
@@ -93,7 +110,9 @@ class ReadOptions(Options):
         description="The line of the column names, counted from 1; 0 if there is none.",
     )
     sheet: Name | None = Field(default=None, description="The sheet of a workbook.")
-    encoding: Annotated[str, Field(max_length=40)] = Field(
-        "utf-8", description="The text encoding, such as `cp1252` or `utf-16`."
+    encoding: Annotated[str, Field(max_length=40), AfterValidator(_known_encoding)] | None = Field(
+        default=None, description="The text encoding, if not Unicode or `cp1252`: `cp1251`, say."
     )
-    missing: Names = Field(default=(), description="More cell values that mean a missing value.")
+    missing: Annotated[Names, AfterValidator(_each_word)] = Field(
+        default=(), description="More cell values that mean a missing value."
+    )

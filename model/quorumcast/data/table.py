@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.arrays import Bools, Ints
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 512 * 2**20
-MAX_CELLS = 50_000_000
+PARQUET_TIMES = 8  # Parquet needs no parsing, so it may be this many times as large.
+MAX_CELLS = 700_000_000
+MAX_TEXT_CELLS = 50_000_000
 MAX_COLUMNS = 2_000
 MAX_RESULT_VALUES = 20_000_000
 
@@ -57,6 +59,8 @@ class Table:
     guess: whether columns may take a role that neither an option nor their name gives them.
     lines: each row's line in its file.
     source: what the reader found out, such as the format and the delimiter.
+    sheets: all those of its workbook.
+    roles: the columns that options stand for if they are not given, where the layout tells.
     recode: reads the file again in an encoding, where its bytes left that open.
     settled: the fields of Spelling that reading the columns has shown.
     """
@@ -67,11 +71,25 @@ class Table:
     lines: Ints | None = None
     source: Mapping[str, str | int] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
+    sheets: tuple[str, ...] = ()
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     recode: "Callable[[str], Table] | None" = None
     settled: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def take(self, rows: Ints | Bools, *notices: Notice) -> "Table":
+        """Some rows, and the notices that say why."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+        columns = {
+            name: [cells[row] for row in rows.tolist()]
+            if isinstance(cells, list)
+            else cells.take(rows).reset_index(drop=True)
+            for name, cells in self.columns.items()
+        }
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, columns=columns, lines=lines, notices=(*self.notices, *notices))
 
     def as_read(self) -> Spelling:
         """How the cells proved to be written, as defaults for later tables."""
@@ -105,8 +123,8 @@ class Table:
         """The column called `name`, allowing for letter case, spaces and dashes."""
         if name in self.columns:
             return name
-        wanted = _folded(name)
-        alike = [column for column in self.columns if _folded(column) == wanted]
+        wanted = folded(name)
+        alike = [column for column in self.columns if folded(column) == wanted]
         if len(alike) > 1:
             raise InvalidData(f"the columns {listing(alike)} could each be {name!r}: rename one")
         return alike[0] if alike else None
@@ -138,7 +156,8 @@ class Table:
         return repr(value.strip()[:40]) if isinstance(value, str) else str(value)[:40]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A name without what people vary: letter case, spaces and dashes."""
     return name.casefold().replace(" ", "").replace("_", "").replace("-", "")
 
 
@@ -149,12 +168,12 @@ def listing(names: Iterable[object], limit: int = 20) -> str:
     return ", ".join(quoted[:limit]) + rest
 
 
-def check_size(n_rows: int, n_columns: int) -> None:
+def check_size(n_rows: int, n_columns: int, limit: int = MAX_CELLS) -> None:
     """Refuse a table past the limits."""
     if n_columns > MAX_COLUMNS:
         raise TooLarge(f"the table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
-    if n_rows * n_columns > MAX_CELLS:
-        raise TooLarge(f"the table has {n_rows * n_columns:,} cells; the limit is {MAX_CELLS:,}")
+    if n_rows * n_columns > limit:
+        raise TooLarge(f"the table has {n_rows * n_columns:,} cells; the limit is {limit:,}")
 
 
 def check_result_size(values: int, remedy: str) -> None:
@@ -166,10 +185,10 @@ def check_result_size(values: int, remedy: str) -> None:
         )
 
 
-def check_bytes(size: int) -> None:
-    """Refuse a file that is, or unpacks to, more than the limit."""
-    if size > MAX_BYTES:
-        raise TooLarge(f"the file holds more than the limit of {MAX_BYTES // 2**20} MiB, unpacked")
+def check_bytes(size: int, times: int = 1) -> None:
+    """Refuse a file that is, or unpacks to, more than `times` the limit."""
+    if size > (limit := times * MAX_BYTES):
+        raise TooLarge(f"the file holds more than the limit of {limit // 2**20:,} MiB, unpacked")
 
 
 def as_table(data: Data) -> Table:
@@ -232,15 +251,27 @@ def as_text(column: Column) -> "pd.Series[str]":
     if isinstance(column, list) or column.dtype == object:
         cells = column if isinstance(column, list) else column.where(column.notna(), None)
         column = pd.Series([cell_text(cell) for cell in cells], dtype="str")
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        # A long text that is stored once would be copied into each of its rows.
+        column = column.cat.remove_unused_categories()
+        sizes = np.append(column.cat.categories.astype("str").str.len(), 0)
+        check_bytes(int(sizes[column.cat.codes].sum()))
     return column.astype("str").fillna("").str.strip()
 
 
 def sample_of(column: Column) -> list[str]:
     """A few dozen cells as text, from the start, the middle and the end."""
-    if len(column) <= 60:
-        return as_text(column).tolist()
-    starts = (0, len(column) // 2, len(column) - 20)
-    return [cell for start in starts for cell in as_text(column[start : start + 20]).tolist()]
+    starts = (0, len(column) // 2, len(column) - 20) if len(column) > 60 else (0, 20, 40)
+    return [cell for start in starts for cell in cells_of(column, start, start + 20)]
+
+
+def cells_of(column: Column, start: int, stop: int | None) -> list[str]:
+    """A few cells as text without padding; a null is empty."""
+    if isinstance(column, list):
+        return [cell_text(cell).strip() for cell in column[start:stop]]
+    if column.dtype != "str":
+        return as_text(column[start:stop]).tolist()
+    return [cell_text(cell).strip() for cell in column.array[start:stop]]
 
 
 def cell_text(cell: Any) -> str:

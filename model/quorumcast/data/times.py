@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -10,9 +11,9 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats
 from quorumcast.data.numbers import marks_that_fit, read_numbers
 from quorumcast.data.table import Table, as_text
-from quorumcast.data.time.calendar import Times
+from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
-from quorumcast.errors import InvalidData
+from quorumcast.data.time.shapes import CLOCK_RANGE_END, is_clock, part_named
 from quorumcast.notices import Notice
 
 if TYPE_CHECKING:
@@ -20,30 +21,12 @@ if TYPE_CHECKING:
 
 CLOCK_PARTS = {"hour": HOUR, "minute": MINUTE, "second": SECOND}
 
-_EXCEL_DAY_OF_1970 = 25_569
 _NAIVE_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?", re.ASCII)
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
-_MONTH_DOT_YEAR = r"(?:0[1-9]|1[0-2])\.(?:19|20)[0-9]{2}"
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DATE = re.compile(
-    r"(?:[a-z]{3,9},? )?(?:"
-    r"\d{1,4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,4}日?|\d{4}[-/m]\d{1,2}|\d{1,2}[-/]\d{4}"
-    r"|\d{4}[- ]?[qw]\d\d?|q\d[- /]?\d{4}"
-    rf"|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?(?:{_MONTHS})[a-z]*[-/.,' ]*\d[-/,\d stndrh]*"
-    rf"|\d{{4}}[-/ ](?:{_MONTHS})[a-z]*"
-    r")(?:,?[t\s]+\d\d?:\d\d.*)?"
-)
-_CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]m)?")
-
-
-def is_date(cell: str) -> bool:
-    """Whether a cell has the shape of a date."""
-    return bool(_DATE.fullmatch(cell.strip().lower()[:60]))
-
-
-def is_clock(cell: str) -> bool:
-    """Whether a cell has the shape of a time of day."""
-    return bool(_CLOCK.fullmatch(cell.strip().lower()))
+_NUMBER_DOT_YEAR = r"([0-5][0-9])\.((?:19|20)[0-9]{2})"
+_YEAR_AND_NUMBER = r"([0-9]{4})[-/]([0-9]{2})"
+# A formula that adds 1/24 of a day drifts. Each pair is a round time, and how far it may be missed.
+_DRIFTS = ((MINUTE, SECOND - 1), (SECOND, SECOND // 50))
 
 
 def read_times(
@@ -51,72 +34,113 @@ def read_times(
 ) -> tuple[Times, Bools | None]:
     """The times in the columns `names`, and which rows hold none, if any do."""
     column = table.columns[names[0]]
-    if len(names) == 1 and isinstance(column, list) and (quick := _plain_list(column)):
-        return quick, None
-    from quorumcast.data.time.dates import NO_TIME
-
+    if len(names) == 1 and isinstance(column, list) and (quick := _plain_list(column, names[0])):
+        return _without_drift(quick), None
     times = (
         _one_column(table, names[0], notices) if len(names) == 1 else _parts(table, names, notices)
     )
     unreadable = times.values == NO_TIME if times.dated else ~(np.abs(times.values) < 2**62)
     if not unreadable.any():
-        return times, None
+        return _without_drift(times), None
     values = np.where(unreadable, 0, times.values)
-    return (
-        Times(values, True, times.offsets, times.zone) if times.dated else _numbers(values)
-    ), unreadable
+    return (replace(times, values=values) if times.dated else _numbers(values)), unreadable
 
 
-def _may_be_packed(number: float) -> bool:
-    """Whether a number could be a date without separators, as 202301 or 20230131."""
-    return 160_001 <= number <= 220_012 or 16_000_101 <= number <= 22_001_231
+def _without_drift(times: Times) -> Times:
+    values = times.values
+    if not times.dated or len(values) < 3 or not (values[[0, len(values) // 2, -1]] % SECOND).any():
+        return times
+    for unit, most in _DRIFTS:
+        rounded = (values + unit // 2) // unit * unit
+        near = np.abs(rounded - values).max() <= most
+        if near and np.count_nonzero(np.diff(rounded)) == np.count_nonzero(np.diff(values)):
+            return replace(times, values=rounded)
+    return times
 
 
-def _plain_list(column: list[Any]) -> Times | None:
+def _plain_list(column: list[Any], name: str) -> Times | None:
     """What most requests send, read without pandas: integers, or ISO text of one shape."""
     types, first = set(map(type, column)), column[0]
     with suppress(ValueError, OverflowError):
         if types == {int} and not _may_be_packed(first) and abs(first) < 2**61:
             return Times(np.array(column, dtype=np.int64))
-        if types == {str} and _NAIVE_ISO.fullmatch(first):
+        if types == {str} and _NAIVE_ISO.fullmatch(first) and part_named(name) != "week":
             shapes = "\n".join(column).translate(_DIGITS_TO_ZERO) + "\n"
             if shapes == shapes[: len(first) + 1] * len(column):
                 return Times(np.array(column, dtype="M8[us]").view(np.int64), dated=True)
     return None
 
 
+def _may_be_packed(number: float) -> bool:
+    """Whether a number could be a date without separators, as 202301 or 20230131."""
+    return 160_001 <= number <= 220_053 or 16_000_101 <= number <= 22_001_231
+
+
 def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:
     import pandas as pd
 
-    from quorumcast.data.time.dates import parse_dates, parse_iso, parse_times_of_day
-
     column = table.columns[name]
     if not isinstance(column, list):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            rows, cells = column.factorize(use_na_sentinel=False)
+            distinct = replace(table, columns={name: pd.Series(np.asarray(cells))})
+            return _one_column(distinct, name, notices)[rows]
         if isinstance(column.dtype, pd.PeriodDtype):
             return _timestamps(pd.PeriodIndex(column).to_timestamp())
         if column.dtype.kind == "M":
             return _timestamps(pd.DatetimeIndex(column))
         if column.dtype.kind == "m":
             return _numbers(np.array(column.dt.total_seconds(), dtype=np.float64))
-    sample = as_text(column[:50])
-    numeric = 2 * sum(map(bool, map(marks_that_fit, sample))) > (sample != "").sum()
-    if numeric and not sample.str.fullmatch(_MONTH_DOT_YEAR).all():
+    return _written(table, name, notices)
+
+
+def _written(table: Table, name: str, notices: list[Notice]) -> Times:
+    from quorumcast.data.time.dates import parse_dates, parse_iso, parse_times_of_day
+    from quorumcast.data.time.numbered import as_dates
+
+    column = table.columns[name]
+    sample = [cell for cell in as_text(column[:50]).tolist() if cell]
+    dotted = all(re.fullmatch(_NUMBER_DOT_YEAR, cell) for cell in sample)
+    if not dotted and 2 * sum(map(bool, map(marks_that_fit, sample))) > len(sample):
         times = _numbers(read_numbers(table, name, notices))
-        serials = _serials(times, name, notices) if table.lines is not None else None
-        return serials or _unpacked(times, name, notices) or times
-    if all(map(is_clock, sample)):
+        return as_dates(times, name, table.lines is not None, notices) or times
+    if sample and all(map(is_clock, sample)):
         notices.append(Notice("times_of_day", f"column {name!r} has no dates: `ds` counts seconds"))
-        return _numbers(parse_times_of_day(as_text(column)))
+        return _numbers(parse_times_of_day(_clocks(as_text(column))))
     text = as_text(column) if isinstance(column, list) or column.dtype != "str" else column
-    return parse_iso(text) or parse_dates(as_text(text), name, table.spelling.date_order, notices)
+    paired = dotted or all(re.fullmatch(_YEAR_AND_NUMBER, cell) for cell in sample)
+    return (
+        (_weeks(text, name, notices) if paired else None)
+        or parse_iso(text)
+        or parse_dates(text, name, table, notices)
+    )
+
+
+def _weeks(text: "pd.Series[str]", name: str, notices: list[Notice]) -> Times | None:
+    """2023-05 or 05.2023 is a month, unless the column's name or its other cells say weeks."""
+    import pandas as pd
+
+    from quorumcast.data.time.numbered import year_and_number
+
+    rows, cells = text.factorize(use_na_sentinel=False)
+    digits = as_text(pd.Series(cells)).str.replace(f"^{_NUMBER_DOT_YEAR}$", r"\2-\1", regex=True)
+    if not np.all(digits.str.fullmatch(_YEAR_AND_NUMBER, na=False)):
+        return None
+    packed = digits.str.replace("[-/]", "", regex=True).astype(np.int64).to_numpy()
+    weekly = part_named(name) == "week" or np.count_nonzero(packed % 100 > 12) > 1
+    return year_and_number(packed[rows], name, notices) if weekly else None
+
+
+def _clocks(text: "pd.Series[str]") -> "pd.Series[str]":
+    return text.str.replace(CLOCK_RANGE_END, r"\1", regex=True)
 
 
 def _timestamps(stamps: "pd.DatetimeIndex") -> Times:
     from quorumcast.data.time.dates import microseconds
 
-    local = microseconds(stamps.tz_localize(None))
     if stamps.tz is None:
-        return Times(local, dated=True)
+        return Times(microseconds(stamps), dated=True)
+    local = microseconds(stamps.tz_localize(None))
     zone = stamps.tz.key if isinstance(stamps.tz, ZoneInfo) else None
     return Times(local, True, local - microseconds(stamps.tz_convert(None)), zone)
 
@@ -126,56 +150,27 @@ def _numbers(values: Floats) -> Times:
     return Times(values.astype(np.int64) if whole else values)
 
 
-def _unpacked(times: Times, name: str, notices: list[Notice]) -> Times | None:
-    """Integers as dates, if every one is a date such as 202301 or 20230131."""
-    import pandas as pd
-
-    from quorumcast.data.time.dates import NO_TIME, parse_dates
-
-    if times.values.dtype.kind != "i":
-        return None
-    low, high = int(times.values.min()), int(times.values.max())
-    if not (_may_be_packed(low) and _may_be_packed(high) and high < 2 * low):
-        return None
-    dates = parse_dates(pd.Series(times.values).astype("str"), name, None, notices)
-    if (dates.values != NO_TIME).all():
-        return dates
-    endings = times.values % 100
-    if endings.min() >= 1 and endings.max() <= 53 and high // 100 > low // 100:
-        raise InvalidData(
-            f"column {name!r} looks like dates without separators, but not all are valid; "
-            "write days as 2023-01-31, months as 2023-01 and weeks as 2023-W05"
-        )
-    return None
-
-
-def _serials(times: Times, name: str, notices: list[Notice]) -> Times | None:
-    """A spreadsheet's day numbers as dates, if the column says that it holds dates."""
-    days = times.values
-    plausible = (days >= _EXCEL_DAY_OF_1970) & (days < 80_000)
-    if not re.search("dat[eu]|timestamp", name.lower()) or not plausible.all():
-        return None
-    notices.append(Notice("serial_dates", f"column {name!r} was read as Excel's day numbers"))
-    seconds = np.rint((days - _EXCEL_DAY_OF_1970) * (DAY // SECOND)).astype(np.int64)
-    return Times(seconds * SECOND, dated=True)
-
-
 def _parts(table: Table, names: tuple[str, ...], notices: list[Notice]) -> Times:
     """Join a year, month and day, or a date and a time of day, then add hours and minutes."""
-    from quorumcast.data.time.dates import NO_TIME, parse_dates
+    from quorumcast.data.time.dates import parse_dates
 
     text = as_text(table.columns[names[0]]).str.replace(r"\.0$| 00:00:00$", "", regex=True)
-    elapsed = np.zeros(len(table))
+    parts, elapsed, most = list(map(part_named, names)), np.zeros(len(table)), DAY
+    if parts[:2] in (["year", "day"], ["year", "doy"]):
+        elapsed += (read_numbers(table, names[1], notices).clip(-1e6, 1e6) - 1) * DAY
+        text, most, names = text + " 1", 366 * DAY, (names[0], *names[2:])
     for name in names[1:]:
-        part = name.strip().casefold()
-        cells = as_text(table.columns[name]).str.removesuffix(".0")
-        if part in CLOCK_PARTS and not is_clock(cells.iloc[0]):
+        part, cells = part_named(name), as_text(table.columns[name]).str.removesuffix(".0")
+        if is_clock(cells.iloc[0]):
+            text += " " + _clocks(cells).replace("", "?")
+        elif part in CLOCK_PARTS:
             elapsed += read_numbers(table, name, notices).clip(-1e9, 1e9) * CLOCK_PARTS[part]
         else:
             prefix = part[0] if part in ("quarter", "week") else ""
             text += f" {prefix}" + cells.str.replace("^[QqWw]", "", regex=True).replace("", "?")
-    order = "ymd" if names[0].strip().casefold() == "year" else table.spelling.date_order
-    times = parse_dates(text, names[0], order, notices)
-    readable = (times.values != NO_TIME) & (np.abs(elapsed) <= DAY)
+    if parts[0] == "year":
+        table = replace(table, spelling=replace(table.spelling, date_order="ymd"), settled={})
+    times = parse_dates(text, names[0], table, notices)
+    readable = (times.values != NO_TIME) & (elapsed >= 0) & (elapsed <= most)
     values = times.values + np.where(readable, elapsed, 0).astype(np.int64)
     return Times(np.where(readable, values, NO_TIME), True, times.offsets)

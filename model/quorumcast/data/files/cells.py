@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from quorumcast.data.table import check_size
+from quorumcast.data.table import MAX_TEXT_CELLS, check_size
 from quorumcast.errors import InvalidData
 
 # Rows of another width than the header are mended one by one, which is slow.
@@ -29,7 +29,9 @@ def split_cells(
     if not text:
         raise InvalidData("the file has no rows of numbers")
     pieces = np.array_split(np.frombuffer(text, np.uint8), 1 + len(text) // 2**19)
-    check_size(sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces), width)
+    check_size(
+        sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces), width, MAX_TEXT_CELLS
+    )
     uneven: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -51,8 +53,8 @@ def split_cells(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
             ),
         )
-    except pa.ArrowInvalid as error:
-        raise InvalidData(f"the file is not a regular table ({error!s:.200}); {_ADVICE}") from None
+    except pa.ArrowInvalid:
+        raise InvalidData(f"the rows differ in their number of cells; {_ADVICE}") from None
     lines = np.arange(first_line, first_line + len(table) + len(uneven))
     cells: pd.DataFrame = table.to_pandas(use_threads=False).set_axis(range(width), axis=1)
     if len(cells) and cells.iloc[-1].iloc[-1].endswith("\n") and text[-2:] != b'"\n':
@@ -79,8 +81,8 @@ def _tidied(content: bytes, span: slice, delimiter: bytes) -> bytes | memoryview
 def _padded(row: str, delimiter: str, width: int, line: int) -> list[str]:
     try:
         cells = next(csv.reader(io.StringIO(row), delimiter=delimiter, strict="\n" in row), [])
-    except csv.Error as error:
-        raise InvalidData(f"line {line} cannot be read ({error}); {_ADVICE}") from None
+    except csv.Error:
+        raise InvalidData(f"line {line} has a stray or open quote; {_ADVICE}") from None
     if any(map(str.strip, cells[width:])):
         raise InvalidData(f"line {line} has more cells than the header; {_ADVICE}")
     return (cells + [""] * width)[:width]

@@ -1,10 +1,16 @@
 """CSV, TSV and their kin."""
 
+import codecs
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice, pairwise, takewhile
+
+from charset_normalizer import from_bytes
 
 from quorumcast.data.files.cells import split_cells
 from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_frame, is_value
@@ -12,20 +18,23 @@ from quorumcast.data.files.sheet import sheet_table
 from quorumcast.data.numbers import marks_that_fit
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Table, TooLarge, check_size
-from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.errors import InvalidData
 
 # A footer is looked for this far up.
 TAIL_LINES = 50
+# What spreadsheets save. Among all encodings, the few accents of a table are mostly misjudged.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAIL_BYTES = _LONGEST_LINE = 100_000
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Table:
     """Read a text file. Every cell stays text until its column has a role."""
-    text = _as_utf8(content, options.encoding)
+    text, encoding = _as_utf8(content, options.encoding)
     head = [line[0] for line in islice(re.finditer(b"(?m)^.*", text), HEAD_ROWS)]
     lines = _decoded(head)
     delimiter = options.delimiter or _find_delimiter(lines)
-    rows = _split(lines, delimiter)
+    aligned = delimiter == " " and options.header_row is None
+    rows = _split(_without_crooked_remark(lines) if aligned else lines, delimiter)
     frame = find_frame(rows, options.header_row)
     ending = text[-_TAIL_BYTES:]
     tail = _last_lines(ending)
@@ -36,26 +45,48 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
     end -= sum(len(line) + 1 for line in tail[kept:])
     width = max([1, len(frame.names), *map(len, rows[frame.start : frame.start + 1])])
     body = split_cells(text, slice(begin, end + 1), delimiter, width, frame.start + 1)
-    skipped = [row for index, row in enumerate(rows[: frame.start]) if index != frame.header]
-    source = {"format": "csv", "delimiter": delimiter}
-    return sheet_table(body, frame, skipped + tail_rows[kept:], options, source)
+    skipped = [row for index, row in enumerate(rows[: frame.start]) if index not in frame.rows]
+    source = {"format": "csv", "delimiter": delimiter, "encoding": encoding}
+    table = sheet_table(body, frame, skipped + tail_rows[kept:], options, source)
+    if encoding.startswith("utf"):
+        return table
+    table = replace(table, spelling=replace(table.spelling, encoding=encoding))
+    return table if options.encoding else replace(table, recode=partial(_again, content, options))
 
 
-def _as_utf8(content: bytes, encoding: str) -> bytes:
-    """UTF-8 in which every line ends with a line feed. Most files are that, and are not copied."""
-    advice = "save the file as UTF-8, or set `encoding`, such as cp1252 or utf-16"
-    try:
-        if encoding != "utf-8" or not content.isascii():
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        raise InvalidData(f"the file is not {encoding} text ({error}); {advice}") from None
-    except (LookupError, ValueError):
-        raise InvalidOption(f"encoding: {encoding!r} is not a known text encoding") from None
-    if b"\0" in content:
-        raise InvalidData(f"the file is not CSV, Excel or Parquet, or not {encoding}; {advice}")
+def _again(content: bytes, options: ReadOptions, encoding: str) -> Table:
+    return read_delimited(content, options.model_copy(update={"encoding": encoding}))
+
+
+def _without_crooked_remark(lines: list[str]) -> list[str]:
+    """Names in a comment may hold spaces. Keep them only if each stands over its column."""
+    first = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
+    if not first or not ("  " in lines[first] and "  " in lines[first - 1]):
+        return lines
+    names, cells = (list(re.finditer(r"[^\s#]+", lines[row])) for row in (first - 1, first))
+    over = (
+        a.start() <= b.end() and b.start() <= a.end() for a, b in zip(names, cells, strict=False)
+    )
+    return lines if all(over) else [*lines[: first - 1], "#", *lines[first:]]
+
+
+def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """UTF-8 in which every line ends with a line feed, and the encoding that the file had."""
+    found = from_bytes(
+        content,
+        cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if found is None or b"\0" in (content := found.output()):
+        raise InvalidData(
+            "the file is not CSV, Excel or Parquet, or its text is in another encoding; "
+            "save it as UTF-8, or set `encoding`, such as cp1251 or shift_jis"
+        )
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
+    content = content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
+    return content, codecs.lookup(found.encoding).name
 
 
 def _decoded(lines: Sequence[bytes]) -> list[str]:
@@ -85,8 +116,8 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
             check_size(0, len(row))
             rows.append([cell.strip() for cell in row])
             rows.extend([()] * (reader.line_num - len(rows)))
-    except csv.Error as error:
-        raise InvalidData(f"the file is not a table: {error}; is a quote left open?") from None
+    except csv.Error:
+        raise InvalidData("the file is not a table; is a quote left open?") from None
     return rows
 
 

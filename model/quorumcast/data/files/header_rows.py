@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from quorumcast.data.columns import TIME_NAMES
+from quorumcast.data.layouts.periods import find_periods, with_years
 from quorumcast.data.numbers import MISSING, marks_that_fit
-from quorumcast.data.times import is_clock, is_date
+from quorumcast.data.time.shapes import is_clock, is_date
 from quorumcast.errors import InvalidData
 
 Row = Sequence[str]
 
 # A header is looked for in the upper half of this many rows.
 HEAD_ROWS = 1200
+_MOST_TITLES = 30
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?\b|(sum|mean|average)\W*$|[a-z ]+:", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?\b|(sum|summe|gesamt|mean|average|mittelwert|durchschnitt|moyenne)\W*$|[a-z ]+:",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,19 @@ class Frame:
     header: the row of the column names, if there is one.
     start: the first row of data.
     lead: the first column that holds numbers or times, by which data is told from prose.
+    height: the number of rows that the names take.
     """
 
     header: int | None
     names: Row
     start: int
     lead: int
+    height: int = 1
+
+    @property
+    def rows(self) -> range:
+        """The rows that the names were taken from."""
+        return range(0) if self.header is None else range(self.header, self.header + self.height)
 
 
 def is_value(cell: str) -> bool:
@@ -72,11 +84,77 @@ def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
         return Frame(header_row - 1, _uncommented(rows[header_row - 1]), header_row, lead)
     first = next((i for i in used if _starts_data(rows, i, lead, width)), used[-1] + 1)
     above = [index for index in used if index < first]
+    if header_row is None and (wide := _under_periods(rows, used[:_MOST_TITLES], lead, width)):
+        return wide
     header = None if header_row == 0 else _find_header(rows, above, first, width)
     if header is None:
         return Frame(None, (), first, lead)
-    start = next((i for i in above if i > header and any(map(is_value, rows[i]))), first)
-    return Frame(header, _uncommented(rows[header]), start, lead)
+    start = next((i for i in above if i > header and _may_be_data(rows[i], lead)), first)
+    frame = _with_distinct_names(rows, Frame(header, _uncommented(rows[header]), start, lead))
+    below = rows[start - 1]
+    # Under names in several rows, pandas gives the first column's name a row of its own.
+    if start - 1 > header and _filled(below) == 1 and below[0].lower() in TIME_NAMES:
+        return replace(frame, names=[below[0], *frame.names[1:]], height=start - frame.rows[0])
+    return frame
+
+
+def _may_be_data(row: Row, lead: int) -> bool:
+    """Whether a row has values, and is not a pair such as "Release date" and a date."""
+    cell = _cell(row, lead)
+    is_key = not lead and cell.lower() not in MISSING and not re.search("[0-9]", cell)
+    return any(map(is_value, row)) and not is_key
+
+
+def _under_periods(rows: Sequence[Row], used: list[int], lead: int, width: int) -> Frame | None:
+    """The frame of a table whose names are periods, which would pass for a row of data."""
+    for position, index in enumerate(used[:-1]):
+        names, below = rows[index], used[position + 1]
+        if 2 * _filled(names) < width:
+            continue
+        top = used[position - 1] if position else index
+        for header, own in ((top, with_years(names, rows[top])), (index, list(names))):
+            periods = find_periods(own) if header == index or own != list(names) else None
+            fits = periods and 2 * len(periods.columns) >= _filled(own)
+            if (
+                periods
+                and fits
+                and (header == index or periods.dated)
+                and _differs(own, rows[below])
+            ):
+                start = next((i for i in used if i > index and any(map(is_value, rows[i]))), below)
+                # The heading of a first group stands alone in its row.
+                start -= start - 1 > index and _filled(rows[start - 1]) == 1
+                return Frame(header, _uncommented(own), start, lead, index - header + 1)
+        if _filled(names) >= width and not find_periods(with_years(rows[below], names)):
+            break
+    return None
+
+
+def _differs(names: Row, below: Row) -> bool:
+    """Whether the next row is of another kind, as it is not in a table of several dates a row."""
+    own, other = find_periods(names), find_periods(below)
+    return not (own and other) or own.kind != other.kind
+
+
+def _with_distinct_names(rows: Sequence[Row], frame: Frame) -> Frame:
+    """Names that repeat are told apart by the rows of words around them."""
+    top, names = frame.header or 0, frame.names
+
+    def repeats(names: Row) -> bool:
+        return len(set(names) - {""}) < _filled(names)
+
+    if not repeats(names):
+        return frame
+    if top and _is_prose(rows[top - 1]) and len(rows[top - 1]) == len(names) and rows[top - 1][-1]:
+        top -= 1
+    block = [row for row in rows[top : frame.start] if not is_comment(row)] or [names]
+    joined = [
+        " ".join(filter(None, (_cell(row, column) for row in block)))
+        if not name or block[0].count(name) > 1
+        else name
+        for column, name in enumerate(block[0])
+    ]
+    return Frame(top, joined, frame.start, frame.lead, len(block))
 
 
 def _starts_data(rows: Sequence[Row], index: int, lead: int, width: int) -> bool:
@@ -103,7 +181,9 @@ def _find_header(rows: Sequence[Row], above: list[int], first: int, width: int) 
     ):
         return wordy[-2]
     if wordy:
-        return wordy[-1]
+        # Pairs of a key and its value may stand where the names would. The first is the title.
+        paired = width == 2 and len(wordy) > 2 and wordy[-1] != above[-1]
+        return wordy[0] if paired else wordy[-1]
     # Names can be numbers, as in ",0" or "year,2023,2024".
     if above and width > 1 and _filled(rows[above[-1]]) > (1 if rows[above[-1]][0] else 0):
         return above[-1]

@@ -8,37 +8,35 @@ import pyarrow.parquet as pq
 
 from quorumcast.data.files.sheet import spelling_of
 from quorumcast.data.options import ReadOptions
-from quorumcast.data.table import Table, as_table, check_bytes, check_size
+from quorumcast.data.table import PARQUET_TIMES, Table, as_table, check_bytes, check_size
 from quorumcast.errors import InvalidData, QuorumcastError
 
 
-def read_parquet(content: bytes, options: ReadOptions) -> Table:
+def read_parquet(content: bytes, options: ReadOptions, max_cells: int) -> Table:
     """Read a Parquet file, whose columns keep their types."""
     try:
-        frame = _load(content)
+        frame = _load(content, max_cells)
     except QuorumcastError:
         raise
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise InvalidData(f"the Parquet file cannot be read: {error}") from None
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
+        raise InvalidData("the Parquet file cannot be read: it is damaged or cut short") from None
     return replace(as_table(frame), spelling=spelling_of(options), source={"format": "parquet"})
 
 
-def _load(content: bytes) -> pd.DataFrame:
-    """Parquet packs repeats into almost nothing, so sizes are checked before they are spread."""
+def _load(content: bytes, max_cells: int) -> pd.DataFrame:
+    """Parquet packs repeats into almost nothing, so sizes come first and text stays coded."""
     file = pq.ParquetFile(pa.BufferReader(content))
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    check_size(sum(group.num_rows for group in groups), file.metadata.num_columns)
-    check_bytes(sum(group.total_byte_size for group in groups))
-    flat = [field for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    check_size(sum(group.num_rows for group in groups), file.metadata.num_columns, max_cells)
+    check_bytes(sum(group.total_byte_size for group in groups), PARQUET_TIMES)
     check_bytes(sum(column.length for column in file.schema) * file.metadata.num_rows)
-    names = [field.name for field in flat]
-    table = pq.ParquetFile(pa.BufferReader(content), read_dictionary=names).read(names)
-    longest = [
-        max((len(str(word)) for word in chunk.dictionary.to_pylist()), default=0) * len(chunk)
-        for column in table.columns
-        if pa.types.is_dictionary(column.type)
-        for chunk in column.chunks
-    ]
-    check_bytes(sum(longest))
-    frame: pd.DataFrame = table.to_pandas()
+    names = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    # In nanoseconds, the old 96-bit times would wrap before 1677.
+    table = pq.ParquetFile(
+        pa.BufferReader(content), read_dictionary=names, coerce_int96_timestamp_unit="us"
+    ).read(names, use_threads=False)
+    frame: pd.DataFrame = table.to_pandas(
+        date_as_object=False, split_blocks=True, self_destruct=True, use_threads=False
+    )
+    pa.default_memory_pool().release_unused()
     return frame

@@ -31,7 +31,8 @@ def sheet_table(
     """Name the columns of `body`, whose index is its line numbers, and drop what is not data."""
     named = {column for column, name in enumerate(frame.names) if name}
     filled = {c for c in set(range(body.shape[1])) - named if (body[c].str.strip() != "").any()}
-    body = body.reindex(columns=sorted(named | filled), fill_value="")
+    if (kept := sorted(named | filled)) != list(range(body.shape[1])):
+        body = body.reindex(columns=kept, fill_value="")
     notices = _skipped_notices(skipped)
     if not body.empty and (stray := _not_data(body, frame, notices)).any():
         body = body[~stray]
@@ -89,6 +90,9 @@ def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
                 "put quotes around cells that hold the delimiter, or set `delimiter`"
             )
         names.append(name or f"column_{column + 1}")
+    # A table of years by months may give each row's year again at its right edge.
+    if len(names) > 2 and names[0] == names[-1] and body.iloc[:, 0].equals(body.iloc[:, -1]):
+        names[-1] = f"column_{len(names)}"
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InvalidData(f"the header has {listing(twice)} more than once: rename or remove one")
     return names

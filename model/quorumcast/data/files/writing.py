@@ -1,7 +1,6 @@
 """Result tables as CSV, Parquet and data frames."""
 
-import csv
-import io
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,25 +13,34 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_AT_ONCE = 5_000
+_NUMBERS = {float, int, type(None)}
+_needs_quotes = re.compile('[,"\r\n]').search
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def to_csv(table: Columns) -> bytes:
     """UTF-8 CSV in which no text can become a spreadsheet formula."""
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_inert, table))
+    blocks = [_lines([[_cell(name)] for name in table])]
     for start in range(0, max(map(len, table.values()), default=0), _ROWS_AT_ONCE):
-        columns = (_written(cells[start : start + _ROWS_AT_ONCE]) for cells in table.values())
-        writer.writerows(zip(*columns, strict=True))
-    return out.getvalue().encode()
+        blocks.append(_lines([_written(c[start : start + _ROWS_AT_ONCE]) for c in table.values()]))
+    return b"".join(blocks)
 
 
-def _written(cells: list[Any]) -> Iterable[Any]:
+def _lines(columns: list[Iterable[str]]) -> bytes:
+    lines = map(",".join, zip(*columns, strict=True))
+    return ("\n".join([line or '""' for line in lines]) + "\n").encode()
+
+
+def _written(cells: list[Any]) -> Iterable[str]:
     types = set(map(type, cells))
-    if types == {float}:  # Python itself takes ten times as long to spell a float.
+    if types <= _NUMBERS:  # Python itself takes ten times as long to spell a float.
         return to_json(cells, inf_nan_mode="null")[1:-1].decode().replace("null", "").split(",")
-    return map(cache(_inert), cells) if types == {str} else map(_inert, cells)
+    return map(cache(_cell), cells) if types == {str} else map(_cell, cells)
+
+
+def _cell(cell: Any) -> str:
+    text = "" if cell is None else str(_inert(cell))
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 
 def _inert(cell: Any) -> Any:

@@ -17,6 +17,7 @@ from quorumcast.data.time.frequency import DAY, EVERY_DAY, HALF_MONTH, SECOND, W
 
 MONTH = 2_629_746 * SECOND  # the Gregorian mean
 MONTH_END = 31
+NO_TIME = np.iinfo(np.int64).min
 _UNIT_LENGTHS = {"number": 1, "clock": 1, "day": DAY, "month": MONTH}
 _MANY = 1_000  # ticks, past which each distinct one is dated once
 _EPOCH = datetime(1970, 1, 1)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -11,17 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.data.time.calendar import Times
+from quorumcast.data.table import Table
+from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.inference import infer_calendar
+from quorumcast.data.time.month_names import MONTHS, WORD, in_english
+from quorumcast.data.time.shapes import CLOCK, RANGE_END
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
-NO_TIME = np.iinfo(np.int64).min
-
-_CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?:\s?[AaPp][Mm])?"
 _OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
-_STAMP = rf"^(?P<day>.*?)(?:,?[T\s]+(?P<clock>{_CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
+_STAMP = rf"^(?P<day>.*?)(?:,?[T\s]+(?P<clock>{CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
+_FIRST_CELLS = 20
 _ORDERS = {"dmy": "%d %m {}", "mdy": "%m %d {}", "ymd": "{} %m %d"}
 _FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", "%G w %V %u"),
@@ -31,27 +33,47 @@ _FORMATS = (
 _REWRITES = (
     (r"^([0-9]{4})([0-9]{2})([0-9]{2})$", r"\1 \2 \3"),
     (r"^([0-9]{4})m?([0-9]{2})$", r"\1 \2"),
-    (r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*", ""),
-    (r"([0-9])(st|nd|rd|th)\b", r"\1"),
-    (r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 "),
     (r"([qw])", r" \1 "),
     (r"[-/.,'年月日\s]+", " "),
     (r"^ | $", ""),
-    (r"^q ([1-4]) ([0-9]{4})$", r"\2 q \1"),
+    (r"^([qw] [0-9]+) ([0-9]{4})$", r"\2 \1"),
     *((rf" q {quarter}$", f" {3 * quarter - 2}") for quarter in (1, 2, 3, 4)),
+    *((rf"^q {q} ([0-9]{{2}})$", rf"{MONTHS[3 * q - 3]} \1") for q in (1, 2, 3, 4)),
     (r"( w [0-9]+)$", r"\1 1"),
 )
 
 
+@dataclass(frozen=True)
+class _Column:
+    """clocked: whether it holds several times of day."""
+
+    name: str
+    table: Table
+    notices: list[Notice]
+    clocked: bool
+
+    def notice(self, code: str, message: str) -> None:
+        self.notices.append(Notice(code, f"column {self.name!r} {message}"))
+
+
 def parse_dates(
-    text: "pd.Series[str]", name: str, order: str | None, notices: list[Notice]
+    text: "pd.Series[str]",
+    name: str,
+    table: Table | None = None,
+    notices: list[Notice] | None = None,
 ) -> Times:
-    """Read a column of dates and times; a cell that is neither becomes NO_TIME."""
-    codes, distinct = text.factorize()
-    parts = pc.extract_regex(pa.array(distinct), _STAMP)
+    """Read a column of `table` as dates and times; a cell that is neither becomes NO_TIME."""
+    codes, distinct = text.factorize(use_na_sentinel=False)
+    cells = pd.Series(distinct).fillna("").str.strip()
+    if cells[:_FIRST_CELLS].str.fullmatch(RANGE_END).any():
+        cells = cells.str.replace(RANGE_END, r"\1", regex=True)
+    parts = pc.extract_regex(pa.array(cells), _STAMP)
+    parts = parts.combine_chunks() if isinstance(parts, pa.ChunkedArray) else parts
     days, clocks, offsets = (pd.Series(parts.field(i), dtype="str").fillna("") for i in range(3))
-    midnights = _by_distinct(days, lambda cells: _parse_days(cells, name, order, notices))
     of_day = _by_distinct(clocks, _parse_clocks)
+    clocked = bool(np.ptp(of_day) > HOUR)
+    column = _Column(name, table or Table({}), [] if notices is None else notices, clocked)
+    midnights = _by_distinct(days, lambda cells: _parse_days(cells, column))
     unreadable = (midnights == NO_TIME) | (of_day < 0)
     if zoned := (offsets != "").any():
         unreadable |= (offsets == "").to_numpy()
@@ -79,7 +101,7 @@ def parse_iso(text: "pd.Series[str]") -> Times | None:
 
 def parse_times_of_day(text: "pd.Series[str]") -> Floats:
     """Seconds from the first midnight, for a log that may run past the next. NaN if unreadable."""
-    of_day = _by_distinct(text.where(text.str.fullmatch(_CLOCK), "?"), _parse_clocks)
+    of_day = _by_distinct(text.where(text.str.fullmatch(CLOCK), "?"), _parse_clocks)
     if (of_day < 0).any():
         return np.where(of_day < 0, np.nan, 0.0)
     return np.unwrap(of_day / SECOND, period=DAY / SECOND)
@@ -87,7 +109,7 @@ def parse_times_of_day(text: "pd.Series[str]") -> Floats:
 
 def microseconds(stamps: Any) -> Ints:
     """Naive pandas timestamps as integers, with NO_TIME for NaT."""
-    values: Ints = np.array(stamps, dtype="M8[us]").view(np.int64)
+    values: Ints = np.asarray(stamps, dtype="M8[us]").view(np.int64)
     return values
 
 
@@ -111,10 +133,11 @@ def _parse_clocks(clocks: "pd.Series[str]") -> Ints:
     return np.where(clocks.str.startswith("24:"), of_day + DAY, of_day)
 
 
-def _parse_days(
-    days: "pd.Series[str]", name: str, order: str | None, notices: list[Notice]
-) -> Ints:
-    words = days.str.lower()
+def _parse_days(days: "pd.Series[str]", column: _Column) -> Ints:
+    words, order = days.str.lower(), column.table.spelling.date_order
+    if found := set(WORD.findall("\n".join(words.tolist()))):
+        names = in_english(found)
+        words = words.str.replace(WORD, lambda word: f" {names.get(word[0], '?')} ", regex=True)
     for pattern, replacement in _REWRITES:
         words = words.str.replace(pattern, replacement, regex=True)
     # pandas reads "now" and "today" under any format.
@@ -126,12 +149,16 @@ def _parse_days(
         each: _parse_as(words, tuple(_ORDERS[each].format(y) for y in ("%Y", "%y")), plain)
         for each in orders
     }
-    values = readings[_choose_order(readings, days, name, notices)]
+    order = _choose_order(readings, column, days)
+    values = readings[order]
+    if any((other != values).any() for other in readings.values()):
+        column.table.settled["usual_order"] = order
     if (short := ~words.str.contains("[0-9]{4}").to_numpy() & (values != NO_TIME)).any():
         row = int(short.argmax())
         read = np.datetime64(int(values[row] // DAY), "D")
-        message = f"column {name!r} has two-digit years: {days.iloc[row]!r} was read as {read}"
-        notices.append(Notice("century_assumed", message))
+        column.notice(
+            "century_assumed", f"has two-digit years: {days.iloc[row]!r} was read as {read}"
+        )
     return values
 
 
@@ -150,28 +177,31 @@ def _parse_as(words: "pd.Series[str]", formats: tuple[str, ...], known: Ints) ->
     return values
 
 
-def _choose_order(
-    readings: dict[str, Ints], days: "pd.Series[str]", name: str, notices: list[Notice]
-) -> str:
-    """The order that reads the most cells or, failing that, the only one with regular steps."""
+def _choose_order(readings: dict[str, Ints], column: _Column, cells: "pd.Series[str]") -> str:
+    """The order that reads the most cells, else that of training, else the only regular one."""
     unread = {order: int((values == NO_TIME).sum()) for order, values in readings.items()}
     first, *rivals = [order for order in readings if unread[order] == min(unread.values())]
     rivals = [order for order in rivals if (readings[order] != readings[first]).any()]
     if not rivals:
         return first
-    row = int((readings[first] != readings[rivals[0]]).argmax())
-    regular = [order for order in (first, *rivals) if _is_regular(readings[order])]
+    if (usual := column.table.spelling.usual_order) and usual in (first, *rivals):
+        return usual
+    regular = [order for order in (first, *rivals) if _is_regular(readings[order], column.clocked)]
     if len(regular) != 1:
+        cell = cells.iloc[int((readings[first] != readings[rivals[0]]).argmax())]
         raise InvalidData(
-            f"column {name!r} is ambiguous: {days.iloc[row]!r} may have the day or the month "
+            f"column {column.name!r} is ambiguous: {cell!r} may have the day or the month "
             f"first; set `date_order` to {' or '.join((first, *rivals))}, or write yyyy-mm-dd"
         )
-    message = f"column {name!r} was read as {regular[0]}, the only order that gives regular steps"
-    notices.append(Notice("date_order_assumed", message))
+    reason = "the only order that gives regular steps"
+    column.notice("date_order_assumed", f"was read as {regular[0]}, {reason}")
     return regular[0]
 
 
-def _is_regular(values: Ints) -> bool:
+def _is_regular(values: Ints, clocked: bool) -> bool:
+    """Days that hold several times each follow one another, and are not a month apart."""
     days = np.unique(values[values != NO_TIME])
-    _, ticks, stray = infer_calendar(Times(days, dated=True), None)
+    calendar, ticks, stray = infer_calendar(Times(days, dated=True), None)
+    if clocked and calendar.frequency.unit == "month":
+        return False
     return stray is None and int(np.ptp(ticks)) < 1.5 * len(days)

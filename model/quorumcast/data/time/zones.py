@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 
 from quorumcast.arrays import Bools, Ints
-from quorumcast.data.time.calendar import Times
+from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY
-
-_NO_TIME = np.iinfo(np.int64).min
 
 
 def told_in(zone: str, times: Times) -> Times:
@@ -26,12 +24,12 @@ def localised(zone: str, values: Ints, series: Ints) -> tuple[Times, Bools]:
     """
     codes, distinct = pd.factorize(values)
     early, late = (_offsets(zone, distinct, summer) for summer in (True, False))
-    offsets, unclear = early[codes], (early == _NO_TIME)[codes]
+    offsets, unclear = early[codes], (early == NO_TIME)[codes]
     repeated = np.flatnonzero((early != late)[codes])
     if len(repeated):
         second, unclear[repeated] = _second_pass(values, series, repeated)
         offsets[repeated[second]] = late[codes[repeated[second]]]
-    offsets[offsets == _NO_TIME] = 0
+    offsets[offsets == NO_TIME] = 0
     return Times(values, True, offsets, zone), unclear
 
 
@@ -39,7 +37,7 @@ def _offsets(zone: str, values: Ints, summer: bool) -> Ints:
     stamps = pd.DatetimeIndex(values.view("M8[us]")).tz_localize(
         zone, ambiguous=np.full(len(values), summer), nonexistent="NaT"
     )
-    return np.where(stamps.isna(), _NO_TIME, values - stamps.tz_convert(None).to_numpy().view("i8"))
+    return np.where(stamps.isna(), NO_TIME, values - stamps.tz_convert(None).to_numpy().view("i8"))
 
 
 def _second_pass(values: Ints, series: Ints, repeated: Ints) -> tuple[Bools, Bools]:
@@ -50,7 +48,7 @@ def _second_pass(values: Ints, series: Ints, repeated: Ints) -> tuple[Bools, Boo
     descending = (span["first"] > span["last"]).to_numpy()
     order = np.argsort(np.where(descending, -repeated, repeated))
     night = [pd.Series(series[repeated]), hour // DAY]
-    reached = hour.iloc[order].groupby(night).cummax().groupby(night).shift(fill_value=_NO_TIME)
+    reached = hour.iloc[order].groupby(night).cummax().groupby(night).shift(fill_value=NO_TIME)
     second = hour <= reached.sort_index()
     # Rows that pass through the hour once, and start in it, lead on to what follows it.
     starts = ~second.groupby(night).transform("any") & (

@@ -1,0 +1,92 @@
+"""Column names that are periods: months, weeks, years, or steps such as W1 and W2."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from quorumcast.data.time.month_names import month_number
+from quorumcast.data.time.shapes import is_clock, is_date, part_named
+
+_FEWEST = 4
+_YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
+_NUMBERED = {
+    "year": rf"(\D*?)({_YEAR})(?:\.0| \[YR[0-9]{{4}}\])?",
+    "packed": rf"(\D*?)({_YEAR}(?:[._]?[0-5][0-9]|[01][0-9][0-3][0-9])|[0-5][0-9]\.{_YEAR})",
+    "serial": r"()([3-6][0-9]{4})",
+    "step": r"([^\W\d]*)[ .-]?([0-9]{1,4})",
+}
+_STEP_WORDS = ("", "w", "m", "d", "t", "p", "q", "y", "cw", "per", "period", "step")
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The columns that are periods of one kind, and the part of each name that is the time."""
+
+    kind: str
+    columns: tuple[int, ...]
+    times: tuple[str, ...]
+
+    @property
+    def dated(self) -> bool:
+        """Whether the names can be nothing but times."""
+        return self.kind in ("date", "quarter", "packed")
+
+
+def find_periods(names: Sequence[str]) -> Periods | None:
+    """The most common kind of period among `names`: yearly totals stand between months."""
+    if len(names) < _FEWEST:
+        return None
+    groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for column, name in enumerate(names):
+        if found := _period(name.strip()):
+            groups[found[:2]][column] = found[2]
+    for (kind, _), times in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if len(times) >= _FEWEST and _follow_on(kind, list(times.values())):
+            return Periods(kind, tuple(times), tuple(times.values()))
+    # Telling names of months needs the tables of all languages, so it comes last.
+    return _month_names(names) if len(names) >= 12 else None
+
+
+def _period(name: str) -> tuple[str, str, str] | None:
+    """A name's kind, the word before its time, and its time."""
+    if is_date(name):
+        return "quarter" if re.search(r"(?i)(\b|\d)q", name) else "date", "", name
+    if is_clock(name):
+        return "clock", "", name
+    for kind, pattern in _NUMBERED.items():
+        if match := re.fullmatch(pattern, name):
+            word = match[1].lower().strip("_")
+            if kind != "step" or word in _STEP_WORDS or part_named(word):
+                return kind, word, match[2].replace("_", ".")
+    prefixed = re.fullmatch(r"([^\W\d_]+)[ _](.*[0-9].*)", name)
+    return ("date", prefixed[1], prefixed[2]) if prefixed and is_date(prefixed[2]) else None
+
+
+def _follow_on(kind: str, times: list[str]) -> bool:
+    """Whether numbers count on as times do, and are not a row of values."""
+    if kind in ("date", "quarter", "clock"):
+        return 2 * len(set(times)) > len(times)
+    if kind == "packed":
+        times = [re.sub(r"^(..)\.(....)$", r"\2\1", time).replace(".", "") for time in times]
+    steps = [abs(int(later) - int(earlier)) for earlier, later in pairwise(times)]
+    usual = {"year": (1, 5, 10), "serial": (1, 7, 28, 29, 30, 31), "packed": (1, 3, 7, 100)}
+    return 4 * sum(step in usual.get(kind, (1,)) for step in steps) >= 3 * len(steps)
+
+
+def _month_names(names: Sequence[str]) -> Periods | None:
+    months = {column: n for column, name in enumerate(names) if (n := month_number(name))}
+    if len(set(months.values())) < 12:
+        return None
+    return Periods("month", tuple(months), tuple(map(str, months.values())))
+
+
+def with_years(names: Sequence[str], above: Sequence[str]) -> list[str]:
+    """Months, quarters or weeks, each with the year that stands over it or over one before it."""
+    joined, year = [], ""
+    for name, over in zip(names, [*above, *[""] * len(names)], strict=False):
+        if over:
+            year = over if re.fullmatch(_YEAR, over) else ""
+        joined.append(f"{name} {year}" if year and name else name or over)
+    return joined

@@ -1,0 +1,178 @@
+"""The planner's layout: a row for each series, and a column for each period."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.data.columns import kind_of
+from quorumcast.data.layouts.periods import Periods
+from quorumcast.data.layouts.totals import TOTAL_WORD, skipped_totals, total_rows
+from quorumcast.data.numbers import read_numbers
+from quorumcast.data.table import Column, Table, as_text, listing
+from quorumcast.data.time.calendar import Times
+from quorumcast.data.times import read_times
+from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
+
+
+def periods_in_rows(
+    table: Table, periods: Periods, value: str, ids: tuple[str, ...], across: str | None
+) -> Table:
+    """The table with a row for each series and period, in the columns `ds` and `value`.
+
+    ids: the columns that name a series; found if empty.
+    across: the column of years or days, where the periods are months or times of day within them.
+    """
+    names, notices = list(table.columns), list(table.notices)
+    cells = _stacked([table.columns[names[column]] for column in periods.columns])
+    lines = None if table.lines is None else np.tile(table.lines, len(periods.columns))
+    stacked = replace(table, columns={value: cells}, lines=lines)
+    values = read_numbers(stacked, value, notices).reshape(-1, len(table)).T
+    first = periods.columns[0]
+    labels = {name: as_text(table.columns[name]) for name in names[:first] if name != across}
+    kept = _data_rows(table, values, labels, notices, bool(across))
+    ids = tuple(table.require(name, "`id_col`") for name in ids) or _guess_ids(labels, kept, across)
+    times = _times(table, periods, across, kept, notices)
+    rows, columns = np.nonzero(_spans(values[kept], times))
+    when, rows = times[columns + (rows * len(periods.columns) if across else 0)], kept[rows]
+    unreadable = np.isinf(values).any()
+    long: dict[str, Column] = {
+        **_descriptions(table, periods, labels, ids, rows),
+        "ds": pd.Series(when.values.view("M8[us]") if when.dated else when.values, copy=False),
+        value: cells.take(columns * len(table) + rows).reset_index(drop=True)
+        if unreadable
+        else pd.Series(values[rows, columns], copy=False),
+    }
+    long.pop(across or "", None)
+    if not (ids or across) and len(kept) > 1:
+        ids, long["unique_id"] = ("unique_id",), pd.Series(rows + 1)
+    span = f"{names[first]!r} to {names[periods.columns[-1]]!r}"
+    named = f", and each series is named by {listing(ids)}" if ids else ""
+    notices.append(Notice("periods_in_columns", f"the columns {span} are periods{named}"))
+    return replace(
+        table,
+        columns=long,
+        lines=None if table.lines is None else table.lines[rows],
+        source={**table.source, "layout": "wide"},
+        notices=tuple(notices),
+        roles={"target": (value,), "time_col": ("ds",), "id_col": ids},
+    )
+
+
+def _stacked(columns: list[Column]) -> "pd.Series[str]":
+    parts = [
+        pd.Series(cells, dtype=object) if isinstance(cells, list) else cells for cells in columns
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _data_rows(
+    table: Table,
+    values: Floats,
+    labels: "dict[str, pd.Series[str]]",
+    notices: list[Notice],
+    are_times: bool,
+) -> Ints:
+    """The rows that are neither totals nor empty, as the heading of a group is."""
+    worded = np.zeros(len(table), bool)
+    for cells in labels.values():
+        worded |= cells.str.contains(TOTAL_WORD).to_numpy()
+    totals = worded & False if are_times else total_rows(values, worded)
+    if totals.any():
+        notices.append(skipped_totals(table, totals))
+    empty = np.isnan(values).all(axis=1)
+    if (empty | totals).all():
+        raise InvalidData("the columns of the periods have no values to forecast from")
+    if empty.any():
+        message = (
+            f"{empty.sum()} rows have no value, the first in {table.place(int(empty.argmax()))}"
+        )
+        notices.append(Notice("rows_skipped", message))
+    return np.flatnonzero(~(totals | empty))
+
+
+def _filled_down(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """A merged cell, or a pivot table's, is written in the first of its rows alone."""
+    blank = cells == ""
+    return cells.mask(blank).ffill().fillna("") if blank.any() else cells
+
+
+def _guess_ids(
+    labels: "dict[str, pd.Series[str]]", kept: Ints, across: str | None
+) -> tuple[str, ...]:
+    """The first columns that tell the rows apart."""
+    chosen: dict[str, pd.Series[str]] = {}
+    for name, cells in labels.items():
+        own = _filled_down(cells).iloc[kept]
+        distinct = own.nunique()
+        if distinct == len(kept) and own.iloc[0] and not across:
+            return (name,)
+        if distinct > 1:
+            chosen[name] = own
+            if not pd.DataFrame(chosen).duplicated().any():
+                break
+    return tuple(chosen)
+
+
+def _descriptions(
+    table: Table,
+    periods: Periods,
+    labels: "dict[str, pd.Series[str]]",
+    ids: tuple[str, ...],
+    rows: Ints,
+) -> dict[str, Column]:
+    """The columns that are no periods, repeated for each of `rows`."""
+    names = list(table.columns)
+    innermost = max(map(names.index, ids), default=0)
+    repeated: dict[str, Column] = {}
+    for position in sorted(set(range(len(names))) - set(periods.columns)):
+        name = names[position]
+        if periods.columns[0] < position < periods.columns[-1]:
+            continue
+        cells = pd.Series(table.columns[name])
+        if name in labels and position < innermost and kind_of(table, name) != "empty":
+            cells = _filled_down(labels[name]) if (labels[name] == "").any() else cells
+        if cells.dtype.kind not in "fiuM":
+            cells = cells.astype("category")
+        repeated[name] = pd.Series(cells.array.take(rows), copy=False)
+    return repeated
+
+
+def _times(
+    table: Table, periods: Periods, across: str | None, kept: Ints, notices: list[Notice]
+) -> Times:
+    """The time of each period or, with `across`, of each cell in the rows `kept`."""
+    own = pd.Series(periods.times, dtype="str")
+    if across:
+        outer = as_text(table.columns[across]).iloc[kept].repeat(len(own)).reset_index(drop=True)
+        inner = pd.concat([own] * len(kept), ignore_index=True)
+        parts = {across: outer, "month" if periods.kind == "month" else "time": inner}
+    elif periods.kind in ("step", "month"):
+        numbers = own.astype(np.int64).to_numpy()
+        steps = np.sign(np.diff(numbers))
+        return Times(numbers if abs(steps.sum()) == len(steps) else np.arange(1, len(own) + 1))
+    else:
+        parts = {"date" if periods.kind == "serial" else "ds": own}
+    header = replace(table, columns=parts, lines=np.zeros(len(next(iter(parts.values()))), int))
+    times, timeless = read_times(header, tuple(parts), notices)
+    if timeless is not None:
+        cell = " ".join(cells.iloc[int(timeless.argmax())] for cells in parts.values())
+        raise InvalidData(f"the period {cell!r} is not a time like the others")
+    return times
+
+
+def _spans(values: Floats, times: Times) -> Bools:
+    """The cells from each row's first value to the last period that has any."""
+    present = ~np.isnan(values)
+    if times.values.size != values.shape[1]:
+        return _inner(present.ravel(), times).reshape(present.shape)
+    when = times.values
+    firsts = np.where(present, when, when.max()).min(axis=1)
+    return np.asarray((when >= firsts[:, None]) & _inner(np.asarray(present.any(axis=0)), times))
+
+
+def _inner(present: Bools, times: Times) -> Bools:
+    when = times.values
+    return np.asarray((when >= when[present].min()) & (when <= when[present].max()))
