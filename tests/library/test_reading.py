@@ -70,6 +70,8 @@ SAVED = {
     "quoted decimal commas": "date,sales\n" + rows('{0:%F},"{1}"').replace(".", ","),
     "exponents": "date,sales\n" + rows("{0:%F},{1:.8E}"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "excel's csv": ("Café;Müsli €\n" + german(rows("{0:%F};{1}"))).encode("cp1252"),
+    "excel's unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
@@ -167,12 +169,12 @@ def test_small_files(content, expected):
         ),
         ("year\tn\n2001\t1,234\n2002\t2,345\n", "`decimal`", {"decimal": "."}, [1234, 2345]),
         ("d,n\n01/02/2020,2\n02/01/2020,1\n", "`date_order`", {"date_order": "dmy"}, [1, 2]),
-        ("t,°C\n1,5\n2,7\n3,4\n".encode("cp1252"), "`encoding`", {"encoding": "cp1252"}, [5, 7, 4]),
-        ("t\ty\n1\t5\n2\t7\n".encode("utf-16"), "`encoding`", {"encoding": "utf-16"}, [5, 7]),
+        ("t,牛乳\n1,5\n2,7\n".encode("cp932"), "`encoding`", {"encoding": "shift_jis"}, [5, 7]),
+        ("t\ty\n1\t5\n2\t7\n".encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}, [5, 7]),
         ("t,y\n1,5\n2,closed\n3,4\n", "line 3: 'closed'", {"missing": "closed"}, [5, np.nan, 4]),
         (workbook(a=CELLS, b=CELLS[:4]), "`sheet`: 'a', 'b'", {"sheet": "b"}, SALES[:3]),
     ],
-    ids=["dot", "comma", "order", "cp1252", "utf-16", "word", "sheet"],
+    ids=["dot", "comma", "order", "japanese", "no mark", "word", "sheet"],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, option, expected):
     with pytest.raises(InvalidData, match=message):
@@ -227,11 +229,16 @@ def test_a_small_file_cannot_unpack_to_a_huge_one(monkeypatch):
     with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/workbook.xml", " " * 200_000)
     wordy = workbook(data=[["x" * 1000]] * 200)
-    repeated = pd.DataFrame({"unique_id": ["x" * 1000] * 1000, "y": 1}).to_parquet()
-    for content in (gzip.compress(b"1\n" * 100_000), archive.getvalue(), wordy, repeated):
+    repeated = pd.DataFrame({"note": ["x" * 1000] * 1000, "y": 1}).to_parquet()
+    for content in (gzip.compress(b"1\n" * 100_000), archive.getvalue(), wordy):
         assert len(content) < 10_000
         with pytest.raises(TooLarge, match="limit"):
             read_table(content)
+    assert dataset(repeated).series[0].n_rows == 1000
+    with pytest.raises(TooLarge, match="limit"):
+        dataset(repeated, {"target": "note"})
+    with pytest.raises(TooLarge, match="limit is 1,999"):
+        read_table(repeated, max_cells=1999)
 
 
 def test_one_cell_far_down_a_sheet_is_refused_before_the_sheet_is_loaded():
@@ -269,7 +276,7 @@ def test_any_text_is_read_or_refused(pieces):
 
 def test_the_preview_says_how_a_file_was_understood():
     seen = preview(read_table(("Report\n" + SAVED["german thousands"]).encode()))
-    assert seen.source == {"format": "csv", "delimiter": ";", "header_row": 2}
+    assert seen.source == {"format": "csv", "delimiter": ";", "encoding": "utf-8", "header_row": 2}
     assert [(column.name, column.kind, column.role) for column in seen.columns] == [
         ("Datum", "date", "time_col"),
         ("Umsatz", "number", "target"),

@@ -32,7 +32,6 @@ class Future:
     options: ColumnOptions
     names: tuple[str, ...]
     notices: list[Notice]
-    several_series: bool = False
 
     @cached_property
     def _places(self) -> "dict[str | None, tuple[_Plans, int]]":

@@ -64,8 +64,10 @@ def _is_low_code(values: Floats, low: float) -> bool:
         return False
     if low in _SMALL:
         # A count that dips to -1 gets there by ordinary steps.
-        leaps = np.median(rest) - low > 3 * np.mean(np.abs(np.diff(rest)))
-        return bool(rest.min() >= 0 and leaps and np.mean(rest <= 1) < count / len(values))
+        leaps = np.abs(np.diff(values))[coded[1:] != coded[:-1]]
+        step = max(1.0, float(np.mean(np.abs(np.diff(rest)))))
+        leaps = leaps[~np.isnan(leaps)]
+        return bool(rest.min() >= 0 and leaps.sum() > 3 * step * len(leaps))
     # A failed sensor stays failed for a while. A fee or a refund of a round amount stands alone.
     in_runs = 2 * np.count_nonzero(coded[1:] & coded[:-1]) >= count
     return bool(gap > 2 * spread and (low in _SENSORS or (low % 100 == 0 and in_runs)))

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import quorumcast
 from quorumcast.data.options import ColumnOptions, ReadOptions
-from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 from quorumcast_service.cli.flags import given, with_flags
 from quorumcast_service.cli.remote import ApiKey, Url, Version, connect
@@ -100,13 +100,26 @@ def _fit(
         raise InvalidOption("say how many steps to forecast, as in --horizon 12")
     options = given(flags, FitOptions)
     if future is None and options.keys() & {"inputs", "controls"}:
-        raise InvalidOption("`future` must name a file with the inputs for the steps ahead")
+        _check_plan(table, FitOptions.of(options | {"horizon": horizon}))
     with progress_bar("Training") as progress:
         model = quorumcast.fit(
             table, horizon, progress=progress, workers=_cores(workers), **options
         )
     report(model.notices)
     return model
+
+
+def _check_plan(table: "Table", options: FitOptions) -> None:
+    """With no `future`, the inputs for the steps ahead must stand in the file's last rows."""
+    from quorumcast.data.dataset import prepare
+    from quorumcast.data.future import Future
+
+    found = prepare(table, options)
+    plans = Future(None, found.layout, options, found.layout.roles.known, [])
+    outcomes = plans.after_each(found.series, options.horizon)
+    refusals = [outcome for outcome in outcomes if isinstance(outcome, QuorumcastError)]
+    if len(refusals) == len(outcomes):
+        raise refusals[0]
 
 
 @with_flags(BacktestOptions, FitOptions, ReadOptions)

@@ -52,7 +52,7 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     text = field.description or ""
     if len(choices) > 2 and all(map(str.isalnum, choices)):
         text += f" One of {', '.join(choices)}."
-    if default := field.default:
+    if (default := field.default) and kind is not bool:
         shown = ",".join(f"{each:g}" for each in default) if several else default
         text += f" Default: {shown}."
     option = Option(
@@ -90,6 +90,7 @@ def _value(name: str, value: Any) -> Any:
 
 def as_flags(message: str) -> str:
     """Spell the options that a message names as they are typed here."""
+    message = message.replace("turn `missing_codes` off", "give --no-missing-codes")
     return re.sub(
         f"`({_NAMES})`|^({_NAMES})(?=: )",
         lambda match: "--" + (match[1] or match[2]).replace("_", "-"),

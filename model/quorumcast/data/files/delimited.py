@@ -72,12 +72,13 @@ def _without_crooked_remark(lines: list[str]) -> list[str]:
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     """UTF-8 in which every line ends with a line feed, and the encoding that the file had."""
-    found = from_bytes(
+    readings = from_bytes(
         content,
         cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
         threshold=math.inf,
         preemptive_behaviour=False,
-    ).best()
+    )
+    found = max(readings, key=lambda reading: reading.encoding.startswith("utf"), default=None)
     if found is None or b"\0" in (content := found.output()):
         raise InvalidData(
             "the file is not CSV, Excel or Parquet, or its text is in another encoding; "

@@ -18,7 +18,8 @@ HEAD_ROWS = 1200
 _MOST_TITLES = 30
 
 _SUMMARY = re.compile(
-    r"(grand |sub)?totals?\b|(sum|summe|gesamt|mean|average|mittelwert|durchschnitt|moyenne)\W*$|[a-z ]+:",
+    r"(grand |sub)?totals?\b|[a-z ]+:"
+    r"|(sum|summe|gesamt|mean|average|mittelwert|durchschnitt|moyenne)\W*$",
     re.IGNORECASE,
 )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, 
 from quorumcast.data.layouts.periods import Periods, find_periods
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Table, as_text, listing
+from quorumcast.data.table import Table, as_text, cells_of, listing
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.shapes import is_date, part_named
 from quorumcast.errors import InvalidData, InvalidOption
@@ -94,8 +95,8 @@ def _by_tag(table: Table, tags: Tags, wanted: tuple[str, ...], options: ColumnOp
 
 def _one_frequency(table: Table, options: ColumnOptions) -> Table:
     """An agency lists the years, then the quarters, then the months. Keep the last, or `freq`."""
-    column = next(iter(table.columns.values()))
-    first, last = as_text(column[:1]).iloc[0], as_text(column[-1:]).iloc[0]
+    name, column = next(iter(table.columns.items()))
+    (first,), (last,) = cells_of(column, 0, 1), cells_of(column, -1, None)
     if not is_date(last) or not any(
         re.fullmatch(form, first) and not re.fullmatch(form, last) for form in (_YEAR, _QUARTER)
     ):
@@ -110,4 +111,5 @@ def _one_frequency(table: Table, options: ColumnOptions) -> Table:
         f"the rows have several frequencies, and those from {cells[kept].iloc[0]!r} to "
         f"{cells[kept].iloc[-1]!r} were read; `freq` chooses Y, Q or M"
     )
+    table = replace(table, roles={"time_col": (name,)})
     return table.take(kept, Notice("frequency_chosen", message))

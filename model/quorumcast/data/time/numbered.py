@@ -43,7 +43,7 @@ def year_and_number(
     rows, distinct = pd.factorize(values, sort=True)
     years, numbers = np.divmod(distinct, 100)
     part = part_named(name)
-    weekly = part == "week" or numbers.max() > 12
+    weekly = part == "week" or int(numbers.max()) > 12
     if numbers.min() < 1 or numbers.max() > 53:
         return None
     if part not in ("week", "month") and (weekly or not packed):
