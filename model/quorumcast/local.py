@@ -8,15 +8,25 @@ from typing import Any
 
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
-from quorumcast.evaluation.backtesting import backtest_batch, summarise_backtest
+from quorumcast.evaluation.backtesting import (
+    backtest_batch,
+    plan_backtest_shared,
+    summarise_backtest,
+)
 from quorumcast.fitting.batch import cut_by_work, fit_batch, prepare_for_fit
+from quorumcast.fitting.sharing import plan_shared, settle_shared, train_shared
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import report_refusals
+from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.model import Model
 from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast.processes import spread
-from quorumcast.progress import Progress
+from quorumcast.progress import Progress, share_of
 from quorumcast.results import Backtest
+
+# About how much of a fit goes to the shared networks, and how much of that to their training.
+SHARED_PART, TRAINING_PART = 0.7, 0.7
 
 
 def fit(
@@ -31,10 +41,12 @@ def fit(
     """
     chosen = FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
+    first, rest = _parts_of(progress, SHARED_PART if (plan := plan_shared(series, header)) else 0)
+    shared = _fit_shared(plan, first, workers)
     # Series of about one length are fitted together.
-    parts = cut_by_work(sorted(series, key=lambda each: each.length), header)
+    parts = cut_by_work(sorted(series, key=lambda each: each.length), header, shared)
     outcomes: dict[str, FittedSeries | QuorumcastError] = {}
-    results = spread(partial(fit_batch, header=header), parts, progress, workers)
+    results = spread(partial(fit_batch, header=header, shared=shared), parts, rest, workers)
     for part, result in zip(parts, results, strict=True):
         outcomes.update(zip((each.key for each in part), result, strict=True))
     fitted = {
@@ -45,7 +57,7 @@ def fit(
     ]
     notices = [*header.notices, *report_refusals(refused, bool(fitted))]
     notices.extend(notice for each in fitted.values() for notice in each.notices)
-    return Model(chosen, header.layout, fitted, tuple(notices))
+    return Model(chosen, header.layout, fitted, tuple(notices), shared)
 
 
 def backtest(
@@ -55,16 +67,37 @@ def backtest(
     own = {name: options.pop(name, None) for name in BacktestOptions.model_fields}
     plan, chosen = BacktestOptions.of(own), FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
-    parts = cut_by_work(series, header)
-    results = list(
-        spread(partial(backtest_batch, header=header, plan=plan), parts, progress, workers)
-    )
+    plans = plan_backtest_shared(series, header, plan)
+    first, rest = _parts_of(progress, SHARED_PART if any(plans) else 0)
+    shared = [
+        _fit_shared(each, share_of(first, index, len(plans)), workers)
+        for index, each in enumerate(plans)
+    ]
+    work = partial(backtest_batch, header=header, plan=plan, shared=shared)
+    parts = cut_by_work(series, header, shared[-1])
+    results = list(spread(work, parts, rest, workers))
     refusals = chain.from_iterable(refusals for _, refusals in results)
     refused = [
         (each.id, refusal) for each, refusal in zip(series, refusals, strict=True) if refusal
     ]
     served = [part for part, _ in results if part]
     return summarise_backtest(served, [*header.notices, *report_refusals(refused, bool(served))])
+
+
+def _fit_shared(plan: SharedPlan | None, progress: Progress | None, workers: int) -> Shared | None:
+    if plan is None:
+        return None
+    training, settling = _parts_of(progress, TRAINING_PART)
+    trained = list(spread(partial(train_shared, plan), range(plan.n_networks), training, workers))
+    (shared,) = spread(partial(settle_shared, plan), [trained], settling, 1)
+    return shared
+
+
+def _parts_of(progress: Progress | None, first: float) -> tuple[Progress | None, Progress | None]:
+    """For work in two parts, of which the first is about this share."""
+    if progress is None:
+        return None, None
+    return lambda done: progress(first * done), lambda done: progress(first + (1 - first) * done)
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -19,6 +19,7 @@ from quorumcast.data.table import Columns, Data, check_result_size, listing
 from quorumcast.errors import InvalidOption, QuorumcastError, UnknownSeries
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
+from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
 from quorumcast.header import Header
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 # What one batch of a forecast may hold: enough to hide the cost of a call, in bounded memory.
 _SERIES_AT_ONCE, _VALUES_AT_ONCE = 4_000, 1_000_000
+_NEW_SERIES = Notice("new_series", "the model has not seen this series; it was not stored")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,14 +44,17 @@ class Model:
     layout: Layout
     series: Mapping[str, FittedSeries]
     notices: tuple[Notice, ...] = ()
+    shared: Shared | None = None
 
     def __repr__(self) -> str:
         targets = listing(self.layout.roles.targets)
         return f"<Model of {targets}: {len(self.series)} series, horizon {self.options.horizon}>"
 
     @classmethod
-    def of(cls, header: Header, series: Mapping[str, FittedSeries]) -> "Model":
-        return cls(header.options, header.layout, series, header.notices)
+    def of(
+        cls, header: Header, series: Mapping[str, FittedSeries], shared: Shared | None = None
+    ) -> "Model":
+        return cls(header.options, header.layout, series, header.notices, shared)
 
     @property
     def header(self) -> Header:
@@ -127,13 +132,28 @@ class Model:
         return len(given), self._with_committees(given, stored.loaded, refused)
 
     def _with_committees(
-        self, given: Iterable[Series], fitted: Mapping[str, FittedSeries], refused: list[Refusal]
+        self, given: Sequence[Series], known: Mapping[str, FittedSeries], refused: list[Refusal]
     ) -> Iterator[Subject]:
+        """With shared networks, a series that the model has never seen is fitted on the spot."""
+        new = self._newcomers([each for each in given if self.shared and each.key not in known])
         for series in given:
             try:
-                yield Subject(look_up(fitted, series.id), series, self.options, self.layout, [])
+                fitted = new.get(series.key) or look_up(known, series.id)
             except UnknownSeries as refusal:
-                refused.append((series.id, refusal))
+                fitted = refusal
+            if isinstance(fitted, QuorumcastError):
+                refused.append((series.id, fitted))
+            else:
+                notices = [_NEW_SERIES] if series.key in new else []
+                yield Subject(fitted, series, self.options, self.layout, notices)
+
+    def _newcomers(self, series: Sequence[Series]) -> dict[str, FittedSeries | QuorumcastError]:
+        if not series:
+            return {}
+        from quorumcast.fitting.batch import fit_newcomers
+
+        fitted = fit_newcomers(series, self.header, self.shared)
+        return {each.key: own for each, own in zip(series, fitted, strict=True)}
 
     def subjects(self, unique_id: Ids = None) -> Iterator[Subject]:
         """The stored series with these ids, or all, each ready to be forecast from."""
@@ -201,6 +221,7 @@ class Model:
             "options": header["options"],
             "columns": header["layout"],
             "n_series": len(self.series),
+            "shared": self.shared and self.shared.describe(),
             "series": [describe_series(fitted) for fitted in islice(chosen, limit)],
         }
 
@@ -228,7 +249,7 @@ class Model:
         """Write the model file, which `quorumcast.load` and any server can read."""
         from quorumcast.storage.modelfile import write_model
 
-        write_atomically(path, write_model(self.header, self.series.values()))
+        write_atomically(path, write_model(self.header, self.series.values(), self.shared))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from quorumcast.option_types import (
     NUMERIC,
     Horizon,
     Levels,
+    Name,
     Number,
     Options,
     Probabilities,
@@ -37,6 +38,16 @@ class FitOptions(ColumnOptions):
     season_length: Season | Annotated[tuple[Season, ...], Field(max_length=4)] | None = Field(
         default=None,
         description="Steps per season: a number or a list, 1 for none. Default: found.",
+    )
+    holidays: Name | None = Field(
+        default=None,
+        description="A country or subdivision whose public holidays apply, such as `DE` or "
+        "`US-NY`; or a static input that holds one for each series.",
+    )
+    shared: bool = Field(
+        default=True,
+        description="Whether networks may learn from all series and from the calendar. `false` "
+        "fits each series alone.",
     )
     preset: Preset = Field(default="default", description="How much work goes into the committee.")
     seed: Annotated[int, Field(ge=0, lt=2**32), NUMERIC] = Field(

@@ -33,6 +33,7 @@ class Verdict(IntEnum):
     EXACT = 2
     NO_GAIN = 3
     NEWCOMER = 4
+    SHARED = 5
     ALONE = 100
     ALWAYS = 101
     DRIVEN = 102
@@ -49,6 +50,7 @@ _VERDICTS = {
     Verdict.EXACT: "a smoother already fits without error",
     Verdict.NO_GAIN: "neither an autoregression nor a cubic in the last values beats the smoothers",
     Verdict.NEWCOMER: "the series is new to the model, and waits for the next training",
+    Verdict.SHARED: "beside the shared networks they would not earn their cost",
     Verdict.ALONE: "no other kind of member takes part",
     Verdict.ALWAYS: "this preset always trains them",
     Verdict.DRIVEN: "the series has inputs",

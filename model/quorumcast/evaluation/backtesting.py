@@ -9,9 +9,13 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError, SeriesTooShort
+from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
 from quorumcast.evaluation.scoring import Scored, forecast_windows, means, pooled, tally
-from quorumcast.fitting.batch import fit_batch, spec_for
 from quorumcast.fitting.checks import check_records
+from quorumcast.fitting.sharing import plan_shared
+from quorumcast.fitting.specs import spec_for
+from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import (
     bound_columns,
@@ -47,20 +51,39 @@ def check_backtest(series: Series, header: Header, plan: BacktestOptions) -> Non
         raise SeriesTooShort(needed=held_out + 1, got=series.length, what=what)
 
 
+def plan_backtest_shared(
+    series: Sequence[Series], header: Header, plan: BacktestOptions
+) -> list[SharedPlan | None]:
+    """The shared networks of each window that trains. All series are cut at one time for them."""
+    horizon, plans = plan.horizon or header.options.horizon, []
+    series = _without_plans(series, header)
+    for window in range(plan.n_windows if plan.refit else 1):
+        rows = (_cutoffs(each, horizon, plan)[window] for each in series)
+        past = [each.until(row) for each, row in zip(series, rows, strict=True) if row > 0]
+        plans.append(plan_shared(cut_together(past, horizon), header) if past else None)
+    return plans
+
+
+def _without_plans(series: Sequence[Series], header: Header) -> Sequence[Series]:
+    """Last rows with inputs and no target are a plan for the future."""
+    return [each.observed() for each in series] if header.layout.roles.known else series
+
+
 def backtest_batch(
     series: Sequence[Series],
     header: Header,
     plan: BacktestOptions,
     progress: Progress | None = None,
+    shared: Sequence[Shared | None] = (),
 ) -> tuple[BacktestPart | None, list[QuorumcastError | None]]:
     """The windows of the series that can be backtested, and for each series any refusal.
 
-    A window's committee has seen no row after its cutoff.
+    A window's committee has seen no row after its cutoff. `shared` is one for each of the plans
+    of `plan_backtest_shared`.
     """
     horizon, refusals = plan.horizon or header.options.horizon, dict[int, QuorumcastError]()
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
-    if header.layout.roles.known:  # last rows without a target are then a plan
-        series = [each.observed() for each in series]
+    series = _without_plans(series, header)
     for place, each in enumerate(series):
         try:
             check_backtest(each, header, plan)
@@ -71,9 +94,9 @@ def backtest_batch(
     for window in range(fits):
         served = {place: _cutoffs(series[place], horizon, plan)[window::fits] for place in cutoffs}
         past = [series[place].until(rows[0]) for place, rows in served.items()]
-        for (place, rows), fitted in zip(
-            served.items(), fit_batch(past, header, share_of(progress, window, fits)), strict=True
-        ):
+        networks = shared[window] if shared else None
+        outcomes = fit_in_the_past(past, header, share_of(progress, window, fits), networks)
+        for (place, rows), fitted in zip(served.items(), outcomes, strict=True):
             if isinstance(fitted, QuorumcastError):
                 refusals[place] = fitted
                 del cutoffs[place]

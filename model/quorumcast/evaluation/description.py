@@ -14,5 +14,6 @@ def describe_series(fitted: FittedSeries) -> dict[str, Any]:
         "appended_rows": series.length - fitted.trained_length,
         "experiments": len(series.records),
         "committee": describe_committee(fitted.committee),
+        "shared_weight": fitted.seat,
         "readiness": readiness(fitted.committee, series.until(fitted.trained_length).records),
     }

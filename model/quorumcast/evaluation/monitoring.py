@@ -13,9 +13,12 @@ from scipy import special
 from quorumcast.arrays import Floats
 from quorumcast.batches import in_batches
 from quorumcast.data.labels import Label
+from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
 from quorumcast.evaluation.scoring import forecast_windows, means, metric_names, pooled, tally
-from quorumcast.fitting.batch import fit_batch
+from quorumcast.fitting.sharing import plan_shared
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
 from quorumcast.notices import Notice
@@ -109,24 +112,35 @@ def summarise_live(scores: Iterable[LiveScore]) -> LiveReport:
     return LiveReport(len(results), n_scored, metrics, by_step, drifted, notices)
 
 
+def _rival_rows(fitted: FittedSeries) -> int:
+    """All but the newer half of the appended rows."""
+    length = fitted.series.length
+    return length - min((length - fitted.trained_length) // 2, MAX_CUTOFFS)
+
+
+def plan_rival(current: Sequence[FittedSeries], header: Header) -> SharedPlan | None:
+    """The shared networks of the rivals in a `challenge`."""
+    past = [each.series.until(_rival_rows(each)) for each in current]
+    return plan_shared(cut_together(past, header.options.horizon), header)
+
+
 def challenge(
-    current: Sequence[FittedSeries], header: Header, progress: Progress | None = None
+    current: Sequence[FittedSeries],
+    header: Header,
+    progress: Progress | None = None,
+    shared: Shared | None = None,
 ) -> list[Challenge | None]:
     """Train rivals without the newer half of the appended rows, and score both on that half.
 
     None where there is nothing to compare on.
     """
-    held_out = [
-        min((each.series.length - each.trained_length) // 2, MAX_CUTOFFS) for each in current
-    ]
     firsts = {
-        place: current[place].series.length - rows
-        for place, rows in enumerate(held_out)
-        if rows > 0
+        place: rows
+        for place, each in enumerate(current)
+        if (rows := _rival_rows(each)) < each.series.length
     }
-    rivals = fit_batch(
-        [current[place].series.until(first) for place, first in firsts.items()], header, progress
-    )
+    past = [current[place].series.until(first) for place, first in firsts.items()]
+    rivals = fit_in_the_past(past, header, progress, shared)
     challenges: list[Challenge | None] = [None] * len(current)
     if not (
         pairs := [

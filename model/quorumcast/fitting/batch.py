@@ -1,6 +1,5 @@
 """Fitting many series at once."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -11,64 +10,153 @@ from quorumcast.committee.batch import grouped
 from quorumcast.data.columns import Layout
 from quorumcast.data.dataset import prepare
 from quorumcast.data.series import Series
-from quorumcast.data.table import Data
-from quorumcast.data.time.frequency import Frequency, parse_frequency
-from quorumcast.errors import QuorumcastError, SeriesTooShort
+from quorumcast.data.table import Data, as_table
+from quorumcast.data.time.almanac import check_country
+from quorumcast.errors import InvalidOption, QuorumcastError, SeriesTooShort
+from quorumcast.fitting.candidates.shared.scope import may_share, scope_of
 from quorumcast.fitting.candidates.triage import LONG
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import prior_committee
-from quorumcast.fitting.recipe import PRESETS, recipe_for
+from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
+from quorumcast.fitting.specs import STAGES, spec_for
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
+from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
 from quorumcast.progress import Progress, share_of
-from quorumcast.records import Roles
 
 PART_ROWS = 200_000  # that smoothers are fitted to in the time that one series' networks take
-_STAGES = ("generalisation", "components", "pruning", "decay", "combiner", "input_noise")
+YEAR_OF_DAYS = 250  # rows, from which a season on daily rows is the year
+
+Outcomes = list[FittedSeries | QuorumcastError]
+
+_NO_HOLIDAYS = Notice(
+    "holidays_ignored",
+    "`holidays` has no effect: it acts through the shared networks, which need `shared`, one "
+    "target, no controls, and a series of 120 rows or many shorter ones",
+)
 
 
 def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[Series]]:
-    """A table's header, and those of its series that can be fitted. Raises if none can."""
+    """A table's header, and those of its series that can be fitted. Raises if none can.
 
-    def check(series: Series, layout: Layout) -> None:
+    A series with only a few rows stays, if the others can teach shared networks to forecast it.
+    """
+    table, short = as_table(data), list[Series]()
+
+    def strict(series: Series, layout: Layout) -> None:
         check_records(series.records, spec_for(series, options, layout))
 
-    dataset = prepare(data, options, check)
-    return Header(options, dataset.layout, dataset.notices), dataset.series
+    def lenient(series: Series, layout: Layout) -> None:
+        try:
+            strict(series, layout)
+        except SeriesTooShort as refusal:
+            if not (refusal.got and may_share(series, options, layout.roles)):
+                raise
+            short.append(series)
+
+    dataset = prepare(table, options, lenient)
+    header = Header(options, dataset.layout, dataset.notices)
+    if options.holidays:
+        _check_holidays(dataset.series, header)
+    if (short or options.holidays) and scope_of(dataset.series, header) is None:
+        dataset = prepare(table, options, strict) if short else dataset
+        unused = (_NO_HOLIDAYS,) if options.holidays else ()
+        header = Header(options, dataset.layout, dataset.notices + unused)
+    return header, dataset.series
+
+
+def _check_holidays(series: Sequence[Series], header: Header) -> None:
+    layout, countries = header.layout, {header.options.holidays}
+    if not any(each.calendar and each.calendar.dated for each in series):
+        raise InvalidOption("`holidays` needs dates, and the table has none")
+    if layout.holidays_col:
+        column = layout.static_cols.index(layout.holidays_col)
+        countries = {str(each.static[column]) for each in series if each.static[column]}
+    for country in sorted(filter(None, countries)):
+        check_country(country)
+
+
+def _has_a_level(series: Series, spec: FitSpec, refusal: SeriesTooShort) -> bool:
+    return bool(refusal.got) and spec.suits_smoothers(len(series.records))
 
 
 def fit_batch(
-    series: Sequence[Series], header: Header, progress: Progress | None = None
-) -> list[FittedSeries | QuorumcastError]:
-    """Each series with its committee, or the reason that it has none.
+    series: Sequence[Series],
+    header: Header,
+    progress: Progress | None = None,
+    shared: Shared | None = None,
+) -> Outcomes:
+    """Each series with its committee and the seat of the `shared` networks, or why it has none.
 
     `progress` hears the fraction done, and may raise to abort.
     """
-    return _fit(
-        series, [spec_for(each, header.options, header.layout) for each in series], progress
-    )
+    specs = [spec_for(each, header.options, header.layout) for each in series]
+    if shared is None:
+        return _fit(series, specs, progress)
+    networks = shared.own_networks or wants_own_networks(header.options)
+    specs = [
+        _beside_shared(spec, networks) if shared.serves(each) else spec
+        for each, spec in zip(series, specs, strict=True)
+    ]
+    return _seated(_with_levels(series, specs, _fit(series, specs, progress)), shared)
 
 
-def fit_newcomers(series: Sequence[Series], header: Header) -> list[FittedSeries | QuorumcastError]:
-    """A quick fit of series that a model has not seen: smoothers alone, wherever those apply.
+def fit_own(
+    series: Sequence[Series], header: Header, networks: bool, progress: Progress | None
+) -> Outcomes:
+    """The members that would sit beside shared networks, with or without networks of their own."""
+    specs = [spec_for(each, header.options, header.layout) for each in series]
+    return _fit(series, [_beside_shared(spec, networks) for spec in specs], progress)
 
-    There, one observation is enough.
+
+def wants_own_networks(options: FitOptions) -> bool:
+    """Whether the options say how each series' networks are to be made."""
+    return any(getattr(options, stage) is not None for stage in STAGES)
+
+
+@lru_cache(maxsize=64)
+def _beside_shared(spec: FitSpec, networks: bool) -> FitSpec:
+    """The calendar knows the year better than a season of 365 rows does."""
+    hints = spec.season_hints
+    yearly = len(hints) == 2 and hints[0] <= 7 and YEAR_OF_DAYS <= hints[1] <= 366
+    recipe = spec.recipe if networks else replace(spec.recipe, networks="shared")
+    return replace(spec, recipe=recipe, season_hints=hints[:1] if yearly else hints)
+
+
+def fit_newcomers(
+    series: Sequence[Series], header: Header, shared: Shared | None = None
+) -> Outcomes:
+    """A quick fit of series that a model has not seen: smoothers, and its `shared` networks.
+
+    Wherever smoothers apply, one observation is enough.
     """
     specs = [_quick(spec_for(each, header.options, header.layout)) for each in series]
-    outcomes = _fit(series, specs, None)
-    for place, (each, spec, outcome) in enumerate(zip(series, specs, outcomes, strict=True)):
-        if (
-            isinstance(outcome, SeriesTooShort)
-            and outcome.got
-            and spec.suits_smoothers(len(each.records))
-        ):
-            outcomes[place] = FittedSeries(
-                each, prior_committee(each.records, spec), 0, each.length
-            )
-    return outcomes
+    outcomes = _with_levels(series, specs, _fit(series, specs, None))
+    return _seated(outcomes, shared) if shared else outcomes
+
+
+def _with_levels(
+    series: Sequence[Series], specs: Sequence[FitSpec], outcomes: Outcomes
+) -> Outcomes:
+    """A series with too few rows for a fit gets a committee that follows its level."""
+    return [
+        FittedSeries(each, prior_committee(each.records, spec), 0, each.length)
+        if isinstance(outcome, SeriesTooShort) and _has_a_level(each, spec, outcome)
+        else outcome
+        for each, spec, outcome in zip(series, specs, outcomes, strict=True)
+    ]
+
+
+def _seated(outcomes: Outcomes, shared: Shared) -> Outcomes:
+    def seated(fitted: FittedSeries) -> FittedSeries:
+        seat = shared.seat_of(fitted.series) if shared.serves(fitted.series) else 0
+        return replace(fitted, shared=shared, seat=seat) if seat else fitted
+
+    return [seated(each) if isinstance(each, FittedSeries) else each for each in outcomes]
 
 
 @lru_cache(maxsize=32)
@@ -76,9 +164,7 @@ def _quick(spec: FitSpec) -> FitSpec:
     return replace(spec, recipe=replace(PRESETS["fast"], networks="never"))
 
 
-def _fit(
-    series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress | None
-) -> list[FittedSeries | QuorumcastError]:
+def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress | None) -> Outcomes:
     outcomes: dict[int, FittedSeries | QuorumcastError] = {}
     for place, (each, spec) in enumerate(zip(series, specs, strict=True)):
         try:
@@ -88,7 +174,7 @@ def _fit(
     accepted = np.array(
         [place for place in range(len(series)) if place not in outcomes], dtype=np.int64
     )
-    groups = grouped(specs[place].season_hints for place in accepted)
+    groups = grouped(id(specs[place]) for place in accepted)
     for index, group in enumerate(accepted[group] for group in groups):
         records, share = (
             [series[place].records for place in group],
@@ -100,37 +186,16 @@ def _fit(
     return [outcomes[place] for place in range(len(series))]
 
 
-def cut_by_work(series: Sequence[Series], header: Header) -> list[Sequence[Series]]:
+def cut_by_work(
+    series: Sequence[Series], header: Header, shared: Shared | None = None
+) -> list[Sequence[Series]]:
     """Consecutive parts of about a second's work. Only the data and the options decide them."""
     networks = header.layout.roles.drivers or header.options.preset in ("best", "paper")
+    cheap = shared and not shared.own_networks and not wants_own_networks(header.options)
     parts, first, work = [], 0, 0
     for place, each in enumerate(series, start=1):
-        work += PART_ROWS if networks or each.n_rows >= LONG else each.n_rows
+        work += PART_ROWS if not cheap and (networks or each.n_rows >= LONG) else each.n_rows
         if work >= PART_ROWS or place == len(series):
             parts.append(series[first:place])
             first, work = place, 0
     return parts
-
-
-def spec_for(series: Series, options: FitOptions, layout: Layout) -> FitSpec:
-    """What the options ask of the pipeline for this series."""
-    calendar = series.calendar
-    return _task(options, layout.roles, calendar.frequency if calendar and calendar.dated else None)
-
-
-@lru_cache(maxsize=32)
-def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> FitSpec:
-    if frequency is None and options.freq:
-        frequency = parse_frequency(options.freq)
-    given = options.season_length
-    lengths = (given,) if isinstance(given, int) else given
-    return FitSpec(
-        horizon=options.horizon,
-        roles=roles,
-        recipe=recipe_for(options.preset, **{stage: getattr(options, stage) for stage in _STAGES}),
-        seasons=None if lengths is None else tuple(sorted(set(lengths) - {1})),
-        season_hints=frequency.season_hints if frequency else (),
-        floor=-math.inf if options.floor == "none" else options.floor,
-        cap=options.cap,
-        seed=options.seed,
-    )

@@ -108,6 +108,8 @@ class FitContext(Batched):
     def plant(self) -> bool:
         """Whether the committee should be one smooth state-space map."""
         roles = self.spec.roles
+        if self.spec.recipe.networks == "shared":
+            return False
         return bool(roles.controls) or (
             bool(roles.known) and not self.seasons and not any(roles.categories)
         )

@@ -43,7 +43,7 @@ class Recipe:
     # Who may stand for a seat.
     smoothers: bool = True
     linear: bool = True
-    networks: Literal["never", "sparingly", "if_useful", "always"] = "if_useful"
+    networks: Literal["never", "shared", "sparingly", "if_useful", "always"] = "if_useful"
     transforms: bool = True
 
     # The networks' shape.

@@ -10,6 +10,7 @@ from quorumcast.arrays import Ints
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.committee import Committee
 from quorumcast.data.series import Series, tagged
+from quorumcast.forecasting.shared import Shared
 from quorumcast.notices import Notice
 
 
@@ -17,13 +18,16 @@ from quorumcast.notices import Notice
 class FittedSeries:
     """A series with its committee, which is number `index` of a batch.
 
-    Rows past `trained_length` were appended after training.
+    Rows past `trained_length` were appended after training. `seat` is the share of the model's
+    `shared` networks in its forecasts; where they have none, `shared` is None.
     """
 
     series: Series
     batch: Committee
     index: int
     trained_length: int
+    shared: Shared | None = None
+    seat: float = 0.0
 
     @cached_property
     def committee(self) -> Committee:
@@ -38,12 +42,12 @@ class FittedSeries:
     def with_series(self, series: Series) -> "FittedSeries":
         """The same committee on other observations, which may start or end elsewhere."""
         trained = min(max(self.series.start + self.trained_length - series.start, 1), series.length)
-        return FittedSeries(series, self.batch, self.index, trained)
+        return FittedSeries(series, self.batch, self.index, trained, self.shared, self.seat)
 
 
 def by_batch(fitted: Sequence[FittedSeries]) -> Iterator[tuple[Ints, Committee]]:
     """The places of the series that were fitted together, and their committees in that order."""
-    for places in grouped(id(each.batch) for each in fitted):
+    for places in grouped((id(each.batch), id(each.shared)) for each in fitted):
         first = fitted[places[0]]
         if len(places) == 1:
             yield places, first.committee

@@ -6,8 +6,10 @@ import numpy as np
 
 from quorumcast.arrays import Floats, Ints
 from quorumcast.committee.committee import Committee, Outlook
-from quorumcast.errors import QuorumcastError
+from quorumcast.committee.distribution import SCORES, Distribution
+from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.forecasting.fitted import by_batch
+from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.records import Record
 
@@ -22,7 +24,26 @@ def outlooks(
     for places, committee in by_batch([subject.fitted for subject in subjects]):
         histories = [subjects[place].record for place in places]
         for some, outlook in _halving(committee, histories, futures[places]):
-            yield places[some], outlook
+            own = places[some]
+            if shared := subjects[own[0]].fitted.shared:
+                yield own, _with_shared(shared, [subjects[i] for i in own], futures[own], outlook)
+            else:
+                yield own, outlook
+
+
+def _with_shared(
+    shared: Shared, subjects: Sequence[Subject], futures: Floats, own: Outlook | QuorumcastError
+) -> Outlook | QuorumcastError:
+    """The own members' forecast, moved towards that of the shared networks."""
+    if isinstance(own, QuorumcastError) and not (isinstance(own, SeriesTooShort) and own.got):
+        return own
+    seats = np.array([subject.fitted.seat for subject in subjects])
+    quantiles, shares = shared.forecast([subject.series for subject in subjects], futures, seats)
+    if isinstance(own, QuorumcastError):  # a history that is too short for the own members
+        table, bounds = quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
+        return Outlook(Distribution.of_table(table, bounds, shared.persistence), [[]])
+    table = quantiles.at(own.distribution.scores)[:, :, None]
+    return own._replace(distribution=own.distribution.blended(table, shares))
 
 
 def _halving(

@@ -18,39 +18,61 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.labels import is_label
 from quorumcast.errors import InvalidModelFile
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.header import read_header, write_header
+from quorumcast.stored import require
 
 _SIGNATURE = b"\x89quorumcast\r\n"
 _PIECE = 1 << 20
 _SERIES_IN_A_FRAME = 2_000
 
 
-def write_model(header: Header, fitted: Collection[FittedSeries]) -> Iterator[bytes]:
+def write_model(
+    header: Header, fitted: Collection[FittedSeries], shared: Shared | None = None
+) -> Iterator[bytes]:
     """The model file, piece by piece."""
     yield _SIGNATURE
-    first = to_blob("model", {"header": write_header(header), "n_series": len(fitted)})
+    first = to_blob(
+        "model",
+        {
+            "header": write_header(header),
+            "n_series": len(fitted),
+            "shared": shared and shared.to_stored(),
+        },
+    )
     digest, frames = hashlib.sha256(), in_batches(fitted, _SERIES_IN_A_FRAME)
     for blob in chain([first], map(write_fitted, frames)):
         digest.update(blob)
         yield len(blob).to_bytes(8, "little") + blob + digest.digest()
 
 
-def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries]]:
+def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shared | None]:
     """Read and check a whole model file. Raises InvalidModelFile."""
     if stream.read(len(_SIGNATURE)) != _SIGNATURE:
         raise InvalidModelFile("this is not a Quorumcast model file")
     blobs = _blobs(stream)
-    with open_blob(next(blobs, b""), "model", lambda old, _: old | {"header": old}) as stored:
+    with open_blob(
+        next(blobs, b""), "model", lambda old, _: old | {"header": old, "shared": None}
+    ) as stored:
         header, series = read_header(stored.value("header", dict)), {}
-        for fitted in chain.from_iterable(map(read_fitted, blobs)):
+        shared = Shared.from_stored(networks) if (networks := stored.optional("shared")) else None
+        for fitted in chain.from_iterable(read_fitted(blob, shared) for blob in blobs):
             _check(fitted, header.layout)
             series[fitted.series.key] = fitted
         if not series or len(series) != stored.value("n_series", int):
             raise InvalidModelFile("the model file is incomplete: some series are missing")
-    return header, series
+        if shared:
+            _try_networks(shared, next(iter(series.values())), header.layout)
+    return header, series, shared
+
+
+def _try_networks(shared: Shared, fitted: FittedSeries, layout: Layout) -> None:
+    """Sizes that do not fit each other show in a forecast, as errors of a damaged file."""
+    values = shared.forecast([fitted.series], np.ones((1, 1, len(layout.roles.inputs))), np.ones(1))
+    require(np.isfinite(values.quantiles.values).all(), "the shared networks give no forecast")
 
 
 def _blobs(stream: IO[bytes]) -> Iterator[bytes]:

@@ -42,6 +42,7 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
     spread = mean_and_variance(levels, batch.present[:, None])[1]
     in_turn = {
         Verdict.NEWCOMER: recipe.networks == "never",
+        Verdict.SHARED: recipe.networks == "shared",
         Verdict.TOO_FEW_ROWS: rows < fewest,
         Verdict.SHORT_AND_SEASONAL: spared & (rows < LONG),
         Verdict.EXACT: (noise <= EXACT * spread + TINY).any(axis=1) & (not driven),
@@ -57,7 +58,9 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
         errors = autoregression_errors(levels[some, best], batch.present[some])
         verdicts[some] = _by_errors(errors, noise[some, best], growth, bool(context.seasons))
     return Triage(
-        verdicts, (batch.lengths >= LONG) & (not context.plant and recipe.networks != "never")
+        verdicts,
+        (batch.lengths >= LONG)
+        & (not context.plant and recipe.networks not in ("never", "shared")),
     )
 
 

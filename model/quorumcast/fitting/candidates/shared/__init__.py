@@ -1,0 +1,1 @@
+"""Training the networks that all series of a model share."""

@@ -1,0 +1,241 @@
+"""Calibrating the shared networks, and seating them against the series' own members.
+
+Both sides forecast the held-out rows of a sample of series, having been fitted to the rows before.
+Each choice is the mean of a grid, weighted by a prior and by the scaled quantile loss. Series share
+their shocks and windows overlap, so the loss counts as far fewer forecasts than were made.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quorumcast.arrays import Floats, Ints, blocks
+from quorumcast.committee.members.shared.network import LEVEL_SCORES, LEVELS, MEDIAN
+from quorumcast.committee.members.shared.networks import SharedNetworks, widened
+from quorumcast.data.series import Series
+from quorumcast.errors import QuorumcastError
+from quorumcast.fitting.batch import fit_own
+from quorumcast.forecasting.outlooks import outlooks
+from quorumcast.forecasting.panels import panel_of
+from quorumcast.forecasting.shared import (
+    STEP_COST,
+    VALUES_AT_ONCE,
+    Evidence,
+    Shared,
+    frequency_of,
+    last_time,
+)
+from quorumcast.forecasting.shared_plan import SharedPlan, TrainedNetwork
+from quorumcast.forecasting.subjects import Subject
+from quorumcast.progress import Progress, share_of
+
+MOST_SERIES, MOST_ROWS, MOST_ORIGINS, MOST_STEPS = 500, 200_000, 1_000, 30_000
+SHARES = np.linspace(0, 1, 11)
+PRIOR_SHARE, SHARE_DOUBT = 0.7, 0.25
+WIDTHS = np.geomspace(0.5, 3, 19)
+WIDTH_DOUBT = 0.2  # of a width's logarithm
+OWN_DOUBT = 0.15  # of one series' seat about the pooled one
+OWN_WINDOWS = 3  # that a series needs for a seat of its own
+# Own networks are tried on so many series. They must take this share off the loss, and more
+# for each doubling of the series that would have to be given them.
+TRIED_SERIES, OWN_GAIN, OWN_GAIN_BY_DOUBLING = 2, 0.005, 0.015
+SETTLED_CYCLES, SETTLED_ROWS = 4, 24
+
+Cuts = list[tuple[int, int]]  # a series of the plan, and its rows before a forecast
+
+
+def held_out_cuts(plan: SharedPlan) -> Cuts:
+    """Origins among the held-out rows of the first series that have any."""
+    held, horizon = plan.held_out, min(plan.header.options.horizon, plan.held_out)
+    chosen, rows = [], 0
+    for index, each in enumerate(plan.series):
+        if each.length >= 2 * held and _usual_change(each, 1, each.length - held) > 0:
+            chosen.append(index)
+            if (rows := rows + each.length) >= MOST_ROWS or len(chosen) == MOST_SERIES:
+                break
+    if not chosen:
+        return []
+    count = min(MOST_ORIGINS, MOST_STEPS // horizon, 8 * len(chosen) * held // horizon)
+    backs = np.unique(np.linspace(held, horizon, max(count // len(chosen), 1)).astype(int))
+    return [
+        (index, plan.series[index].length - back) for index in chosen for back in backs.tolist()
+    ]
+
+
+def _usual_change(series: Series, lag: int, rows: int) -> float:
+    y = series.records[0].y[:rows, 0]
+    changes = np.abs(y[lag:] - y[:-lag])
+    changes = changes[changes == changes]
+    return float(changes.mean()) if len(changes) else 0.0
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Held-out forecasts to be made. Arrays are (n_cuts, n_steps, …).
+
+    weights: one over the series' usual change, and 0 where the truth is missing
+    """
+
+    plan: SharedPlan
+    owner: Ints
+    past: list[Series]
+    futures: Floats
+    truth: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, plan: SharedPlan, cuts: Cuts) -> "_Trial":
+        steps, inputs = min(plan.header.options.horizon, plan.held_out), len(plan.encoding.inputs)
+        records = [(plan.series[index].records[0], cut) for index, cut in cuts]
+        truth = np.array([record.y[cut : cut + steps, 0] for record, cut in records])
+        futures = np.array([record.x[cut : cut + steps, :inputs] for record, cut in records])
+        owner = np.array([index for index, _ in cuts])
+        changes = {
+            index: _usual_change(each := plan.series[index], lag, each.length)
+            or _usual_change(each, 1, each.length)
+            for index in set(owner.tolist())
+            for lag in [plan.encoding.geometry.season]
+        }
+        known = ~np.isnan(truth) & ~np.isnan(futures).any(axis=2)
+        weights = known / np.array([changes[index] for index in owner.tolist()])[:, None]
+        past = [plan.series[index].until(cut) for index, cut in cuts]
+        return cls(plan, owner, past, _held(futures, past), np.nan_to_num(truth), weights)
+
+    def losses(self, quantiles: Floats) -> Floats:
+        """(n_cuts, n_levels)."""
+        miss = self.truth[..., None] - quantiles
+        return np.asarray(2 * np.vecmat(self.weights, miss * (LEVELS - (miss < 0))))
+
+    def forecasts(self, some: Ints) -> float:
+        """About how many independent ones these cuts amount to."""
+        steps, series = self.truth.shape[1], len(np.unique(self.owner[some]))
+        return float(self.plan.held_out / steps * (series * steps) ** 0.5)
+
+    def own(self, networks: bool, most_series: int, progress: Progress | None) -> Floats:
+        """The own members' quantiles for the first series, and NaN where they have none."""
+        plan, header = self.plan, self.plan.header
+        chosen = np.unique(self.owner)[:most_series].tolist()
+        before = [(each := plan.series[i]).until(each.length - plan.held_out) for i in chosen]
+        fitted = dict(zip(chosen, fit_own(before, header, networks, progress), strict=True))
+        places, subjects = [], []
+        for place, index in enumerate(self.owner.tolist()):
+            if (own := fitted.get(index)) and not isinstance(own, QuorumcastError):
+                places.append(place)
+                subjects.append(Subject(own, self.past[place], header.options, header.layout, []))
+        quantiles = np.full((*self.truth.shape, len(LEVELS)), np.nan)
+        for some, outlook in outlooks(subjects, self.futures[places]):
+            if not isinstance(outlook, QuorumcastError):
+                found = outlook.distribution.quantiles(tuple(LEVELS.tolist()))
+                quantiles[np.array(places)[some]] = found[..., 0].mT
+        return quantiles
+
+
+def _held(futures: Floats, past: list[Series]) -> Floats:
+    """Missing inputs get the last value that is known, as the own members need one."""
+    for place in np.flatnonzero(np.isnan(futures).any(axis=(1, 2))):
+        for column, values in enumerate(futures[place].T):
+            known = np.concatenate([[0], past[place].records[0].x[:, column], values])
+            values[np.isnan(values)] = known[~np.isnan(known)][-1]
+    return futures
+
+
+def settle(
+    plan: SharedPlan, trained: Sequence[TrainedNetwork], progress: Progress | None
+) -> Shared:
+    trial = _Trial.of(plan, held_out_cuts(plan))
+    encoding = replace(plan.encoding, effects=plan.earlier_effects)
+    stand_ins = SharedNetworks(encoding, tuple(t.stand_in for t in trained), np.ones(len(LEVELS)))
+    widths, quantiles, persistence = _calibrate(trial, stand_ins)
+    own = trial.own(False, MOST_SERIES, share_of(progress, 0, 2))
+    losses, own_networks = _blends(trial, own, quantiles), False
+    if _worth_trying(plan):
+        richer = _blends(trial, trial.own(True, TRIED_SERIES, share_of(progress, 1, 2)), quantiles)
+        tried = np.isfinite(richer[:, 0]) & np.isfinite(losses[:, 0])
+        needed = OWN_GAIN + OWN_GAIN_BY_DOUBLING * np.log2(plan.n_series)
+        own_networks = bool(richer[tried].sum(0).min() < (1 - needed) * losses[tried].sum(0).min())
+        losses = richer if own_networks else losses
+    judged = np.flatnonzero(np.isfinite(losses[:, 0]))
+    share = _likeliest(SHARES, losses[judged], trial.forecasts(judged), PRIOR_SHARE, SHARE_DOUBT)
+    mean = losses[judged].sum(axis=0) / max(np.count_nonzero(trial.weights[judged]), 1)
+    season, times = encoding.geometry.season, [last_time(each) for each in plan.series]
+    return Shared(
+        networks=SharedNetworks(plan.encoding, tuple(t.network for t in trained), widths),
+        traits=plan.traits,
+        frequency=frequency_of(plan.series[0]),
+        seen_until=max((time for time in times if time is not None), default=None),
+        share=share,
+        shares=_own_shares(trial, losses, share),
+        settled_rows=min(
+            max(SETTLED_CYCLES * season, SETTLED_ROWS),
+            int(np.median([each.length for each in plan.series])),
+        ),
+        own_networks=own_networks,
+        persistence=persistence,
+        evidence=Evidence(
+            n_series=len(np.unique(trial.owner[judged])),
+            held_out_rows=plan.held_out,
+            forecasts=trial.forecasts(judged),
+            own_loss=float(mean[0]),
+            shared_loss=float(mean[-1]),
+            joint_loss=float(np.interp(share, SHARES, mean)),
+            batches=sum(each.batches for each in trained) // len(trained),
+        ),
+    )
+
+
+def _worth_trying(plan: SharedPlan) -> bool:
+    return plan.header.options.preset != "fast"
+
+
+def _calibrate(trial: _Trial, networks: SharedNetworks) -> tuple[Floats, Floats, float]:
+    """The width of each level, the quantiles with those widths, and the errors' persistence."""
+    window, parts = networks.encoding.geometry.window, []
+    for some in blocks(len(trial.past), window + STEP_COST * trial.truth.shape[1], VALUES_AT_ONCE):
+        panel = panel_of(trial.past[some], trial.plan.traits, trial.futures[some], window)
+        features, frame = networks.describe(panel)
+        parts.append((frame, networks.output(features)))
+
+    def quantiles(widths: Floats) -> Floats:
+        return np.concatenate([frame.restore(widened(output, widths)) for frame, output in parts])
+
+    losses = np.stack([trial.losses(quantiles(np.array(width))) for width in WIDTHS], axis=1)
+    widths, count = np.ones(len(LEVELS)), trial.forecasts(np.arange(len(trial.owner)))
+    tails, prior = np.abs(LEVEL_SCORES) > 1.5, 0.0
+    for levels in (~tails, tails):
+        own = losses[..., levels].sum(axis=2)
+        prior = _likeliest(np.log(WIDTHS), own, count, prior, WIDTH_DOUBT)
+        widths[levels] = np.exp(prior)
+    found = quantiles(widths)
+    signs = np.sign(trial.truth - found[..., MEDIAN]) * (trial.weights > 0)
+    pairs = signs[:, 1:] * signs[:, :-1]
+    # For normal errors, the mean product of the signs is (2 / π) arcsin of the correlation.
+    persistence = np.sin(np.pi / 2 * pairs.sum() / (np.count_nonzero(pairs) + 10))
+    return widths, found, float(np.clip(persistence, 0, 0.98))
+
+
+def _blends(trial: _Trial, own: Floats, shared: Floats) -> Floats:
+    """The loss of each cut at each of `SHARES`. NaN where the own members had no forecast."""
+    each = [trial.losses(own + share * (shared - own)).mean(axis=1) for share in SHARES]
+    return np.stack(each, axis=1)
+
+
+def _likeliest(grid: Floats, losses: Floats, count: float, prior: float, doubt: float) -> float:
+    """The posterior mean, with the loss (n_cuts, n_grid) as an asymmetric Laplace likelihood."""
+    total = losses.sum(axis=0) + 1e-300
+    odds = -count * np.log(total / total.min()) - ((grid - prior) / doubt) ** 2 / 2
+    weights = np.exp(odds - odds.max())
+    return float(weights @ grid / weights.sum())
+
+
+def _own_shares(trial: _Trial, losses: Floats, pooled: float) -> dict[str, float]:
+    plan, shares = trial.plan, {}
+    if plan.n_series > 1 and plan.held_out >= OWN_WINDOWS * trial.truth.shape[1]:
+        judged = np.isfinite(losses[:, 0])
+        for index in np.unique(trial.owner[judged]).tolist():
+            own = np.flatnonzero(judged & (trial.owner == index))
+            count = trial.forecasts(own)
+            shares[plan.series[index].key] = _likeliest(
+                SHARES, losses[own], count, pooled, OWN_DOUBT
+            )
+    return shares
