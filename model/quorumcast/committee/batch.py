@@ -100,3 +100,10 @@ def pick(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
     series = np.arange(len(values)).reshape(-1, *[1] * (rows.ndim - 1))
     picked: NDArray[Any] = values[series, rows]
     return picked
+
+
+def by_cycle(values: NDArray[Any], season: int) -> Floats:
+    """With the last axis cut into cycles that end with it, and zeros before its start."""
+    padded = np.zeros((*values.shape[:-1], -(-values.shape[-1] // season) * season))
+    padded[..., -values.shape[-1] :] = values
+    return padded.reshape(*values.shape[:-1], -1, season)

@@ -1,7 +1,7 @@
 """The committees of a batch of series, which differ only in their numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.committee.batch import Batched, grouped, padded_width
 from quorumcast.committee.calibration import Calibration
+from quorumcast.committee.cleaning.findings import Finding, findings
 from quorumcast.committee.diagnostics import Diagnostics
 from quorumcast.committee.distribution import Distribution, within
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import HistorySpec, Notices, Start
+from quorumcast.committee.rare import rare_demand
 from quorumcast.notices import Notice
 from quorumcast.records import Record, Roles
 from quorumcast.stored import Section, Tree
@@ -29,10 +31,20 @@ _LIMITED = Notice(
 
 
 class Outlook(NamedTuple):
-    """Forecasts, and for each series what was unusual about its own."""
+    """Forecasts, and for each series what was unusual about its own.
 
-    distribution: Distribution
+    if_open: the distribution, unless a step is closed or sold out
+    zero: (n_series, n_steps), the chance of that
+    """
+
+    if_open: Distribution
     notices: Notices
+    findings: list[tuple[Finding, ...]]
+    zero: Floats
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.if_open.or_zero(self.zero) if self.zero.any() else self.if_open
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,22 +100,38 @@ class Committee(Batched):
         bounds = self.bounds
         if self.zero_floor and np.count_nonzero(negative := usual[:, 0] < 0):
             bounds = np.stack([np.where(negative, -np.inf, bounds[:, 0]), bounds[:, 1]], axis=1)
-        return Outlook(
-            self.calibration.around(blend.point[:, 0, skipped:], scales, bounds), notices
-        )
+        if start.unexplored is not None:
+            scales = scales * (1 + np.log1p(start.unexplored[:, skipped:, None]))
+        point = blend.point[:, 0, skipped:]
+        distribution = self.calibration.around(point, scales, bounds)
+        if (cleaner := self.history_spec.cleaner) is None or (cleaned := start.cleaned) is None:
+            return Outlook(distribution, notices, [()] * len(notices), np.zeros(point.shape[:2]))
+        if cleaner.rare:
+            counted = rows.present & ~cleaned.ignored
+            table = rare_demand(cleaned.given, counted, point[:, :, 0], distribution.scores)
+            distribution = replace(distribution, table=table)
+        elif cleaned.doubt.any():
+            other = cleaner.scale.undo(cleaner.scale.apply(point) + cleaned.doubt[:, None, None])
+            distribution = distribution.leaning(other, cleaned.doubt != 0)
+        return Outlook(distribution, notices, findings(cleaned, skipped), cleaned.zero[:, skipped:])
 
     def _joined(self, groups: list[Ints], parts: list[Outlook]) -> Outlook:
         order = np.concatenate(groups).argsort()
-        joined = {
-            name: np.concatenate([getattr(part.distribution, name) for part in parts])[order]
+        arrays = {
+            name: np.concatenate([getattr(part.if_open, name) for part in parts])[order]
             for name in Distribution.BY_SERIES
             if name != "transform"
         }
         notices = [own for part in parts for own in part.notices]
-        distribution = Distribution(
-            scores=self.calibration.scores, transform=self.calibration.transform, **joined
+        found = [own for part in parts for own in part.findings]
+        return Outlook(
+            Distribution(
+                scores=self.calibration.scores, transform=self.calibration.transform, **arrays
+            ),
+            [notices[index] for index in order],
+            [found[index] for index in order],
+            np.concatenate([part.zero for part in parts])[order],
         )
-        return Outlook(distribution, [notices[index] for index in order])
 
     def to_stored(self) -> Tree:
         roles = self.roles

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.batch import Batched
 from quorumcast.committee.transforms import RAW, Transform
 
 SCORES = np.linspace(-5, 5, 41)  # where a fit tabulates quantiles
+LEANING = (0.25, 1.25)  # the scores between which a tail moves to a less likely reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +97,29 @@ class Distribution(Batched):
         table = own + shares[:, :, None, None] * (other - own)
         given_mean = np.where(shares[:, :, None] > 0, np.nan, self.given_mean)
         return replace(self, table=table, transform=RAW, given_mean=given_mean)
+
+    def or_zero(self, chance: Floats) -> "Distribution":
+        """With a `chance` (n_series, n_steps) that the value is zero, whatever was expected."""
+        chance = chance[:, :, None, None]
+        left = np.clip((special.ndtr(self.scores) - chance) / (1 - chance + TINY**0.5), 0, 1)
+        below, share = _places(special.ndtri(left), float(self.scores[-1]), len(self.scores))
+        low, high = (np.take_along_axis(self.table, at, axis=3) for at in (below, below + 1))
+        # The median of a likely sale stays where it was.
+        mixed = np.where(
+            (chance < 0.5) & (self.scores >= 0),
+            self.table,
+            (low + share * (high - low)) * (left > 0),
+        )
+        return replace(
+            self,
+            table=np.where(chance > 0, np.minimum(mixed, np.maximum(self.table, 0)), self.table),
+        )
+
+    def leaning(self, other: Floats, series: Bools) -> "Distribution":
+        """With a tail of some `series` stretched to `other` medians, which are less likely."""
+        gaps = self.transform.apply(other) - self.table[..., len(self.scores) // 2]
+        reach = np.interp(np.sign(gaps)[..., None] * self.scores, LEANING, (0, 1))
+        return replace(self, table=self.table + reach * (gaps * series[:, None, None])[..., None])
 
     def _restored(self, values: Floats) -> Floats:
         return within(self.transform.undo(values), self.bounds)

@@ -8,6 +8,8 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.batch import Aligned, Batched
+from quorumcast.committee.cleaning.cleaner import Cleaned, Cleaner
+from quorumcast.committee.distribution import within
 from quorumcast.committee.gaps import columns_of, fill, observed_span
 from quorumcast.errors import InvalidData, SeriesTooShort
 from quorumcast.notices import Notice
@@ -37,12 +39,16 @@ class Start(NamedTuple):
     rows: the histories, which end at their last targets, and the known drivers after that
     skipped: rows from there that are still history, as their targets are missing
     seen: (n_series, 2, n_columns), the least and greatest values, in training or in the history
+    cleaned: what was done to `rows`, and what that says of the steps ahead
+    unexplored: (n_series, n_steps), how many trained ranges an input lies outside its own
     """
 
     rows: Aligned
     skipped: int
     seen: Floats
     notices: Notices
+    cleaned: Cleaned | None = None
+    unexplored: Floats | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +58,10 @@ class HistorySpec(Batched):
     depth: the rows that lags read. A seasonal history is extended back to it by its first cycle.
     memory: the most rows that any member reads
     ranges: (n_series, 2, n_columns), the least and greatest values in training
+    reach: how many of its trained ranges an input acts beyond it; None for any
     """
 
-    BY_SERIES = ("ranges",)
+    BY_SERIES = ("ranges", "cleaner")
 
     roles: Roles
     season: int
@@ -62,6 +69,8 @@ class HistorySpec(Batched):
     depth: int
     memory: int
     ranges: Floats
+    cleaner: Cleaner | None = None
+    reach: float | None = None
 
     def recent(self, history: Record, series: int = 0) -> Recent:
         """Refuses a history that is too short, or that lacks a column."""
@@ -90,6 +99,12 @@ class HistorySpec(Batched):
             ahead = values[:, -1:].repeat(futures.shape[1], axis=1)
             ahead[:, :, -known:] = futures
             values = np.concatenate([values, ahead], axis=1)
+        rows, cleaned = Aligned(values, starts, width), None
+        if self.cleaner is not None:
+            cleaned = self.cleaner.clean(rows, skipped + futures.shape[1])
+            values = cleaned.rows.values
+            launch = np.minimum(cleaned.launch, np.maximum(width - self.needed, starts))
+            rows = Aligned(values, launch, width)
         past = values[:, :width]
         seen = np.empty((len(values), *self.ranges.shape[1:]))
         np.minimum(np.minimum.reduce(past, 1), self.ranges[:, 0], out=seen[:, 0])
@@ -99,7 +114,21 @@ class HistorySpec(Batched):
             newest = values[:, max(width - max(self.needed, FEWEST_CHECKED), 0) :]
             for own, more in zip(notices, self.out_of_range(newest), strict=True):
                 own += more
-        return Start(Aligned(values, starts, width), skipped, seen, notices)
+        return Start(rows, skipped, seen, notices, cleaned, self._hold_inputs(rows))
+
+    def _hold_inputs(self, rows: Aligned) -> Floats | None:
+        """Keep the inputs within their reach, and say how far out they were."""
+        if self.reach is None or not self.roles.inputs:
+            return None
+        first = len(self.roles.forecast)
+        columns = slice(first, first + len(self.roles.inputs))
+        inputs, ranges = rows.values[:, :, columns], self.ranges[:, :, columns]
+        span = ranges[:, 1:] - ranges[:, :1]
+        outside = np.abs(inputs - within(inputs, ranges))[:, rows.end :] / np.where(
+            span > 0, span, np.inf
+        )
+        inputs[:] = within(inputs, ranges + self.reach * (ranges - ranges[:, ::-1]))
+        return np.asarray(np.maximum(outside.max(axis=2) - OUTSIDE, 0))
 
     def start_one(self, history: Record, future: Floats) -> Start:
         """For one history, without padding. future: (n_steps, n_known)."""
@@ -144,10 +173,13 @@ class HistorySpec(Batched):
             "depth": self.depth,
             "memory": self.memory,
             "ranges": self.ranges,
+            "cleaner": self.cleaner and self.cleaner.to_stored(),
+            "reach": self.reach,
         }
 
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
+        cleaner = stored.optional("cleaner")
         return cls(
             roles=roles,
             season=stored.value("season", int),
@@ -155,4 +187,6 @@ class HistorySpec(Batched):
             depth=stored.value("depth", int),
             memory=stored.value("memory", int),
             ranges=stored.floats("ranges", n_series, 2, len(roles.columns)),
+            cleaner=Cleaner.from_stored(cleaner, n_series, roles) if cleaner else None,
+            reach=stored.value("reach", float | None),
         )

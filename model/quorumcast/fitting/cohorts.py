@@ -11,7 +11,13 @@ import numpy as np
 from quorumcast.arrays import Ints, blocks
 from quorumcast.committee.batch import Aligned, grouped, padded_width
 from quorumcast.committee.diagnostics import Decision
-from quorumcast.fitting.context import FitContext, is_rare
+from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.prepare.cleaning import (
+    cleaned_batch,
+    cleaning_applies,
+    fit_cleaner,
+    from_launch,
+)
 from quorumcast.fitting.prepare.scales import curved_scales, suits_curved_scales
 from quorumcast.fitting.prepare.seasons import Seasons, find_seasons, fits
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
@@ -31,31 +37,62 @@ Cohort = tuple[Ints, FitContext]  # some series, by their places among all
 
 def cohorts(series: Sequence[Records], spec: FitSpec) -> Iterator[Cohort]:
     sets = [gather(records, spec.roles) for records in series]
-    widths = [padded_width(len(each)) for each in sets]
-    several = [
-        len(records) > 1 and each.n_records > 1 for records, each in zip(series, sets, strict=True)
+    counts = [
+        each.n_records if len(records) > 1 else 1
+        for records, each in zip(series, sets, strict=True)
     ]
-    for alike in grouped(-1 - i if several[i] else width for i, width in enumerate(widths)):
-        width = widths[alike[0]]
+    if cleaning_applies(spec, 1):
+        sets = [
+            from_launch(each, spec) if n == 1 else each
+            for each, n in zip(sets, counts, strict=True)
+        ]
+    widths = [padded_width(len(each)) for each in sets]
+    for alike in grouped(width if counts[i] == 1 else -1 - i for i, width in enumerate(widths)):
+        width, cleaning = widths[alike[0]], cleaning_applies(spec, counts[alike[0]])
         for part in blocks(len(alike), width, MOST_ROWS):
             places = alike[part]
             batch = TrainingBatch.of([sets[i] for i in places], width)
-            seasons, source = _seasons(batch, spec)
-            for some in grouped(seasons):
-                own = seasons[some[0]]
-                filled = _filled(batch.take(some), [series[i] for i in places[some]], own)
-                decision = Decision.of("seasons", seasons=own, source=source)
-                context = FitContext(
-                    batch=filled,
-                    spec=spec,
-                    seasons=own,
-                    decisions=(decision,),
-                    notices=_notices(filled, spec, own),
-                )
-                yield from ((places[some][inner], each) for inner, each in _by_scale(context))
+            for some, context in _by_seasons(batch, [series[i] for i in places], spec, cleaning):
+                for inner, cleaned in (
+                    _cleaned(context)
+                    if cleaning and not context.plant
+                    else [(np.arange(len(some)), context)]
+                ):
+                    yield from (
+                        (places[some][inner][own], each) for own, each in _by_scale(cleaned)
+                    )
 
 
-def _seasons(batch: TrainingBatch, spec: FitSpec) -> tuple[list[Seasons], str]:
+def _by_seasons(
+    batch: TrainingBatch, series: Sequence[Records], spec: FitSpec, cleaning: bool
+) -> Iterator[Cohort]:
+    seasons, source = _seasons(batch, spec, cleaning)
+    for some in grouped(seasons):
+        own = seasons[some[0]]
+        filled = _filled(batch.take(some), [series[i] for i in some], own)
+        decisions = (Decision.of("seasons", seasons=own, source=source),)
+        yield (
+            some,
+            FitContext(
+                batch=filled,
+                spec=spec,
+                seasons=own,
+                decisions=decisions,
+                notices=_notices(filled, spec, own),
+            ),
+        )
+
+
+def _cleaned(context: FitContext) -> Iterator[Cohort]:
+    """With the rows that members are to learn from. Rare demand is parted from the rest."""
+    cleaner, rare = fit_cleaner(context.batch, context.spec, context.seasons)
+    for some in grouped(rare.tolist()):
+        own = replace(context, cleaner=replace(cleaner, rare=bool(rare[some[0]]))).take(some)
+        assert own.cleaner is not None
+        yield some, replace(own, batch=cleaned_batch(own.batch, own.cleaner))
+
+
+def _seasons(batch: TrainingBatch, spec: FitSpec, cleaning: bool) -> tuple[list[Seasons], str]:
     """Each series' seasons, and where they come from."""
     if spec.seasons is not None:
         longest = (batch.age.max(axis=1) + 1).tolist()
@@ -64,7 +101,20 @@ def _seasons(batch: TrainingBatch, spec: FitSpec) -> tuple[list[Seasons], str]:
         return [()] * len(batch), "fixed_lags"
     if len(batch) == 1 and (training := batch.one(0)).n_records > 1:
         batch = TrainingBatch.of([longest_record := training.longest()], len(longest_record))
-    return find_seasons(batch, spec.season_hints), "found"
+    found = find_seasons(batch, spec.season_hints)
+    if cleaning and len(hidden := np.flatnonzero([not own for own in found])):
+        # One wild row can hide a season. Cleaning first could instead erase the peaks of one.
+        likely = tuple(m for m in spec.season_hints[:1] if fits(m, batch.width))
+        rest = batch.take(hidden)
+        cleaned = cleaned_batch(rest, fit_cleaner(rest, spec, likely)[0])
+        changed = np.flatnonzero((cleaned.values != rest.values).any(axis=(1, 2)))
+        for series, own in zip(
+            hidden[changed],
+            find_seasons(cleaned.take(changed), spec.season_hints) if len(changed) else [],
+            strict=True,
+        ):
+            found[series] = own
+    return found, "found"
 
 
 def _filled(batch: TrainingBatch, series: Sequence[Records], seasons: Seasons) -> TrainingBatch:
@@ -73,7 +123,10 @@ def _filled(batch: TrainingBatch, series: Sequence[Records], seasons: Seasons) -
     if not seasons or not len(gappy):
         return batch
     values = batch.values.copy()
-    again = [gather(series[index], batch.roles, seasons[-1]).values for index in gappy.tolist()]
+    again = [
+        gather(series[index], batch.roles, seasons[-1]).values[-batch.lengths[index] :]
+        for index in gappy.tolist()
+    ]
     values[gappy] = Aligned.of(again, batch.width).values
     return replace(batch, values=values)
 
@@ -98,20 +151,21 @@ def _notices(batch: TrainingBatch, spec: FitSpec, seasons: Seasons) -> list[tupl
 
 
 def _by_scale(context: FitContext) -> Iterator[Cohort]:
-    """Part the series that are constant, that are rare demand, or that suit curved scales."""
+    """Part the series that are constant, and those that suit curved scales."""
     batch, spec = context.batch, context.spec
     constant = (context.usual[:, 0] == context.usual[:, 1]).all(axis=1)
     curved = suits_curved_scales(batch, max(context.seasons, default=1)) & ~constant
-    curved &= spec.recipe.transforms and not context.plant and context.n_targets == 1
-    kinds = list(zip(constant.tolist(), curved.tolist(), is_rare(batch).tolist(), strict=True))
+    curved &= (
+        spec.recipe.transforms and not context.plant and context.n_targets == 1 and not context.rare
+    )
+    kinds = list(zip(constant.tolist(), curved.tolist(), strict=True))
     for some in grouped(kinds):
-        own, (is_constant, is_curved, rare) = context.take(some), kinds[some[0]]
+        own, (is_constant, is_curved) = context.take(some), kinds[some[0]]
         yield (
             some,
             replace(
                 own,
                 spec=replace(spec, recipe=NOTHING_TO_LEARN) if is_constant else spec,
                 curved=curved_scales(own.batch) if is_curved else (),
-                rare=rare,
             ),
         )

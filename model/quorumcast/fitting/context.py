@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.arrays import TINY, Floats, Ints
 from quorumcast.committee.batch import Batched
+from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.transforms import Transform
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
@@ -18,7 +19,6 @@ from quorumcast.notices import Notice
 from quorumcast.progress import Meter, Progress
 
 LONGEST_REACH, SHORTEST_REACH = 400, 12
-RARE = 0.5  # the share of rows at the target's least value, beyond which demand is rare
 
 
 class Stream(IntEnum):
@@ -36,18 +36,18 @@ class FitContext(Batched):
     """A batch of series that take the same way through the stages.
 
     curved: the square root and the logarithm, or nothing if they do not suit the targets
-    rare: whether the first target is mostly at its least value, as rare demand is
+    cleaner: what made the batch's rows of those that were given
     decisions, notices: of the stages that made this context
     unexplained: the least multi-step error in quick fits, in standard deviations
     """
 
-    BY_SERIES = ("batch", "curved", "decisions", "notices")
+    BY_SERIES = ("batch", "curved", "cleaner", "decisions", "notices")
 
     batch: TrainingBatch
     spec: FitSpec
     seasons: tuple[int, ...] = ()
     curved: tuple[Transform, ...] = ()
-    rare: bool = False
+    cleaner: Cleaner | None = None
     decisions: tuple[Decision, ...] = ()
     notices: list[tuple[Notice, ...]]
     unexplained: float = 1.0
@@ -115,6 +115,11 @@ class FitContext(Batched):
         )
 
     @property
+    def rare(self) -> bool:
+        """Whether the series are rare demand."""
+        return self.cleaner is not None and self.cleaner.rare
+
+    @property
     def foretold(self) -> bool:
         """Whether the caller or the calendar named every season."""
         return set(self.seasons) <= {*(self.spec.seasons or self.spec.season_hints)}
@@ -122,8 +127,3 @@ class FitContext(Batched):
     def rng(self, stream: Stream, *key: int) -> np.random.Generator:
         """Randomness of its own for each purpose, so that no stage disturbs another."""
         return np.random.default_rng([self.spec.seed, stream, *key])
-
-
-def is_rare(batch: TrainingBatch) -> Bools:
-    least = (batch.values[:, :, 0] == batch.ranges[:, :1, 0]) & batch.present
-    return np.asarray(least.sum(axis=1) > RARE * batch.lengths)

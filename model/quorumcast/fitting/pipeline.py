@@ -26,6 +26,8 @@ from quorumcast.progress import Progress, share_of
 from quorumcast.records import Record
 
 FEWEST_FOR_A_CHANGE = 2  # rows of history
+CLEANED_ROWS = 224  # that show what is usual in a history, even if its members read fewer
+INPUT_REACH = 2.0  # trained ranges. So far out, an effect that was only noise is still small.
 
 
 def fit_committees(
@@ -114,8 +116,14 @@ def _history_spec(context: FitContext, groups: tuple[Members, ...]) -> HistorySp
         season=season,
         needed=season + 1 if context.seasons else least,
         depth=depth,
-        memory=max(depth + 2 * season + RECENT_ROWS, *(group.span for group in groups)),
+        memory=max(
+            depth + 2 * season + RECENT_ROWS,
+            CLEANED_ROWS if context.cleaner else 0,
+            *(group.span for group in groups),
+        ),
         ranges=context.batch.ranges,
+        cleaner=context.cleaner,
+        reach=INPUT_REACH,
     )
 
 

@@ -11,8 +11,8 @@ from quorumcast.committee.diagnostics import Diagnostics
 from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import HistorySpec
-from quorumcast.committee.members.smoothers.regressors import categories_of, sources
 from quorumcast.committee.members.smoothers.smoothers import Scale, Smoothers
+from quorumcast.committee.regressors import categories_of, sources
 from quorumcast.committee.transforms import RAW
 from quorumcast.fitting.calibrate.noise import PRIOR_SHAPE
 from quorumcast.fitting.candidates.smoothers.members import SHORT_SPAN

@@ -41,9 +41,10 @@ def _with_shared(
     quantiles, shares = shared.forecast([subject.series for subject in subjects], futures, seats)
     if isinstance(own, QuorumcastError):  # a history that is too short for the own members
         table, bounds = quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
-        return Outlook(Distribution.of_table(table, bounds, shared.persistence), [[]])
-    table = quantiles.at(own.distribution.scores)[:, :, None]
-    return own._replace(distribution=own.distribution.blended(table, shares))
+        distribution = Distribution.of_table(table, bounds, shared.persistence)
+        return Outlook(distribution, [[]], [()], np.zeros(shares.shape))
+    table = quantiles.at(own.if_open.scores)[:, :, None]
+    return own._replace(if_open=own.if_open.blended(table, shares))
 
 
 def _halving(

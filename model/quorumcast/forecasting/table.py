@@ -13,6 +13,7 @@ from quorumcast.committee.distribution import Distribution
 from quorumcast.data.series import Series, tagged
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError
+from quorumcast.forecasting.findings import worded_findings
 from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.refusals import Refusal
 from quorumcast.forecasting.subjects import Subject
@@ -81,8 +82,10 @@ def forecast_table(
         values[places] = _values(
             outlook.distribution, [subjects[place] for place in places], options
         )
-        for place, own in zip(places.tolist(), outlook.notices, strict=True):
+        for place, own, found in zip(places, outlook.notices, outlook.findings, strict=True):
             notices[place] += own
+            if found:
+                notices[place] += worded_findings(found, subjects[place].series)
     refused = [(subjects[place].series.id, refusals[place]) for place in sorted(refusals)]
     if not (served := [place for place in range(len(subjects)) if place not in refusals]):
         return None, refused

@@ -48,7 +48,7 @@ def calibrate(held_out: HeldOutSet, served: Served, blend: Floats) -> tuple[Cali
         model = fit_width_model(state, scaled, held_out, by_state)
         scaled /= model.factor(state)
     persistence, coupling = correlations(scaled)
-    offset, shape = fit_noise(scaled[:, :, :steps], usable[:, :, :steps], count, context.rare)
+    offset, shape = fit_noise(scaled[:, :, :steps], usable[:, :, :steps], count)
     calibration = Calibration(
         transform=transform,
         widths=widths,
@@ -59,7 +59,7 @@ def calibrate(held_out: HeldOutSet, served: Served, blend: Floats) -> tuple[Cali
         state=model,
         persistence=persistence,
         coupling=coupling,
-        mean_is_point=np.full(len(widths), context.rare),
+        mean_is_point=np.zeros(len(widths), dtype=bool),
     )
     facts = {"scale": transform.name, "steps": held_out.steps}
     figures = {"by_state": by_state, "origins": held_out.real.sum(axis=1)}

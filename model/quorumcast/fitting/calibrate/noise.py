@@ -17,19 +17,22 @@ WILDEST = 3  # widths that an error is held to, so that one forecast does not de
 RIDGE = 1e-6  # keeps correlations below one
 
 
-def fit_noise(scaled: Floats, usable: Bools, count: Floats, rare: bool) -> tuple[Floats, Floats]:
+def fit_noise(scaled: Floats, usable: Bools, count: Floats) -> tuple[Floats, Floats]:
     """From errors in widths: their median, if clearly not zero, and their quantiles about it.
 
-    Those are empirical where enough errors lie beyond them, and the prior's elsewhere. `rare`
-    demand is mostly at its least value: it is nothing like the prior, and its median is known.
+    Those are empirical where enough errors lie beyond them, and the prior's elsewhere.
     """
     found, errors = _empirical_quantiles(scaled, usable)
     origins, count = np.maximum(usable.any(axis=2).sum(axis=1), 1), count[:, None]
     signs = np.sign(scaled).sum(axis=2)
     clarity = signs.sum(axis=1) ** 2 / ((signs**2).sum(axis=1) + RIDGE) * count / origins
-    believed = 1 if rare else 1 - (CLEAR_BIAS / np.maximum(clarity, CLEAR_BIAS)) ** 2
-    median = found[..., MIDDLE] * believed * (errors > 1)
-    beyond = ((10 * errors if rare else np.sqrt(origins * count)) * (errors > 1))[..., None] * TAILS
+    # A bias may be chance, and the noise still lean one way: then its mean is taken to be zero.
+    lean = found[..., MIDDLE] - np.clip(scaled, -WILDEST, WILDEST).sum(axis=(1, 2)) / (
+        errors + RIDGE
+    )
+    lean *= _believed(lean**2 * np.sqrt(origins * count))
+    median = (lean + (found[..., MIDDLE] - lean) * _believed(clarity)) * (errors > 1)
+    beyond = (np.sqrt(origins * count) * (errors > 1))[..., None] * TAILS
     departure = found - found[..., MIDDLE, None] - PRIOR_SHAPE
     shape = PRIOR_SHAPE + departure * beyond / (beyond + SHAPE_PRIOR_WEIGHT)
     # Outwards from the median, so that making it monotone can only widen it.
@@ -37,6 +40,10 @@ def fit_noise(scaled: Floats, usable: Bools, count: Floats, rare: bool) -> tuple
     np.maximum.accumulate(shape[..., MIDDLE:], axis=2, out=shape[..., MIDDLE:])
     np.minimum.accumulate(shape[..., MIDDLE::-1], axis=2, out=shape[..., MIDDLE::-1])
     return median, as_single(shape)
+
+
+def _believed(squared_score: Floats) -> Floats:
+    return np.asarray(1 - (CLEAR_BIAS / np.maximum(squared_score, CLEAR_BIAS)) ** 2)
 
 
 def _empirical_quantiles(scaled: Floats, usable: Bools) -> tuple[Floats, Ints]:

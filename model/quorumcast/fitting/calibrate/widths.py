@@ -3,10 +3,12 @@
 import numpy as np
 
 from quorumcast.arrays import TINY, Floats, Ints, as_single
+from quorumcast.committee.batch import pick
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.smoothers.smoothers import BLOCK, Smoothers
+from quorumcast.committee.transforms import RAW
 from quorumcast.fitting.combine.held_out import HeldOutSet
-from quorumcast.fitting.context import LONGEST_REACH
+from quorumcast.fitting.context import LONGEST_REACH, FitContext
 
 WIDTH_PRIOR_WEIGHT = 8  # independent forecasts, for a step's own width to count half
 OLDEST_WEIGHT = 0.4  # of the first origin's errors, relative to the last one's
@@ -14,6 +16,7 @@ FITTED_CONSTANTS = 4  # about as many were chosen on the rows that errors are me
 # The power of the step with which widths go on past the last one: between barely growing, as for a
 # stationary series, and a little faster than a random walk.
 GROWTH = (0.05, 0.6)
+TREND_DOUBT = 1.65  # times a trend, over the root of the rows: its error. From M1, M3 and tourism.
 LEAST_WIDTH = 1e-6  # of the largest, so that a step without error has a logarithm
 NO_EVIDENCE = 1e-9
 
@@ -37,8 +40,22 @@ def fit_widths(held_out: HeldOutSet, ensemble: Ensemble, errors: Floats) -> Floa
     own = (excess - level) * evidence / (evidence + WIDTH_PRIOR_WEIGHT)
     curve = curve + level + own.take(np.arange(count), axis=1, mode="clip")
     optimism = 1 + (FITTED_CONSTANTS + len(context.spec.roles.known)) / rows[:, :, None]
-    widths: Floats = np.maximum.accumulate(np.exp(curve), axis=1) * (optimism * (largest > 0))
-    return widths
+    widths = np.maximum.accumulate(np.exp(curve), axis=1) * optimism
+    if context.cleaner and not context.rare:
+        widths = np.hypot(widths, _trend_error(context) * np.arange(1, count + 1)[:, None])
+    return np.asarray(widths * (largest > 0))
+
+
+def _trend_error(context: FitContext) -> Floats:
+    """(n_series, 1, 1), a step. A few rows of steady growth do not show how it can change."""
+    batch, season = context.batch, max(context.seasons, default=1)
+    ends = np.stack([batch.rows.starts, 0 * batch.lengths + batch.width - season], axis=1)
+    means = pick(batch.values[:, :, :1], ends[:, :, None] + np.arange(season)).mean(axis=2)
+    scale, logarithm = context.curved or (RAW, RAW)
+    logs, rows = logarithm.apply(means), batch.lengths[:, None, None]
+    rate = np.diff(logs, axis=1) / np.maximum(rows - season, 1)
+    trend = scale.apply(logarithm.undo(logs[:, 1:] + rate)) - scale.apply(means[:, 1:])
+    return np.asarray(TREND_DOUBT * np.abs(trend) / np.sqrt(rows))
 
 
 def growth_of(widths: Floats) -> Floats:

@@ -43,6 +43,7 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
     in_turn = {
         Verdict.NEWCOMER: recipe.networks == "never",
         Verdict.SHARED: recipe.networks == "shared",
+        Verdict.RARE: context.rare and not driven,
         Verdict.TOO_FEW_ROWS: rows < fewest,
         Verdict.SHORT_AND_SEASONAL: spared & (rows < LONG),
         Verdict.EXACT: (noise <= EXACT * spread + TINY).any(axis=1) & (not driven),
@@ -57,11 +58,8 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
         growth = (smoothers.take(some).response(STEPS)[np.arange(len(some)), best] ** 2).sum(axis=1)
         errors = autoregression_errors(levels[some, best], batch.present[some])
         verdicts[some] = _by_errors(errors, noise[some, best], growth, bool(context.seasons))
-    return Triage(
-        verdicts,
-        (batch.lengths >= LONG)
-        & (not context.plant and recipe.networks not in ("never", "shared")),
-    )
+    untuned = context.plant or context.rare or recipe.networks in ("never", "shared")
+    return Triage(verdicts, (batch.lengths >= LONG) & (not untuned))
 
 
 class Errors(NamedTuple):

@@ -51,8 +51,13 @@ def find_seasons(batch: TrainingBatch, hints: Seasons) -> list[Seasons]:
     search = _Search(batch)
     driven = np.asarray(search.drivers.any(axis=(1, 2)))
     for hint in sorted(hints):
-        likely = np.where(search.found.any(axis=1) | (hint > LONGEST_LIKELY), USUAL, HINTED)
-        search.accept(np.full((len(batch), 1), hint), np.where(driven, UNUSUAL, likely)[:, None])
+        likely = np.where(
+            search.found.any(axis=1) | driven | (hint > LONGEST_LIKELY), USUAL, HINTED
+        )
+        search.accept(
+            np.full((len(batch), 1), hint),
+            np.where(bool(batch.roles.controls), UNUSUAL, likely)[:, None],
+        )
     if not batch.roles.controls:
         periods, usual = search.other_periods(() if hints else CUSTOMARY)
         limits = np.where(usual & ~driven[:, None], USUAL, UNUSUAL)

@@ -58,7 +58,7 @@ def _committee(old: Tree) -> Tree:
             history["roles"][role] for role in ("targets", "inputs", "controls", "past_inputs")
         ],
         "categories": [],
-        "history": history | _of_one(history, "ranges"),
+        "history": history | _of_one(history, "ranges") | {"cleaner": None, "reach": None},
         "ensemble": panel | _of_one(panel, "weights") | {"groups": groups},
         "calibration": _calibration(old["calibration"]),
         "bounds": old["bounds"][None],

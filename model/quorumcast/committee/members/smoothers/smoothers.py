@@ -32,12 +32,12 @@ from quorumcast.committee.members.smoothers.filters import (
     toeplitz,
 )
 from quorumcast.committee.members.smoothers.frames import Habits, frame_for
-from quorumcast.committee.members.smoothers.regressors import categories_of, regressors, sources
 from quorumcast.committee.members.smoothers.windows import (
     carried_slope,
     mean_changes,
     windows_before,
 )
+from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
 from quorumcast.records import Roles
 from quorumcast.stored import Section, Tree

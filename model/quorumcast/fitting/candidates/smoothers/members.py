@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.members.smoothers.regressors import categories_of, sources
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
+from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import RAW
-from quorumcast.fitting.candidates.smoothers.effects import input_effects
 from quorumcast.fitting.candidates.smoothers.posterior import posterior
 from quorumcast.fitting.candidates.smoothers.profiles import seasonal_gains
-from quorumcast.fitting.candidates.smoothers.styles import STYLES, Style
+from quorumcast.fitting.candidates.smoothers.styles import RARE_STYLES, STYLES, Style
 from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.prepare.effects import input_effects
 
 # The most rows that a smoother reads: for a short series, for a long one, and in seasons.
 SHORT_SPAN, LONG_SPAN, SPAN_CYCLES = 232, 1_024, 8
@@ -25,6 +25,7 @@ def fit_smoothers(
 ) -> tuple[Smoothers, Floats]:
     """The smoothers, and the variance of each one's one-step error on its own scale."""
     batch, seasons, categories = context.batch, context.seasons, categories_of(context.spec.roles)
+    styles = RARE_STYLES if context.rare else styles
     unset = np.zeros((len(batch), len(styles), 3 + len(seasons)))
     smoothers = Smoothers(
         names=tuple(f"smoother: {style.name}" for style in styles),
@@ -43,7 +44,9 @@ def fit_smoothers(
         ),
     )
     if smoothers.effects.size:
-        smoothers = replace(smoothers, effects=input_effects(smoothers, batch))
+        drivers, levels = regressors(batch.values, categories), smoothers.levels(batch.values)[0]
+        effects, _ = input_effects(levels, drivers, batch.present[:, :-1], seasons)
+        smoothers = replace(smoothers, effects=effects)
     levels, read = smoothers.levels(batch.values)[0], slice(-smoothers.span, None)
     smoothers = replace(
         smoothers, gains=seasonal_gains(levels[:, :, read], batch.present[:, read], seasons)

@@ -1,11 +1,10 @@
 """How much of each season's profile a smoother believes."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from quorumcast.arrays import TINY, Bools, Floats, as_single
+from quorumcast.committee.batch import by_cycle
 
 NEIGHBOURS = 6  # harmonics on either side
 # A harmonic's evidence is its own signal-to-noise ratio and its neighbours', to these powers, and
@@ -22,10 +21,10 @@ def seasonal_gains(levels: Floats, present: Bools, seasons: tuple[int, ...]) -> 
     known = present[:, None, :-1]
     changes, gains = np.diff(levels) * known, []
     for season in seasons:
-        by_cycle, seen = _by_cycle(changes, season), _by_cycle(known, season)
-        profile = by_cycle.sum(axis=2) / seen.sum(axis=2)
+        cycled, seen = by_cycle(changes, season), by_cycle(known, season)
+        profile = cycled.sum(axis=2) / seen.sum(axis=2)
         mean, cycles = np.fft.rfft(profile), known.sum(axis=2, keepdims=True) / season
-        scatter = _power(np.fft.rfft((by_cycle - profile[:, :, None]) * seen)).sum(axis=2)
+        scatter = _power(np.fft.rfft((cycled - profile[:, :, None]) * seen)).sum(axis=2)
         noise = (scatter + _nearby_mean(scatter) / cycles) / (cycles**2 - 1)
         power = _power(mean)
         ratio = power / (noise + LEAST_NOISE * power.max(axis=2, keepdims=True) + TINY)
@@ -35,13 +34,6 @@ def seasonal_gains(levels: Floats, present: Bools, seasons: tuple[int, ...]) -> 
             kept = np.fft.irfft(mean * gains[-1], season)
             changes = changes - kept[..., np.arange(-changes.shape[2], 0) % season] * known
     return tuple(gains)
-
-
-def _by_cycle(values: NDArray[Any], season: int) -> Floats:
-    """With the last axis cut into cycles that end with it, and zeros before its start."""
-    padded = np.zeros((*values.shape[:-1], -(-values.shape[-1] // season) * season))
-    padded[..., -values.shape[-1] :] = values
-    return padded.reshape(*values.shape[:-1], -1, season)
 
 
 def _power(harmonics: NDArray[np.complex128]) -> Floats:

@@ -31,3 +31,5 @@ STYLES = (
         correlated=True,
     ),
 )
+# A few sales show no trend.
+RARE_STYLES = (Style(name="rate of sales", scale=Scale.NOTHING, memory=0.9),)

@@ -1,0 +1,1 @@
+"""What members are not shown of a history: one-offs, shocks, and zeros that are no demand."""

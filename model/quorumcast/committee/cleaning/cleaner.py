@@ -1,0 +1,146 @@
+"""Cleaning a history: at a fit, after an append, and when it is sent with a request."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints, mean_and_variance
+from quorumcast.committee.batch import Aligned, Batched, pick
+from quorumcast.committee.cleaning.events import Events, find_events
+from quorumcast.committee.cleaning.life import Life, read_life
+from quorumcast.committee.cleaning.usual import bridged
+from quorumcast.committee.regressors import categories_of, regressors, sources
+from quorumcast.committee.transforms import Transform
+from quorumcast.records import Roles
+from quorumcast.stored import Section, Tree
+
+
+class Cleaned(NamedTuple):
+    """
+    rows: as the members are to read them. given: (n_series, n_rows), the target as it was
+    ignored: (n_series, n_rows), the rows whose targets were replaced
+    odd: those of them that were not closed and not before the launch
+    zero: (n_series, n_steps), the chance that a step is closed, out of stock or after the end
+    doubt: (n_series,), on the cleaner's scale: the level's error if the last rows were misread
+    launch, step, ended: (n_series,), as in `Life` and `Events`
+    """
+
+    rows: Aligned
+    given: Floats
+    ignored: Bools
+    odd: Bools
+    zero: Floats
+    doubt: Floats
+    launch: Ints
+    step: Ints
+    ended: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaner(Batched):
+    """For one target. Everything but these few constants is read from the history at hand.
+
+    seasons: the first gives the usual pattern; a peak that recurs with any of them is no one-off
+    scale: on which effects add and the noise is about even
+    effects: (n_series, n_regressors), on that scale
+    closers: likewise, the value of a regressor at which the target is always zero, or NaN
+    zero_is_none: whether a zero may mean that nothing could be sold
+    rare: whether most rows are zero. Members then forecast how often there is a sale.
+    """
+
+    BY_SERIES = ("scale", "effects", "closers")
+
+    seasons: tuple[int, ...]
+    patience: int
+    scale: Transform
+    categories: tuple[int, ...]
+    effects: Floats
+    closers: Floats
+    zero_is_none: bool
+    rare: bool = False
+
+    def shut(self, values: Floats) -> Bools:
+        """(n_series, n_rows): the rows that an input closes."""
+        return np.asarray(
+            (regressors(values, self.categories) == self.closers[:, :, None]).any(axis=1)
+        )
+
+    def life(self, rows: Aligned, steps: int) -> Life:
+        target, present = rows.values[:, : rows.end, 0], rows.present
+        zeros = (
+            (target == 0) & present & (target.min(axis=1, keepdims=True) == 0) & self.zero_is_none
+        )
+        shut = np.zeros((len(target), rows.end + steps), dtype=bool)
+        if self.closers.size:
+            shut[:, : rows.values.shape[1]] = self.shut(rows.values)
+        if zeros.any():
+            return read_life(
+                zeros, present, shut, self.seasons[0] if self.seasons else 1, self.patience
+            )
+        return Life(zeros, zeros, rows.starts, 0 * rows.starts, 1.0 * shut[:, rows.end :])
+
+    def clean(self, rows: Aligned, steps: int) -> Cleaned:
+        life, target = self.life(rows, steps), rows.values[:, : rows.end, 0]
+        known = rows.present & ~life.closed & ~life.out
+        if self.rare:
+            sold = (target > 0) & known
+            cleaned = (
+                bridged(sold.astype(np.float64), known)
+                * mean_and_variance(target, sold)[0][:, None]
+            )
+            events = Events.none(cleaned)
+        else:
+            driven = np.vecmat(
+                self.effects, regressors(rows.values[:, : rows.end], self.categories)
+            )
+            events = find_events(
+                self.scale.apply(target) - driven, known, self.seasons, self.patience
+            )
+            changed = ~known | events.odd | (np.arange(rows.end) < events.step[:, None])
+            restored = self.scale.undo(events.levels + driven)
+            floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)
+            cleaned = np.where(changed, np.maximum(restored, floor), target)
+        values = rows.values.copy()
+        values[:, : rows.end, 0] = np.where(
+            rows.present, cleaned, pick(cleaned, rows.starts)[:, None]
+        )
+        odd = events.odd | (life.out & (np.arange(rows.end) >= life.launch[:, None]))
+        ignored = events.odd | life.out | life.closed
+        return Cleaned(
+            rows._replace(values=values),
+            target,
+            ignored,
+            odd,
+            life.zero,
+            events.doubt,
+            life.launch,
+            events.step,
+            life.ended,
+        )
+
+    def to_stored(self) -> Tree:
+        return {
+            "seasons": self.seasons,
+            "patience": self.patience,
+            "scale": self.scale.to_stored(),
+            "effects": self.effects,
+            "closers": self.closers,
+            "zero_is_none": self.zero_is_none,
+            "rare": self.rare,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
+        categories = categories_of(roles)
+        shape = n_series, len(sources(categories)[0])
+        return cls(
+            seasons=stored.value("seasons", tuple[int, ...]),
+            patience=stored.value("patience", int),
+            scale=Transform.from_stored(stored.section("scale"), n_series),
+            categories=categories,
+            effects=stored.floats("effects", *shape),
+            closers=stored.floats("closers", *shape),
+            zero_is_none=stored.value("zero_is_none", bool),
+            rare=stored.value("rare", bool),
+        )

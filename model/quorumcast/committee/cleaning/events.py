@@ -1,0 +1,107 @@
+"""Taking one-offs, passing shocks and lasting steps out of a history."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints, masked_median, mean_and_variance
+from quorumcast.committee.cleaning.jumps import Jump, find_jumps
+from quorumcast.committee.cleaning.usual import (
+    MEAN_TO_DEVIATION,
+    bridged,
+    change_scale,
+    least_scale,
+    recurs,
+    usual_pattern,
+)
+
+ONE_OFF = 4.5  # standard deviations of a change, from which a row is a one-off
+FEWEST_ROWS = 6
+# Nothing follows the last row to show what it is. It is doubted by degrees, as its change goes from
+# the first to the second of these: in standard deviations, and as a logarithm (a quarter more, to
+# two thirds more). Small changes mostly last, however unusual, unless they are absurdly so.
+DOUBTED_SCORES, DOUBTED_SIZES, ABSURD = (1.2, 2.4), (0.2, 0.5), 12.0
+RECENT_CHANGES, FEWEST_CHANGES, WILDEST_CHANGE = 30, 4, 4  # set that deviation; the last in medians
+
+
+class Events(NamedTuple):
+    """
+    levels: (n_series, n_rows), without one-offs and shocks, and with steps made up for
+    odd: (n_series, n_rows), the rows that were set aside
+    step: (n_series,), the first row after the newest lasting step, or 0
+    doubt: (n_series,), how far the level ahead is off if the last rows were misread
+    """
+
+    levels: Floats
+    odd: Bools
+    step: Ints
+    doubt: Floats
+
+    @classmethod
+    def none(cls, levels: Floats) -> "Events":
+        odd = np.zeros(levels.shape, dtype=bool)
+        return cls(levels, odd, np.zeros(len(odd), np.int64), np.zeros(len(odd)))
+
+
+def find_events(levels: Floats, known: Bools, seasons: tuple[int, ...], patience: int) -> Events:
+    """`levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
+
+    patience: the rows that a new level must hold, to be taken as lasting
+    """
+    pattern, cycles = usual_pattern(levels, known, seasons[0] if seasons else 1)
+    events = Events.none(bridged(levels - pattern, known))
+    rest, odd = events.levels, events.odd
+    if levels.shape[1] >= FEWEST_ROWS:
+        noise = change_scale(rest, known, cycles)
+        odd[:] = _one_offs(rest, noise, seasons) & known
+        if odd.any():
+            rest[:] = bridged(rest, known & ~odd)
+        for series, jump in find_jumps(rest, known, noise, seasons, patience):
+            _take_out(jump, events, series, patience)
+        doubted = _doubted_change(rest, known & ~odd, cycles, seasons)
+        rest[:, -1] -= doubted
+        odd[:, -1] |= doubted != 0
+        events.doubt[:] = np.where(doubted != 0, doubted, events.doubt)
+    return events._replace(levels=rest + pattern)
+
+
+def _one_offs(rest: Floats, noise: Floats, seasons: tuple[int, ...]) -> Bools:
+    """Rows far from the median of five, which finds one or two in a row."""
+    around = np.abs(np.arange(rest.shape[1] - 2)[:, None] + np.arange(-2, 3))
+    departures = np.zeros(rest.shape)  # the last two rows may be the end of a shock
+    departures[:, :-2] = rest[:, :-2] - np.sort(rest[:, around], axis=2)[..., 2]
+    odd = np.abs(departures) > ONE_OFF * noise
+    if not odd.any():
+        return odd
+    departures[:, -2:] = rest[:, -2:] - np.median(rest[:, -5:], axis=1, keepdims=True)
+    return odd & ~recurs(departures, seasons)
+
+
+def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
+    """Bridge a shock, or move what came before a step to the new level. Changes `events`."""
+    rest, (row, window, size, end) = events.levels[series], jump
+    if end:
+        before, after = rest[row - window : row].mean(), rest[end : end + window].mean()
+        rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
+        events.odd[series, row:end] = True
+        return
+    if len(rest) - row >= patience:
+        rest[:row] += size
+        events.step[series] = row
+    if len(rest) - row < 2 * patience:
+        events.doubt[series] = -size
+
+
+def _doubted_change(rest: Floats, known: Bools, cycles: Floats, seasons: tuple[int, ...]) -> Floats:
+    """(n_series,): the part of the change into the last row that is not believed."""
+    changes, recent = np.diff(rest), slice(-RECENT_CHANGES - 1, -1)
+    change, departure = changes[:, -1], rest[:, -1] - np.sort(rest[:, -4:-1], axis=1)[:, 1]
+    size = np.minimum(np.abs(change), np.abs(departure)) * (change * departure > 0)
+    sizes, real = np.abs(changes[:, recent]), (known[:, 1:] & known[:, :-1])[:, recent]
+    count, median = real.sum(axis=1), masked_median(sizes, real & (sizes > 0))
+    noise = mean_and_variance(np.minimum(sizes, WILDEST_CHANGE * median[:, None]), real)[0]
+    noise *= MEAN_TO_DEVIATION * (1 + 1 / cycles) * (1 + 1 / np.maximum(count, 1))
+    score = size / (noise + least_scale(rest))
+    share = np.interp(score, DOUBTED_SCORES, (0, 1)) * np.interp(size, DOUBTED_SIZES, (0, 1))
+    judged = known[:, -1] & ~recurs(changes, seasons)[:, -1] & (count >= FEWEST_CHANGES)
+    return np.asarray(np.maximum(share, score > ABSURD) * judged * change)

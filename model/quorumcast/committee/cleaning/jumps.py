@@ -1,0 +1,92 @@
+"""Jumps of the level: a passing shock if it returns, and else a lasting step."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints, masked_median
+from quorumcast.committee.cleaning.usual import SMALL_SAMPLE, recurs
+
+JUMP = 5.0  # standard deviations of a contrast, from which the level has jumped
+WINDOWS, ROWS_PER_WINDOW = (1, 3, 9, 27), 10  # rows on either side, whose means are contrasted
+MEDIAN_TO_DEVIATION = 1.4826  # a normal variable's deviation over its median absolute value
+RETURNED = 0.4  # of a jump: a shock is over when less than this is left
+SHOCK_PATIENCES, SHOCK_SHARE = 4, 0.25  # the longest shock: in patiences, or of the history
+MOST_JUMPS = 6  # in one history
+
+
+class Jump(NamedTuple):
+    """By `size` into `row`, as seen in `window` rows. end: the first row after a shock, or 0."""
+
+    row: int
+    window: int
+    size: float
+    end: int
+
+
+def find_jumps(
+    rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...], patience: int
+) -> Iterator[tuple[int, Jump]]:
+    """Each series' jumps in turn, the oldest first. The caller takes each out of `rest`."""
+    width, rows = rest.shape[1], np.arange(rest.shape[1])
+    windows = np.array([[w] for w in WINDOWS if w == 1 or w * ROWS_PER_WINDOW <= width])
+    # The last row is not yet known to be true, so it must not pass for a step of several rows.
+    whole = (rows + windows < width) & (rows - windows >= known.argmax(axis=1)[:, None, None])
+    contrasts = _contrasts(rest, windows)
+    typical = MEDIAN_TO_DEVIATION * masked_median(np.abs(contrasts), whole & known[:, None])
+    independent = np.maximum(known.sum(axis=1, keepdims=True), 1) / windows.T
+    typical *= (1 + SMALL_SAMPLE / independent) * (windows.T > 1)
+    deviations = np.maximum(typical[:, :, None], noise[:, None] / np.sqrt(windows))
+    limits = np.where(whole, JUMP * deviations, np.inf)
+    longest = max(SHOCK_PATIENCES * patience, int(SHOCK_SHARE * width))
+    for series in np.flatnonzero((np.abs(contrasts) > limits).any(axis=(1, 2))).tolist():
+        done, own_limits = 0, np.where(recurs(contrasts[series], seasons), np.inf, limits[series])
+        for _ in range(MOST_JUMPS):
+            if (jump := _next_jump(rest[series], windows, own_limits, done, longest)) is None:
+                break
+            yield series, jump
+            done = jump.end or jump.row + jump.window
+
+
+def _contrasts(rest: Floats, windows: Ints) -> Floats:
+    """(…, n_windows, n_rows): the mean of so many rows from each on, less that of those before."""
+    width = rest.shape[-1]
+    sums, rows = np.zeros((*rest.shape[:-1], width + 1)), np.arange(width)
+    np.cumsum(rest - rest[..., -1:], axis=-1, out=sums[..., 1:])
+    ahead, behind = np.minimum(rows + windows, width), np.maximum(rows - windows, 0)
+    return np.asarray((sums[..., ahead] + sums[..., behind] - 2 * sums[..., None, :-1]) / windows)
+
+
+def _next_jump(rest: Floats, windows: Ints, limits: Floats, done: int, longest: int) -> Jump | None:
+    """A wide window sees a jump early, so it is placed where its score peaks."""
+    contrasts = _contrasts(rest, windows)
+    scores = contrasts / limits
+    showing = np.flatnonzero((np.abs(scores[:, done:]) > 1).any(axis=0))
+    if not len(showing):
+        return None
+    near = done + int(showing[0])
+    widest = int(np.flatnonzero(np.abs(scores[:, near]) > 1)[-1])
+    signed = scores[:, near : near + WINDOWS[widest] + 1] * np.sign(scores[widest, near])
+    best, offset = np.unravel_index(signed.argmax(), signed.shape)
+    row, window = near + int(offset), WINDOWS[best]
+    size = float(contrasts[best, row])
+    left = (rest[row:] - rest[row - window : row].mean()) / size
+    length = _shock_length(left, window, float(signed.max()), longest)
+    return Jump(row, window, size, min(row + length, len(rest) - 1) if length else 0)
+
+
+def _shock_length(left: Floats, window: int, score: float, longest: int) -> int:
+    """The rows until the level is back, or 0. left: the share of the jump that each still shows."""
+    sums, counts = (
+        np.convolve(each, np.ones(window))[window - 1 :] for each in (left, 1 + 0 * left)
+    )
+    # The last means rest on fewer rows, and must show the return more clearly.
+    unsure = np.maximum(1 - score * np.sqrt(counts / window), 0) * (counts < window)
+    means = sums / counts + (1 - RETURNED) * unsure
+    means[means < -1] = 1  # as far out on the other side is no return
+    (back,) = (means[: longest + 1] < RETURNED).nonzero()
+    if not len(back):
+        return 0
+    (fully,) = (means[: 2 * back[0] + 1] < min(RETURNED, 0.5 / score)).nonzero()
+    return int((fully if len(fully) else back)[0]) + round(RETURNED * (int(counts[back[0]]) - 1))

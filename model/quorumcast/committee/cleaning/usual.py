@@ -1,0 +1,78 @@
+"""What is usual in a history, measured so that a few wild rows do not move it."""
+
+import numpy as np
+from scipy import special
+
+from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.committee.batch import by_cycle, pick
+
+MEAN_TO_DEVIATION = 1.25  # a normal variable's standard deviation over its mean absolute value
+RECURS = 0.4  # of a departure: as much a season earlier or later makes it a peak that recurs
+SMALL_SAMPLE = 6  # a scale is raised by this share, over the independent values that set it
+NEARBY, WILDEST = (
+    12,
+    3,
+)  # rows on either side that show a rough stretch, each held to so many scales
+ROUNDING = 1e-9  # of the largest level: the least scale
+
+
+def bridged(values: Floats, known: Bools) -> Floats:
+    """Linear between the `known` values, and level before the first and after the last."""
+    if known.all():
+        return values
+    rows = np.arange(values.shape[1])
+    before = np.maximum.accumulate(np.where(known, rows, -1), axis=1)
+    after = np.minimum.accumulate(np.where(known, rows, len(rows))[:, ::-1], axis=1)[:, ::-1]
+    before, after = np.where(before < 0, after, before), np.where(after == len(rows), before, after)
+    low, high = (pick(values, np.clip(side, 0, rows[-1])) for side in (before, after))
+    return np.asarray(low + (high - low) * (rows - before) / np.maximum(after - before, 1))
+
+
+def usual_pattern(levels: Floats, known: Bools, season: int) -> tuple[Floats, Floats]:
+    """A drift and a season: the usual change into each phase, summed up. And the cycles seen.
+
+    Of two middle changes the smaller counts, so that one wild cycle of two cannot set it.
+    """
+    rows = np.arange(levels.shape[1])
+    latest = pick(levels, np.maximum.accumulate(known * rows, axis=1))
+    real = known[:, 1:] & np.logical_or.accumulate(known, axis=1)[:, :-1]
+    changes, seen = by_cycle(np.diff(latest), season).mT, by_cycle(real, season).mT > 0
+    ordered, count = np.sort(np.where(seen, changes, np.inf), axis=2), seen.sum(axis=2)
+    middle = np.take_along_axis(ordered, (count[:, :, None] - np.array([1, 0])) // 2, axis=2)
+    usual = np.where(count > 0, np.minimum(np.maximum(middle[..., 0], 0), middle[..., 1]), 0)
+    cycles = np.maximum(real.sum(axis=1) / season, 1)
+    return usual[:, (rows - len(rows)) % season].cumsum(axis=1), cycles
+
+
+def change_scale(rest: Floats, known: Bools, cycles: Floats) -> Floats:
+    """The standard deviation of the change into each row: the whole history's, or more nearby.
+
+    The former is read from a high quantile, so that series which often rest are not thought calm.
+    """
+    sizes, real = np.zeros(rest.shape), np.zeros_like(known)
+    sizes[:, 1:], real[:, 1:] = np.abs(np.diff(rest)), known[:, 1:] & known[:, :-1]
+    count = np.maximum(real.sum(axis=1), 1)
+    spared = np.minimum(np.maximum(count // 10, 3), count // 2)
+    scale = pick(np.sort(sizes * real, axis=1), rest.shape[1] - 1 - spared)
+    scale /= special.ndtri(1 - (spared + 0.5) / (2 * count + 1))
+    scale *= (1 + 1 / cycles) * (1 + SMALL_SAMPLE / count)
+    scale = np.maximum(scale, least_scale(rest))[:, None]
+    sums = np.where(real, MEAN_TO_DEVIATION * np.minimum(sizes, WILDEST * scale), scale).cumsum(1)
+    rows = np.arange(rest.shape[1])
+    first, last = np.maximum(rows - NEARBY - 1, 0), np.minimum(rows + NEARBY, rows[-1])
+    return np.asarray(np.maximum(scale, (sums[:, last] - sums[:, first]) / (last - first)))
+
+
+def least_scale(rest: Floats) -> Floats:
+    return np.asarray(ROUNDING * np.abs(rest).max(axis=1) + TINY)
+
+
+def recurs(departures: Floats, seasons: tuple[int, ...]) -> Bools:
+    """Whether each row's departure is matched a season earlier or later."""
+    matched = np.zeros(departures.shape, dtype=bool)
+    for season in seasons:
+        later, earlier = departures[:, season:], departures[:, :-season]
+        both = later * earlier
+        matched[:, season:] |= both > RECURS * later * later
+        matched[:, :-season] |= both > RECURS * earlier * earlier
+    return matched

@@ -1,0 +1,119 @@
+"""The few constants with which histories are cleaned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, masked_median
+from quorumcast.committee.cleaning.cleaner import Cleaner
+from quorumcast.committee.cleaning.life import IMPROBABLE, launch_of
+from quorumcast.committee.regressors import categories_of, regressors
+from quorumcast.committee.transforms import Transform
+from quorumcast.fitting.prepare.effects import input_effects
+from quorumcast.fitting.prepare.training_batch import TrainingBatch
+from quorumcast.fitting.prepare.training_set import TrainingSet
+from quorumcast.fitting.spec import FitSpec
+
+FEWEST_CYCLES, LONGEST_PATTERN = 4, 336  # for a longer season to give the usual pattern
+# Within this many typical changes of zero, noise shrinks no more, so the scale is linear.
+NOISY_NEAR_ZERO = 0.5
+LINEAR = 1e6  # times the largest value: a unit at which the scale is linear throughout
+FEWEST_CLOSED, CLOSED_SHARE = 3, 0.99  # rows with one value of an input, and the zeros among them
+WILD = 6  # median absolute changes, beyond which a change teaches nothing of an input
+FEWEST_KEPT = 6  # rows
+RARE = 0.5  # the share of open rows without a sale, beyond which demand is rare
+# A jump or a run of zeros is taken to last after two weeks of days, two days of hours, and else
+# after three rows, with one more for each 13 in a season (seven weeks).
+SHORT_CYCLES, PATIENCE, ROWS_PER_PATIENCE = (5, 6, 7, 24, 48, 96), 3, 13
+
+
+def cleaning_applies(spec: FitSpec, n_records: int) -> bool:
+    """A plant's jumps are its answers, and the paper's method takes the data as they are."""
+    return spec.suits_smoothers(n_records)
+
+
+def from_launch(training: TrainingSet, spec: FitSpec) -> TrainingSet:
+    """Without the zeros before the first sale."""
+    target = training.values[None, :, 0]
+    if target[0, 0] != 0 or not _zero_is_none(spec) or target.min() < 0:
+        return training
+    first = int(launch_of(target == 0, np.ones(target.shape, dtype=bool))[0])
+    return replace(
+        training,
+        values=training.values[first:],
+        observed=training.observed[first:],
+        age=training.age[: len(training) - first],
+    )
+
+
+def fit_cleaner(
+    batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
+) -> tuple[Cleaner, Bools]:
+    """The cleaner, and which series are rare demand, for which it must be told so."""
+    categories, target = categories_of(spec.roles), batch.values[:, :, 0]
+    drivers = regressors(batch.values, categories)
+    patterns = [m for m in seasons if m <= LONGEST_PATTERN and FEWEST_CYCLES * m <= batch.width]
+    first = tuple(patterns[-1:]) or seasons[:1]
+    cleaner = Cleaner(
+        seasons=(*first, *(m for m in seasons if m not in first)),
+        patience=_patience(min((*seasons, *spec.season_hints), default=1)),
+        scale=_scale(batch),
+        categories=categories,
+        effects=np.zeros(drivers.shape[:2]),
+        closers=np.where(_zero_is_none(spec), _closers(batch, drivers), np.nan),
+        zero_is_none=_zero_is_none(spec),
+    )
+    life = cleaner.life(batch.rows, 0)
+    known = batch.present & ~life.closed & ~life.out
+    idle = (known & (target == 0)).sum(axis=1)
+    rare = (
+        (idle > RARE * known.sum(axis=1))
+        & (batch.ranges[:, 0, 0] == 0)
+        & (batch.ranges[:, 1, 0] > 0)
+    )
+    if cleaner.effects.size:
+        levels, usable = cleaner.scale.apply(target)[:, None], known[:, 1:] & known[:, :-1]
+        left = np.abs(input_effects(levels, drivers, usable, first)[1][:, 0])
+        usable &= left <= WILD * masked_median(left, usable)[:, None]
+        cleaner = replace(cleaner, effects=input_effects(levels, drivers, usable, first)[0][:, 0])
+    return cleaner, rare & cleaner.zero_is_none
+
+
+def _patience(shortest: int) -> int:
+    return 2 * shortest if shortest in SHORT_CYCLES else PATIENCE + shortest // ROWS_PER_PATIENCE
+
+
+def _zero_is_none(spec: FitSpec) -> bool:
+    return not spec.floor
+
+
+def _scale(batch: TrainingBatch) -> Transform:
+    target, (lowest, highest) = batch.values[:, :, 0], batch.ranges[:, :, 0].T
+    changes = np.abs(np.diff(target))
+    units = NOISY_NEAR_ZERO * masked_median(changes, changes > 0)
+    linear = LINEAR * np.maximum(-lowest, highest) + 1e-100
+    return Transform("log", tuple(np.where((lowest < 0) | (units == 0), linear, units).tolist()))
+
+
+def _closers(batch: TrainingBatch, drivers: Floats) -> Floats:
+    """For each regressor, 0 or 1 if the target is zero whenever it has that value."""
+    observed = batch.observed[:, None, :, 0]
+    zeros, closers = (
+        observed & (batch.values[:, None, :, 0] == 0),
+        np.full(drivers.shape[:2], np.nan),
+    )
+    for value in (0.0, 1.0):
+        rows, idle = (((drivers == value) & each).sum(axis=2) for each in (observed, zeros))
+        rate = (zeros.sum(axis=2) - idle + 0.5) / (observed.sum(axis=2) - rows + 1)
+        clear = (rows >= FEWEST_CLOSED) & (rows * np.log(rate) < np.log(IMPROBABLE)) & (rate < RARE)
+        closers[clear & (idle >= CLOSED_SHARE * rows) & (batch.ranges[:, :1, 0] == 0)] = value
+    return closers
+
+
+def cleaned_batch(batch: TrainingBatch, cleaner: Cleaner) -> TrainingBatch:
+    """What was set aside is not observed any more, unless too little else would be."""
+    cleaned, observed = cleaner.clean(batch.rows, 0), batch.observed.copy()
+    kept = observed[:, :, 0] & ~cleaned.ignored
+    enough = kept.sum(axis=1, keepdims=True) >= FEWEST_KEPT
+    observed[:, :, 0] = np.where(enough, kept, observed[:, :, 0])
+    return replace(batch, values=cleaned.rows.values, observed=observed)
