@@ -97,17 +97,37 @@ class Process:
     def kill(self):
         """SIGKILL the whole family."""
         family = self.family()
-        for member in family:
+        for process in family:
             with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
+                process.kill()
         if self.popen:
             self.popen.wait()
         wait_until(lambda: not any(map(is_alive, family)), "the killed processes to go")
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """SIGSTOP the whole family for as long as the block lasts."""
+        with frozen(self.family()[:1]), frozen(self.family()):  # So that it starts no others.
+            yield
 
     def stop(self, how=signal.SIGTERM):
         """Signal the first process alone, and return its exit code."""
         self.popen.send_signal(how)
         return self.popen.wait(60)
+
+
+@contextlib.contextmanager
+def frozen(processes):
+    def send(number):
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(signal.SIGCONT)
 
 
 def start_together(stack, processes):
@@ -129,9 +149,10 @@ def is_alive(process):
 class Api(httpx.Client):
     """An HTTP client with the steps that most tests take."""
 
-    def __init__(self, url, key=None):
+    def __init__(self, url, key=None, **options):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        super().__init__(base_url=url, headers=headers, timeout=180, trust_env=False)
+        options.setdefault("limits", httpx.Limits(max_connections=None))
+        super().__init__(base_url=url, headers=headers, timeout=180, trust_env=False, **options)
 
     def call(self, method, path, json=None, **options):
         """The JSON of a reply that must be a success."""
@@ -151,6 +172,9 @@ class Api(httpx.Client):
         job = self.wait(self.submit(name, data, **options))
         assert job["status"] == "succeeded", job
         return job
+
+    def append(self, name, data, **request):
+        return self.call("POST", f"/v1/models/{name}/observations", {"data": data, **request})
 
     def forecast(self, name, **request):
         return self.call("POST", f"/v1/models/{name}/forecast", request)
@@ -181,24 +205,30 @@ class Quorumcast(Process):
         return [line for line in lines if message in (None, line["message"])]
 
     def is_ready(self):
-        pids = {member.pid for member in self.family()}
+        pids = {process.pid for process in self.family()}
         working = any(line["pid"] in pids for line in self.events("worker ready"))
         listening = any(line["pid"] in pids for line in self.events("listening"))
         return (working or self.role == "api") and (listening or self.role == "worker")
 
+    def helpers(self):
+        """The processes that answer the API's heavy requests."""
+        workers = {line["pid"] for line in self.events("worker ready")}
+        nurseries = [child for child in self.family()[0].children() if child.pid not in workers]
+        return [helper for each in nurseries for helper in each.children() if is_alive(helper)]
+
     def worker(self):
         """The process that runs Celery and the dispatcher."""
-        return self.family()[self.role == "serve"]
+        return psutil.Process(self.events("worker ready")[-1]["pid"])
 
 
 class Redis(Process):
     """Starts empty every time."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *more):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder]
-        super().__init__(["redis-server", *options], Path(folder, "redis.log"))
+        super().__init__(["redis-server", *options, *more], Path(folder, "redis.log"))
 
     @staticmethod
     def is_installed():
@@ -253,6 +283,19 @@ class Postgres(Process):
         if family := self.family():
             family[0].suspend()  # Or it could start a process between the listing and the kill.
         super().kill()
+
+    def create(self, options=""):
+        """The URL of a new database, made with these `options` of CREATE DATABASE."""
+        name = f"quorumcast{next(self._serial)}"
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} {options}")
+        return self._url.removesuffix("postgres") + name
+
+    def restore(self, dump):
+        """The URL of a new database with the contents of a file of `pg_dump -Fc`."""
+        url = self.create()
+        subprocess.run([self._programs() / "pg_restore", "--no-owner", "-d", url, dump], check=True)
+        return url
 
     def new_database(self):
         """The URL of an empty schema, which is far quicker to make and remove than a database."""

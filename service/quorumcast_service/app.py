@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
 
-from quorumcast_service.backend import Backend
 from quorumcast_service.control import routes as control
 from quorumcast_service.forecasts import routes as forecasts
 from quorumcast_service.health import routes as health
+from quorumcast_service.helpers.pool import HelpedResponse, Helpers
+from quorumcast_service.helpers.weights import HandOver
 from quorumcast_service.http.access import AccessGuard
 from quorumcast_service.http.openapi import complete_openapi
 from quorumcast_service.http.problems import handle_errors, problem_responses
@@ -23,8 +25,9 @@ from quorumcast_service.web import routes as web
 _FEATURES = (forecasts, health, jobs, training, observations, models, control, web)
 
 
-def create_app(backend: Backend, keys: Sequence[str]) -> FastAPI:
-    app = FastAPI(
+def create_app() -> FastAPI:
+    """The routes alone, as a helper runs them. They need a Backend as `app.state.backend`."""
+    app = FastAPIOffline(
         title="Quorumcast",
         version=version("quorumcast"),
         summary="Forecasts from committees of small neural networks.",
@@ -32,11 +35,19 @@ def create_app(backend: Backend, keys: Sequence[str]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
     )
-    app.state.backend = backend
     for feature in _FEATURES:
         app.include_router(feature.router)
     handle_errors(app)
     complete_openapi(app)
+    return app
+
+
+def open_to_clients(app: FastAPI, keys: Sequence[str], helpers: Helpers) -> None:
+    """Add what only the API's own process does: guarding, logging and handing work over."""
+
+    @app.exception_handler(HandOver)
+    async def hand_over(_: Request, more: HandOver) -> Response:
+        return HelpedResponse(helpers, more.weight)
+
     app.add_middleware(AccessGuard, keys=keys)
     app.add_middleware(Recorder)
-    return app

@@ -1,40 +1,45 @@
 """What routes reach through: the settings, the database, stored models and spare threads."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
 from quorumcast.model import Model
-from quorumcast_service.cache import Cache, NotCached, StoredSeries
+from quorumcast_service.cache import Cache
+from quorumcast_service.helpers.weights import HandOver, Weight
 from quorumcast_service.settings import ApiSettings
+from quorumcast_service.stored import NotCached, StoredSeries
 from quorumcast_worker.errors import Unavailable
+from quorumcast_worker.store.blocks import Version, load_version
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.jobs import STATUS_OF_JOB
 from quorumcast_worker.store.registry import CURRENT, HEAD, explain_absence
-from quorumcast_worker.store.series import Version, load_version
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Peek = Callable[..., tuple[Any, ...] | None]
 
 _PEEK_SECONDS = 3
-# Threads share one interpreter, so more at once would add memory and no speed.
-_HEAVY_THREADS = 2
-HEAVY_SERIES = 1000
+# Writers wait for each other's locks, and must leave the threads to requests that only read.
+_WRITING_THREADS = 4
+# The most series that are light work to forecast, and the most that are medium.
+LIGHT_SERIES, MEDIUM_SERIES = 10, 5000
+_HEADER_BYTES = 16_384
 
 
 @dataclass(frozen=True)
 class OpenModel:
-    """One version of a model, with the observations appended so far."""
+    """One version of a model, with the changes so far. `is_current`: it was asked for as that."""
 
     series: StoredSeries
+    is_current: bool
 
     @property
     def version(self) -> Version:
@@ -45,6 +50,14 @@ class OpenModel:
         """The library's model. Its series load on first use, so use it off the event loop."""
         return self.series.model()
 
+    async def count(self, named: Sized | None = None) -> int:
+        """About how many series a request is about: those that it names, or all."""
+        if named is not None:
+            return len(named)
+        if self.version.series > LIGHT_SERIES or self.series.revision == self.version.since:
+            return self.version.series
+        return await self.run_light(lambda model: len(model.series))
+
     async def run_light(self, work: Callable[[Model], T]) -> T:
         """Do brief `work` on the event loop if its series are cached, else in a thread."""
         cached = StoredSeries(self.series.cache, self.version, self.series.revision, None)
@@ -54,15 +67,19 @@ class OpenModel:
 
 
 class Backend:
+    """`capacity` is the most work that this process does itself for the request in hand."""
+
     def __init__(self, settings: ApiSettings, database: Database) -> None:
         self.settings = settings
         self.database = database
         self.cache = Cache(settings.cache_bytes)
         self.stopping = False
+        self.capacity = Weight.LIGHT
         self._head = database.prepare_peek(HEAD)
         self._status = database.prepare_peek(STATUS_OF_JOB)
         self._peeker = ThreadPoolExecutor(1, "peek")
-        self._heavy = CapacityLimiter(_HEAVY_THREADS)
+        self._checker = ThreadPoolExecutor(1, "check")
+        self._writers = CapacityLimiter(_WRITING_THREADS)
 
     async def open_model(self, name: str, version: int | str | None = None) -> OpenModel:
         """Resolve a number or an alias.
@@ -79,29 +96,55 @@ class Backend:
         stored = self.cache.get(version_id)
         if stored is None:
             stored = await off_loop(load_version, self.database, version_id)
-            self.cache.put(version_id, stored, sum(len(n.message) for n in stored.header.notices))
-        return OpenModel(StoredSeries(self.cache, stored, revision, self.database))
+            notices = sum(2 * len(notice.message) for notice in stored.header.notices)
+            self.cache.put(version_id, stored, _HEADER_BYTES + notices)
+        series = StoredSeries(self.cache, stored, revision, self.database)
+        return OpenModel(series, version == CURRENT)
 
     async def job_status(self, job_id: str) -> str | None:
         row = await self._peek(self._status, job_id=job_id)
         return row[0] if row else None
 
+    async def check_database(self) -> None:
+        """Raise `Unavailable` unless the database could take a request now."""
+        await _soon(self._checker.submit(self.database.check))
+
     async def _peek(self, peek: Peek, **parameters: Any) -> tuple[Any, ...] | None:
         if self.database.is_local:
             return peek(**parameters)
-        asked = self._peeker.submit(peek, **parameters)
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(asked), _PEEK_SECONDS)
-        except TimeoutError:
-            raise Unavailable from None
+        return await _soon(self._peeker.submit(peek, **parameters))
+
+    def require(self, weight: Weight) -> None:
+        """Hand the request to a helper if it is too much here. Call before changing anything."""
+        if weight > self.capacity:
+            raise HandOver(weight)
 
     async def run_heavy(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Do work that may take seconds and much memory in a thread, only a few at a time."""
-        return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self._heavy)
+        """Do work that may take seconds and much memory. It ends if the client leaves."""
+        self.require(Weight.HEAVY)
+        return await off_loop(work, *args, **kwargs)
 
-    async def run_over(self, series: int, work: Callable[[], T]) -> T:
-        """Do work on so many series in a thread, as heavy work if they are many."""
-        return await (self.run_heavy(work) if series > HEAVY_SERIES else off_loop(work))
+    async def run_over(self, series: int, work: Callable[[], T], *, light: bool = True) -> T:
+        """Do work like that of forecasting so many series, unless it is never `light`."""
+        self.require(Weight.of(series, LIGHT_SERIES if light else -1, MEDIUM_SERIES))
+        return await off_loop(work)
+
+    async def run_writing(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Do work that writes to the database, in turn with other such work."""
+        return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self._writers)
+
+    async def write(
+        self, change: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Call one of the store's functions that write."""
+        return await self.run_writing(change, self.database, *args, **kwargs)
+
+
+async def _soon(asked: Future[T]) -> T:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(asked), _PEEK_SECONDS)
+    except TimeoutError:
+        raise Unavailable from None
 
 
 async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
@@ -15,14 +16,17 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from quorumcast.errors import InvalidOption
-from quorumcast_service.app import create_app
+from quorumcast_service.app import create_app, open_to_clients
 from quorumcast_service.backend import Backend
+from quorumcast_service.helpers.helper import help_api
+from quorumcast_service.helpers.nursery import Nursery
+from quorumcast_service.helpers.pool import Helpers
 from quorumcast_service.settings import ApiSettings
 from quorumcast_worker.logs import log
 from quorumcast_worker.store.migrate import open_database
 from quorumcast_worker.training import warm_up
 
-# How long a thread with heavy work may keep the event loop waiting. Python's default is 5 ms.
+# How long a busy thread may keep the event loop waiting. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0005
 
 
@@ -32,9 +36,16 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
     keys = settings.keys()
     if not keys and not ipaddress.ip_address(host).is_loopback:
         keys = [_own_key(settings.private_data_dir())]
-    backend = Backend(settings, open_database(settings.database()))
+    database = open_database(settings.database())
+    database.close()  # The nursery is about to fork.
+    threadpool_limits(1)
+    app = create_app()
+    warm_up("pandas", "pyarrow.parquet")
+    nursery = Nursery(partial(help_api, app, settings), listener)
+    backend = app.state.backend = Backend(settings, database)
+    open_to_clients(app, keys, Helpers(nursery, backend))
     config = uvicorn.Config(
-        create_app(backend, keys),
+        app,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -43,17 +54,16 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=20,
     )
-    threadpool_limits(1)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    warm_up("pandas")
     # Uvicorn raises the signal again once it has stopped, which would skip our own clean-up.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
     log("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
     try:
-        _Server(config, backend).run([listener])
+        with database.reserved_space():
+            _Server(config, backend).run([listener])
     finally:
-        backend.database.close()
+        database.close()
 
 
 class _Server(uvicorn.Server):

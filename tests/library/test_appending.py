@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast.errors import InvalidData, Unsupported
+from quorumcast.errors import InvalidData, InvalidOption, Unsupported
 from quorumcast.evaluation.monitoring import challenge, challenger_wins
 
 
@@ -29,7 +29,7 @@ def test_the_same_rows_twice_change_nothing(model, rows):
     first = model.merge(rows[95:110])
     again = model.append(rows[95:110]).merge(rows[95:110])
     assert (first.added, first.corrected) == (10, 0)
-    assert (again.added, again.corrected, again.changed) == (0, 0, {})
+    assert (again.added, again.corrected, again.change.patches) == (0, 0, {})
 
 
 def test_a_value_corrects_and_a_null_erases_nothing(model, rows):
@@ -69,11 +69,104 @@ def test_a_model_without_times_says_why_it_cannot_append(rows):
         quorumcast.fit({"y": rows.y}, 1, preset="fast").append({"y": [1]})
 
 
-def test_an_unknown_series_is_named_and_the_others_are_stored(monthly):
-    model = quorumcast.fit(pd.concat([monthly(40, unique_id=n) for n in (1, 2)]), 1, preset="fast")
-    appended = model.merge({"unique_id": ["2", "3"], "ds": ["2013-05-01"] * 2, "y": [5, 6]})
-    assert list(appended.changed) == ["2"]
-    assert [(n.code, n.unique_id) for n in appended.notices] == [("series_skipped", "3")]
+@pytest.fixture(scope="module")
+def pair(monthly):
+    return quorumcast.fit(pd.concat([monthly(40, unique_id=n) for n in (1, 2)]), 1, preset="fast")
+
+
+def test_a_new_series_is_forecast_at_once_and_better_as_it_grows(pair, monthly):
+    grown = pair.append({"unique_id": [2, 3], "ds": ["2013-05-01"] * 2, "y": [5, 600]})
+    assert [(n.code, n.unique_id) for n in grown.notices] == [("series_added", 3)]
+    table = grown.forecast(unique_id=3).table
+    assert (table["ds"], table["yhat"]) == (["2013-06-01"], [pytest.approx(600, rel=0.2)])
+    own = monthly(60, unique_id=4)
+    stepwise = pair.append(own[:1]).append(own[1:])
+    assert stepwise.forecast().table == pair.append(own).forecast().table
+
+
+def test_a_new_series_that_cannot_be_forecast_is_named_and_the_others_are_stored(monthly):
+    rows = monthly(60, unique_id="a").assign(u=np.arange(60) % 5)
+    model = quorumcast.fit(rows[:50], 1, preset="fast", controls=["u"])
+    both = pd.concat([rows[50:], rows[50:].assign(unique_id="b")])
+    longer = model.append(both)
+    assert [(n.code, n.unique_id) for n in longer.notices] == [("series_skipped", "b")]
+    assert (list(longer.series), len(longer.history()["y"])) == (["a"], 60)
+    with pytest.raises(InvalidData, match="'b' cannot be forecast: too few"):
+        model.append(both[10:])
+
+
+@pytest.mark.parametrize(
+    ("times", "typo", "late"),
+    [
+        (pd.date_range("2020-01-01", periods=48, freq="MS"), "2025-01-01", "2024-04-01"),
+        (pd.date_range("2020-01-01", periods=48, freq="QS"), "2033-01-01", "2032-04-01"),
+        (pd.date_range("2020-01-01", periods=731), "2023-01-01", "2022-01-15"),
+        (pd.date_range("2020-01-01", periods=731), "2022-02-01", "2022-01-02"),
+        (range(1900, 2009), 2019, 2010),
+    ],
+)
+def test_a_row_far_past_the_end_must_be_confirmed(times, typo, late):
+    model = quorumcast.fit({"ds": times, "y": np.arange(len(times)) % 7}, 18, preset="fast")
+    with pytest.raises(InvalidData, match="allow_gap"):
+        model.append({"ds": [typo], "y": [1]})
+    assert model.append({"ds": [late], "y": [1]}).history(last=1)["ds"] == [late]
+    leapt = model.append({"ds": [typo], "y": [1]}, allow_gap=True)
+    assert leapt.history(last=1)["ds"] == [typo]
+    assert leapt.remove(start=typo).forecast() == model.forecast()
+
+
+def test_a_correction_needs_only_the_column_that_it_corrects(monthly):
+    rows = monthly(60).assign(price=np.arange(60) % 5, kind=["a", "b", "c"] * 20)
+    model = quorumcast.fit(rows, 1, preset="fast", inputs=["price", "kind"])
+    mended = model.append({"ds": [rows.ds[58]], "y": [7]})
+    mended = mended.append({"ds": [rows.ds[59]], "price": [9]}).history(last=2)
+    assert [mended[name] for name in ("y", "price", "kind")] == [
+        [7, rows.y[59]],
+        [3, 9],
+        ["b", "c"],
+    ]
+    with pytest.raises(InvalidData, match="new rows need 'price', 'kind'"):
+        model.append({"ds": ["2015-01-01"], "y": [7]})
+
+
+def test_in_a_list_of_sales_a_step_without_a_row_sold_nothing():
+    days = pd.date_range("2024-01-01", periods=40).strftime("%F").tolist()
+    sales = {"unique_id": ["a"] * 40 + ["b"] * 40, "ds": days * 2, "y": [1, 2, 3, 4] * 20}
+    model = quorumcast.fit(sales, 2, preset="fast", absent="zero")
+    longer = model.append({"unique_id": ["a"], "ds": ["2024-02-11"], "y": [7]})
+    assert longer.history(last=3)["y"] == [4, 0, 7, 4, 0, 0]
+
+
+def test_removed_rows_leave_a_hole_or_move_an_end(model, rows):
+    y = rows.y[:100].tolist()
+    holed = model.remove(start=rows.ds[10], end=rows.ds[11])
+    assert holed.history()["y"] == [*y[:10], None, None, *y[12:]]
+    assert model.remove(end="2010-03-15").history()["y"] == y[3:]
+    shorter = model.remove(start="2017-12-02")
+    assert shorter.forecast().table == model.forecast(history=rows[:96]).table
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"unique_id": 1}, "first or the last time"),
+        ({"start": "2012-01-01"}, "name some"),
+        ({"unique_id": 9, "start": "2012-01-01"}, "no series 9"),
+        ({"unique_id": 1, "start": "soon"}, "'soon' is not a time"),
+        ({"unique_id": 1, "start": 7}, "such as 2010-01-01"),
+        ({"unique_id": 1, "start": "2000-01-01"}, "retire it"),
+        ({"unique_id": 1, "start": "2012-01-01", "end": "2011-01-01"}, "after the last"),
+    ],
+)
+def test_a_removal_that_is_unclear_or_total_is_refused(pair, arguments, message):
+    with pytest.raises(InvalidOption, match=message):
+        pair.remove(**arguments)
+
+
+def test_a_retired_series_is_gone_but_the_last_one_stays(pair):
+    assert pair.retire("1").forecast().table == pair.forecast(unique_id=2).table
+    with pytest.raises(InvalidOption, match="every series"):
+        pair.retire([1, 2])
 
 
 @pytest.mark.parametrize("freq", ["h", "D"])

@@ -76,15 +76,11 @@ def test_a_form_gives_the_future_as_a_file(api, name):
     )
 
 
-def test_work_shared_among_processes_gives_the_same_replies(api, name, server, launch):
-    api.train(name, monthly(7) | {"x": [i % 5 for i in range(420)]}, inputs=["x"])
-    later = {"unique_id": ["s0", "s6"], "ds": ["2005-01-01"] * 2, "y": [90, 90], "x": [1, 1]}
-    api.call("POST", f"/v1/models/{name}/observations", {"data": later})
-    whole = {"unique_id": [f"s{i}" for i in range(7)], "x": [2] * 7}
-    one_part = {"unique_id": ["s0"], "x": [2]}
-    with launch("api", data_dir=server.data_dir, series_per_process=3).client() as sharing:
-        for future in (whole, one_part):
-            request = {"horizon": 1, "future": future}
-            assert sharing.forecast(name, **request) == api.forecast(name, **request)
-        path = f"/v1/models/{name}/accuracy"
-        assert sharing.call("GET", path) == api.call("GET", path)
+def test_a_helper_gives_the_same_replies_as_the_api_itself(api, name):
+    api.train(name, monthly(30))
+    api.append(name, {"unique_id": ["s0", "new"], "ds": ["2005-01-01"] * 2, "y": [90, 90]})
+    whole = pd.DataFrame(api.forecast(name)["forecast"])
+    few = pd.DataFrame(api.forecast(name, unique_id=["s0", "s29", "new"])["forecast"])
+    pd.testing.assert_frame_equal(
+        whole[whole.unique_id.isin(few.unique_id)].reset_index(drop=True), few
+    )

@@ -54,9 +54,14 @@ def test_keys_guard_every_route_but_the_probes(guarded, keyed, refused):
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
         {"Sec-Fetch-Site": "cross-site"},
+        {"X-Forwarded-For": "203.0.113.9"},
+        {"X-Forwarded-Proto": "https"},
+        {"Forwarded": "for=203.0.113.9"},
+        {"X-Real-IP": "203.0.113.9"},
+        {"Via": "1.1 proxy"},
     ],
 )
-def test_without_keys_other_sites_pages_are_refused(api, refused, headers):
+def test_without_keys_other_sites_pages_and_proxies_are_refused(api, refused, headers):
     refused(api.get("/v1/models", headers=headers), 403, "QUORUMCAST_API_KEYS")
 
 

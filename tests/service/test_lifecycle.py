@@ -78,20 +78,35 @@ def test_a_job_that_always_kills_its_worker_fails_after_three_tries(launch):
         api.train("next", monthly())
 
 
+def test_a_frozen_sole_trainer_is_replaced(launch):
+    server = launch(lease_seconds=1, workers=1)
+    with server.client() as api:
+        api.train("first", monthly())
+        trainer = psutil.Process(server.events("chunk started")[0]["pid"])
+        trainer.suspend()
+        api.train("second", monthly())
+        assert not is_alive(trainer)
+
+
 @pytest.mark.skipif(not psutil.LINUX, reason="limits the file size of a running process")
-def test_a_full_disk_gives_a_clear_error_and_damages_nothing(launch, refused):
+def test_a_full_disk_gives_a_clear_error_damages_nothing_and_allows_deleting(launch, refused):
     server = launch()
-    request = {"name": "m", "data": monthly(300), "horizon": 4, "preset": "fast"}
+    request = {"name": "m", "data": monthly(900), "horizon": 4, "preset": "fast"}
+
+    def limit_files(size):
+        for process in server.family():
+            process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+
     with server.client() as api:
         api.train("m", monthly())
+        api.train("spare", monthly())
         before = api.forecast("m")
-        process, unlimited = server.family()[0], psutil.RLIM_INFINITY
-        full = (server.data_dir / "quorumcast.db-wal").stat().st_size
-        process.rlimit(psutil.RLIMIT_FSIZE, (full, unlimited))
+        limit_files((server.data_dir / "quorumcast.db-wal").stat().st_size)
         refused(api.post("/v1/models", json=request), 507, "disk is full")
         assert api.forecast("m") == before
-        process.rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
-        assert len(api.call("GET", "/v1/jobs")["items"]) == 1
+        api.call("DELETE", "/v1/models/spare")
+        limit_files(psutil.RLIM_INFINITY)
+        assert len(api.call("GET", "/v1/jobs")["items"]) == 2
         assert api.train("m", monthly(2))["version"] == 2
 
 

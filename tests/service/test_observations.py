@@ -13,10 +13,6 @@ def months(first, end, shift=0):
     return rows.assign(y=rows.y + shift).to_dict("list")
 
 
-def append(api, name, data):
-    return api.call("POST", f"/v1/models/{name}/observations", {"data": data})
-
-
 def retrain(api, name, **request):
     return api.wait(api.call("POST", f"/v1/models/{name}/retrain", request))
 
@@ -28,7 +24,7 @@ def model(api, name):
 
 def test_forecasts_start_from_the_new_end_and_a_repeat_changes_nothing(api, model):
     expected = api.forecast(model, history=months(0, 63))
-    first, again = (append(api, model, months(60, 63)) for _ in range(2))
+    first, again = (api.append(model, months(60, 63)) for _ in range(2))
     assert (first["added"], again["added"], again["corrected"]) == (6, 0, 0)
     assert first["revision"] == again["revision"] == 1
     assert api.forecast(model) == expected
@@ -44,17 +40,17 @@ def test_a_correction_sent_as_a_file_replaces_the_value(api, model):
 
 
 def test_live_accuracy_reports_drift_only_after_a_shift(api, model):
-    append(api, model, months(60, 66))
+    api.append(model, months(60, 66))
     calm = api.call("GET", f"/v1/models/{model}/accuracy")
     assert (calm["n_scored"], calm["drifted"]) == (12, [])
     wild = months(66, 76)
     wild["y"] = [y + 200 * (i % 2) for i, y in enumerate(wild["y"])]
-    append(api, model, wild)
+    api.append(model, wild)
     assert api.call("GET", f"/v1/models/{model}/accuracy")["drifted"] == ["s0", "s1"]
 
 
 def test_retraining_equals_training_on_all_the_rows(api, model):
-    append(api, model, months(60, 72))
+    api.append(model, months(60, 72))
     assert retrain(api, model)["version"] == 2
     api.train(f"{model}-fresh", months(0, 72))
     assert api.forecast(model)["forecast"] == api.forecast(f"{model}-fresh")["forecast"]
@@ -62,7 +58,7 @@ def test_retraining_equals_training_on_all_the_rows(api, model):
 
 def test_appended_rows_survive_a_rollback_but_never_override_a_new_upload(api, model):
     retrain(api, model)
-    append(api, model, months(60, 62))
+    api.append(model, months(60, 62))
     api.call("POST", f"/v1/models/{model}/rollback")
     assert api.forecast(model)["forecast"]["ds"][0] == "2005-03-01"
     api.train(model, months(0, 48))
@@ -74,7 +70,7 @@ def test_if_better_promotes_only_on_evidence(api, name):
     unproven = retrain(api, name, promote="if_better")
     assert (unproven["promoted"], unproven["notices"][-1]["code"]) == (False, "not_promoted")
     assert api.forecast(name)["version"] == 1
-    append(api, name, months(10, 96))
+    api.append(name, months(10, 96))
     assert retrain(api, name, promote="if_better")["promoted"] is True
     assert api.forecast(name)["version"] == 3
 
@@ -83,7 +79,7 @@ def test_each_api_process_sees_the_others_changes_at_once(split, name):
     one, other = split
     one.train(name, months(0, 60))
     assert other.forecast(name)["forecast"]["ds"][0] == "2005-01-01"
-    append(one, name, months(60, 61))
+    one.append(name, months(60, 61))
     assert other.forecast(name)["forecast"]["ds"][0] == "2005-02-01"
     retrain(one, name)
     assert other.forecast(name)["version"] == 2
@@ -94,10 +90,14 @@ def test_each_api_process_sees_the_others_changes_at_once(split, name):
 
 
 @pytest.mark.parametrize("deployment", ["serve", "split"])
-def test_appends_at_the_same_moment_lose_no_row(request, name, deployment):
+def test_128_appends_at_the_same_moment_all_succeed(request, name, deployment):
     given = request.getfixturevalue("api" if deployment == "serve" else "split")
     clients = [given, given] if deployment == "serve" else given
-    clients[0].train(name, months(0, 60))
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda i: append(clients[i % 2], name, months(i, i + 1)), range(60, 72)))
-    assert clients[0].call("GET", f"/v1/models/{name}/history")["history"] == months(0, 72)
+    clients[0].train(name, monthly(16, 40))
+    whole = pd.DataFrame(monthly(16, 48, seed=1))
+    late = whole[whole.ds >= "2003-05"]
+    rows = [late[i : i + 1].to_dict("list") for i in range(128)]
+    with ThreadPoolExecutor(128) as pool:
+        list(pool.map(lambda i: clients[i % 2].append(name, rows[i]), range(128)))
+    stored = clients[0].call("GET", f"/v1/models/{name}/history", params={"last": 8})
+    assert stored["history"] == late.to_dict("list")

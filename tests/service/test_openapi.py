@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -34,6 +35,12 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(laun
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-6000:] + run.stderr[-2000:]
     assert not server.events("request failed")
+
+
+def test_the_docs_page_needs_nothing_from_elsewhere(api):
+    sources = re.findall(r'(?:src|href)="([^"]*)"', api.get("/docs").text)
+    assert len(sources) == 3
+    assert all(source.startswith("/") and api.get(source).is_success for source in sources)
 
 
 def test_the_examples_work_in_the_order_that_a_reader_meets_them(api, name):

@@ -10,9 +10,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -75,6 +77,36 @@ def test_an_installed_copy_does_the_main_job(venv, wheel, launch, source):
     install(venv, wheel if source == "wheel" else f"quorumcast @ git+{ROOT.as_uri()}")
     with launch(program=[venv / "bin/quorumcast"], workers=1).client() as api:
         forecast_sunspots(api)
+
+
+def test_the_lowest_declared_versions_do_the_main_job(wheel, launch, tmp_path, postgres, redis):
+    folder = tmp_path / "lowest"
+    uv("venv", "--python", sys.executable, folder)
+    lowest = ["--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml"]
+    uv("pip", "install", "--python", folder, *lowest, wheel)
+    urls = {"database_url": postgres.new_database(), "broker_url": redis.url}
+    with launch(program=[folder / "bin/quorumcast"], workers=1, **urls).client() as api:
+        forecast_sunspots(api)
+        pd.DataFrame(quorumcast.sunspots()).to_excel(tmp_path / "sunspots.xlsx", index=False)
+        file = {"file": (tmp_path / "sunspots.xlsx").read_bytes()}
+        assert api.call("POST", "/v1/preview", files=file)["n_rows"] == 309
+        u = [step // 7 % 3 for step in range(120)]
+        api.train("plant", {"y": [0, *u[:-1]], "u": u}, controls=["u"])
+        asked = {"setpoint": {"y": 1}, "bounds": {"u": [0, 2]}}
+        asked["history"] = {"y": [0.0] * 60, "u": [0.0] * 59 + [None]}
+        assert api.call("POST", "/v1/models/plant/control", asked)["moves"]["u"][0] > 0
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    sources = (
+        path for part in ("model", "worker", "service") for path in (ROOT / part).rglob("*.py")
+    )
+    pattern = re.compile(r"^ *(?:from (\w+)[\w.]* import \S|import (\w+)[\w.]*(?: as \w+)?$)", re.M)
+    imported = {"".join(found) for path in sources for found in pattern.findall(path.read_text())}
+    foreign = {name for name in imported - sys.stdlib_module_names if "quorumcast" not in name}
+    assert {name.replace("_", "-") for name in foreign} <= declared
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,16 @@ from contextlib import closing
 import pytest
 
 from deployments import monthly
+from in_process import InProcess
 from quorumcast.data.dataset import prepare
 from quorumcast.header import Header
 from quorumcast.options import FitOptions
-from quorumcast_worker import chunking
+from quorumcast_worker.chunking import cut_into_chunks
 from quorumcast_worker.queue.task import Worker, run_chunk
 from quorumcast_worker.settings import Settings
 from quorumcast_worker.specs import JobSpec
-from quorumcast_worker.store.jobs import Submission, get_job, submit_job
+from quorumcast_worker.store.intake import submit_job
+from quorumcast_worker.store.jobs import Submission, get_job
 from quorumcast_worker.store.leases import offer_chunks
 from quorumcast_worker.store.migrate import open_database
 
@@ -31,16 +33,23 @@ def database(url):
 
 
 @pytest.fixture
+def local(database):
+    """The whole API in this process, with jobs that run only when told to."""
+    with InProcess(database) as api:
+        yield api
+
+
+@pytest.fixture
 def submit(database, monkeypatch):
     """Store a job of `series` series, `per_chunk` to a chunk."""
 
     def submit(name="m", series=1, per_chunk=1, key=None, limit=100, data=None, **spec):
-        monkeypatch.setattr(chunking, "CHUNK_WORK", 100 * per_chunk)
+        monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 30 * per_chunk)
         options = FitOptions(horizon=2, preset="fast")
         dataset = prepare(data or monthly(series, 30), options)
         header = Header(options=options, layout=dataset.layout)
         job = JobSpec(header=header, model=name, **spec)
-        parts = chunking.cut_into_chunks(job, dataset.series)
+        parts = cut_into_chunks(job, dataset.series)
         return submit_job(database, job, parts, Submission(key, str(series)), limit)
 
     return submit

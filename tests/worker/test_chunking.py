@@ -1,31 +1,31 @@
-import pytest
-
+import quorumcast
 from deployments import monthly
-from quorumcast.data.dataset import prepare
-from quorumcast.header import Header
+from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.options import FitOptions
-from quorumcast.storage.series import write_series
-from quorumcast_worker.chunking import CHUNK_WORK, cut_into_chunks, split_content
+from quorumcast.storage.fitted import read_fitted
+from quorumcast_worker.chunking import cut_into_blocks, cut_into_chunks, read_chunk
 from quorumcast_worker.specs import JobSpec
 
 
-@pytest.mark.parametrize("preset", ["fast", "default"])
-def test_chunks_keep_every_series_in_order_and_share_evenly_between_two_processes(preset):
-    options = FitOptions(horizon=2, preset=preset)
-    dataset = prepare(monthly(1000, 12), options)
-    spec = JobSpec(header=Header(options=options, layout=dataset.layout), model="m")
-    chunks = cut_into_chunks(spec, dataset.series)
-    placed = [pair for c in chunks for pair in enumerate(split_content(c.content), c.first_series)]
-    assert placed == list(enumerate(write_series([series]) for series in dataset.series))
-    loads = [0, 0]
-    for chunk in chunks:
-        assert chunk.work <= CHUNK_WORK
-        loads[loads.index(min(loads))] += chunk.work
-    assert max(loads) < 1.1 * min(loads)
+def test_chunks_keep_every_series_in_order(monkeypatch):
+    monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 1200)
+    header, series = prepare_for_fit(monthly(250, 12), FitOptions(horizon=2, preset="fast"))
+    spec = JobSpec(header=header, model="m")
+    chunks = cut_into_chunks(spec, series)
+    assert len(chunks) == 3
+    placed = [
+        (place, each.id)
+        for chunk in chunks
+        for place, each in enumerate(read_chunk(spec, chunk.content)[0], chunk.first_series)
+    ]
+    assert placed == [(place, f"s{place}") for place in range(250)]
 
 
-def test_series_that_train_networks_do_not_hold_a_process_for_long():
-    options = FitOptions(horizon=2)
-    dataset = prepare(monthly(30, 400), options)
-    spec = JobSpec(header=Header(options=options, layout=dataset.layout), model="m")
-    assert [chunk.series for chunk in cut_into_chunks(spec, dataset.series)] == [1] * 30
+def test_blocks_hold_every_series_in_order_and_stay_small():
+    fitted = list(quorumcast.fit(monthly(300, 240), 2, preset="fast").series.values())
+    blocks = list(cut_into_blocks(fitted, 1000))
+    assert max(len(block.content) for block in blocks) < 600_000
+    for block in blocks:
+        expected = [f"s{block.position - 1000 + i}" for i in range(len(block.ids))]
+        assert block.ids == [each.series.id for each in read_fitted(block.content)] == expected
+    assert sum(len(block.ids) for block in blocks) == 300

@@ -17,7 +17,7 @@ from quorumcast_worker.store.leases import (
     renew_lease,
 )
 from quorumcast_worker.store.registry import list_versions
-from quorumcast_worker.store.schema import chunk_inputs, chunks, committees
+from quorumcast_worker.store.schema import blocks, chunk_inputs, chunks
 
 LEASE = 60
 
@@ -54,6 +54,7 @@ def test_only_the_last_chunk_publishes_the_version(database, submit):
         complete_chunk(database, ticket, work(claim))
         job = get_job(database, job.id)
         assert (job.status, job.progress, job.version) == (status, progress, version)
+        assert (ticket.position,) not in rows(database, chunk_inputs.c.position)
     assert rows(database, chunks.c.job_id) == rows(database, chunk_inputs.c.job_id) == []
 
 
@@ -145,7 +146,7 @@ def test_a_fit_that_raises_costs_only_its_series(submit, finish, monkeypatch, se
         training, "fit_batch", lambda s, *a: 1 / 0 if s[0].id == "s0" else fit(s, *a)
     )
     job = finish(submit(series=series, per_chunk=3))
-    assert job.status == status
+    assert (job.status, [n.code for n in job.notices].count("series_skipped")) == (status, 1)
     assert "'s0' was left out: the fit failed with ZeroDivisionError" in job.notices[0].message
 
 
@@ -158,7 +159,7 @@ def test_cancelling_drops_partial_results_and_stops_the_holder(database, submit)
     assert not renew_lease(database, second, 0.5, LEASE)
     complete_chunk(database, second, work(claim))
     assert get_job(database, job.id).status == "cancelled"
-    assert rows(database, func.count(committees.c.position)) == [(0,)]
+    assert rows(database, func.count(blocks.c.position)) == [(0,)]
 
 
 @pytest.mark.parametrize(("error", "status"), [(Unavailable, "succeeded"), (DiskFull, "failed")])
@@ -175,9 +176,8 @@ def test_results_outlast_an_outage_but_a_full_disk_is_reported(
     assert job.error is None or "disk is full" in job.error
 
 
-def test_the_cuts_between_chunks_change_no_byte(database, submit, finish):
+def test_the_cuts_between_chunks_change_no_forecast(submit, finish, local):
     jobs = [finish(submit(series=4, per_chunk=size)) for size in (1, 3)]
-    stored = rows(database, committees.c.version_id, committees.c.position, committees.c.content)
-    first, second = (sorted(row[1:] for row in stored if row[0] == job.id) for job in jobs)
-    assert len(first) == 4
-    assert first == second
+    first, second = (local.forecast("m", version=job.version)["forecast"] for job in jobs)
+    assert len(first["yhat"]) == 8
+    assert first["yhat"] == pytest.approx(second["yhat"], rel=1e-9)

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from deployments import monthly
 from quorumcast.options import BacktestOptions
 from quorumcast_worker.errors import Conflict, KeyReused, NotFound, QueueFull
-from quorumcast_worker.store import census, jobs, registry, series
+from quorumcast_worker.store import blocks, census, jobs, registry
 from quorumcast_worker.store.schema import metadata
 
 
@@ -44,7 +44,7 @@ def test_clean_up_forgets_ended_jobs_and_keeps_models_and_counts(database, submi
     assert jobs.forget_old_jobs(database, days=-1) == 2
     assert jobs.get_job(database, waiting.id).status == "pending"
     assert "backtests" not in filled_tables(database)
-    assert series.load_series(database, series.load_version(database, trained.id), "s0")
+    assert blocks.list_blocks(database, blocks.load_version(database, trained.id))
     assert census.take_census(database).outcomes == {"succeeded": 2}
 
 
@@ -78,17 +78,15 @@ def test_aliases_protect_versions_and_numbers_are_not_reused(database, submit, f
     assert finish(submit()).version == 3
 
 
-def test_deleting_a_model_leaves_nothing_and_cancels_its_training(database, submit, finish):
-    version = series.load_version(database, finish(submit()).id)
-    with database.writing() as connection:
-        fitted = series.load_series(database, version, "s0").fitted
-        series.save_observations(connection, version, {"s0": fitted.series})
+def test_deleting_a_model_leaves_nothing_and_cancels_its_training(database, submit, finish, local):
+    version = blocks.load_version(database, finish(submit()).id)
+    local.append("m", monthly(2, 32))
     waiting = submit()
     registry.delete_model(database, "m")
     assert finish(waiting).status == "cancelled"
     assert filled_tables(database) == {"jobs", "outcomes"}
     with pytest.raises(NotFound, match="deleted"):
-        list(series.stream_series(database, version))
+        blocks.list_blocks(database, version)
 
 
 def test_names_sort_alike_in_both_databases(database, submit, finish):
@@ -98,19 +96,20 @@ def test_names_sort_alike_in_both_databases(database, submit, finish):
     assert [model.name for model in registry.list_models(database, after="B", limit=9)] == names[1:]
 
 
-def test_any_text_can_name_a_series(database, submit, finish):
+def test_any_text_can_name_a_series_or_a_column(local):
     ids = ['a\\u0000"', "'; DROP TABLE jobs; --", "é🙂" * 90, "1e3"]
     data = monthly(4, 30) | {"unique_id": [each for each in ids for _ in range(30)]}
-    version = series.load_version(database, finish(submit(data=data)).id)
-    listed = series.list_series(database, version, after=None, limit=9)
-    assert sorted(unique_id for _, unique_id in listed) == sorted(ids)
-    assert [series.load_series(database, version, each).fitted.series.id for each in ids] == ids
-    assert [model.horizon for model in registry.list_models(database, after=None, limit=9)] == [2]
+    data["y\0"] = data.pop("y")
+    local.train("m", data, target="y\0")
+    assert local.call("GET", "/v1/models/m/series")["items"] == ids
+    assert [local.forecast("m", unique_id=each)["forecast"]["unique_id"][0] for each in ids] == ids
+    for path in ("/v1/models", "/v1/models/m/versions"):
+        assert [item["horizon"] for item in local.call("GET", path)["items"]] == [4]
 
 
 def test_a_job_says_that_it_may_wait_for_space(database, submit, monkeypatch):
     job = submit()
     assert jobs.get_job(database, job.id).notices == []
-    monkeypatch.setattr("quorumcast_worker.store.database._LEAST_FREE_BYTES", 2**70)
+    monkeypatch.setattr("quorumcast_worker.store.sqlite._LEAST_FREE_BYTES", 2**70)
     codes = [notice.code for notice in jobs.get_job(database, job.id).notices]
     assert codes == (["disk_full"] if database.is_local else [])

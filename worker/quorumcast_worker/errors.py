@@ -19,6 +19,13 @@ class Conflict(StoreError):
     code = "conflict"
 
 
+class Overtaken(Conflict):
+    """The model changed between reading it and writing to it."""
+
+    def __init__(self) -> None:
+        super().__init__("the model was changed by other requests meanwhile; try again")
+
+
 class KeyReused(StoreError):
     """An idempotency key that came before with another request."""
 

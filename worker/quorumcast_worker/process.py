@@ -13,6 +13,7 @@ from quorumcast_worker.errors import Unavailable
 from quorumcast_worker.logs import configure_logging, log
 from quorumcast_worker.queue import celery_app
 from quorumcast_worker.queue.dispatcher import Dispatcher
+from quorumcast_worker.queue.pulse import watch_pulses
 from quorumcast_worker.queue.task import Worker
 from quorumcast_worker.settings import Settings
 from quorumcast_worker.store.leases import release_chunks
@@ -29,6 +30,7 @@ def run_worker(settings: Settings) -> None:
     warm_up("scipy.optimize")
     celery_app.configure(settings, name)
     dispatcher = Dispatcher(worker, settings, celery_app.publish)
+    watch_pulses(settings.lease_seconds)
 
     def on_ready(_: object) -> None:
         dispatcher.start()

@@ -1,20 +1,34 @@
-"""What a job is asked to do, and what its chunks report back."""
+"""What a job is asked to do, and what its chunks report back, with their stored forms."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from quorumcast.data.isolation import skipped
+from quorumcast.data.labels import Label
 from quorumcast.data.series import Series
-from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.evaluation.monitoring import Challenge
 from quorumcast.header import Header
-from quorumcast.notices import Notice
+from quorumcast.notices import Notice, notices_of
 from quorumcast.options import BacktestOptions
-from quorumcast.storage.fitted import read_fitted
+from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.header import read_header, write_header
-from quorumcast.storage.series import read_series
+from quorumcast.stored import Section, Tree
 
 Kind = Literal["train", "backtest", "upload"]
 Promotion = Literal["always", "never", "if_better"]
+
+# Every failed series is named. Of the routine notices a job keeps this many.
+MAX_NOTICES = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    """The version that is retrained, and the model's revision when its rows were read."""
+
+    version_id: str
+    lineage: str
+    revision: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,68 +36,123 @@ class JobSpec:
     """Everything but the series.
 
     backtest: the windows to score; None trains a version.
-    source, lineage: the id and lineage of the version that is retrained.
+    has_committees: whether the chunks hold each series with its committee in the source.
     """
 
     header: Header
     model: str | None
     backtest: BacktestOptions | None = None
     promote: Promotion = "always"
-    source: str | None = None
-    lineage: str | None = None
+    source: Source | None = None
+    has_committees: bool = False
 
     @property
     def kind(self) -> Kind:
         return "train" if self.backtest is None else "backtest"
 
-    def read_member(self, blob: bytes) -> tuple[Series, FittedSeries | None]:
-        """One series of a chunk, with its current fit if the job challenges that."""
-        if self.promote != "if_better":
-            return read_series(blob)[0], None
-        current = read_fitted(blob)[0]
-        return current.series, current
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {
-            "header": write_header(self.header),
-            "backtest": self.backtest and self.backtest.model_dump(mode="json"),
-        }
+def write_spec(spec: JobSpec) -> Tree:
+    source = spec.source
+    return {
+        "format": FORMAT,
+        "header": write_header(spec.header),
+        "model": spec.model,
+        "backtest": spec.backtest and spec.backtest.model_dump(mode="json"),
+        "promote": spec.promote,
+        "source": source and [source.version_id, source.lineage, source.revision],
+        "committees": spec.has_committees,
+    }
 
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            "header": read_header(stored["header"]),
-            "backtest": stored["backtest"] and BacktestOptions.of(stored["backtest"]),
-        }
-        return cls(**stored | parts)
+
+def read_spec(tree: Mapping[str, Any]) -> JobSpec:
+    stored = Section(_upgrade_spec(tree) if format_of(tree) == 1 else tree)
+    backtest = stored.value("backtest", dict[str, Any] | None)
+    source = stored.value("source", tuple[str, str, int] | None)
+    return JobSpec(
+        header=read_header(stored.value("header", dict)),
+        model=stored.value("model", str | None),
+        backtest=backtest and BacktestOptions.of(backtest),
+        promote=stored.value("promote", Promotion),
+        source=source and Source(*source),
+        has_committees=stored.value("committees", bool),
+    )
+
+
+def _upgrade_spec(old: Mapping[str, Any]) -> Tree:
+    return dict(old) | {
+        "source": old["source"] and [old["source"], old["lineage"], 0],
+        "committees": old["promote"] == "if_better",
+    }
 
 
 @dataclass(frozen=True)
-class SeriesResult:
-    """A fitted series or its backtest, as bytes. `position` is the series' place in the job."""
+class Block:
+    """Some series' committees or backtests, as one blob. `position` orders a job's blocks."""
 
     position: int
-    key: str
-    unique_id: str | int | None
+    ids: list[Label | None]
     content: bytes
-
-    @classmethod
-    def of(cls, position: int, series: Series, content: bytes) -> Self:
-        return cls(position, series.key, series.id, content)
 
 
 @dataclass
-class ChunkOutcome:
-    """What one chunk made.
+class Report:
+    """What a chunk has to say.
 
-    failures: one notice for each series that has no result.
-    challenges: (current, challenger) errors on recent rows, where promotion depends on them.
+    results: the series that were fitted or backtested.
+    failures, kept: a notice for each series that is left out, or that keeps its old committee.
+    notices: the first of the `n_notices` routine ones.
+    challenges: the errors on recent rows, where promotion depends on them.
     """
 
-    results: list[SeriesResult] = field(default_factory=list)
+    results: int = 0
     failures: list[Notice] = field(default_factory=list)
+    kept: list[Notice] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
-    challenges: list[tuple[float, float]] = field(default_factory=list)
+    n_notices: int = 0
+    challenges: list[Challenge] = field(default_factory=list)
+
+    def note(self, notices: tuple[Notice, ...]) -> None:
+        self.notices += notices[: MAX_NOTICES - len(self.notices)]
+        self.n_notices += len(notices)
 
     def skip(self, series: Series, reason: str) -> None:
         self.failures.append(skipped(series.id, reason))
+
+    def keep(self, series: Series, reason: str) -> None:
+        named = "the series" if series.id is None else f"series {series.id!r}"
+        message = f"{named} was not retrained, and is forecast as before: {reason}"
+        self.kept.append(Notice("series_not_retrained", message, series.id))
+
+
+@dataclass(frozen=True)
+class ChunkOutcome:
+    """What one chunk made."""
+
+    blocks: list[Block]
+    report: Report
+
+
+def write_notices(notices: Iterable[Notice]) -> list[Tree]:
+    """As a job's reply shows them, which `notices_of` reads."""
+    return [{"code": n.code, "message": n.message, "unique_id": n.unique_id} for n in notices]
+
+
+def write_report(report: Report) -> Tree:
+    return {
+        "format": FORMAT,
+        "results": report.results,
+        "failures": write_notices(report.failures),
+        "kept": write_notices(report.kept),
+        "notices": write_notices(report.notices),
+        "n_notices": report.n_notices,
+        "challenges": [[each.current, each.challenger] for each in report.challenges],
+    }
+
+
+def read_report(tree: Mapping[str, Any]) -> Report:
+    kept = [] if format_of(tree) == 1 else tree["kept"]
+    failures, kept, notices = (
+        list(notices_of({"notices": rows})) for rows in (tree["failures"], kept, tree["notices"])
+    )
+    challenges = [Challenge(*pair) for pair in tree["challenges"]]
+    return Report(tree["results"], failures, kept, notices, tree["n_notices"], challenges)

@@ -1,66 +1,99 @@
 """The numerical work of one chunk. A series that fails becomes a notice; the others go on."""
 
 import gc
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
+from typing import TypeVar
 
-from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
-from quorumcast.evaluation.monitoring import challenge
+from quorumcast.evaluation.monitoring import Challenge, challenge
 from quorumcast.fitting.batch import fit_batch
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
+from quorumcast.options import BacktestOptions
 from quorumcast.progress import Progress, share_of
 from quorumcast.storage.backtests import write_backtest
-from quorumcast.storage.fitted import write_fitted
-from quorumcast_worker.chunking import split_content
+from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
-from quorumcast_worker.specs import ChunkOutcome, JobSpec, SeriesResult
+from quorumcast_worker.specs import Block, ChunkOutcome, Report
 from quorumcast_worker.store.leases import Claim
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
-    """Fit or backtest each series. `progress` hears the share done."""
-    outcome = ChunkOutcome()
-    blobs = list(split_content(claim.content))
-    for index, blob in enumerate(blobs):
-        series, current = claim.spec.read_member(blob)
-        share = share_of(progress, index, len(blobs))
-        try:
-            content = _work(claim.spec, series, current, share, outcome)
-        except QuorumcastError as error:
-            outcome.skip(series, str(error))
-        except Exception as error:
-            log_exception("a series failed")
-            outcome.skip(series, f"the fit failed with {type(error).__name__}; the log has more")
-        else:
-            outcome.results.append(SeriesResult.of(claim.first_series + index, series, content))
-        progress((index + 1) / len(blobs))
-    return outcome
+    """Fit or backtest the chunk's series as one batch. `progress` hears the share done."""
+    if claim.spec.backtest is not None:
+        return _backtest(claim, claim.spec.backtest, progress)
+    return _train(claim, progress)
 
 
-def _work(
-    spec: JobSpec,
-    series: Series,
-    current: FittedSeries | None,
-    progress: Progress | None,
-    outcome: ChunkOutcome,
-) -> bytes:
-    if spec.backtest is not None:
-        part, (refusal,) = backtest_batch([series], spec.header, spec.backtest, progress)
-        if part is None:
-            assert refusal is not None
-            raise refusal
-        return write_backtest(part)
-    if current is not None:
-        if contest := challenge([current], spec.header, share_of(progress, 0, 2))[0]:
-            outcome.challenges.append((contest.current, contest.challenger))
+def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
+    header, report = claim.spec.header, Report()
+    series, current = read_chunk(claim.spec, claim.content)
+    if claim.spec.promote == "if_better":
+        report.challenges = _challenges(claim, current, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
-    (fitted,) = fit_batch([series], spec.header, progress)
-    if isinstance(fitted, QuorumcastError):
-        raise fitted
-    outcome.notices += fitted.notices
-    return write_fitted([fitted])
+    outcomes: list[FittedSeries | QuorumcastError] = []
+    for _, result in _in_batches(series, lambda batch: fit_batch(batch, header, progress)):
+        outcomes += [result] if isinstance(result, QuorumcastError) else result
+    fitted = []
+    for index, outcome in enumerate(outcomes):
+        if isinstance(outcome, FittedSeries):
+            report.results += 1
+            report.note(outcome.notices)
+            fitted.append(outcome)
+        elif current:
+            report.keep(series[index], str(outcome))
+            fitted.append(current[index])
+        else:
+            report.skip(series[index], str(outcome))
+    return ChunkOutcome(list(cut_into_blocks(fitted, claim.first_series)), report)
+
+
+def _challenges(
+    claim: Claim, current: Sequence[FittedSeries], progress: Progress | None
+) -> list[Challenge]:
+    results = _in_batches(current, lambda batch: challenge(batch, claim.spec.header, progress))
+    return [each for _, found in results if isinstance(found, list) for each in found if each]
+
+
+def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkOutcome:
+    header, report, blocks = claim.spec.header, Report(), list[Block]()
+    series, _ = read_chunk(claim.spec, claim.content)
+    for batch, result in _in_batches(series, lambda b: backtest_batch(b, header, plan, progress)):
+        part, refusals = (None, [result]) if isinstance(result, QuorumcastError) else result
+        for each, refusal in zip(batch, refusals, strict=True):
+            if refusal is None:
+                report.results += 1
+            else:
+                report.skip(each, str(refusal))
+        if part is not None:
+            blocks.append(Block(claim.first_series + len(blocks), [], write_backtest(part)))
+    return ChunkOutcome(blocks, report)
+
+
+def _in_batches(
+    items: Sequence[Item], work: Callable[[Sequence[Item]], Result]
+) -> Iterator[tuple[Sequence[Item], Result | QuorumcastError]]:
+    """`work` on all items at once or, if it raises, on halves until the culprits stand alone."""
+    try:
+        result: Result | QuorumcastError = work(items)
+    except Exception as error:
+        if len(items) > 1:
+            error.__traceback__ = None  # Its frames hold the whole batch's arrays.
+            yield from _in_batches(items[: len(items) // 2], work)
+            yield from _in_batches(items[len(items) // 2 :], work)
+            return
+        result = error if isinstance(error, QuorumcastError) else _unexpected(error)
+    yield items, result
+
+
+def _unexpected(error: Exception) -> QuorumcastError:
+    log_exception("a series failed")
+    return QuorumcastError(f"the fit failed with {type(error).__name__}; the log has more")
 
 
 def warm_up(*modules: str) -> None:

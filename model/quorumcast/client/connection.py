@@ -85,6 +85,11 @@ class Connection:
             time.sleep(min(pause, _LONGEST_PAUSE))
             attempt += 1
 
+    def timeout_after(self, seconds: float) -> httpx.Timeout:
+        """The session's timeout, for a request that asks the server to wait so long first."""
+        usual = self.http.timeout
+        return httpx.Timeout(**usual.as_dict() | {"read": usual.read and usual.read + seconds})
+
     def json(self, method: str, path: str, **request: Any) -> Any:
         """Send a request and parse its reply."""
         reply = self.send(method, path, **request)

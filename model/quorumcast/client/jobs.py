@@ -23,6 +23,7 @@ class Job:
     progress: float
     version: int | None
     promoted: bool | None
+    scores: dict[str, float] | None
     error: str | None
     created_at: str
     notices: tuple[Notice, ...] = field(repr=False)
@@ -35,9 +36,9 @@ class Job:
 
     def refresh(self, wait: float = 0) -> Self:
         """The job now, or as soon as it ends within `wait` seconds."""
-        return self.of(
-            self.connection, self.connection.json("GET", self._path, params={"wait": wait})
-        )
+        timeout = self.connection.timeout_after(wait)
+        reply = self.connection.json("GET", self._path, params={"wait": wait}, timeout=timeout)
+        return self.of(self.connection, reply)
 
     def cancel(self) -> Self:
         """Stop the job, unless it has ended."""

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any, Self
 from urllib.parse import quote
 
+from quorumcast.batches import in_batches
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
@@ -17,6 +18,8 @@ from quorumcast.results import Backtest, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
 Version = int | str
+
+_IDS_IN_A_URL = 100
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,21 @@ class RemoteModel:
         """The stored rows as they were understood: all, or the `last` of each series."""
         return dict(self._get("/history", unique_id=unique_id, last=last)["history"])
 
-    def append(self, data: Source, **reading: Any) -> Self:
-        """Store new or corrected rows on the server. Sending them again changes nothing."""
-        body = data_body(data, version=self.version, **reading)
+    def append(self, data: Source, *, allow_gap: bool = False, **reading: Any) -> Self:
+        """Store new or corrected rows, and new series. Sending them again changes nothing."""
+        body = data_body(data, version=self.version, allow_gap=allow_gap or None, **reading)
         reply = self.connection.json("POST", self._path("/observations"), **body)
         return replace(self, notices=notices_of(reply))
+
+    def remove(self, unique_id: Ids = None, *, start: object = None, end: object = None) -> Self:
+        """Remove the rows from `start` to `end`, both included. Either may be left open."""
+        span = {"from": start, "to": end}
+        times = {name: str(time) for name, time in span.items() if time is not None}
+        return self._delete("/observations", unique_id, repeatable=True, **times)
+
+    def retire(self, unique_id: Ids) -> Self:
+        """Take series out of the model, with their rows."""
+        return self._delete("/series", unique_id, repeatable=False)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""
@@ -116,6 +129,13 @@ class RemoteModel:
     def _post(self, action: str, **fields: Any) -> dict[str, Any]:
         body = json_body(**{"version": self.version} | fields)
         return dict(self.connection.json("POST", self._path(f"/{action}"), **body))
+
+    def _delete(self, tail: str, ids: Ids, *, repeatable: bool, **params: Any) -> Self:
+        listed = [ids] if ids is None or isinstance(ids, str | int) else list(ids)
+        for some in in_batches(listed, _IDS_IN_A_URL):
+            query = params | {"unique_id": None if ids is None else some, "version": self.version}
+            self.connection.send("DELETE", self._path(tail), params=query, repeatable=repeatable)
+        return replace(self, notices=())
 
     def _submit(self, action: str, options: dict[str, Any]) -> Job:
         body = json_body(**{"version": self.version} | options)

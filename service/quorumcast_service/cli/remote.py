@@ -73,13 +73,55 @@ def train(
 
 
 @with_flags(ReadOptions)
-def append(name: Name, file: Upload, url: Url = None, api_key: ApiKey = None, **flags: Any) -> None:
-    """Add new or corrected observations to a model, with no refit.
+def append(
+    name: Name,
+    file: Upload,
+    allow_gap: Annotated[
+        bool, Option("--allow-gap", help="Confirm rows far past the end of their series.")
+    ] = False,
+    url: Url = None,
+    api_key: ApiKey = None,
+    **flags: Any,
+) -> None:
+    """Add new or corrected observations, and new series, to a model, with no refit.
 
     \b
     quorumcast append sales last-week.csv
     """
-    report(connect(url, api_key).model(name).append(file, **given(flags, ReadOptions)).notices)
+    model = connect(url, api_key).model(name)
+    report(model.append(file, allow_gap=allow_gap, **given(flags, ReadOptions)).notices)
+
+
+def remove(
+    name: Name,
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="The series, if there are several.")
+    ] = None,
+    start: Annotated[str | None, Option("--from", help="The first time to remove.")] = None,
+    end: Annotated[str | None, Option("--to", help="The last time to remove.")] = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Remove rows from a model's series. Either end may be left open.
+
+    \b
+    quorumcast remove sales north --from 2025-01-01
+    """
+    connect(url, api_key).model(name).remove(ids or None, start=start, end=end)
+
+
+def retire(
+    name: Name,
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The series.")],
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Take series out of a model, with their rows.
+
+    \b
+    quorumcast retire sales north south
+    """
+    connect(url, api_key).model(name).retire(ids)
 
 
 def list_(

@@ -26,11 +26,11 @@ async def healthz() -> Health:
 
 @router.get("/readyz")
 async def readyz(request: Request) -> Health:
-    """The database answers, whatever the state of the broker and the workers. Needs no key."""
+    """The database answers and may write, whatever the broker and workers do. Needs no key."""
     backend = backend_of(request)
     if backend.stopping:
         raise Unavailable("the server is shutting down")
-    await backend.job_status("")
+    await backend.check_database()
     return Health(status="ok")
 
 

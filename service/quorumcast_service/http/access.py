@@ -12,6 +12,16 @@ from quorumcast_service.http.problems import problem
 PROBES = ("/healthz", "/readyz")
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
+_PROXY_HEADERS = (
+    b"forwarded",
+    b"x-forwarded-",
+    b"via",
+    b"x-real-ip",
+    b"x-client-ip",
+    b"true-client-ip",
+    b"cf-connecting-ip",
+)
+
 
 class AccessGuard:
     """Refuses a request before its body is read."""
@@ -45,6 +55,8 @@ def _check_local(headers: dict[bytes, bytes]) -> Response | None:
     host = headers.get(b"host", b"")
     if not _LOOPBACK_HOST.fullmatch(host):
         reason = "its Host is not localhost or a loopback address"
+    elif any(name.startswith(_PROXY_HEADERS) for name in headers):
+        reason = "a proxy has forwarded it"
     elif headers.get(b"origin", b"http://" + host) != b"http://" + host or headers.get(
         b"sec-fetch-site", b"none"
     ) not in (b"none", b"same-origin"):

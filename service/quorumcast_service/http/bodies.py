@@ -4,7 +4,6 @@ FastAPI would parse a body on the event loop, however large. So routes take the 
 it here, and declare its schema with `openapi.accepts`.
 """
 
-import asyncio
 import gzip
 import hashlib
 import io
@@ -23,6 +22,7 @@ from quorumcast.data.options import ReadOptions
 from quorumcast.errors import InvalidOption
 from quorumcast.option_types import Options
 from quorumcast_service.backend import Backend, backend_of, off_loop
+from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.problems import Refusal
 from quorumcast_worker.store.jobs import Submission
 
@@ -31,7 +31,9 @@ T = TypeVar("T")
 
 # Below this, parsing is quicker than a change of thread is worth.
 SMALL_BYTES = 64 * 1024
-_HEAVY_BYTES = 1024 * 1024
+# The most JSON that is light work, and the most of any body that is medium.
+_LIGHT_BYTES, _MEDIUM_BYTES = 128 * 1024, 4 * 2**20
+_PIECE = 2**20
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,8 @@ class Body:
         return Submission(key, digest.hexdigest())
 
     async def process(self, work: Callable[[], T]) -> T:
-        """Do blocking `work` on this body in a thread, in turn with other heavy work if large."""
-        heavy = len(self.content) > _HEAVY_BYTES
-        return await (self.backend.run_heavy(work) if heavy else off_loop(work))
+        """Do blocking `work` on this body in a thread. A large body is in a helper already."""
+        return await off_loop(work)
 
 
 def table_field(fields: Container[str]) -> str:
@@ -113,17 +114,24 @@ async def read_body(request: Request, limit: int | None = None) -> Body:
     limit = limit or backend.settings.max_body_bytes
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
-    received = io.BytesIO()
-    async for part in request.stream():
-        received.write(part)
-        if received.tell() > limit:
-            raise _too_large(limit)
     encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding == "identity":
-        return Body(backend, received.getvalue())
-    if encoding != "gzip":
+    if encoding not in ("identity", "gzip"):
         raise Refusal("unsupported_media_type", "Content-Encoding must be gzip, or absent")
-    return Body(backend, await backend.run_heavy(_inflate, received.getvalue(), limit))
+    pieces, size = [], 0
+    async for piece in request.stream():
+        pieces.append(piece)
+        if (size := size + len(piece)) > limit:
+            raise _too_large(limit)
+    request.state.pieces = pieces  # For a helper, should the request go to one.
+    backend.require(_weight(size))
+    content = b"".join(pieces)
+    if backend.capacity > Weight.LIGHT:
+        pieces.clear()
+    return Body(backend, content if encoding == "identity" else _inflate(backend, content, limit))
+
+
+def _weight(size: int) -> Weight:
+    return Weight.of(size, _LIGHT_BYTES, _MEDIUM_BYTES)
 
 
 async def read_json_or_form(request: Request) -> Body:
@@ -131,6 +139,7 @@ async def read_json_or_form(request: Request) -> Body:
     body = await read_body(request)
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return body
+    body.backend.require(Weight.MEDIUM)  # A small file may unpack to any size.
     parser = MultiPartParser(request.headers, _pieces(body.content), max_files=1)
     parser.spool_max_size = len(body.content)  # It is in memory already.
     try:
@@ -145,9 +154,8 @@ async def read_json_or_form(request: Request) -> Body:
 
 
 async def _pieces(content: bytes) -> AsyncGenerator[bytes, None]:
-    for start in range(0, len(content), _HEAVY_BYTES):
-        yield content[start : start + _HEAVY_BYTES]
-        await asyncio.sleep(0)
+    for start in range(0, len(content), _PIECE):
+        yield content[start : start + _PIECE]
 
 
 def _field(values: list[Any]) -> Any:
@@ -160,13 +168,14 @@ def _field(values: list[Any]) -> Any:
     return values[0] or None
 
 
-def _inflate(content: bytes, limit: int) -> bytes:
+def _inflate(backend: Backend, content: bytes, limit: int) -> bytes:
     inflated = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(content)) as stream:
-            while inflated.write(stream.read(_HEAVY_BYTES)):
+            while inflated.write(stream.read(_LIGHT_BYTES + 1)):
                 if inflated.tell() > limit:
                     raise _too_large(limit, " once decompressed")
+                backend.require(_weight(inflated.tell()))
     except (OSError, EOFError, zlib.error) as error:
         raise Refusal("malformed_body", f"the body is not gzip: {error}") from None
     return inflated.getvalue()

@@ -58,18 +58,18 @@ async def get_job(request: Request, job_id: JobId, wait: Wait = 0) -> Job:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(request: Request, job_id: JobId) -> Job:
+async def cancel_job(request: Request, job_id: JobId) -> Job:
     """Stop a job and drop its partial results. A job that has ended stays as it is."""
-    return jobs.cancel_job(backend_of(request).database, job_id)
+    return await backend_of(request).write(jobs.cancel_job, job_id)
 
 
 @router.get("/{job_id}/result", response_model=BacktestReply, responses=TABLE_FILES)
 async def get_backtest_result(request: Request, job_id: JobId, format: Format = "json") -> Response:
     """The rows and scores of a backtest that has succeeded."""
     backend = backend_of(request)
+    job = await off_loop(jobs.get_job, backend.database, job_id)
 
     def summarise() -> Response:
-        job = jobs.get_job(backend.database, job_id)
         results = map(read_backtest, jobs.backtest_results(backend.database, job))
         backtest = summarise_backtest(results, job.notices)
         content = {
@@ -80,4 +80,4 @@ async def get_backtest_result(request: Request, job_id: JobId, format: Format = 
         }
         return table_reply(content, "rows", format)
 
-    return await backend.run_heavy(summarise)
+    return await backend.run_over(job.series, summarise, light=False)

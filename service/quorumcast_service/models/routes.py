@@ -1,6 +1,7 @@
 """Stored models: lists, descriptions, versions, aliases and files."""
 
 import io
+from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,7 +9,8 @@ from fastapi.responses import StreamingResponse
 
 from quorumcast.model import Model
 from quorumcast.storage.modelfile import read_model, write_model
-from quorumcast_service.backend import backend_of, off_loop
+from quorumcast_service.backend import MEDIUM_SERIES, backend_of, off_loop
+from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import read_body, read_json
 from quorumcast_service.http.fields import (
     AliasInPath,
@@ -31,9 +33,9 @@ from quorumcast_service.http.replies import (
     page_of,
 )
 from quorumcast_service.models.schemas import AliasRequest, ModelDescription, UploadReply
-from quorumcast_worker.store import registry, series
+from quorumcast_worker.store import registry
+from quorumcast_worker.store.intake import store_model
 from quorumcast_worker.store.registry import ModelSummary, VersionSummary
-from quorumcast_worker.store.uploads import store_model
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -67,13 +69,13 @@ async def describe_model(
         described = opened.model.describe(unique_id, limit)
         return json_reply({"name": name, **known, "created_at": stored.created_at, **described})
 
-    return await off_loop(describe)
+    return await backend.run_over(min(limit, await opened.count(unique_id)), describe)
 
 
 @router.delete("/{name}", status_code=204)
-def delete_model(request: Request, name: ModelName) -> None:
+async def delete_model(request: Request, name: ModelName) -> None:
     """Delete every version and observation, and cancel the model's unfinished training."""
-    registry.delete_model(backend_of(request).database, name)
+    await backend_of(request).write(registry.delete_model, name)
 
 
 @router.get("/{name}/series")
@@ -87,10 +89,13 @@ async def list_series(
     """The ids of a version's series. Data without ids has one series, whose id is null."""
     backend = backend_of(request)
     opened = await backend.open_model(name, version)
-    rows = await off_loop(
-        series.list_series, backend.database, opened.version, after=cursor, limit=limit + 1
-    )
-    return page_of(rows, limit, lambda row: row)
+    first = 0 if cursor is None else cursor + 1
+
+    def page() -> Page[str | int | None]:
+        rows = islice(enumerate(opened.series.catalogue.ids()), first, first + limit + 1)
+        return page_of(list(rows), limit, lambda row: row)
+
+    return await off_loop(page)
 
 
 @router.get("/{name}/versions")
@@ -105,9 +110,9 @@ def list_versions(
 
 
 @router.delete("/{name}/versions/{number}", status_code=204)
-def delete_version(request: Request, name: ModelName, number: VersionNumber) -> None:
+async def delete_version(request: Request, name: ModelName, number: VersionNumber) -> None:
     """Delete a version that no alias but `latest` points at."""
-    registry.delete_version(backend_of(request).database, name, number)
+    await backend_of(request).write(registry.delete_version, name, number)
 
 
 @router.put("/{name}/aliases/{alias}", openapi_extra=accepts(AliasRequest, {"version": 1}))
@@ -115,19 +120,19 @@ async def set_alias(request: Request, name: ModelName, alias: AliasInPath) -> Ve
     """Make or move an alias. Moving `current` promotes a version."""
     backend = backend_of(request)
     opened = await backend.open_model(name, (await read_json(request, AliasRequest)).version)
-    return await off_loop(registry.set_alias, backend.database, name, alias, opened.version.number)
+    return await backend.write(registry.set_alias, name, alias, opened.version.number)
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
-def delete_alias(request: Request, name: ModelName, alias: AliasInPath) -> None:
+async def delete_alias(request: Request, name: ModelName, alias: AliasInPath) -> None:
     """Remove an alias. Its version stays."""
-    registry.delete_alias(backend_of(request).database, name, alias)
+    await backend_of(request).write(registry.delete_alias, name, alias)
 
 
 @router.post("/{name}/rollback")
-def roll_back(request: Request, name: ModelName) -> VersionSummary:
+async def roll_back(request: Request, name: ModelName) -> VersionSummary:
     """Move `current` to the nearest lower version that was current before."""
-    return registry.roll_back(backend_of(request).database, name)
+    return await backend_of(request).write(registry.roll_back, name)
 
 
 @router.get("/{name}/file", response_class=StreamingResponse, responses={200: _FILE})
@@ -135,7 +140,9 @@ async def download_model(
     request: Request, name: ModelName, version: VersionInQuery = None
 ) -> Response:
     """A version with its appended observations, for the library or another server."""
-    opened = await backend_of(request).open_model(name, version)
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+    backend.require(Weight.of(await opened.count(), 0, MEDIUM_SERIES))
     headers = attachment(f"{name}-{opened.version.number}.qcm")
     return StreamingResponse(
         write_model(opened.version.header, opened.series.values()),
@@ -163,4 +170,4 @@ async def upload_model(
         job = store_model(backend.database, name, model, promote, body.submission(request, key))
         return UploadReply.model_validate(vars(job) | {"name": name})
 
-    return await body.process(store)
+    return await backend.run_writing(store)

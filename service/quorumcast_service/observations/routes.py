@@ -1,24 +1,27 @@
-"""A model's data after training: adding to it, reading it, and scoring forecasts against it."""
+"""A model's data after training: changing it, reading it, and scoring forecasts against it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from quorumcast.data.table import Columns, check_result_size
+from quorumcast.evaluation.monitoring import MAX_CUTOFFS
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
-from quorumcast_service.backend import Backend, OpenModel, backend_of
+from quorumcast_service.backend import OpenModel, backend_of
 from quorumcast_service.http.bodies import read_json_or_form
 from quorumcast_service.http.fields import ModelName, SeriesInQuery, VersionInQuery
 from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, json_reply, table_reply
-from quorumcast_service.observations.schemas import AppendReply, AppendRequest, HistoryReply
-from quorumcast_service.spreading import score_all
-from quorumcast_worker.store.registry import lock_model
-from quorumcast_worker.store.series import save_observations
+from quorumcast_service.observations import changing
+from quorumcast_service.observations.schemas import (
+    AppendReply,
+    AppendRequest,
+    HistoryReply,
+    RemovalReply,
+)
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
@@ -27,31 +30,36 @@ _APPEND = accepts(AppendRequest, {"data": {"ds": [1724, 1725], "y": [21, 40]}}, 
 
 @router.post("/observations", openapi_extra=_APPEND)
 async def append_observations(request: Request, name: ModelName) -> AppendReply:
-    """Forecasts then start from the new end, with no refit. The same rows again change nothing."""
+    """Add rows and series, or correct rows, with no refit. The same rows again change nothing."""
     body = await read_json_or_form(request)
     asked = await body.process(lambda: body.parse(AppendRequest))
     check_limit(body.backend.settings, "max_rows", count_rows(asked.data), "rows")
-    opened = await body.backend.open_model(name, asked.version)
-    return await body.process(lambda: _append(body.backend, opened, asked.data))
+    return await changing.append(body.backend, name, asked)
 
 
-def _append(backend: Backend, opened: OpenModel, data: Any) -> AppendReply:
-    """Merge outside the lock, and again inside it only if another append came between."""
-    revision = opened.series.revision
-    appended = opened.model.merge(data)
-    if appended.changed:
-        with backend.database.writing() as connection:
-            if (revision := lock_model(connection, opened.version.model)) != opened.series.revision:
-                appended = replace(opened.series, revision=revision).model().merge(data)
-            if appended.changed:
-                revision = save_observations(connection, opened.version, appended.changed)
-    return AppendReply(
-        version=opened.version.number,
-        revision=revision,
-        added=appended.added,
-        corrected=appended.corrected,
-        notices=list(appended.notices),
-    )
+@router.delete("/observations")
+async def remove_observations(
+    request: Request,
+    name: ModelName,
+    unique_id: SeriesInQuery = None,
+    start: Annotated[str | None, Query(alias="from", description="The first time to go.")] = None,
+    end: Annotated[str | None, Query(alias="to", description="The last time to go.")] = None,
+    version: VersionInQuery = None,
+) -> RemovalReply:
+    """Remove rows. Those in the middle of a series become missing, and those at an end go."""
+    span = start or None, end or None
+    return await changing.remove(backend_of(request), name, version, unique_id, span)
+
+
+@router.delete("/series")
+async def retire_series(
+    request: Request,
+    name: ModelName,
+    unique_id: SeriesInQuery = None,
+    version: VersionInQuery = None,
+) -> RemovalReply:
+    """Take series out of the model, with their rows."""
+    return await changing.retire(backend_of(request), name, version, unique_id)
 
 
 @router.get("/accuracy", response_model=LiveReport)
@@ -64,13 +72,10 @@ async def get_live_accuracy(
     """The error and coverage of forecasts against what was appended since, and any drift."""
     backend = backend_of(request)
     opened = await backend.open_model(name, version)
-
-    def score() -> Response:
-        if unique_id is None:
-            return json_reply(score_all(backend.settings, opened.series))
-        return json_reply(opened.model.live_report(unique_id))
-
-    return await backend.run_over(len(unique_id or opened.series), score)
+    forecasts = MAX_CUTOFFS * await opened.count(unique_id)
+    return await backend.run_over(
+        forecasts, lambda: json_reply(opened.model.live_report(unique_id))
+    )
 
 
 @router.get("/history", response_model=HistoryReply, responses=TABLE_FILES)
@@ -91,7 +96,8 @@ async def get_history(
         content = {"version": opened.version.number, "history": history}
         return table_reply(content, "history", format)
 
-    return await backend.run_over(len(unique_id or opened.series), gather)
+    # However few the series, they may be long.
+    return await backend.run_over(await opened.count(unique_id), gather, light=False)
 
 
 def _histories(opened: OpenModel, ids: list[str] | None, last: int | None) -> Iterator[Columns]:

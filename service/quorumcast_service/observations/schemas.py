@@ -1,4 +1,4 @@
-"""Appending observations."""
+"""Requests and replies about a model's rows."""
 
 from pydantic import BaseModel, Field
 
@@ -11,15 +11,22 @@ class AppendRequest(Options):
     """New rows, or corrections of stored ones, in the columns that the model was trained on."""
 
     data: Table
+    allow_gap: bool = Field(False, description="Confirms rows far past the end of their series.")
     version: VersionRef | None = None
 
 
 class AppendReply(BaseModel):
     version: int
-    revision: int = Field(description="Grows with each append that changes the model's data.")
+    revision: int = Field(description="Grows with each change to the model's data.")
     added: int
     corrected: int
     notices: list[Notice]
+
+
+class RemovalReply(BaseModel):
+    version: int
+    revision: int
+    removed: int = Field(description="The rows that were removed, or the series that were retired.")
 
 
 class HistoryReply(BaseModel):

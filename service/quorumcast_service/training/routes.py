@@ -8,7 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.preview import Preview, preview
-from quorumcast_service.backend import OpenModel
+from quorumcast_service.backend import MEDIUM_SERIES, OpenModel
+from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import (
     Body,
     Schema,
@@ -34,7 +35,8 @@ from quorumcast_service.training.schemas import (
 )
 from quorumcast_service.training.submitting import Plan
 from quorumcast_worker.logs import log
-from quorumcast_worker.store.jobs import Job, find_repeat, submit_job
+from quorumcast_worker.store.intake import submit_job
+from quorumcast_worker.store.jobs import Job, find_repeat
 
 OfVersion = TypeVar("OfVersion", RetrainRequest, StoredBacktestRequest)
 
@@ -99,7 +101,7 @@ async def _from_upload(
     def make() -> Plan:
         return plan(body.backend.settings, body.parse(schema))
 
-    return await body.process(partial(_submit, request, body, key, make))
+    return await body.backend.run_writing(_submit, request, body, key, make)
 
 
 async def _from_stored(
@@ -112,8 +114,8 @@ async def _from_stored(
     body = await read_body(request)
     asked = await parse_json(body, schema)
     opened = await body.backend.open_model(name, asked.version)
-    submit = partial(_submit, request, body, key, partial(plan, opened, asked))
-    return await body.backend.run_over(len(opened.series), submit)
+    body.backend.require(Weight.of(await opened.count(), 0, MEDIUM_SERIES))
+    return await body.backend.run_writing(_submit, request, body, key, partial(plan, opened, asked))
 
 
 def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Plan]) -> Response:
@@ -123,6 +125,7 @@ def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Pl
     if job is None:
         plan = make()
         check_limit(settings, "max_work", sum(part.work for part in plan.chunks), "units of work")
-        job = submit_job(database, plan.spec, plan.chunks, submission, settings.max_queued_jobs)
+        limit = settings.max_queued_jobs
+        job = submit_job(database, plan.spec, plan.chunks, submission, limit, plan.of_current)
         log("job accepted", job_id=job.id, kind=job.kind, model=job.model, series=job.series)
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})

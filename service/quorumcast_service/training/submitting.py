@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from quorumcast.data.columns import resolve_layout
+from quorumcast.data.dataset import count_series
 from quorumcast.data.isolation import each_series
-from quorumcast.data.labels import read_labels
 from quorumcast.data.series import Series
 from quorumcast.data.table import as_table, check_result_size
 from quorumcast.evaluation.backtesting import check_backtest
@@ -24,15 +23,16 @@ from quorumcast_service.training.schemas import (
     TrainRequest,
 )
 from quorumcast_worker.chunking import Chunk, cut_into_chunks
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.specs import JobSpec, Source
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A job that is ready to store."""
+    """A job that is ready to store. `of_current`: it retrains whichever version was current."""
 
     spec: JobSpec
     chunks: Sequence[Chunk]
+    of_current: bool = False
 
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
@@ -49,12 +49,12 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
         header=replace(version.header, options=options),
         model=version.model,
         promote=asked.promote,
-        source=version.id,
-        lineage=version.lineage,
+        source=Source(version.id, version.lineage, opened.series.revision),
+        has_committees=True,
     )
-    fitted = opened.series.values()
-    members = fitted if asked.promote == "if_better" else (each.series for each in fitted)
-    return Plan(spec, cut_into_chunks(spec, members))
+    current = list(opened.series.values())
+    chunks = cut_into_chunks(spec, [fitted.series for fitted in current], current)
+    return Plan(spec, chunks, opened.is_current)
 
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
@@ -74,8 +74,8 @@ def _prepare(
     check_limit(settings, "max_rows", rows, "rows")
     table = as_table(asked.data)
     # Count ids before the work on each series, and with those that will prove unusable.
-    if rows > settings.max_series and (id_col := resolve_layout(table, options, []).id_col):
-        check_limit(settings, "max_series", len(read_labels(table, id_col)[0]), "series")
+    if rows > settings.max_series:
+        check_limit(settings, "max_series", count_series(table, options), "series")
     return prepare_for_fit(table, options)
 
 

@@ -10,10 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from quorumcast_worker.logs import configure_logging
 from quorumcast_worker.orphans import exit_when_orphaned
+from quorumcast_worker.queue.pulse import report_pulse
 from quorumcast_worker.queue.task import Worker, run_chunk
 from quorumcast_worker.settings import LOCAL_BROKER, Settings
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.leases import Ticket
+
+# Celery would let its own variables, set for some other program, override our settings.
+for _name in [name for name in os.environ if name.startswith("CELERY_")]:
+    del os.environ[_name]
 
 app = Celery("quorumcast", include=[__name__])
 app.conf.update(
@@ -44,9 +49,12 @@ def configure(settings: Settings, name: str) -> None:
             worker_prefetch_multiplier=0,
         )
     else:
+        from quorumcast_worker.queue.redis_broker import verifying
+
         # A busy worker must leave messages to idle ones.
         app.conf.update(
-            broker_url=settings.broker_url,
+            broker_url=verifying(settings.broker_url),
+            broker_transport="quorumcast_worker.queue.redis_broker:Transport",
             worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
         )
@@ -69,6 +77,7 @@ def _this_process() -> Worker:
     os.nice(settings.worker_nice)
     threadpool_limits(1)
     exit_when_orphaned(os.getppid())
+    report_pulse(settings.lease_seconds)
     return Worker(given["name"], Database(settings.database()), settings.lease_seconds)
 
 

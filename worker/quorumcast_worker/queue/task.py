@@ -51,7 +51,7 @@ class _Heartbeat:
         """Note the share done, and end the work if the lease is gone."""
         if not self._held:
             raise _Abandoned
-        self._share = float(share)
+        self._share = max(self._share, float(share))  # A batch that fails starts over in halves.
 
     def _beat(self) -> None:
         database, lease = self._worker.database, self._worker.lease

@@ -1,12 +1,12 @@
-"""Connections and transactions, and all that differs between SQLite and PostgreSQL."""
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import logging
 import math
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from shutil import disk_usage
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -18,39 +18,31 @@ from sqlalchemy import (
     Select,
     Table,
     cast,
-    create_engine,
-    event,
     exc,
     extract,
     func,
+    select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects.postgresql import Insert as PostgresqlInsert
+from sqlalchemy.dialects.sqlite import Insert as SqliteInsert
 from sqlalchemy.pool import PoolProxiedConnection
 
 from quorumcast_worker.errors import DiskFull, Unavailable
 from quorumcast_worker.logs import log
+from quorumcast_worker.store import sqlite
 
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 Query = Select[*tuple[Any, ...]]
 
-_SQLITE_PRAGMAS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    "foreign_keys = ON",
-    f"journal_size_limit = {64 * 2**20}",
-)
-_SQLITE_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
-_POSTGRESQL_DISK_FULL = "53100"
-# Notice a peer that has vanished within half a minute, where TCP alone takes hours.
-_POSTGRESQL_TIMEOUTS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 25_000,
-}
-_LEAST_FREE_BYTES = 2**20
+# How long a database may be silent over one statement before it counts as away.
+_READ_SECONDS, _WRITE_SECONDS, LONG_SECONDS = 10, 30, 600
+_POOL = {"pool_size": 5, "max_overflow": 15, "pool_timeout": 5, "hide_parameters": True}
+# Writers may wait long for each other's locks, so they get only some of the pool.
+_POSTGRESQL_WRITERS = 8
+_POSTGRESQL_DISK_FULL, _POSTGRESQL_READ_ONLY = "53100", "25006"
+_READ_ONLY = "the database is read-only"
+_BUSY = "every connection to the database is busy"
 _RETRY_SECONDS = 0.2
 _JULIAN_DAY_OF_1970 = 2440587.5
 
@@ -60,16 +52,14 @@ class Database:
 
     def __init__(self, url: URL) -> None:
         self.is_local = url.get_backend_name() == "sqlite"
-        self.engine = create_engine(
-            url,
-            connect_args={"timeout": 30} if self.is_local else _POSTGRESQL_TIMEOUTS,
-            paramstyle="named" if self.is_local else "pyformat",
-            pool_pre_ping=not self.is_local,
-            max_overflow=15,
-            hide_parameters=True,
-        )
-        configure = _configure_sqlite if self.is_local else _configure_postgresql
-        event.listen(self.engine, "connect", configure)
+        if self.is_local:
+            self.engine = sqlite.make_engine(url, **_POOL)
+        else:
+            from quorumcast_worker.store import postgresql  # The driver is slow to import.
+
+            self._server = postgresql
+            self.engine = postgresql.make_engine(url, **_POOL)
+        self._writers = threading.Semaphore(1 if self.is_local else _POSTGRESQL_WRITERS)
         self._peeking = threading.Lock()
         self._peeker: PoolProxiedConnection | None = None
 
@@ -77,15 +67,56 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         """A connection for queries."""
         with _outages(), self.engine.connect() as connection:
+            if not self.is_local:
+                self._server.allow(connection, _READ_SECONDS)
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction. SQLite runs one at a time; on PostgreSQL, lock rows with FOR UPDATE."""
-        with _outages(), self.engine.begin() as connection:
+    def writing(self, seconds: float = _WRITE_SECONDS) -> Iterator[Connection]:
+        """A transaction, within which no other connection may be asked for.
+
+        SQLite runs one at a time; on PostgreSQL, lock with `lock_name` or FOR UPDATE.
+        """
+        if not self._writers.acquire(timeout=_WRITE_SECONDS):
+            raise Unavailable(_BUSY)
+        try:
+            with _outages(), self.engine.begin() as connection:
+                if self.is_local:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                else:
+                    self._server.begin(connection)
+                    self._server.allow(connection, seconds)
+                yield connection
+        finally:
+            self._writers.release()
+
+    def freeing_space(self, work: Callable[[Connection], T]) -> T:
+        """Do `work` in a transaction that deletes, and so may use the space kept for that."""
+
+        def attempt() -> T:
+            with self.writing(LONG_SECONDS) as connection:
+                return work(connection)
+
+        for make_room in sqlite.ways_to_make_room(self.engine) if self.is_local else ():
+            with suppress(DiskFull):
+                return attempt()
+            make_room()
+        return attempt()
+
+    def reserved_space(self) -> AbstractContextManager[None]:
+        """While the block lasts, keep some of an SQLite file's disk for `freeing_space`."""
+        return sqlite.reserved_space(self.engine) if self.is_local else nullcontext()
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless the pool has a connection that answers and may write."""
+        with self.reading() as connection:
             if self.is_local:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+                connection.exec_driver_sql("PRAGMA schema_version")
+                read_only = sqlite.is_read_only(self.engine)
+            else:
+                read_only = connection.exec_driver_sql(self._server.IS_READ_ONLY).scalar_one()
+        if read_only:
+            raise Unavailable(_READ_ONLY)
 
     def prepare_peek(self, query: Query) -> Callable[..., tuple[Any, ...] | None]:
         """A function from `query`'s parameters to its first row, for questions asked very often.
@@ -126,7 +157,7 @@ class Database:
 
     def is_out_of_space(self) -> bool:
         """Whether an SQLite file's disk is all but full. PostgreSQL's cannot be seen from here."""
-        return self.is_local and disk_usage(str(self.engine.url.database)).free < _LEAST_FREE_BYTES
+        return self.is_local and sqlite.is_out_of_space(self.engine)
 
     def close(self) -> None:
         """Close every idle connection. Later calls open new ones."""
@@ -141,9 +172,15 @@ def now(connection: Connection) -> ColumnElement[float]:
     return cast(extract("epoch", func.clock_timestamp()), Double)
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(connection: Connection, table: Table) -> SqliteInsert | PostgresqlInsert:
     """An INSERT that takes an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return SqliteInsert(table) if connection.dialect.name == "sqlite" else PostgresqlInsert(table)
+
+
+def lock_name(connection: Connection, name: str) -> None:
+    """Lock a model until the transaction ends, whether or not it exists yet."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
 
 
 def patiently(action: Callable[[], T], seconds: float = math.inf) -> T:
@@ -162,32 +199,27 @@ def patiently(action: Callable[[], T], seconds: float = math.inf) -> T:
             time.sleep(_RETRY_SECONDS)
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    connection.isolation_level = None  # `writing` begins its own transactions.
-    for pragma in _SQLITE_PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _configure_postgresql(connection: Any, _: object) -> None:
-    # The server's side of the timeouts, so that a machine that dies leaves no row locked.
-    for name in ("keepalives_idle", "keepalives_interval", "keepalives_count"):
-        connection.execute(f"SET tcp_{name} = {_POSTGRESQL_TIMEOUTS[name]}")
-    connection.commit()
-
-
 @contextmanager
 def _outages() -> Iterator[None]:
     try:
         yield
-    except (exc.OperationalError, exc.InterfaceError) as error:
-        raise _outage(error.orig) from error.orig
+    except exc.DBAPIError as error:
+        passing = isinstance(error, exc.OperationalError | exc.InterfaceError)
+        if passing or error.connection_invalidated or _state(error.orig) == _POSTGRESQL_READ_ONLY:
+            raise _outage(error.orig) from error.orig
+        raise
     except exc.TimeoutError as error:
-        raise Unavailable("every connection to the database is busy") from error
+        raise Unavailable(_BUSY) from error
+
+
+def _state(cause: BaseException | None) -> str:
+    return str(getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None))
 
 
 def _outage(cause: BaseException | None) -> Unavailable:
-    full = (
-        getattr(cause, "sqlite_errorname", None) in _SQLITE_CANNOT_WRITE
-        or getattr(cause, "sqlstate", None) == _POSTGRESQL_DISK_FULL
-    )
-    return DiskFull() if full else Unavailable()
+    state = _state(cause)
+    if state in (*sqlite.CANNOT_WRITE, _POSTGRESQL_DISK_FULL):
+        return DiskFull()
+    if state.startswith(("SQLITE_READONLY", _POSTGRESQL_READ_ONLY)):
+        return Unavailable(_READ_ONLY)
+    return Unavailable()

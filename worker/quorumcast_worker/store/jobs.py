@@ -1,28 +1,28 @@
-"""Jobs: submitting, reading, ending and forgetting them. The job's row is the truth.
+"""Jobs: adding, reading, ending and forgetting them. The job's row is the truth.
 
-On PostgreSQL every transaction takes its locks in the order job, chunks, model.
+On PostgreSQL every transaction takes its locks in the order model, job, chunks.
 """
 
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from quorumcast.notices import Notice
-from quorumcast_worker.chunking import Chunk
-from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound, QueueFull
-from quorumcast_worker.specs import JobSpec, Kind
+from quorumcast.notices import Notice, notices_of
+from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound
+from quorumcast_worker.specs import JobSpec, Kind, write_notices, write_spec
 from quorumcast_worker.store.database import AnyRow, Database, Query, now, upsert
 from quorumcast_worker.store.schema import (
     backtests,
+    blocks,
     chunk_inputs,
     chunks,
-    committees,
     jobs,
+    lineages,
     outcomes,
 )
 
@@ -39,6 +39,14 @@ UNFINISHED = (Status.PENDING, Status.RUNNING)
 STATUS_OF_JOB = select(jobs.c.status).where(jobs.c.id == bindparam("job_id", None))
 
 
+@dataclass(frozen=True)
+class Scores:
+    """The mean scaled pinball loss of the current version and of a retraining. Lower is better."""
+
+    current: float
+    challenger: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """One training, backtest or upload. `version` and `promoted` are set when it has made one."""
@@ -51,6 +59,7 @@ class Job:
     progress: float
     version: int | None
     promoted: bool | None
+    scores: Scores | None
     error: str | None
     notices: list[Notice]
     created_at: datetime
@@ -66,47 +75,28 @@ class Submission:
     fingerprint: str | None = None
 
 
-def submit_job(
-    database: Database, spec: JobSpec, parts: Sequence[Chunk], submission: Submission, limit: int
-) -> Job:
-    """Store a job and its chunks, unless `limit` jobs are unfinished. Repeatable by its key."""
-    with database.writing() as connection:
-        created = insert_job(connection, spec, sum(part.series for part in parts), submission)
-        if created is None:
-            return repeated_job(connection, submission)
-        waiting = select(func.count()).where(jobs.c.status.in_(UNFINISHED))
-        if connection.execute(waiting).scalar_one() > limit:
-            raise QueueFull(f"the queue holds its limit of {limit} jobs; try again later")
-        _insert_chunks(connection, created, parts)
-        return read_job(connection, created.id)
-
-
 def insert_job(
     connection: Connection, spec: JobSpec, series: int, submission: Submission
 ) -> AnyRow | None:
     """Add a pending job. Its id and number, or None if the submission's key is taken."""
+    job_id, source = uuid.uuid4().hex, spec.source
     row = {
-        "id": uuid.uuid4().hex,
+        "id": job_id,
         "kind": spec.kind,
         "status": Status.PENDING,
         "model": spec.model,
-        "spec": spec.to_dict(),
+        "spec": write_spec(spec),
         "series": series,
         "progress": 0,
-        "notices": [asdict(notice) for notice in spec.header.notices],
+        "notices": write_notices(spec.header.notices),
         "idempotency_key": submission.key,
         "fingerprint": submission.fingerprint,
         "created_at": now(connection),
     }
+    if spec.kind == "train":
+        row["lineage"], row["since"] = (source.lineage, source.revision) if source else (job_id, 0)
     statement = upsert(connection, jobs).values(row).on_conflict_do_nothing()
     return connection.execute(statement.returning(jobs.c.id, jobs.c.number)).first()
-
-
-def _insert_chunks(connection: Connection, job: AnyRow, parts: Sequence[Chunk]) -> None:
-    rows = [vars(part) | {"job_id": job.id, "position": i} for i, part in enumerate(parts)]
-    fresh = {"job_number": job.number, "state": "pending", "progress": 0, "attempt": 0, "losses": 0}
-    connection.execute(insert(chunks).values(fresh), rows)
-    connection.execute(insert(chunk_inputs), rows)
 
 
 def find_repeat(database: Database, submission: Submission) -> Job | None:
@@ -178,8 +168,9 @@ def _job(row: AnyRow) -> Job:
         progress=round(row.progress, 4),
         version=row.version,
         promoted=row.promoted,
+        scores=row.scores and Scores(*row.scores),
         error=row.error,
-        notices=[Notice(**notice) for notice in row.notices],
+        notices=list(notices_of({"notices": row.notices})),
         created_at=moment(row.created_at),
         started_at=row.started_at and moment(row.started_at),
         finished_at=row.finished_at and moment(row.finished_at),
@@ -206,7 +197,8 @@ def end_job(connection: Connection, job_id: str, status: Status, **columns: Any)
     for table in (chunks, chunk_inputs) if succeeded else (chunks, chunk_inputs, backtests):
         connection.execute(delete(table).where(table.c.job_id == job_id))
     if not succeeded:
-        connection.execute(delete(committees).where(committees.c.version_id == job_id))
+        connection.execute(delete(blocks).where(blocks.c.version_id == job_id))
+        connection.execute(delete(lineages).where(lineages.c.id == job_id))
     count = upsert(connection, outcomes).values(status=status, total=1)
     more = {"total": outcomes.c.total + 1}
     connection.execute(count.on_conflict_do_update(index_elements=["status"], set_=more))
@@ -214,23 +206,25 @@ def end_job(connection: Connection, job_id: str, status: Status, **columns: Any)
 
 def cancel_job(database: Database, job_id: str) -> Job:
     """End a job unless it has ended. Its workers stop when they next renew their leases."""
-    with database.writing() as connection:
+
+    def cancel(connection: Connection) -> Job:
         if lock_unfinished(connection, job_id):
             end_job(connection, job_id, Status.CANCELLED)
         return read_job(connection, job_id)
 
+    return database.freeing_space(cancel)
 
-def unfinished_training(database: Database, model: str) -> Sequence[str]:
+
+def unfinished_training(connection: Connection, model: str) -> Sequence[str]:
     """The ids of the jobs that are yet to add a version to `model`."""
     query = select(jobs.c.id).where(
         jobs.c.model == model, jobs.c.kind == "train", jobs.c.status.in_(UNFINISHED)
     )
-    with database.reading() as connection:
-        return connection.scalars(query).all()
+    return connection.scalars(query.order_by(jobs.c.number)).all()
 
 
 def backtest_results(database: Database, job: Job) -> Iterator[bytes]:
-    """Each series' result, in order."""
+    """The results of each run of series, in order."""
     if job.kind != "backtest":
         raise Conflict(f"job {job.id} is no backtest; its result is the model {job.model}")
     if job.status is not Status.SUCCEEDED:
@@ -242,6 +236,9 @@ def backtest_results(database: Database, job: Job) -> Iterator[bytes]:
 
 def forget_old_jobs(database: Database, days: float) -> int:
     """Delete jobs that ended over `days` ago, with their backtests and keys. Models stay."""
-    with database.writing() as connection:
+
+    def forget(connection: Connection) -> int:
         old = jobs.c.finished_at < now(connection) - days * 86_400
         return connection.execute(delete(jobs).where(old)).rowcount
+
+    return database.freeing_space(forget)

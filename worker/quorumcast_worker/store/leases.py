@@ -18,7 +18,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, tuple_, update
 
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.specs import JobSpec, read_spec
 from quorumcast_worker.store.database import Database, Query, now
 from quorumcast_worker.store.jobs import Status, lock_unfinished
 from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs
@@ -115,17 +115,23 @@ def claim_chunk(database: Database, ticket: Ticket, worker: str, lease: float) -
             return None
         take = update(chunks).where(ticket.is_current())
         take = take.values(state=State.RUNNING, worker=worker, expires_at=now(connection) + lease)
-        first_series = connection.scalar(take.returning(chunks.c.first_series))
-        if first_series is None:
+        if not connection.execute(take).rowcount:
             return None
         start = update(jobs).where(jobs.c.id == ticket.job_id, jobs.c.status == Status.PENDING)
         connection.execute(start.values(status=Status.RUNNING, started_at=now(connection)))
-        inputs = select(jobs.c.spec, chunk_inputs.c.content).join_from(jobs, chunk_inputs)
-        inputs = inputs.where(
-            jobs.c.id == ticket.job_id, chunk_inputs.c.position == ticket.position
-        )
-        spec, content = connection.execute(inputs).one()
-    return Claim(JobSpec.from_dict(spec), first_series, content)
+    return read_claim(database, ticket)
+
+
+def read_claim(database: Database, ticket: Ticket) -> Claim | None:
+    """A chunk's input, with no lock held while it travels. None once the chunk is done."""
+    query = select(jobs.c.spec, chunks.c.first_series, chunk_inputs.c.content).where(
+        jobs.c.id == ticket.job_id,
+        *(table.c.job_id == jobs.c.id for table in (chunks, chunk_inputs)),
+        *(table.c.position == ticket.position for table in (chunks, chunk_inputs)),
+    )
+    with database.reading() as connection:
+        row = connection.execute(query).first()
+    return row and Claim(read_spec(row.spec), row.first_series, row.content)
 
 
 def renew_lease(database: Database, ticket: Ticket, progress: float, lease: float) -> bool:

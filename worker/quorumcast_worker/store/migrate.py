@@ -14,6 +14,7 @@ from quorumcast_worker.store.database import Database, patiently
 _LOCK = int.from_bytes(b"quorum")
 # Long enough for a database that starts at the same time as we do.
 _PATIENCE_SECONDS = 30
+_LONGEST_SECONDS = 86_400
 
 
 def open_database(url: URL) -> Database:
@@ -34,8 +35,9 @@ def _migrate(database: Database) -> None:
     config = Config()
     folder = Path(__file__).with_name("migrations")
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    with database.writing() as connection:
+    with database.writing(_LONGEST_SECONDS) as connection:
         if not database.is_local:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
         config.attributes["connection"] = connection
         command.upgrade(config, "head")

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import (
     BindParameter,
+    ColumnElement,
     Connection,
     Integer,
     bindparam,
@@ -16,12 +17,21 @@ from sqlalchemy import (
     update,
 )
 
-from quorumcast.storage.header import write_header
+from quorumcast.storage.header import read_header, write_header
 from quorumcast_worker.errors import Conflict, NotFound
 from quorumcast_worker.specs import JobSpec
-from quorumcast_worker.store.database import Database, Query, now, upsert
-from quorumcast_worker.store.jobs import cancel_job, moment, unfinished_training
-from quorumcast_worker.store.schema import aliases, committees, models, observations, versions
+from quorumcast_worker.store.blocks import count_series
+from quorumcast_worker.store.changes import catch_up, drop_spent_changes
+from quorumcast_worker.store.database import AnyRow, Database, Query, lock_name, now, upsert
+from quorumcast_worker.store.jobs import (
+    UNFINISHED,
+    Status,
+    end_job,
+    lock_unfinished,
+    moment,
+    unfinished_training,
+)
+from quorumcast_worker.store.schema import aliases, blocks, jobs, lineages, models, versions
 
 CURRENT = "current"
 LATEST = "latest"
@@ -66,8 +76,8 @@ def _head() -> Query:
 HEAD = _head()
 
 
-def add_version(connection: Connection, version_id: str, spec: JobSpec, series: int) -> int:
-    """Publish the committees stored under `version_id`, and return the version's number."""
+def add_version(connection: Connection, version_id: str, spec: JobSpec) -> int:
+    """Publish the blocks stored under `version_id`, and return the version's number."""
     clock = now(connection)
     first = {"last_version": 1, "revision": 0, "created_at": clock, "updated_at": clock}
     later = {"last_version": models.c.last_version + 1, "updated_at": clock}
@@ -78,9 +88,12 @@ def add_version(connection: Connection, version_id: str, spec: JobSpec, series: 
         id=version_id,
         model=name,
         number=number,
-        lineage=spec.lineage or version_id,
+        lineage=spec.source.lineage if spec.source else version_id,
+        since=spec.source.revision if spec.source else 0,
         header=write_header(spec.header),
-        series=series,
+        horizon=spec.header.options.horizon,
+        preset=spec.header.options.preset,
+        series=count_series(connection, version_id),
         was_current=False,
         created_at=clock,
     )
@@ -89,15 +102,31 @@ def add_version(connection: Connection, version_id: str, spec: JobSpec, series: 
     return int(number)
 
 
-def current_version_id(connection: Connection, name: str) -> str | None:
-    found: str | None = connection.scalar(HEAD, {"name": name, "alias": CURRENT})
-    return found
+def current_version(connection: Connection, name: str) -> AnyRow | None:
+    """The `id` and `lineage` of the version that is current."""
+    query = select(versions.c.id, versions.c.lineage).where(
+        versions.c.model == name,
+        versions.c.number == aliases.c.number,
+        aliases.c.model == name,
+        aliases.c.alias == CURRENT,
+    )
+    return connection.execute(query).first()
 
 
-def promote(connection: Connection, name: str, number: int) -> None:
-    """Make a version the one that serves requests which name none."""
+def promote(connection: Connection, name: str, number: int) -> int:
+    """Make a version the one that serves requests which name none. Returns as `catch_up` does."""
     _point(connection, name, CURRENT, number)
-    connection.execute(update(versions).where(*_is_version(name, number)).values(was_current=True))
+    mark = update(versions).where(*_is_version(name, number)).values(was_current=True)
+    lineage, header = connection.execute(
+        mark.returning(versions.c.lineage, versions.c.header)
+    ).one()
+    return catch_up(connection, name, lineage, read_header(header).layout)
+
+
+def overrule(connection: Connection, name: str, *which: ColumnElement[bool]) -> None:
+    """Keep the model's unfinished jobs, or those selected, from undoing a move of `current`."""
+    training = (jobs.c.model == name, jobs.c.kind == "train", jobs.c.status.in_(UNFINISHED))
+    connection.execute(update(jobs).where(*training, *which).values(overruled=True))
 
 
 def _point(connection: Connection, name: str, alias: str, number: int) -> None:
@@ -111,7 +140,8 @@ def _is_version(name: str, number: int) -> tuple[Any, Any]:
 
 
 def lock_model(connection: Connection, name: str) -> int:
-    """Lock a model's row for a change, and return its revision."""
+    """Lock a model for a change, and return its revision."""
+    lock_name(connection, name)
     touch = update(models).where(models.c.name == name).values(updated_at=now(connection))
     revision: int | None = connection.scalar(touch.returning(models.c.revision))
     if revision is None:
@@ -127,9 +157,10 @@ def explain_absence(database: Database, name: str, version: int | str) -> NotFou
     """Why a name and version lead nowhere."""
     with database.reading() as connection:
         exists = connection.scalar(select(models.c.name).where(models.c.name == name))
+        pending = unfinished_training(connection, name)
     if exists:
         return _no_version(name, version)
-    if pending := unfinished_training(database, name):
+    if pending:
         return NotFound(f"model {name} is not trained yet: wait for job {pending[0]}")
     return no_model(name)
 
@@ -143,8 +174,8 @@ def _summary_columns() -> tuple[Any, ...]:
     return (
         versions.c.number.label("version"),
         versions.c.series,
-        versions.c.header["options", "horizon"].as_integer().label("horizon"),
-        versions.c.header["options", "preset"].as_string().label("preset"),
+        versions.c.horizon,
+        versions.c.preset,
     )
 
 
@@ -212,11 +243,13 @@ def set_alias(database: Database, name: str, alias: str, number: int) -> Version
         raise Conflict(f"the alias {LATEST} always names the highest version")
     with database.writing() as connection:
         lock_model(connection, name)
+        _version(connection, name, number)
         if alias == CURRENT:
             promote(connection, name, number)
+            overrule(connection, name)
         else:
             _point(connection, name, alias, number)
-        return _version(connection, name, number)  # Raises, and so undoes, if there is none.
+        return _version(connection, name, number)
 
 
 def delete_alias(database: Database, name: str, alias: str) -> None:
@@ -244,31 +277,39 @@ def roll_back(database: Database, name: str) -> VersionSummary:
         retire = update(versions).where(*_is_version(name, retired)).values(was_current=False)
         connection.execute(retire)
         promote(connection, name, number)
+        overrule(connection, name)
         return _version(connection, name, number)
 
 
 def delete_version(database: Database, name: str, number: int) -> None:
     """Delete a version that no alias but `latest` points at. Its number is never used again."""
-    with database.writing() as connection:
+
+    def remove(connection: Connection) -> None:
         lock_model(connection, name)
         if held := [a for a in _version(connection, name, number).aliases if a != LATEST]:
             raise Conflict(f"version {number} has the alias {held[0]}; move that first")
         gone = delete(versions).where(*_is_version(name, number)).returning(versions.c.id)
         version_id = connection.scalar(gone)
-        connection.execute(delete(committees).where(committees.c.version_id == version_id))
-        lineages = select(versions.c.lineage).where(versions.c.model == name)
-        orphaned = (observations.c.model == name, observations.c.lineage.not_in(lineages))
-        connection.execute(delete(observations).where(*orphaned))
+        connection.execute(delete(blocks).where(blocks.c.version_id == version_id))
+        drop_spent_changes(connection, name)
         _point(connection, name, LATEST, _versions(connection, name, None, 1)[0].version)
+
+    database.freeing_space(remove)
 
 
 def delete_model(database: Database, name: str) -> None:
     """Delete every version and observation, and cancel training that would bring the name back."""
-    cancelled = [cancel_job(database, job_id) for job_id in unfinished_training(database, name)]
-    with database.writing() as connection:
-        found = select(models.c.name).where(models.c.name == name).with_for_update()
-        if connection.scalar(found) is None and not cancelled:
-            raise no_model(name)
+
+    def remove(connection: Connection) -> None:
+        lock_name(connection, name)
+        training = unfinished_training(connection, name)
+        for job_id in [each for each in training if lock_unfinished(connection, each)]:
+            end_job(connection, job_id, Status.CANCELLED)
         ids = select(versions.c.id).where(versions.c.model == name)
-        connection.execute(delete(committees).where(committees.c.version_id.in_(ids)))
-        connection.execute(delete(models).where(models.c.name == name))
+        connection.execute(delete(blocks).where(blocks.c.version_id.in_(ids)))
+        connection.execute(delete(lineages).where(lineages.c.model == name))
+        found = connection.execute(delete(models).where(models.c.name == name)).rowcount
+        if not found and not training:
+            raise no_model(name)
+
+    database.freeing_space(remove)

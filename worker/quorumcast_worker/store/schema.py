@@ -1,7 +1,7 @@
 """The tables. A change here needs a migration; a test compares the two.
 
 Times are seconds since 1970 on the database's clock, which all machines share. Users' text is
-stored only inside JSON, where it is escaped, or as a digest.
+stored only inside JSON, where it is escaped, and no query looks inside that JSON.
 """
 
 from typing import Any
@@ -40,6 +40,8 @@ def _model(*, primary_key: bool = False) -> Column[str]:
     return Column("model", Name, owner, nullable=False, primary_key=primary_key)
 
 
+# A job that trains belongs to a `lineage`, whose changes up to revision `since` are in its chunks.
+# It is `overruled` once a later decision has moved `current`.
 jobs = Table(
     "jobs",
     metadata,
@@ -60,6 +62,10 @@ jobs = Table(
     _required("created_at", Double),
     Column("started_at", Double),
     Column("finished_at", Double),
+    Column("lineage", String),
+    Column("since", BigInteger),
+    Column("overruled", Boolean),
+    Column("scores", JSON(none_as_null=True)),
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_key", "idempotency_key", unique=True),
     Index("jobs_by_status", "status", "number"),
@@ -111,7 +117,7 @@ outcomes = Table(
     _required("total", BigInteger),
 )
 
-# `revision` counts the appends that changed something.
+# `revision` counts the changes to the rows.
 models = Table(
     "models",
     metadata,
@@ -122,8 +128,7 @@ models = Table(
     _required("updated_at", Double),
 )
 
-# `id` is that of the job that made the version. A lineage is one upload of data with the versions
-# retrained from it; they share appended observations.
+# `id` is that of the job that made the version. `changes.py` explains `lineage` and `since`.
 versions = Table(
     "versions",
     metadata,
@@ -135,6 +140,9 @@ versions = Table(
     _required("series", Integer),
     _required("was_current", Boolean),
     _required("created_at", Double),
+    _required("since", BigInteger),
+    _required("horizon", Integer),
+    _required("preset", String),
     Index("versions_by_number", "model", "number", unique=True),
 )
 
@@ -146,25 +154,36 @@ aliases = Table(
     _required("number", Integer),
 )
 
-# One row a series. Chunks write them before their version exists, hence no foreign key.
-committees = Table(
-    "committees",
+# Series with their committees. Chunks write them before their version exists, hence no foreign key.
+blocks = Table(
+    "blocks",
     metadata,
     Column("version_id", String, primary_key=True),
     Column("position", Integer, primary_key=True),
-    _required("digest", String),
-    _required("unique_id", JSON),
+    _required("series", Integer),
+    _required("ids", JSON),
     _required("content", LargeBinary),
-    Index("committees_by_series", "version_id", "digest", unique=True),
 )
 
-# The whole history of each series that has had observations appended.
-observations = Table(
-    "observations",
+# `id` is that of the upload's job, which comes before its model. The lineage has every live change
+# up to revision `synced`.
+lineages = Table(
+    "lineages",
     metadata,
-    _model(primary_key=True),
+    Column("id", String, primary_key=True),
+    _required("model", Name),
+    _required("synced", BigInteger),
+    Index("lineages_by_model", "model"),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    _model(),
     Column("lineage", String, primary_key=True),
-    Column("digest", String, primary_key=True),
-    _required("revision", BigInteger),
+    Column("revision", BigInteger, primary_key=True),
+    _required("live", Boolean),
+    _required("facts", JSON),
     _required("content", LargeBinary),
+    Index("changes_by_model", "model", "revision"),
 )

@@ -1,0 +1,175 @@
+"""The mapping of series that a stored `Model` reads: blocks on demand, with the changes since."""
+
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from dataclasses import dataclass
+from functools import cached_property
+
+from quorumcast.batches import in_batches
+from quorumcast.data.series import Series, key_of
+from quorumcast.errors import QuorumcastError
+from quorumcast.fitting.batch import fit_newcomers
+from quorumcast.fitting.updating import follow
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.model import Model
+from quorumcast.storage.fitted import read_fitted
+from quorumcast_service.cache import Cache
+from quorumcast_service.catalogue import Catalogue, load_catalogue
+from quorumcast_worker.store.blocks import BlockEntry, Version, load_blocks
+from quorumcast_worker.store.database import Database
+
+# A block that has been forecast keeps arrays that it derives, and so does each series that has been
+# forecast alone. This is about their memory beside the stored bytes.
+_GROWTH, _BLOCK_BYTES, _SERIES_BYTES = 3, 65_536, 4_000
+_BYTES_IN_A_READ = 4 * 2**20
+_NEWCOMERS_AT_ONCE = 1000
+
+Block = dict[str, FittedSeries]
+
+
+class NotCached(Exception):
+    """Something would have to be read or fitted, and the caller cannot wait for that."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSeries(Mapping[str, FittedSeries]):
+    """A version's series at a revision, each loaded when it is asked for.
+
+    Without a database it raises `NotCached` in place of loading, so it never blocks.
+    """
+
+    cache: Cache
+    version: Version
+    revision: int
+    database: Database | None
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        known: Catalogue | None = self.cache.get((self.version.id, "catalogue"))
+        if known is not None and known.revision >= self.revision:
+            return known
+        loaded = load_catalogue(self._require_database(), self.version, self.revision, known)
+        len(loaded)  # Here, and not later on the event loop.
+        self.cache.put((self.version.id, "catalogue"), loaded, loaded.memory())
+        return loaded
+
+    def __len__(self) -> int:
+        return len(self.catalogue)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(key_of, self.catalogue.ids())
+
+    def __contains__(self, key: object) -> bool:
+        return self.catalogue.is_trained(str(key)) or key in self.catalogue.newcomers
+
+    def __getitem__(self, key: str) -> FittedSeries:
+        if self.catalogue.is_trained(key):
+            return self._updated(key, self._trained(key))
+        (outcome,) = self._fit([self.catalogue.newcomers[key]])
+        if isinstance(outcome, QuorumcastError):
+            raise outcome
+        return outcome
+
+    def rows_of(self, key: str) -> Series:
+        """A series without its committee, for which a newcomer would have to be fitted."""
+        if not self.catalogue.is_trained(key):
+            return self.catalogue.newcomers[key]
+        trained = self._trained(key).series
+        return follow(key, trained, self.catalogue.in_turn) or trained
+
+    def model(self) -> Model:
+        return Model.of(self.version.header, self)
+
+    def values(self) -> ValuesView[FittedSeries]:
+        return _Values(self)
+
+    def in_order(self) -> Iterator[FittedSeries]:
+        catalogue = self.catalogue
+        # A pass over more than this would only push everything else out of the cache.
+        keep = sum(map(_memory, catalogue.blocks)) <= self.cache.capacity / 2
+        for run in _runs(catalogue.blocks):
+            for block in self._blocks(run, keep):
+                for key, fitted in block.items():
+                    if key not in catalogue.retired:
+                        yield self._updated(key, fitted)
+        yield from self.fitted_newcomers()
+
+    def fitted_newcomers(self) -> Iterator[FittedSeries]:
+        """One that was added to another upload, or has lost rows, may be too short to be here."""
+        for batch in in_batches(self.catalogue.newcomers.values(), _NEWCOMERS_AT_ONCE):
+            yield from (each for each in self._fit(batch) if isinstance(each, FittedSeries))
+
+    def _updated(self, key: str, fitted: FittedSeries) -> FittedSeries:
+        series = follow(key, fitted.series, self.catalogue.in_turn)
+        return fitted if series is fitted.series or series is None else fitted.with_series(series)
+
+    def _trained(self, key: str) -> FittedSeries:
+        return self._blocks([self.catalogue.block_of[key]], True)[0][key]
+
+    def _blocks(self, run: Sequence[BlockEntry], keep: bool) -> list[Block]:
+        blocks: list[Block] = [self.cache.get((self.version.id, entry.position)) for entry in run]
+        if all(blocks):
+            return blocks
+        for index, content in enumerate(load_blocks(self._require_database(), self.version, run)):
+            if not blocks[index]:
+                blocks[index] = {fitted.series.key: fitted for fitted in read_fitted(content)}
+                if keep:
+                    entry = run[index]
+                    self.cache.put((self.version.id, entry.position), blocks[index], _memory(entry))
+        return blocks
+
+    def _fit(self, series: Sequence[Series]) -> list[FittedSeries | QuorumcastError]:
+        """A newcomer's committee is never stored: it follows from its rows."""
+        key = self.version.id, self.catalogue.revision, series[0].key, len(series)
+        fitted: list[FittedSeries | QuorumcastError] | None = self.cache.get(key)
+        if fitted is None:
+            self._require_database()
+            fitted = fit_newcomers(series, self.version.header)
+            self.cache.put(key, fitted, _BLOCK_BYTES + 2 * _SERIES_BYTES * len(series))
+        return fitted
+
+    def _require_database(self) -> Database:
+        if self.database is None:
+            raise NotCached
+        return self.database
+
+
+def _memory(entry: BlockEntry) -> int:
+    return _GROWTH * entry.size + _BLOCK_BYTES + _SERIES_BYTES * len(entry.ids)
+
+
+def _runs(blocks: Sequence[BlockEntry]) -> Iterator[Sequence[BlockEntry]]:
+    first = size = 0
+    for end, entry in enumerate(blocks, start=1):
+        size += entry.size
+        if size >= _BYTES_IN_A_READ or end == len(blocks):
+            yield blocks[first:end]
+            first, size = end, 0
+
+
+class _Values(ValuesView[FittedSeries]):
+    def __init__(self, series: StoredSeries) -> None:
+        super().__init__(series)
+        self._series = series
+
+    def __iter__(self) -> Iterator[FittedSeries]:
+        return self._series.in_order()
+
+    def __len__(self) -> int:
+        trained = len(self._series) - len(self._series.catalogue.newcomers)
+        return trained + sum(1 for _ in self._series.fitted_newcomers())
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows(Mapping[str, Series]):
+    """The same series without their committees."""
+
+    stored: StoredSeries
+
+    def __getitem__(self, key: str) -> Series:
+        return self.stored.rows_of(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)

@@ -1,0 +1,95 @@
+"""A version as it was trained: its header, and its series in blocks. None of it ever changes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, insert, select
+
+from quorumcast.data.labels import Label
+from quorumcast.header import Header
+from quorumcast.storage.header import read_header
+from quorumcast_worker.errors import NotFound
+from quorumcast_worker.specs import Block
+from quorumcast_worker.store.database import Database
+from quorumcast_worker.store.schema import blocks, versions
+
+DELETED = "the version was deleted while it was in use"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """A version without its series. They hold its lineage's changes up to revision `since`."""
+
+    id: str
+    model: str
+    number: int
+    lineage: str
+    since: int
+    series: int
+    header: Header
+
+
+@dataclass(frozen=True)
+class BlockEntry:
+    """Which series a block holds, and its size in bytes."""
+
+    position: int
+    ids: list[Label | None]
+    size: int
+
+
+def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]) -> None:
+    rows = [
+        {
+            "position": each.position,
+            "series": len(each.ids),
+            "ids": each.ids,
+            "content": each.content,
+        }
+        for each in made
+    ]
+    if rows:
+        connection.execute(insert(blocks).values(version_id=version_id), rows)
+
+
+def count_series(connection: Connection, version_id: str) -> int:
+    total = select(func.sum(blocks.c.series)).where(blocks.c.version_id == version_id)
+    return int(connection.scalar(total) or 0)
+
+
+def load_version(database: Database, version_id: str) -> Version:
+    with database.reading() as connection:
+        row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
+    if row is None:
+        raise NotFound(DELETED)
+    return Version(
+        id=row.id,
+        model=row.model,
+        number=row.number,
+        lineage=row.lineage,
+        since=row.since,
+        series=row.series,
+        header=read_header(row.header),
+    )
+
+
+def list_blocks(database: Database, version: Version) -> list[BlockEntry]:
+    """Every block in order, without reading any."""
+    query = select(blocks.c.position, blocks.c.ids, func.length(blocks.c.content))
+    query = query.where(blocks.c.version_id == version.id).order_by(blocks.c.position)
+    with database.reading() as connection:
+        entries = [BlockEntry(*row) for row in connection.execute(query)]
+    if not entries:
+        raise NotFound(DELETED)
+    return entries
+
+
+def load_blocks(database: Database, version: Version, run: Sequence[BlockEntry]) -> Sequence[bytes]:
+    """The contents of consecutive blocks."""
+    among = blocks.c.position.between(run[0].position, run[-1].position)
+    query = select(blocks.c.content).where(blocks.c.version_id == version.id, among)
+    with database.reading() as connection:
+        contents = connection.scalars(query.order_by(blocks.c.position)).all()
+    if len(contents) != len(run):
+        raise NotFound(DELETED)
+    return contents

@@ -1,0 +1,116 @@
+"""What the API hands to the store: jobs, model files, and changes to a model's rows."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from quorumcast.data.changes import Change, Retirement
+from quorumcast.model import Model
+from quorumcast_worker.chunking import Chunk, cut_into_blocks
+from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
+from quorumcast_worker.specs import JobSpec, Promotion
+from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
+from quorumcast_worker.store.changes import log_change, retired_since, start_lineage
+from quorumcast_worker.store.database import LONG_SECONDS, AnyRow, Database, lock_name
+from quorumcast_worker.store.jobs import (
+    UNFINISHED,
+    Job,
+    Status,
+    Submission,
+    end_job,
+    insert_job,
+    read_job,
+    repeated_job,
+)
+from quorumcast_worker.store.publishing import publish
+from quorumcast_worker.store.registry import current_version, lock_model
+from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, versions
+from quorumcast_worker.store.stored_changes import write_change
+
+
+def submit_job(
+    database: Database,
+    spec: JobSpec,
+    parts: Sequence[Chunk],
+    submission: Submission,
+    limit: int,
+    of_current: bool = False,
+) -> Job:
+    """Store a job and its chunks, unless `limit` jobs are unfinished. Repeatable by its key.
+
+    of_current: whether its source was asked for as the current version.
+    """
+    with database.writing(LONG_SECONDS) as connection:
+        created = insert_job(connection, spec, sum(part.series for part in parts), submission)
+        if created is None:
+            return repeated_job(connection, submission)
+        waiting = select(func.count()).where(jobs.c.status.in_(UNFINISHED))
+        if connection.execute(waiting).scalar_one() > limit:
+            raise QueueFull(f"the queue holds its limit of {limit} jobs; try again later")
+        _insert_chunks(connection, created, parts)
+        if spec.kind == "train":  # Last, so that a large job does not keep its model locked.
+            _join_lineage(connection, created.id, spec, of_current)
+        return read_job(connection, created.id)
+
+
+def _insert_chunks(connection: Connection, job: AnyRow, parts: Sequence[Chunk]) -> None:
+    rows = [vars(part) | {"job_id": job.id, "position": i} for i, part in enumerate(parts)]
+    fresh = {"job_number": job.number, "state": "pending", "progress": 0, "attempt": 0, "losses": 0}
+    connection.execute(insert(chunks).values(fresh), rows)
+    connection.execute(insert(chunk_inputs), rows)
+
+
+def _join_lineage(connection: Connection, job_id: str, spec: JobSpec, of_current: bool) -> None:
+    assert spec.model is not None
+    lock_name(connection, spec.model)
+    if spec.source is None:
+        start_lineage(connection, spec.model, job_id)
+        return
+    current = _current_beside(connection, spec.model, spec.source.version_id)
+    if of_current and current.lineage != spec.source.lineage:
+        connection.execute(update(jobs).where(jobs.c.id == job_id).values(overruled=True))
+
+
+def _current_beside(connection: Connection, name: str, version_id: str) -> AnyRow:
+    """The current version, provided that this one still exists."""
+    found = connection.scalar(select(versions.c.id).where(versions.c.id == version_id))
+    if not found or (current := current_version(connection, name)) is None:
+        raise NotFound(DELETED)
+    return current
+
+
+def store_model(
+    database: Database, name: str, model: Model, promotion: Promotion, submission: Submission
+) -> Job:
+    """Add `model` as the next version of `name`, by a job that is over as soon as it is stored."""
+    spec = JobSpec(header=model.header, model=name, promote=promotion)
+    blocks = list(cut_into_blocks(list(model.series.values())))
+    with database.writing(LONG_SECONDS) as connection:
+        job = insert_job(connection, spec, len(model.series), submission)
+        if job is None:
+            return repeated_job(connection, submission)
+        insert_blocks(connection, job.id, blocks)
+        _join_lineage(connection, job.id, spec, False)
+        made, _ = publish(connection, job.id, spec, [])
+        started = jobs.c.created_at
+        end_job(connection, job.id, Status.SUCCEEDED, kind="upload", started_at=started, **made)
+        return read_job(connection, job.id)
+
+
+def save_change(
+    database: Database, version: Version, change: Change, seen: int, of_current: bool
+) -> int:
+    """Store a change to a version's lineage, and return the model's new revision.
+
+    The change was worked out at revision `seen`. It is told in times, so it holds whatever came
+    between, with two exceptions that raise `Overtaken`: `current` is another upload by now, or two
+    retirements might take the last series between them.
+    """
+    stored = write_change(change, version.header.layout)
+    with database.writing() as connection:
+        lock_model(connection, version.model)
+        live = _current_beside(connection, version.model, version.id).lineage == version.lineage
+        raced = isinstance(change, Retirement) and retired_since(connection, version, seen)
+        if raced or (of_current and not live):
+            raise Overtaken
+        return log_change(connection, version, stored, live)
