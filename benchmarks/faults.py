@@ -111,8 +111,8 @@ def kill_child(server, rng):
 
 
 def submit(api, name, index):
-    """Send a job until it is accepted. One in eight has two chunks."""
-    size = {"data": monthly(2, 400, index)} if index % 8 == 1 else {}
+    """Send a job until it is accepted. One in eight runs in stages, with shared networks."""
+    size = {"preset": "default", "data": monthly(40, 48, index)} if index % 8 == 1 else {}
     request = {"name": name, "data": monthly(12, 48, index), "horizon": 6, "preset": "fast"} | size
 
     def attempt():

@@ -97,7 +97,7 @@ class Backend:
         if stored is None:
             stored = await off_loop(load_version, self.database, version_id)
             notices = sum(2 * len(notice.message) for notice in stored.header.notices)
-            self.cache.put(version_id, stored, _HEADER_BYTES + notices)
+            self.cache.put(version_id, stored, _HEADER_BYTES + notices + 3 * stored.shared_bytes)
         series = StoredSeries(self.cache, stored, revision, self.database)
         return OpenModel(series, version == CURRENT)
 

@@ -17,12 +17,12 @@ class ApiSettings(Settings):
     # How many heavy requests are worked on at once, and as many medium ones.
     helpers: int = Field(2, ge=1, le=64)
 
-    max_body_bytes: PositiveInt = 512 * MIB
-    max_model_file_bytes: PositiveInt = 1024 * MIB
+    max_body_bytes: PositiveInt = 1024 * MIB
+    max_model_file_bytes: PositiveInt = 2048 * MIB
     max_request_values: PositiveInt = 20_000_000
     max_rows: PositiveInt = 120_000_000
     max_series: PositiveInt = 100_000
-    max_work: PositiveInt = 4_000_000_000
+    max_work: PositiveInt = 10_000_000_000
     max_queued_jobs: PositiveInt = 20_000
 
     def keys(self) -> list[str]:

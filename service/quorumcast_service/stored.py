@@ -77,7 +77,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return follow(key, trained, self.catalogue.in_turn) or trained
 
     def model(self) -> Model:
-        return Model.of(self.version.header, self)
+        return Model.of(self.version.header, self, self.version.shared)
 
     def values(self) -> ValuesView[FittedSeries]:
         return _Values(self)
@@ -111,7 +111,8 @@ class StoredSeries(Mapping[str, FittedSeries]):
             return blocks
         for index, content in enumerate(load_blocks(self._require_database(), self.version, run)):
             if not blocks[index]:
-                blocks[index] = {fitted.series.key: fitted for fitted in read_fitted(content)}
+                fitted = read_fitted(content, self.version.shared)
+                blocks[index] = {each.series.key: each for each in fitted}
                 if keep:
                     entry = run[index]
                     self.cache.put((self.version.id, entry.position), blocks[index], _memory(entry))
@@ -123,7 +124,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         fitted: list[FittedSeries | QuorumcastError] | None = self.cache.get(key)
         if fitted is None:
             self._require_database()
-            fitted = fit_newcomers(series, self.version.header)
+            fitted = fit_newcomers(series, self.version.header, self.version.shared)
             self.cache.put(key, fitted, _BLOCK_BYTES + 2 * _SERIES_BYTES * len(series))
         return fitted
 

@@ -22,7 +22,7 @@ def refused():
 @pytest.fixture(scope="session")
 def slow():
     """The data and options of a job that takes minutes, in many short chunks."""
-    return {"data": monthly(100, 420), "preset": "best"}
+    return {"data": monthly(100, 420), "preset": "best", "shared": False}
 
 
 @pytest.fixture(scope="module")

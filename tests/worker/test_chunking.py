@@ -8,17 +8,23 @@ from quorumcast_worker.specs import JobSpec
 
 
 def test_chunks_keep_every_series_in_order(monkeypatch):
-    monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 1200)
+    monkeypatch.setattr("quorumcast_worker.chunking.PART_ROWS", 10_000)
     header, series = prepare_for_fit(monthly(250, 12), FitOptions(horizon=2, preset="fast"))
     spec = JobSpec(header=header, model="m")
-    chunks = cut_into_chunks(spec, series)
+    chunks = cut_into_chunks(spec, series).chunks
     assert len(chunks) == 3
     placed = [
         (place, each.id)
         for chunk in chunks
-        for place, each in enumerate(read_chunk(spec, chunk.content)[0], chunk.first_series)
+        for place, each in enumerate(read_chunk(spec, chunk.content, {})[0], chunk.first_series)
     ]
     assert placed == [(place, f"s{place}") for place in range(250)]
+
+
+def test_series_that_train_networks_do_not_hold_a_process_for_long():
+    header, series = prepare_for_fit(monthly(30, 400), FitOptions(horizon=2, shared=False))
+    chunks = cut_into_chunks(JobSpec(header=header, model="m"), series).chunks
+    assert [chunk.series for chunk in chunks] == [1] * 30
 
 
 def test_blocks_hold_every_series_in_order_and_stay_small():

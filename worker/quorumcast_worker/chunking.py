@@ -1,27 +1,36 @@
 """Cutting a job into chunks of about a second's work, and its results into blocks.
 
-The cuts are the library's own, so a server fits the same batches. Work is counted in rows fitted
-with the preset `fast`. It only weighs progress and says what is too much, so an estimate serves.
+Work is counted in rows fitted with the preset `fast`. It only weighs progress and says what is
+too much to ask, so an estimate serves. The cuts depend on the data and the options alone.
 """
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from quorumcast.data.series import Series
-from quorumcast.fitting.batch import cut_by_work
+from quorumcast.data.table import TooLarge
+from quorumcast.fitting.batch import PART_ROWS, wants_own_networks
 from quorumcast.fitting.candidates.triage import LONG
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.shared_plan import SharedPlan
+from quorumcast.local import SHARED_PART, TRAINING_PART
 from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.series import read_series, write_series
+from quorumcast.storage.shared import write_plan, write_shared
 from quorumcast_worker.specs import Block, JobSpec
+from quorumcast_worker.stages import SOURCE, Pieces, Stage, Task, make_plans, plan_piece, shared_in
 
 PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best": 400}
 # Even the shortest series costs about as much as this many rows.
 _LEAST_ROWS = 100
-# One that is long or has drivers trains networks, and costs at least as much as this many.
+# One that trains networks of its own costs at least as much as this many.
 _NETWORK_ROWS = 10_000
+# Among more series than this, own networks seldom earn a seat beside shared ones.
+_FEW_SERIES = 32
+_MOST_PLAN_BYTES = 2**30
 # A block is loaded whole for any one of its series, so it stays within a few hundred kilobytes.
 _BLOCK_SERIES, _BLOCK_VALUES = 256, 32_000
 _LENGTH = struct.Struct("<Q")
@@ -29,35 +38,97 @@ _LENGTH = struct.Struct("<Q")
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive series of one job."""
+    """Consecutive series of one job, or a task of an earlier stage, which has none."""
 
-    first_series: int
-    series: int
     work: float
-    content: bytes
+    task: Task = field(default_factory=Task)
+    first_series: int = 0
+    series: int = 0
+    content: bytes = b""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job's chunks in order, and the pieces that they start from."""
+
+    chunks: list[Chunk]
+    pieces: Pieces
+
+    @property
+    def work(self) -> float:
+        """That of the series. The shared networks' is bounded, however many the series."""
+        return sum(chunk.work for chunk in self.chunks if chunk.series)
+
+
+def least_work(spec: JobSpec, series: Sequence[Series]) -> float:
+    """What the job's work is at least, before anything is planned."""
+    return _cost(spec) * sum(max(each.n_rows, _LEAST_ROWS) for each in series)
 
 
 def cut_into_chunks(
-    spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries] = ()
-) -> list[Chunk]:
-    """Pack `series` in order. `current` are the same with their committees, if the spec says so."""
-    cost = PRESET_COST[spec.header.options.preset] * _fits_per_series(spec)
-    driven = bool(spec.header.layout.roles.drivers)
-    chunks, first = [], 0
-    for part in cut_by_work(series, spec.header):
-        work = cost * sum(_counted_rows(each.n_rows, driven) for each in part)
-        fitted = current[first : first + len(part)]
-        blob = write_fitted(fitted) if spec.has_committees else write_series(part)
-        chunks.append(Chunk(first, len(part), work, _LENGTH.pack(len(blob)) + blob))
-        first += len(part)
-    return chunks
+    spec: JobSpec,
+    series: Sequence[Series],
+    current: Sequence[FittedSeries] = (),
+    source: Shared | None = None,
+) -> Workload:
+    """Pack `series` in order, after the stages of any networks that they share.
+
+    current, source: for a retraining, the same series with their committees, and their networks.
+    """
+    plans = make_plans(spec, series, current)
+    many = any(plan and plan.n_series > _FEW_SERIES for plan in plans)
+    spared = many and not wants_own_networks(spec.header.options)
+    chunks = list(_series_chunks(spec, series, current, spared))
+    pieces = {} if source is None else {SOURCE: write_shared(source)}
+    each_fit, early = sum(chunk.work for chunk in chunks) / len(plans), list[Chunk]()
+    for index, plan in enumerate(plans):
+        if plan is not None:
+            pieces[plan_piece(index)] = write_plan(plan)
+            early += _shared_chunks(index, plan, each_fit)
+        if sum(map(len, pieces.values())) > _MOST_PLAN_BYTES:
+            raise TooLarge(
+                f"the samples for {len(plans)} windows' shared networks are over the limit of "
+                f"{_MOST_PLAN_BYTES:,} bytes: lower `n_windows`, or turn `refit` off"
+            )
+    return Workload([*sorted(early, key=lambda chunk: chunk.task.stage), *chunks], pieces)
 
 
-def read_chunk(spec: JobSpec, content: bytes) -> tuple[list[Series], list[FittedSeries]]:
+def _shared_chunks(index: int, plan: SharedPlan, series_work: float) -> list[Chunk]:
+    work = series_work * len(plan.series) / plan.n_series * SHARED_PART / (1 - SHARED_PART)
+    each = work * TRAINING_PART / plan.n_networks
+    networks = [Chunk(each, Task(Stage.NETWORK, index, n)) for n in range(plan.n_networks)]
+    return [*networks, Chunk(work * (1 - TRAINING_PART), Task(Stage.SETTLE, index))]
+
+
+def _series_chunks(
+    spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries], spared: bool
+) -> Iterator[Chunk]:
+    """A series that trains networks of its own, unless all are `spared` that, ends its chunk."""
+    always = spec.header.layout.roles.drivers or spec.header.options.preset in ("best", "paper")
+    first = rows = 0
+    for end, each in enumerate(series, start=1):
+        networks = not spared and (always or each.n_rows >= LONG)
+        rows += max(each.n_rows, _NETWORK_ROWS if networks else _LEAST_ROWS)
+        if networks or rows * spec.n_fits >= PART_ROWS or end == len(series):
+            part = slice(first, end)
+            blob = write_fitted(current[part]) if current else write_series(series[part])
+            content = _LENGTH.pack(len(blob)) + blob
+            yield Chunk(_cost(spec) * rows, Task(), first, end - first, content)
+            first, rows = end, 0
+
+
+def _cost(spec: JobSpec) -> int:
+    return PRESET_COST[spec.header.options.preset] * spec.n_fits
+
+
+def read_chunk(
+    spec: JobSpec, content: bytes, pieces: Pieces
+) -> tuple[list[Series], list[FittedSeries]]:
     """A chunk's series and, if it holds them, the same with their current committees."""
     if not spec.has_committees:
         return [series for blob in _blobs(content) for series in read_series(blob)], []
-    current = [fitted for blob in _blobs(content) for fitted in read_fitted(blob)]
+    source = shared_in(pieces, SOURCE)
+    current = [fitted for blob in _blobs(content) for fitted in read_fitted(blob, source)]
     return [fitted.series for fitted in current], current
 
 
@@ -78,13 +149,3 @@ def _blobs(content: bytes) -> Iterator[bytes]:
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(content, end)[0]
         yield content[start:end]
-
-
-def _counted_rows(rows: int, driven: bool) -> int:
-    return max(rows, _NETWORK_ROWS if driven or rows >= LONG else _LEAST_ROWS)
-
-
-def _fits_per_series(spec: JobSpec) -> int:
-    if spec.backtest is not None:
-        return spec.backtest.n_windows if spec.backtest.refit else 1
-    return 2 if spec.promote == "if_better" else 1

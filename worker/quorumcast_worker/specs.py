@@ -50,6 +50,13 @@ class JobSpec:
     def kind(self) -> Kind:
         return "train" if self.backtest is None else "backtest"
 
+    @property
+    def n_fits(self) -> int:
+        """How many times each series is fitted."""
+        if self.backtest is not None:
+            return self.backtest.n_windows if self.backtest.refit else 1
+        return 2 if self.promote == "if_better" else 1
+
 
 def write_spec(spec: JobSpec) -> Tree:
     source = spec.source
@@ -120,16 +127,17 @@ class Report:
 
     def keep(self, series: Series, reason: str) -> None:
         named = "the series" if series.id is None else f"series {series.id!r}"
-        message = f"{named} was not retrained, and is forecast as before: {reason}"
+        message = f"{named} was not retrained, and keeps its committee: {reason}"
         self.kept.append(Notice("series_not_retrained", message, series.id))
 
 
 @dataclass(frozen=True)
 class ChunkOutcome:
-    """What one chunk made."""
+    """What one chunk made: blocks of series or, in an earlier stage, pieces for the next."""
 
-    blocks: list[Block]
-    report: Report
+    blocks: list[Block] = field(default_factory=list)
+    report: Report = field(default_factory=Report)
+    pieces: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def write_notices(notices: Iterable[Notice]) -> list[Tree]:

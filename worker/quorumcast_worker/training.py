@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
@@ -17,6 +18,9 @@ from quorumcast.storage.backtests import write_backtest
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
 from quorumcast_worker.specs import Block, ChunkOutcome, Report
+from quorumcast.fitting.sharing import settle_shared, train_shared
+from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
+from quorumcast_worker.stages import OWN, RIVAL, Pieces, Stage, Task, carried_over, network_piece, plan_piece, shared_in, shared_piece
 from quorumcast_worker.store.leases import Claim
 
 Item = TypeVar("Item")
@@ -24,20 +28,31 @@ Result = TypeVar("Result")
 
 
 def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
-    """Fit or backtest the chunk's series as one batch. `progress` hears the share done."""
+    """Do the chunk's task, with any series as one batch. `progress` hears the share done."""
+    if claim.task.stage is not Stage.SERIES:
+        return ChunkOutcome(pieces={claim.task.makes: _share(claim.task, claim.pieces, progress)})
     if claim.spec.backtest is not None:
         return _backtest(claim, claim.spec.backtest, progress)
     return _train(claim, progress)
 
 
+def _share(task: Task, pieces: Pieces, progress: Progress) -> bytes:
+    plan = read_plan(pieces[plan_piece(task.plan)])
+    if task.stage is Stage.NETWORK:
+        return write_trained(train_shared(plan, task.network, progress))
+    trained = [read_trained(pieces[network_piece(task.plan, n)]) for n in range(plan.n_networks)]
+    return write_shared(settle_shared(plan, trained, progress))
+
+
 def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
     header, report = claim.spec.header, Report()
-    series, current = read_chunk(claim.spec, claim.content)
+    series, current = read_chunk(claim.spec, claim.content, claim.pieces)
+    shared = shared_in(claim.pieces, shared_piece(OWN))
     if claim.spec.promote == "if_better":
         report.challenges = _challenges(claim, current, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
     outcomes: list[FittedSeries | QuorumcastError] = []
-    for _, result in _in_batches(series, lambda batch: fit_batch(batch, header, progress)):
+    for _, result in _in_batches(series, lambda batch: fit_batch(batch, header, progress, shared)):
         outcomes += [result] if isinstance(result, QuorumcastError) else result
     fitted = []
     for index, outcome in enumerate(outcomes):
@@ -47,7 +62,7 @@ def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
             fitted.append(outcome)
         elif current:
             report.keep(series[index], str(outcome))
-            fitted.append(current[index])
+            fitted.append(carried_over(current[index], shared))
         else:
             report.skip(series[index], str(outcome))
     return ChunkOutcome(list(cut_into_blocks(fitted, claim.first_series)), report)
@@ -56,14 +71,17 @@ def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
 def _challenges(
     claim: Claim, current: Sequence[FittedSeries], progress: Progress | None
 ) -> list[Challenge]:
-    results = _in_batches(current, lambda batch: challenge(batch, claim.spec.header, progress))
+    header, rival = claim.spec.header, shared_in(claim.pieces, shared_piece(RIVAL))
+    results = _in_batches(current, lambda batch: challenge(batch, header, progress, rival))
     return [each for _, found in results if isinstance(found, list) for each in found if each]
 
 
 def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkOutcome:
     header, report, blocks = claim.spec.header, Report(), list[Block]()
-    series, _ = read_chunk(claim.spec, claim.content)
-    for batch, result in _in_batches(series, lambda b: backtest_batch(b, header, plan, progress)):
+    series, _ = read_chunk(claim.spec, claim.content, claim.pieces)
+    shared = [shared_in(claim.pieces, shared_piece(n)) for n in range(claim.spec.n_fits)]
+    work = partial(backtest_batch, header=header, plan=plan, progress=progress, shared=shared)
+    for batch, result in _in_batches(series, work):
         part, refusals = (None, [result]) if isinstance(result, QuorumcastError) else result
         for each, refusal in zip(batch, refusals, strict=True):
             if refusal is None:

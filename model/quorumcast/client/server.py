@@ -120,7 +120,7 @@ class Client:
         else:
             from quorumcast.storage.modelfile import write_model
 
-            content = b"".join(write_model(model.header, model.series.values()))
+            content = b"".join(write_model(model.header, model.series.values(), model.shared))
         path = f"{model_path(name)}/file"
         reply = self._connection.create(path, content=content, params={"promote": promote})
         return self.model(name, reply["version"])

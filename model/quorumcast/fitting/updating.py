@@ -13,6 +13,7 @@ from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
 
 
@@ -35,7 +36,7 @@ def plan_append(
 
 
 def after_change(
-    stored: Mapping[str, FittedSeries], newcomers: frozenset[str], change: Change, header: Header
+    stored: Mapping[str, FittedSeries], newcomers: frozenset[str], change: Change, header: Header, shared: Shared | None
 ) -> tuple[dict[str, FittedSeries], frozenset[str]]:
     """Every series of the changed model, with new ones last, and the keys of its newcomers."""
     result, unfitted = dict(stored), []
@@ -48,7 +49,7 @@ def after_change(
             unfitted.append(series)
         else:
             result[key] = before.with_series(series)
-    for series, outcome in zip(unfitted, fit_newcomers(unfitted, header), strict=True):
+    for series, outcome in zip(unfitted, fit_newcomers(unfitted, header, shared), strict=True):
         if isinstance(outcome, QuorumcastError):
             raise outcome
         result[series.key] = outcome

@@ -34,6 +34,8 @@ SMALL_BYTES = 64 * 1024
 # The most JSON that is light work, and the most of any body that is medium.
 _LIGHT_BYTES, _MEDIUM_BYTES = 128 * 1024, 4 * 2**20
 _PIECE = 2**20
+# A few kilobytes of Parquet can unpack to any size, so its cells are counted before it is loaded.
+_CELLS_IN_A_ROW = 6
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Body:
         rest = {k: v for k, v in self.fields.items() if k not in reading}
         name = table_field(schema.model_fields)
         request = schema.of(rest | {name: {}})
-        table = read_table(self.content, ReadOptions.of(reading))
+        cells = _CELLS_IN_A_ROW * self.backend.settings.max_rows
+        table = read_table(self.content, ReadOptions.of(reading), max_cells=cells)
         return request.model_copy(update={name: table})
 
     def _json(self) -> dict[str, Any]:

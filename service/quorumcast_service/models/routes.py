@@ -145,7 +145,7 @@ async def download_model(
     backend.require(Weight.of(await opened.count(), 0, MEDIUM_SERIES))
     headers = attachment(f"{name}-{opened.version.number}.qcm")
     return StreamingResponse(
-        write_model(opened.version.header, opened.series.values()),
+        write_model(opened.version.header, opened.series.values(), opened.version.shared),
         headers=headers,
         media_type=BINARY,
     )

@@ -97,6 +97,7 @@ async def _from_upload(
     plan: Callable[[ApiSettings, Schema], Plan],
 ) -> Response:
     body = await read_json_or_form(request)
+    body.backend.require(Weight.MEDIUM)  # Even a little data may have shared networks to plan.
 
     def make() -> Plan:
         return plan(body.backend.settings, body.parse(schema))
@@ -124,8 +125,7 @@ def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Pl
     job = find_repeat(database, submission)
     if job is None:
         plan = make()
-        check_limit(settings, "max_work", sum(part.work for part in plan.chunks), "units of work")
-        limit = settings.max_queued_jobs
-        job = submit_job(database, plan.spec, plan.chunks, submission, limit, plan.of_current)
+        workload, limit = plan.workload(settings), settings.max_queued_jobs
+        job = submit_job(database, plan.spec, workload, submission, limit, plan.of_current)
         log("job accepted", job_id=job.id, kind=job.kind, model=job.model, series=job.series)
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})

@@ -22,23 +22,37 @@ from quorumcast_service.training.schemas import (
     StoredBacktestRequest,
     TrainRequest,
 )
-from quorumcast_worker.chunking import Chunk, cut_into_chunks
+from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
 from quorumcast_worker.specs import JobSpec, Source
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A job that is ready to store. `of_current`: it retrains whichever version was current."""
+    """A job that is ready to cut into chunks.
+
+    current, source: the committees and shared networks of the version that it retrains.
+    of_current: whether that was asked for as whichever version is current.
+    """
 
     spec: JobSpec
-    chunks: Sequence[Chunk]
+    series: Sequence[Series]
+    current: Sequence[FittedSeries] = ()
+    source: Shared | None = None
     of_current: bool = False
+
+    def workload(self, settings: ApiSettings) -> Workload:
+        check_limit(settings, "max_work", least_work(self.spec, self.series), "units of work")
+        workload = cut_into_chunks(self.spec, self.series, self.current, self.source)
+        check_limit(settings, "max_work", workload.work, "units of work")
+        return workload
 
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
     header, series = _prepare(settings, asked)
     spec = JobSpec(header=header, model=asked.name, promote=asked.promote)
-    return Plan(spec, cut_into_chunks(spec, series))
+    return Plan(spec, series)
 
 
 def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
@@ -53,8 +67,8 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
         has_committees=True,
     )
     current = list(opened.series.values())
-    chunks = cut_into_chunks(spec, [fitted.series for fitted in current], current)
-    return Plan(spec, chunks, opened.is_current)
+    series = [fitted.series for fitted in current]
+    return Plan(spec, series, current, version.shared, opened.is_current)
 
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
@@ -76,7 +90,10 @@ def _prepare(
     # Count ids before the work on each series, and with those that will prove unusable.
     if rows > settings.max_series:
         check_limit(settings, "max_series", count_series(table, options), "series")
-    return prepare_for_fit(table, options)
+    header, series = prepare_for_fit(table, options)
+    # A table with periods in columns has more values than rows.
+    check_limit(settings, "max_rows", sum(each.n_rows for each in series), "rows")
+    return header, series
 
 
 def _backtest(header: Header, name: str | None, asked: Options, series: Sequence[Series]) -> Plan:
@@ -88,4 +105,4 @@ def _backtest(header: Header, name: str | None, asked: Options, series: Sequence
     named = ((each.id, each) for each in series)
     each_series(named, lambda _, each: check_backtest(each, header, windows), [])
     spec = JobSpec(header=header, model=name, backtest=windows)
-    return Plan(spec, cut_into_chunks(spec, series))
+    return Plan(spec, series)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, insert, select
 
 from quorumcast.data.labels import Label
+from quorumcast.forecasting.shared import Shared
+from quorumcast.storage.shared import read_shared
 from quorumcast.header import Header
 from quorumcast.storage.header import read_header
 from quorumcast_worker.errors import NotFound
@@ -27,6 +29,8 @@ class Version:
     since: int
     series: int
     header: Header
+    shared: Shared | None
+    shared_bytes: int
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ def load_version(database: Database, version_id: str) -> Version:
         since=row.since,
         series=row.series,
         header=read_header(row.header),
+        shared=read_shared(row.shared) if row.shared else None,
+        shared_bytes=len(row.shared or b""),
     )
 
 

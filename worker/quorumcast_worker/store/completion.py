@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, exists, insert, select, update
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from quorumcast.notices import Notice
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
@@ -23,7 +23,8 @@ from quorumcast_worker.store.database import Database, lock_name
 from quorumcast_worker.store.jobs import Status, end_job, lock_unfinished
 from quorumcast_worker.store.leases import MAX_LOSSES, State, Ticket, read_claim
 from quorumcast_worker.store.publishing import publish
-from quorumcast_worker.store.schema import backtests, chunk_inputs, chunks, jobs
+from quorumcast_worker.store.schema import backtests, chunk_inputs, chunks, jobs, pieces
+from quorumcast_worker.stages import OWN, Stage, carried_over, shared_in, shared_piece
 
 _LOST = (
     f"the training process died or stopped answering {MAX_LOSSES} times; "
@@ -48,11 +49,23 @@ def complete_chunk(database: Database, ticket: Ticket, outcome: ChunkOutcome) ->
         elif outcome.blocks:
             rows = [{"position": b.position, "content": b.content} for b in outcome.blocks]
             connection.execute(insert(backtests).values(job_id=ticket.job_id), rows)
-        left = exists().where(chunks.c.job_id == ticket.job_id, chunks.c.state != State.DONE)
-        if connection.scalar(select(left)):
+        for name, content in outcome.pieces.items():
+            piece = {"job_id": ticket.job_id, "name": name, "content": content}
+            connection.execute(insert(pieces), piece)
+        if _go_on(connection, ticket.job_id):
             return
         status = _conclude(connection, ticket.job_id)
     log("job ended", job_id=ticket.job_id, status=status)
+
+
+def _go_on(connection: Connection, job_id: str) -> bool:
+    """Start the next stage if it is due. False if no chunk is left."""
+    left = (chunks.c.job_id == job_id, chunks.c.state != State.DONE)
+    stage = connection.scalar(select(func.min(chunks.c.stage)).where(*left))
+    due = (chunks.c.job_id == job_id, chunks.c.stage == stage, chunks.c.state == State.WAITING)
+    if stage is not None:
+        connection.execute(update(chunks).where(*due).values(state=State.PENDING))
+    return stage is not None
 
 
 def fail_job(database: Database, ticket: Ticket, error: str) -> None:
@@ -73,13 +86,17 @@ def give_up_chunk(database: Database, ticket: Ticket) -> None:
     """
     if (claim := read_claim(database, ticket)) is None:
         return
-    series, current = read_chunk(claim.spec, claim.content)
+    if claim.task.stage is not Stage.SERIES:
+        fail_job(database, ticket, f"the shared networks failed: {_LOST}")
+        return
+    series, current = read_chunk(claim.spec, claim.content, claim.pieces)
     if len(series) > 1:
         fail_job(database, ticket, f"a chunk of {len(series)} series failed: {_LOST}")
         return
     report = Report()
     (report.keep if current else report.skip)(series[0], _LOST)
-    blocks = list(cut_into_blocks(current, claim.first_series))
+    shared = shared_in(claim.pieces, shared_piece(OWN))
+    blocks = list(cut_into_blocks([carried_over(one, shared) for one in current], claim.first_series))
     complete_chunk(database, ticket, ChunkOutcome(blocks, report))
 
 
@@ -100,7 +117,10 @@ def _conclude(connection: Connection, job_id: str) -> Status:
         columns["error"] = ("every series failed; the first: " if others else "") + first.message
     elif spec.kind == "train":
         challenges = [each for report in reports for each in report.challenges]
-        columns, verdict = publish(connection, job_id, replace(spec, header=header), challenges)
+        own = (pieces.c.job_id == job_id, pieces.c.name == shared_piece(OWN))
+        shared = connection.scalar(select(pieces.c.content).where(*own))
+        spec = replace(spec, header=header)
+        columns, verdict = publish(connection, job_id, spec, shared, challenges)
         notices += verdict
     end_job(connection, job_id, status, notices=write_notices(notices), **columns)
     return status

@@ -1,12 +1,12 @@
 """What the API hands to the store: jobs, model files, and changes to a model's rows."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import Connection, func, insert, select, update
 
 from quorumcast.data.changes import Change, Retirement
 from quorumcast.model import Model
-from quorumcast_worker.chunking import Chunk, cut_into_blocks
+from quorumcast.storage.shared import write_shared
+from quorumcast_worker.store.leases import State
+from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
 from quorumcast_worker.specs import JobSpec, Promotion
 from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
@@ -24,14 +24,14 @@ from quorumcast_worker.store.jobs import (
 )
 from quorumcast_worker.store.publishing import publish
 from quorumcast_worker.store.registry import current_version, lock_model
-from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, versions
+from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces, versions
 from quorumcast_worker.store.stored_changes import write_change
 
 
 def submit_job(
     database: Database,
     spec: JobSpec,
-    parts: Sequence[Chunk],
+    workload: Workload,
     submission: Submission,
     limit: int,
     of_current: bool = False,
@@ -41,23 +41,41 @@ def submit_job(
     of_current: whether its source was asked for as the current version.
     """
     with database.writing(LONG_SECONDS) as connection:
-        created = insert_job(connection, spec, sum(part.series for part in parts), submission)
+        series = sum(chunk.series for chunk in workload.chunks)
+        created = insert_job(connection, spec, series, submission)
         if created is None:
             return repeated_job(connection, submission)
         waiting = select(func.count()).where(jobs.c.status.in_(UNFINISHED))
         if connection.execute(waiting).scalar_one() > limit:
             raise QueueFull(f"the queue holds its limit of {limit} jobs; try again later")
-        _insert_chunks(connection, created, parts)
+        _insert_chunks(connection, created, workload)
         if spec.kind == "train":  # Last, so that a large job does not keep its model locked.
             _join_lineage(connection, created.id, spec, of_current)
         return read_job(connection, created.id)
 
 
-def _insert_chunks(connection: Connection, job: AnyRow, parts: Sequence[Chunk]) -> None:
-    rows = [vars(part) | {"job_id": job.id, "position": i} for i, part in enumerate(parts)]
-    fresh = {"job_number": job.number, "state": "pending", "progress": 0, "attempt": 0, "losses": 0}
+def _insert_chunks(connection: Connection, job: AnyRow, workload: Workload) -> None:
+    first_stage = workload.chunks[0].task.stage
+    rows = [
+        {
+            "job_id": job.id,
+            "position": position,
+            "first_series": chunk.first_series,
+            "series": chunk.series,
+            "work": chunk.work,
+            "state": State.PENDING if chunk.task.stage == first_stage else State.WAITING,
+            "stage": int(chunk.task.stage),
+            "plan": chunk.task.plan,
+            "network": chunk.task.network,
+            "content": chunk.content,
+        }
+        for position, chunk in enumerate(workload.chunks)
+    ]
+    fresh = {"job_number": job.number, "progress": 0, "attempt": 0, "losses": 0}
     connection.execute(insert(chunks).values(fresh), rows)
-    connection.execute(insert(chunk_inputs), rows)
+    connection.execute(insert(chunk_inputs), [row for row in rows if row["content"]])
+    for name, content in workload.pieces.items():
+        connection.execute(insert(pieces), {"job_id": job.id, "name": name, "content": content})
 
 
 def _join_lineage(connection: Connection, job_id: str, spec: JobSpec, of_current: bool) -> None:
@@ -85,13 +103,14 @@ def store_model(
     """Add `model` as the next version of `name`, by a job that is over as soon as it is stored."""
     spec = JobSpec(header=model.header, model=name, promote=promotion)
     blocks = list(cut_into_blocks(list(model.series.values())))
+    shared = write_shared(model.shared) if model.shared else None
     with database.writing(LONG_SECONDS) as connection:
         job = insert_job(connection, spec, len(model.series), submission)
         if job is None:
             return repeated_job(connection, submission)
         insert_blocks(connection, job.id, blocks)
         _join_lineage(connection, job.id, spec, False)
-        made, _ = publish(connection, job.id, spec, [])
+        made, _ = publish(connection, job.id, spec, shared, [])
         started = jobs.c.created_at
         end_job(connection, job.id, Status.SUCCEEDED, kind="upload", started_at=started, **made)
         return read_job(connection, job.id)

@@ -24,6 +24,7 @@ from quorumcast_worker.store.schema import (
     jobs,
     lineages,
     outcomes,
+    pieces,
 )
 
 
@@ -194,7 +195,7 @@ def end_job(connection: Connection, job_id: str, status: Status, **columns: Any)
     ending = {"status": status, "finished_at": now(connection)}
     ending["progress"] = 1 if succeeded else _progress()
     connection.execute(update(jobs).where(jobs.c.id == job_id).values(ending | columns))
-    for table in (chunks, chunk_inputs) if succeeded else (chunks, chunk_inputs, backtests):
+    for table in (chunks, chunk_inputs, pieces, *([] if succeeded else [backtests])):
         connection.execute(delete(table).where(table.c.job_id == job_id))
     if not succeeded:
         connection.execute(delete(blocks).where(blocks.c.version_id == job_id))

@@ -1,9 +1,10 @@
 """The life of a chunk.
 
-    pending → offered → running → done
-       ↑         │       ↓   ↑
-       └─────────┴────── overdue
+    waiting → pending → offered → running → done
+                 ↑         │       ↓   ↑
+                 └─────────┴────── overdue
 
+A chunk is `waiting` until its job's earlier stages have ended.
 A dispatcher offers a chunk under a new attempt number, which fences every later write: a
 process that holds an older number can change nothing. An offer that nobody takes, because the
 broker lost it, returns to `pending` at no cost. A running chunk's lease must be renewed. When it
@@ -19,14 +20,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, tuple_, update
 
 from quorumcast_worker.specs import JobSpec, read_spec
+from quorumcast_worker.stages import Pieces, Stage, Task
 from quorumcast_worker.store.database import Database, Query, now
 from quorumcast_worker.store.jobs import Status, lock_unfinished
-from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs
+from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces
 
 MAX_LOSSES = 3
 
 
 class State(StrEnum):
+    WAITING = "waiting"
     PENDING = "pending"
     OFFERED = "offered"
     RUNNING = "running"
@@ -57,8 +60,10 @@ class Claim:
     """A leased chunk with its input."""
 
     spec: JobSpec
+    task: Task
     first_series: int
     content: bytes
+    pieces: Pieces
 
 
 def _is_held() -> ColumnElement[bool]:
@@ -123,15 +128,22 @@ def claim_chunk(database: Database, ticket: Ticket, worker: str, lease: float) -
 
 
 def read_claim(database: Database, ticket: Ticket) -> Claim | None:
-    """A chunk's input, with no lock held while it travels. None once the chunk is done."""
-    query = select(jobs.c.spec, chunks.c.first_series, chunk_inputs.c.content).where(
-        jobs.c.id == ticket.job_id,
-        *(table.c.job_id == jobs.c.id for table in (chunks, chunk_inputs)),
-        *(table.c.position == ticket.position for table in (chunks, chunk_inputs)),
-    )
+    """A chunk's input, with no lock held while it travels. None if the ticket is stale."""
+    own = (chunk_inputs.c.job_id == ticket.job_id, chunk_inputs.c.position == ticket.position)
+    task_columns = chunks.c.stage, chunks.c.plan, chunks.c.network
+    query = select(jobs.c.spec, chunks.c.first_series, *task_columns).join_from(chunks, jobs)
     with database.reading() as connection:
-        row = connection.execute(query).first()
-    return row and Claim(read_spec(row.spec), row.first_series, row.content)
+        if (row := connection.execute(query.where(ticket.is_current())).first()) is None:
+            return None
+        task = Task(Stage(row.stage), row.plan, row.network)
+        content = connection.scalar(select(chunk_inputs.c.content).where(*own))
+        needed = or_(*(pieces.c.name.startswith(start) for start in task.needs))
+        named = select(pieces.c.name, pieces.c.content).where(pieces.c.job_id == ticket.job_id)
+        found = dict(connection.execute(named.where(needed)).all())
+        # If it went stale meanwhile, some of that may have been deleted already.
+        if not connection.scalar(select(exists().where(ticket.is_current()))):
+            return None
+    return Claim(read_spec(row.spec), task, row.first_series, content or b"", found)
 
 
 def renew_lease(database: Database, ticket: Ticket, progress: float, lease: float) -> bool:

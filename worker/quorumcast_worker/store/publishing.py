@@ -19,7 +19,7 @@ from quorumcast_worker.store.schema import jobs
 
 
 def publish(
-    connection: Connection, job_id: str, spec: JobSpec, challenges: Sequence[Challenge]
+    connection: Connection, job_id: str, spec: JobSpec, shared: bytes | None, challenges: Sequence[Challenge]
 ) -> tuple[dict[str, Any], list[Notice]]:
     """Under the model's lock, add the job's version. The job's columns and notices about it."""
     assert spec.model is not None
@@ -27,7 +27,7 @@ def publish(
         select(jobs.c.number, jobs.c.overruled).where(jobs.c.id == job_id)
     ).one()
     current = current_version(connection, spec.model)
-    number = add_version(connection, job_id, spec)
+    number = add_version(connection, job_id, spec, shared)
     losses = [(each.current, each.challenger) for each in challenges]
     scores = [fmean(column) for column in zip(*losses, strict=True)]
     promoted, notices = True, list[Notice]()

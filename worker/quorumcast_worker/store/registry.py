@@ -76,7 +76,7 @@ def _head() -> Query:
 HEAD = _head()
 
 
-def add_version(connection: Connection, version_id: str, spec: JobSpec) -> int:
+def add_version(connection: Connection, version_id: str, spec: JobSpec, shared: bytes | None) -> int:
     """Publish the blocks stored under `version_id`, and return the version's number."""
     clock = now(connection)
     first = {"last_version": 1, "revision": 0, "created_at": clock, "updated_at": clock}
@@ -94,6 +94,7 @@ def add_version(connection: Connection, version_id: str, spec: JobSpec) -> int:
         horizon=spec.header.options.horizon,
         preset=spec.header.options.preset,
         series=count_series(connection, version_id),
+        shared=shared,
         was_current=False,
         created_at=clock,
     )

@@ -89,6 +89,9 @@ chunks = Table(
     Column("worker", String),
     Column("expires_at", Double),
     Column("report", JSON(none_as_null=True)),
+    _required("stage", Integer),
+    _required("plan", Integer),
+    _required("network", Integer),
     Index("chunks_in_turn", "state", "position", "job_number"),
 )
 
@@ -98,6 +101,15 @@ chunk_inputs = Table(
     metadata,
     _job(),
     Column("position", Integer, primary_key=True),
+    _required("content", LargeBinary),
+)
+
+# What one stage of an unfinished job hands to the next. `stages.py` has the names.
+pieces = Table(
+    "pieces",
+    metadata,
+    _job(),
+    Column("name", String, primary_key=True),
     _required("content", LargeBinary),
 )
 
@@ -143,6 +155,7 @@ versions = Table(
     _required("since", BigInteger),
     _required("horizon", Integer),
     _required("preset", String),
+    Column("shared", LargeBinary),
     Index("versions_by_number", "model", "number", unique=True),
 )
 

@@ -1,4 +1,4 @@
-"""Series in blocks, a log of changes in place of whole histories, and the order of decisions.
+"""Series in blocks, a log of changes, jobs in stages, and the order of decisions.
 
 Blobs stay as they are, since the library reads every format: each old committee becomes a block
 of one. Only the histories are read, to gather each lineage's into a few additions.
@@ -25,6 +25,7 @@ def upgrade() -> None:
     _make_blocks()
     _extend_versions()
     _extend_jobs()
+    _make_stages()
     _make_lineages()
     _make_changes()
 
@@ -52,6 +53,7 @@ def _make_blocks() -> None:
 def _extend_versions() -> None:
     for name, kind in (("since", sa.BigInteger), ("horizon", sa.Integer), ("preset", sa.String)):
         op.add_column("versions", sa.Column(name, kind, nullable=False, server_default="0"))
+    op.add_column("versions", sa.Column("shared", sa.LargeBinary()))
     versions = _table("versions")
     for version_id, header in (
         op.get_bind().execute(sa.select(versions.c.id, versions.c.header)).all()
@@ -73,6 +75,18 @@ def _extend_jobs() -> None:
     for job_id, spec in op.get_bind().execute(training).all():
         own = {"lineage": spec["lineage"] or job_id, "since": 0}
         op.execute(jobs.update().where(jobs.c.id == job_id).values(own))
+
+
+def _make_stages() -> None:
+    for name, old in (("stage", "2"), ("plan", "0"), ("network", "0")):
+        op.add_column("chunks", sa.Column(name, sa.Integer(), nullable=False, server_default=old))
+    owner = sa.ForeignKey("jobs.id", ondelete="CASCADE")
+    op.create_table(
+        "pieces",
+        sa.Column("job_id", sa.String(), owner, primary_key=True),
+        sa.Column("name", sa.String(), primary_key=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+    )
 
 
 def _make_lineages() -> None:

@@ -1,0 +1,91 @@
+"""The stages of a job whose series share networks, and the pieces that they hand on.
+
+    each network of each plan → each plan settled → chunks of series
+
+A job has a plan for each time that it fits its series: one for a training, a second for the
+rivals of `if_better`, or one for each window of a backtest that refits. A stage starts when the
+one before has ended, and each of its chunks is leased like any other.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from quorumcast.data.series import Series
+from quorumcast.evaluation.backtesting import plan_backtest_shared
+from quorumcast.evaluation.monitoring import plan_rival
+from quorumcast.fitting.sharing import plan_shared
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.shared_plan import SharedPlan
+from quorumcast.storage.shared import read_shared
+from quorumcast_worker.specs import JobSpec
+
+Pieces = Mapping[str, bytes]
+
+# The networks of the version that is retrained, without which its committees cannot be read.
+SOURCE = "source"
+OWN, RIVAL = 0, 1
+
+
+class Stage(IntEnum):
+    """The numbers are stored."""
+
+    NETWORK = 0
+    SETTLE = 1
+    SERIES = 2
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a chunk is to do."""
+
+    stage: Stage = Stage.SERIES
+    plan: int = 0
+    network: int = 0
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The starts of the names of the pieces that it reads."""
+        if self.stage is Stage.SERIES:
+            return "shared/", SOURCE
+        plan = plan_piece(self.plan)
+        return (plan,) if self.stage is Stage.NETWORK else (plan, f"network/{self.plan}/")
+
+    @property
+    def makes(self) -> str:
+        """The name of the piece that it writes, unless it fits series."""
+        if self.stage is Stage.NETWORK:
+            return network_piece(self.plan, self.network)
+        return shared_piece(self.plan)
+
+
+def plan_piece(plan: int) -> str:
+    return f"plan/{plan}/"
+
+
+def network_piece(plan: int, network: int) -> str:
+    return f"network/{plan}/{network}"
+
+
+def shared_piece(plan: int) -> str:
+    return f"shared/{plan}"
+
+
+def shared_in(pieces: Pieces, name: str) -> Shared | None:
+    return read_shared(pieces[name]) if name in pieces else None
+
+
+def make_plans(
+    spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries]
+) -> list[SharedPlan | None]:
+    if spec.backtest is not None:
+        return plan_backtest_shared(series, spec.header, spec.backtest)
+    rival = [plan_rival(current, spec.header)] if spec.promote == "if_better" else []
+    return [plan_shared(series, spec.header), *rival]
+
+
+def carried_over(current: FittedSeries, shared: Shared | None) -> FittedSeries:
+    """An old committee in a new version, whose shared networks take the seat of the old ones."""
+    seated = current.shared is not None and shared is not None and shared.serves(current.series)
+    return replace(current, shared=shared if seated else None, seat=current.seat * seated)
