@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.batches import in_batches
-from quorumcast.data.appending import Appended, append_rows
+from quorumcast.data.appending import Appended
+from quorumcast.data.changes import Change
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
 from quorumcast.data.labels import Ids, Label
 from quorumcast.data.later import read_history
+from quorumcast.data.removing import remove_rows, retire_series
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
 from quorumcast.errors import InvalidOption, QuorumcastError, UnknownSeries
@@ -45,6 +47,7 @@ class Model:
     series: Mapping[str, FittedSeries]
     notices: tuple[Notice, ...] = ()
     shared: Shared | None = None
+    newcomers: frozenset[str] = frozenset()  # the keys of the series added since training
 
     def __repr__(self) -> str:
         targets = listing(self.layout.roles.targets)
@@ -229,15 +232,36 @@ class Model:
         """The stored rows as they were understood: all, or the `last` of each series."""
         return stack_tables(each.series.table(self.layout, last) for each in self.select(unique_id))
 
-    def append(self, data: Data) -> "Model":
-        """A model whose series go on with new or corrected rows, with no refit."""
-        appended = self.merge(data)
-        changed = {key: self.series[key].with_series(new) for key, new in appended.changed.items()}
-        return replace(self, series={**self.series, **changed}, notices=appended.notices)
+    def append(self, data: Data, *, allow_gap: bool = False) -> "Model":
+        """A model with new or corrected rows, and new series, with no refit.
 
-    def merge(self, data: Data) -> Appended:
+        `allow_gap` confirms rows that lie far past the end of their series.
+        """
+        appended = self.merge(data, allow_gap=allow_gap)
+        return self._after(appended.change, appended.notices)
+
+    def merge(self, data: Data, *, allow_gap: bool = False) -> Appended:
         """What appending `data` would change."""
-        return append_rows(_RowsOf(self.series), self.layout, self.options, data)
+        from quorumcast.fitting.updating import plan_append
+
+        return plan_append(_RowsOf(self.series), self.header, data, allow_gap)
+
+    def remove(self, unique_id: Ids = None, *, start: object = None, end: object = None) -> "Model":
+        """A model without the rows from `start` to `end`, both included. Either may be open."""
+        removed = remove_rows(_RowsOf(self.series), self.layout, unique_id, start, end)
+        return self._after(removed.change)
+
+    def retire(self, unique_id: Ids) -> "Model":
+        """A model without these series."""
+        return self._after(retire_series(_RowsOf(self.series), unique_id))
+
+    def _after(self, change: Change, notices: tuple[Notice, ...] = ()) -> "Model":
+        from quorumcast.fitting.updating import after_change
+
+        series, newcomers = after_change(
+            self.series, self.newcomers, change, self.header, self.shared
+        )
+        return replace(self, series=series, notices=notices, newcomers=newcomers)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""

@@ -10,17 +10,28 @@ from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
 from quorumcast.evaluation.monitoring import Challenge, challenge
 from quorumcast.fitting.batch import fit_batch
+from quorumcast.fitting.sharing import settle_shared, train_shared
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
 from quorumcast.options import BacktestOptions
 from quorumcast.progress import Progress, share_of
 from quorumcast.storage.backtests import write_backtest
+from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
 from quorumcast_worker.specs import Block, ChunkOutcome, Report
-from quorumcast.fitting.sharing import settle_shared, train_shared
-from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
-from quorumcast_worker.stages import OWN, RIVAL, Pieces, Stage, Task, carried_over, network_piece, plan_piece, shared_in, shared_piece
+from quorumcast_worker.stages import (
+    OWN,
+    RIVAL,
+    Pieces,
+    Stage,
+    Task,
+    carried_over,
+    network_piece,
+    plan_piece,
+    shared_in,
+    shared_piece,
+)
 from quorumcast_worker.store.leases import Claim
 
 Item = TypeVar("Item")

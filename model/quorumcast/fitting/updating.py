@@ -36,7 +36,11 @@ def plan_append(
 
 
 def after_change(
-    stored: Mapping[str, FittedSeries], newcomers: frozenset[str], change: Change, header: Header, shared: Shared | None
+    stored: Mapping[str, FittedSeries],
+    newcomers: frozenset[str],
+    change: Change,
+    header: Header,
+    shared: Shared | None,
 ) -> tuple[dict[str, FittedSeries], frozenset[str]]:
     """Every series of the changed model, with new ones last, and the keys of its newcomers."""
     result, unfitted = dict(stored), []

@@ -19,7 +19,6 @@ from quorumcast_service.http.bodies import (
     read_json_or_form,
 )
 from quorumcast_service.http.fields import IdempotencyKey, ModelName
-from quorumcast_service.http.limits import check_limit
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.problems import Refusal
 from quorumcast_service.http.replies import json_reply

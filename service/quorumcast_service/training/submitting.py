@@ -9,6 +9,8 @@ from quorumcast.data.series import Series
 from quorumcast.data.table import as_table, check_result_size
 from quorumcast.evaluation.backtesting import check_backtest
 from quorumcast.fitting.batch import prepare_for_fit
+from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
 from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions
@@ -23,8 +25,6 @@ from quorumcast_service.training.schemas import (
     TrainRequest,
 )
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
-from quorumcast.forecasting.fitted import FittedSeries
-from quorumcast.forecasting.shared import Shared
 from quorumcast_worker.specs import JobSpec, Source
 
 

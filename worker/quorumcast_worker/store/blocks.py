@@ -7,9 +7,9 @@ from sqlalchemy import Connection, func, insert, select
 
 from quorumcast.data.labels import Label
 from quorumcast.forecasting.shared import Shared
-from quorumcast.storage.shared import read_shared
 from quorumcast.header import Header
 from quorumcast.storage.header import read_header
+from quorumcast.storage.shared import read_shared
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.specs import Block
 from quorumcast_worker.store.database import Database

@@ -18,13 +18,13 @@ from quorumcast_worker.specs import (
     write_notices,
     write_report,
 )
+from quorumcast_worker.stages import OWN, Stage, carried_over, shared_in, shared_piece
 from quorumcast_worker.store.blocks import insert_blocks
 from quorumcast_worker.store.database import Database, lock_name
 from quorumcast_worker.store.jobs import Status, end_job, lock_unfinished
 from quorumcast_worker.store.leases import MAX_LOSSES, State, Ticket, read_claim
 from quorumcast_worker.store.publishing import publish
 from quorumcast_worker.store.schema import backtests, chunk_inputs, chunks, jobs, pieces
-from quorumcast_worker.stages import OWN, Stage, carried_over, shared_in, shared_piece
 
 _LOST = (
     f"the training process died or stopped answering {MAX_LOSSES} times; "
@@ -96,7 +96,9 @@ def give_up_chunk(database: Database, ticket: Ticket) -> None:
     report = Report()
     (report.keep if current else report.skip)(series[0], _LOST)
     shared = shared_in(claim.pieces, shared_piece(OWN))
-    blocks = list(cut_into_blocks([carried_over(one, shared) for one in current], claim.first_series))
+    blocks = list(
+        cut_into_blocks([carried_over(one, shared) for one in current], claim.first_series)
+    )
     complete_chunk(database, ticket, ChunkOutcome(blocks, report))
 
 

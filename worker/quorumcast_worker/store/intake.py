@@ -5,7 +5,6 @@ from sqlalchemy import Connection, func, insert, select, update
 from quorumcast.data.changes import Change, Retirement
 from quorumcast.model import Model
 from quorumcast.storage.shared import write_shared
-from quorumcast_worker.store.leases import State
 from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
 from quorumcast_worker.specs import JobSpec, Promotion
@@ -22,6 +21,7 @@ from quorumcast_worker.store.jobs import (
     read_job,
     repeated_job,
 )
+from quorumcast_worker.store.leases import State
 from quorumcast_worker.store.publishing import publish
 from quorumcast_worker.store.registry import current_version, lock_model
 from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces, versions

@@ -19,7 +19,11 @@ from quorumcast_worker.store.schema import jobs
 
 
 def publish(
-    connection: Connection, job_id: str, spec: JobSpec, shared: bytes | None, challenges: Sequence[Challenge]
+    connection: Connection,
+    job_id: str,
+    spec: JobSpec,
+    shared: bytes | None,
+    challenges: Sequence[Challenge],
 ) -> tuple[dict[str, Any], list[Notice]]:
     """Under the model's lock, add the job's version. The job's columns and notices about it."""
     assert spec.model is not None

@@ -76,7 +76,9 @@ def _head() -> Query:
 HEAD = _head()
 
 
-def add_version(connection: Connection, version_id: str, spec: JobSpec, shared: bytes | None) -> int:
+def add_version(
+    connection: Connection, version_id: str, spec: JobSpec, shared: bytes | None
+) -> int:
     """Publish the blocks stored under `version_id`, and return the version's number."""
     clock = now(connection)
     first = {"last_version": 1, "revision": 0, "created_at": clock, "updated_at": clock}
