@@ -8,7 +8,7 @@ from quorumcast.arrays import Floats
 LARGEST_VALUE = 1e100  # so that sums of squares stay finite
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     """Evenly spaced rows, oldest first. NaN marks a missing value.
 

@@ -78,8 +78,8 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
 
 
 def _has_uneven_days(gaps: Ints) -> bool:
-    gaps = gaps[gaps > 0]
-    return len(gaps) > 0 and gaps.min() >= DAY - HOUR and gaps.max() > 1.5 * gaps.min()
+    least = gaps.min(where=gaps > 0, initial=2**62)
+    return bool(least >= DAY - HOUR and gaps.max() > 1.5 * least)
 
 
 def _are_longer_steps(gaps: Ints) -> bool:

@@ -14,7 +14,7 @@ from quorumcast.data.numbers import (
     marks_that_fit,
     read_numbers,
 )
-from quorumcast.data.table import Table, as_text, listing, sample_of
+from quorumcast.data.table import Table, cells_of, listing, sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -56,7 +56,7 @@ def with_input_kinds(table: Table, layout: Layout, notices: list[Notice]) -> Lay
 def _is_ticked(table: Table, name: str, notices: list[Notice]) -> bool:
     """Whether a column holds a 1 or a yes where something applies, and else nothing."""
     column = table.columns[name]
-    if any(FLAGS.get(c.lower(), c)[:1] not in ("", "1") for c in as_text(column[:_FIRST_CELLS])):
+    if any(FLAGS.get(c.lower(), c)[:1] not in ("", "1") for c in cells_of(column, 0, _FIRST_CELLS)):
         return False
     values = read_numbers(table, name, [], flags=True)
     blank = np.isnan(values)

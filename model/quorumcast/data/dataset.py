@@ -53,7 +53,7 @@ def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> D
     if calendar:
         origin.extent = Extent.of(groups.rows.readable_times())
     origin.layout = replace(origin.layout, absent_is_zero=bool(calendar), spelling=table.as_read())
-    builder = _Builder(origin.layout, placer, experiments, check, notices)
+    builder = _Builder(origin.layout, placer, experiments, check or (lambda *_: None), notices)
     series = each_series(_in_blocks(groups, placer, calendar), builder.build, notices)
     return Dataset(origin.layout, tuple(series), tuple(notices))
 
@@ -104,32 +104,33 @@ class _Builder:
     layout: Layout
     placer: Placer
     experiments: Experiments | None
-    check: Check | None
+    check: Check
     notices: list[Notice]
-    accepted: set[tuple[int, int]] = field(default_factory=set)
+    accepted: set[object] = field(default_factory=set)
 
     def build(self, unique_id: Label | None, place: tuple[BlockPlacer, int]) -> Series:
         """Make one series' rows regular, each experiment on its own."""
         (shared, index), own = place, list[Notice]()
-        block, experiment = shared.block, None
+        block, n_targets = shared.block, len(self.layout.roles.targets)
         if self.experiments:
             parts = block.rows_of(index).split(*self.experiments)
             grids, experiment = [self.placer.place(rows, own) for _, rows in parts], parts[-1][0]
             _check_steps(grids)
+            grid, records = grids[-1], tuple(as_record(each.values, n_targets) for each in grids)
         else:
-            grids = [shared.place(index, own)]
-        last, n_targets = grids[-1], len(self.layout.roles.targets)
-        records = tuple(as_record(grid.values, n_targets) for grid in grids)
-        static = block.statics[index]
-        series = Series(unique_id, records, last.calendar, last.start, experiment, static)
-        complete = not (own or self.experiments) and block.complete[index]
-        kind = len(last.values), id(last.calendar)
-        if self.check and not (complete and kind in self.accepted):
+            grid, experiment = shared.place(index, own), None
+            records = (as_record(grid.values, n_targets),)
+        series = Series(
+            unique_id, records, grid.calendar, grid.start, experiment, block.statics[index]
+        )
+        if own or self.experiments or not block.complete[index]:
             self.check(series, self.layout)
-        if complete:
-            self.accepted.add(kind)
-        else:
             self.notices.extend(tagged([*own, *_late_start(series)], unique_id))
+        elif (
+            kind := (len(grid.values), grid.calendar and grid.calendar.frequency.count)
+        ) not in self.accepted:
+            self.check(series, self.layout)
+            self.accepted.add(kind)
         return series
 
 

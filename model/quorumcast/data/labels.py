@@ -100,23 +100,28 @@ def read_ids(table: Table, names: tuple[str, ...]) -> tuple[list[Label | None], 
 
 
 def _check_names(table: Table, names: tuple[str, ...], labels: list[Any], codes: Ints) -> None:
-    for code, label in enumerate(labels):
-        if not is_label(label):
-            place = table.describe(int((codes == code).argmax()), *names)
-            raise InvalidData(f"{place} is not a name of 1 to {MAX_NAME_LENGTH} characters")
+    # The shortest, the longest and all that is in any text stand for the others.
+    texts = isinstance(labels[0], str)
+    extremes = [pick(labels, key=len if texts else abs) for pick in (min, max)]
+    if all(map(is_label, extremes)) and not (texts and _UNSTORABLE.search("".join(labels))):
+        return
+    code = next(code for code, label in enumerate(labels) if not is_label(label))
+    place = table.describe(int((codes == code).argmax()), *names)
+    raise InvalidData(f"{place} is not a name of 1 to {MAX_NAME_LENGTH} characters")
 
 
 def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:
     """A notice if labels differ only in case, spacing or the way that accents are encoded."""
-    folded = {
-        label: normalize("NFKC", label).casefold().strip(" .")
-        for label in labels
-        if isinstance(label, str)
-    }
-    counts = Counter(folded.values())
-    alike = sorted((label for label in folded if counts[folded[label]] > 1), key=folded.__getitem__)
-    message = f"the ids {listing(alike, 6)} look alike, and were kept as separate series"
-    return [Notice("similar_ids", message)] if alike else []
+    texts = [label for label in labels if type(label) is str]
+    forms = [
+        form.strip(" .") for form in normalize("NFKC", "\0".join(texts)).casefold().split("\0")
+    ]
+    if len(set(forms)) >= len(texts):
+        return []
+    counts = Counter(forms)
+    pairs = sorted(zip(forms, texts, strict=True), key=lambda pair: pair[0])
+    alike = listing((text for form, text in pairs if counts[form] > 1), 6)
+    return [Notice("similar_ids", f"the ids {alike} look alike, and were kept as separate series")]
 
 
 def group_rows(codes: Ints) -> Sequence[Ints | slice]:

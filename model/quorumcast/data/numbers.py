@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.data.table import Column, Table, as_text
+from quorumcast.data.table import Column, Table, as_text, cells_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -47,17 +47,21 @@ def _grammar(decimal: str, grouping: str) -> str:
 
 _is_plain = re.compile(r"-?[0-9]+(\.[0-9]*)?").fullmatch
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_dress, _negative = re.compile(_DRESS), re.compile(_NEGATIVE)
+_with_point, _with_comma = (re.compile(grammar).fullmatch for grammar in _GRAMMARS.values())
 
 
-def marks_that_fit(cell: str) -> set[str]:
+def marks_that_fit(cell: str) -> str:
     """The decimal marks under which a cell is a number."""
-    bare = re.sub(_NEGATIVE, r"-\1\2\3", re.sub(_DRESS, "", cell.strip()[:100]))
-    return {mark for mark, grammar in _GRAMMARS.items() if re.fullmatch(grammar, bare)}
+    bare = _dress.sub("", cell.strip()[:100])
+    if negative := _negative.match(bare):
+        bare = "-" + "".join(filter(None, negative.groups()))
+    return "." * bool(_with_point(bare)) + "," * bool(_with_comma(bare))
 
 
 def proven_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of some cells, if they show exactly one."""
-    shown = {marks.pop() for marks in map(marks_that_fit, cells) if len(marks) == 1}
+    shown = {marks for marks in map(marks_that_fit, cells) if len(marks) == 1}
     return shown.pop() if len(shown) == 1 else None
 
 
@@ -83,8 +87,9 @@ def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool 
             return np.where(np.isin(values, codes), np.nan, values) if codes else values
     elif not (isinstance(column, list) or table.spelling.missing) and column.dtype == "str":
         with suppress(ValueError):
-            empty = column == ""
-            return _plain(column.mask(empty) if empty.any() else column, table)
+            return _plain(column, table)
+        with suppress(ValueError):
+            return _plain(column.mask(column == ""), table)
     return _from_text(as_text(column), table, name, notices, flags)
 
 
@@ -117,7 +122,9 @@ def _from_text(
 
 
 def _cast(text: "pd.Series[str]") -> Floats:
-    return _floats(text.astype("float64[pyarrow]"))
+    import pyarrow as pa
+
+    return np.asarray(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _floats(column: "pd.Series[Any]") -> Floats:
@@ -129,12 +136,10 @@ def _floats(column: "pd.Series[Any]") -> Floats:
 def _plain(text: "pd.Series[str]", table: Table) -> Floats:
     """Numbers as programs write them. Raises ValueError if there may be anything else."""
     values = _cast(text)
-    for cells in (text[:20], text):
-        dotted = cells[cells.str.contains(".", regex=False, na=False)].head(20)
-        if not dotted.empty:
-            if (table.spelling.decimal or proven_mark(dotted)) != ".":
-                raise ValueError("a dot may be a thousands separator")
-            break
+    dotted = [cell for cell in cells_of(text, 0, 20) if "." in cell]
+    dotted = dotted or text[text.str.contains(".", regex=False, na=False)].head(20).tolist()
+    if dotted and (table.spelling.decimal or proven_mark(dotted)) != ".":
+        raise ValueError("a dot may be a thousands separator")
     return values
 
 

@@ -40,7 +40,7 @@ def nullable(values: Floats) -> list[float | None]:
     return [None if value != value else value for value in values.tolist()]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Series:
     """The regular rows of one series: one record, or one for each experiment on a plant.
 

@@ -31,7 +31,7 @@ class BlockPlacer:
     def place(self, index: int, notices: list[Notice]) -> Grid:
         """The regular rows of one series."""
         block, like = self.block, self.likes[index]
-        if shared := self.calendars.get(index):
+        if shared := self.calendars.pop(index, None):
             calendar, ticks, start = shared
             span = block.spans[index]
             if start is not None:
@@ -63,6 +63,8 @@ class BlockPlacer:
 
     def _like(self, like: Calendar | None) -> Bools:
         """The series whose calendars differ from `like` in their origin at most."""
+        if not any(self.likes):
+            return np.ones(len(self.likes), bool)
         distinct = {id(each): each for each in self.likes}
         kind = like and replace(like, origin=0)
         same = {key: (each and replace(each, origin=0)) == kind for key, each in distinct.items()}

@@ -271,7 +271,7 @@ def cells_of(column: Column, start: int, stop: int | None) -> list[str]:
         return [cell_text(cell).strip() for cell in column[start:stop]]
     if column.dtype != "str":
         return as_text(column[start:stop]).tolist()
-    return [cell_text(cell).strip() for cell in column.array[start:stop]]
+    return [cell_text(cell).strip() for cell in column.array[start:stop].tolist()]
 
 
 def cell_text(cell: Any) -> str:

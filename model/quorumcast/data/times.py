@@ -10,7 +10,7 @@ import numpy as np
 
 from quorumcast.arrays import Bools, Floats
 from quorumcast.data.numbers import marks_that_fit, read_numbers
-from quorumcast.data.table import Table, as_text
+from quorumcast.data.table import Table, as_text, cells_of
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.shapes import CLOCK_RANGE_END, is_clock, part_named
@@ -99,7 +99,7 @@ def _written(table: Table, name: str, notices: list[Notice]) -> Times:
     from quorumcast.data.time.numbered import as_dates
 
     column = table.columns[name]
-    sample = [cell for cell in as_text(column[:50]).tolist() if cell]
+    sample = [cell for cell in cells_of(column, 0, 50) if cell]
     dotted = all(re.fullmatch(_NUMBER_DOT_YEAR, cell) for cell in sample)
     if not dotted and 2 * sum(map(bool, map(marks_that_fit, sample))) > len(sample):
         times = _numbers(read_numbers(table, name, notices))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise, takewhile
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from quorumcast.data.files.cells import split_cells
 from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_frame, is_value
@@ -22,6 +22,7 @@ from quorumcast.errors import InvalidData
 
 # A footer is looked for this far up.
 TAIL_LINES = 50
+_FEW_LINES = 160
 # What spreadsheets save. Among all encodings, the few accents of a table are mostly misjudged.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAIL_BYTES = _LONGEST_LINE = 100_000
@@ -30,7 +31,7 @@ _TAIL_BYTES = _LONGEST_LINE = 100_000
 def read_delimited(content: bytes, options: ReadOptions) -> Table:
     """Read a text file. Every cell stays text until its column has a role."""
     text, encoding = _as_utf8(content, options.encoding)
-    head = [line[0] for line in islice(re.finditer(b"(?m)^.*", text), HEAD_ROWS)]
+    head = _first_lines(text, options.header_row or 0)
     lines = _decoded(head)
     delimiter = options.delimiter or _find_delimiter(lines)
     aligned = delimiter == " " and options.header_row is None
@@ -52,6 +53,17 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
         return table
     table = replace(table, spelling=replace(table.spelling, encoding=encoding))
     return table if options.encoding else replace(table, recode=partial(_again, content, options))
+
+
+def _first_lines(text: bytes, least: int) -> list[bytes]:
+    """Lines that reach well into the data: a few, unless remarks or titles are still among them."""
+    for count in (least + _FEW_LINES, least + HEAD_ROWS):
+        lines = [line[0] for line in islice(re.finditer(b"(?m)^.*", text), count)]
+        later = lines[count // 4 :]
+        shapes = {tuple(map(line.count, b"#,;\t|")) for line in later}
+        if len(shapes) == 1 and all(re.match(rb"[^#]*?[0-9]", line) for line in later):
+            break
+    return lines
 
 
 def _again(content: bytes, options: ReadOptions, encoding: str) -> Table:
@@ -79,7 +91,7 @@ def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
         preemptive_behaviour=False,
     )
     found = max(readings, key=lambda reading: reading.encoding.startswith("utf"), default=None)
-    if found is None or b"\0" in (content := found.output()):
+    if found is None or b"\0" in (content := content if _is_plain(found) else found.output()):
         raise InvalidData(
             "the file is not CSV, Excel or Parquet, or its text is in another encoding; "
             "save it as UTF-8, or set `encoding`, such as cp1251 or shift_jis"
@@ -88,6 +100,10 @@ def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     content = content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
     return content, codecs.lookup(found.encoding).name
+
+
+def _is_plain(reading: CharsetMatch) -> bool:
+    return reading.encoding == "utf_8" and not reading.bom
 
 
 def _decoded(lines: Sequence[bytes]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from quorumcast.arrays import Bools
 from quorumcast.data.files.header_rows import Frame, Row, is_comment
@@ -14,6 +15,8 @@ from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Spelling, Table, listing, sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
+
+_COLUMNS_SAMPLED = 12
 
 
 def spelling_of(options: ReadOptions) -> Spelling:
@@ -40,7 +43,9 @@ def sheet_table(
         raise InvalidData("the file has no rows of numbers")
     lines = body.index.to_numpy()
     body = body.reset_index(drop=True).set_axis(_names(body, frame), axis=1)
-    sample = [cell for _, cells in body.iloc[:, :30].items() for cell in sample_of(cells)]
+    columns = {str(name): cells for name, cells in body.items()}
+    some = list(columns.values())[:: 1 + len(columns) // _COLUMNS_SAMPLED]
+    sample = (cell for cells in some for cell in sample_of(cells))
     delimiter = source.get("delimiter")
     spelling = replace(
         spelling_of(options),
@@ -48,7 +53,6 @@ def sheet_table(
         delimiter=str(delimiter) if delimiter else None,
     )
     source = {**source, "header_row": 0 if frame.header is None else frame.header + 1}
-    columns = {str(name): cells for name, cells in body.items()}
     return Table(columns, True, spelling, lines, source, tuple(notices))
 
 
@@ -60,6 +64,8 @@ def _skipped_notices(rows: Sequence[Row]) -> list[Notice]:
 
 def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
     """Blank rows, comments, and the header again where files were joined."""
+    if frame.lead in body and _start_with_digits(body[frame.lead], frame):
+        return np.zeros(len(body), bool)
     first = body.iloc[:, 0].str.strip()
     names = [frame.names[c] if c < len(frame.names) else "" for c in map(int, body.columns)]
     stray = np.array((first == "") | first.str.startswith("#") | (first == names[0]))
@@ -77,6 +83,19 @@ def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
     header = (suspects == names).all(axis=1) & any(names)
     stray[stray] = blank | remark | header
     return stray
+
+
+def _start_with_digits(cells: "pd.Series[str]", frame: Frame) -> bool:
+    """Whether every cell of the lead column does, which is quickly seen, and its name does not."""
+    name = frame.names[frame.lead] if frame.lead < len(frame.names) else ""
+    for chunk in pa.table([pa.array(cells, pa.large_string())], ["cells"])[0].chunks:
+        edges = np.frombuffer(chunk.buffers()[1], np.int64)[chunk.offset :][: len(chunk) + 1]
+        if (edges[1:] == edges[:-1]).any():
+            return False
+        if (np.frombuffer(chunk.buffers()[2], np.uint8)[edges[:-1]] - ord("0") > 9).any():
+            return False
+    # A header that comes again would pass for data, unless its name starts otherwise.
+    return not name[:1].isdigit()
 
 
 def _names(body: pd.DataFrame, frame: Frame) -> list[str]:

@@ -30,30 +30,33 @@ def total_rows(values: Floats, worded: Bools) -> Bools:
     values = np.where(np.isfinite(values), values, 0.0)
     totals = _after_parts(values, worded)
     rest = np.flatnonzero(~totals)[::-1]
-    totals[rest] = _after_parts(values[rest], worded[rest])
+    if len(rest):
+        totals[rest] = _after_parts(values[rest], worded[rest])
     return totals
 
 
 def _after_parts(values: Floats, worded: Bools) -> Bools:
-    totals, counts = np.zeros(len(values), bool), np.count_nonzero(values, axis=1)
+    totals, sums = np.zeros(len(values), bool), values.sum(axis=1)
+    counts = np.count_nonzero(values, axis=1)
     # For each total so far: its row, and the sum of all the data above it.
-    marks, running = [(-1, 0.0)], 0.0
-    for row, own in enumerate(values.sum(axis=1).tolist()):
-        slack = _STALE if worded[row] else _ROUNDING
-        for start, before in (
-            marks[:-_MOST_GROUPS:-1] + marks[:1] if worded[row] else (marks[-1], marks[0])
-        ):
-            if abs(running - before - own) > slack * abs(own) or not own:
+    marks, skipped = [(-1, 0.0)], 0.0
+    above = sums.cumsum() - sums
+    # A total is as large as the two rows above it together, unless one of those is a total too.
+    large = sums >= (1 - _ROUNDING) * (above - np.append([0, 0], above)[: len(sums)])
+    likely = worded | large | (sums.min() < 0)
+    for row in np.flatnonzero(likely | np.roll(likely, 1)).tolist():
+        own, says, running = sums[row], worded[row], above[row] - skipped
+        slack = _STALE if says else _ROUNDING
+        for start, before in (*marks[: -_MOST_GROUPS if says else -2 : -1], marks[0]):
+            if not own or abs(running - before - own) > slack * abs(own):
                 continue
             parts = start + 1 + np.flatnonzero(~totals[start + 1 : row])
             evident = np.count_nonzero(counts[parts]) > 1 and counts[parts].sum() >= _LEAST_EVIDENCE
-            if (worded[row] or evident) and _sums(values[parts], values[row], slack):
+            if (says or evident) and _sums(values[parts], values[row], slack):
                 totals[row] = True
+                marks.append((row, running))
+                skipped += own
                 break
-        if totals[row]:
-            marks.append((row, running))
-        else:
-            running += own
     return totals
 
 

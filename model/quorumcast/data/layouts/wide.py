@@ -29,22 +29,23 @@ def periods_in_rows(
     cells = _stacked([table.columns[names[column]] for column in periods.columns])
     lines = None if table.lines is None else np.tile(table.lines, len(periods.columns))
     stacked = replace(table, columns={value: cells}, lines=lines)
-    values = read_numbers(stacked, value, notices).reshape(-1, len(table)).T
+    values = read_numbers(stacked, value, notices).reshape(-1, len(table)).T.copy()
     first = periods.columns[0]
     labels = {name: as_text(table.columns[name]) for name in names[:first] if name != across}
     kept = _data_rows(table, values, labels, notices, bool(across))
     ids = tuple(table.require(name, "`id_col`") for name in ids) or _guess_ids(labels, kept, across)
     times = _times(table, periods, across, kept, notices)
-    rows, columns = np.nonzero(_spans(values[kept], times))
-    when, rows = times[columns + (rows * len(periods.columns) if across else 0)], kept[rows]
-    unreadable = np.isinf(values).any()
+    values = values[kept]
+    inside = _spans(values, times)
+    rows = np.repeat(kept, inside.sum(axis=1))
+    when = np.broadcast_to(times.values.reshape(-1, values.shape[1]), values.shape)[inside]
     long: dict[str, Column] = {
         **_descriptions(table, periods, labels, ids, rows),
-        "ds": pd.Series(when.values.view("M8[us]") if when.dated else when.values, copy=False),
-        value: cells.take(columns * len(table) + rows).reset_index(drop=True)
-        if unreadable
-        else pd.Series(values[rows, columns], copy=False),
+        "ds": pd.Series(when.view("M8[us]") if times.dated else when, copy=False),
+        value: pd.Series(values[inside], copy=False),
     }
+    if np.isinf(values).any():  # The refusal of such a series will quote its cell.
+        long[value] = cells.take(np.nonzero(inside)[1] * len(table) + rows).reset_index(drop=True)
     long.pop(across or "", None)
     if not (ids or across) and len(kept) > 1:
         ids, long["unique_id"] = ("unique_id",), pd.Series(rows + 1)
@@ -135,7 +136,7 @@ def _descriptions(
         if name in labels and position < innermost and kind_of(table, name) != "empty":
             cells = _filled_down(labels[name]) if (labels[name] == "").any() else cells
         if cells.dtype.kind not in "fiuM":
-            cells = cells.astype("category")
+            cells = pd.Series(pd.Categorical.from_codes(*cells.factorize()))
         repeated[name] = pd.Series(cells.array.take(rows), copy=False)
     return repeated
 
