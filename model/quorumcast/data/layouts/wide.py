@@ -136,7 +136,8 @@ def _descriptions(
         if name in labels and position < innermost and kind_of(table, name) != "empty":
             cells = _filled_down(labels[name]) if (labels[name] == "").any() else cells
         if cells.dtype.kind not in "fiuM":
-            cells = pd.Series(pd.Categorical.from_codes(*cells.factorize()))
+            codes, distinct = cells.factorize()
+            cells = pd.Series(pd.Categorical.from_codes(codes, pd.Index(distinct)))
         repeated[name] = pd.Series(cells.array.take(rows), copy=False)
     return repeated
 
