@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from quorumcast import read_table
-from quorumcast.data.preview import preview
 from quorumcast.fitting.batch import prepare_for_fit
+from quorumcast.fitting.previewing import preview_fit
 from quorumcast.options import FitOptions
 
 MONTHS = 100
@@ -99,7 +99,7 @@ def ours(path, case):
 
 
 def previewed(path, case):
-    assert preview(read_table(path), FitOptions(horizon=12, **case.options)).problem is None
+    assert preview_fit(read_table(path), FitOptions(horizon=12, **case.options)).problem is None
 
 
 def compare(folder, n_rows, repeats, work):

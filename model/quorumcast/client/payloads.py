@@ -68,7 +68,11 @@ def _cells(table: Table, name: str) -> list[Any]:
         return column
     cells = column.astype(object).where(column.notna(), None).tolist()
     kind = kind_of(table, name) if table.lines is not None else None
-    if kind == "number" and (table.spelling.missing or column.str.contains("[.,]").any()):
+    # What the file leaves open stays text, for the model to read as it did in training.
+    settled = table.spelling.decimal or table.spelling.usual_decimal
+    if kind == "number" and (
+        table.spelling.missing or (settled and column.str.contains("[.,]").any())
+    ):
         numbers = read_numbers(table, name, []).tolist()
         return [cell if math.isinf(n) else n for cell, n in zip(cells, numbers, strict=True)]
     if kind == "date" and table.spelling.date_order:

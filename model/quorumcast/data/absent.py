@@ -59,12 +59,16 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
     """Why the steps without a row in a table's first series are zeros, if they are."""
     rows, summed = block.rows, placer.options.resample == "sum"
     times, sales = rows.times, rows.values[:, 0]
-    if not (times and times.dated) or (rows.timeless is not None and rows.timeless.any()):
+    if (
+        not times
+        or times.values.dtype.kind != "i"
+        or (rows.timeless is not None and rows.timeless.any())
+    ):
         return None
     if not summed and ((sales == 0).any() or np.mean(sales < 0) > _LEAST_ABSENT):
         return None
     blank = np.isnan(sales) & (rows.table.source.get("layout") == "wide")
-    if not (summed or blank.any() or _has_uneven_days(block.steps(times.local(0), 0))):
+    if not (summed or blank.any() or _has_uneven_steps(block, times)):
         return None
     calendar, _ = _one_calendar(times.distinct(), placer)
     kept = np.flatnonzero(~blank)
@@ -77,9 +81,11 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
     return finding if summed else _judge(sales[np.isfinite(sales)], share, finding)
 
 
-def _has_uneven_days(gaps: Ints) -> bool:
+def _has_uneven_steps(block: Block, times: Times) -> bool:
+    """Among days or longer steps, or periods that are numbered one by one."""
+    gaps = block.steps(times.local(0), 0)
     least = gaps.min(where=gaps > 0, initial=2**62)
-    return bool(least >= DAY - HOUR and gaps.max() > 1.5 * least)
+    return bool((least >= DAY - HOUR if times.dated else least == 1) and gaps.max() > 1.5 * least)
 
 
 def _are_longer_steps(gaps: Ints) -> bool:

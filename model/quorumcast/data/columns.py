@@ -78,13 +78,12 @@ class Layout:
 
 def kind_of(table: Table, name: str) -> Kind:
     """What most cells of a column are, judging by a sample."""
-    kinds = Counter(map(cell_kind, sample_of(table.columns[name])))
+    kinds = Counter(map(_cell_kind, sample_of(table.columns[name])))
     del kinds["empty"]
     return kinds.most_common(1)[0][0] if kinds else "empty"
 
 
-def cell_kind(cell: str) -> Kind:
-    """What one cell is."""
+def _cell_kind(cell: str) -> Kind:
     if cell.lower() in MISSING:
         return "empty"
     if marks_that_fit(cell):
@@ -95,10 +94,12 @@ def cell_kind(cell: str) -> Kind:
 def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) -> Layout:
     """Give each column its role: by option, by its usual name or, in a file, by its cells."""
 
+    untimed = options.time_col == "none" and not table.find("none")
+
     def named(option: str) -> tuple[str, ...]:
         value = getattr(options, option) or table.roles.get(option, ())
         if option == "time_col":
-            value = table.roles.get(option, value)
+            value = () if untimed else table.roles.get(option, value)
         names = (value,) if isinstance(value, str) else value
         return tuple(table.require(name, f"`{option}`") for name in names)
 
@@ -109,14 +110,16 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
     statics, holidays_col = _statics(table, options, given)
     taken.update(statics)
     for option, usual in (("target", "y"), ("time_col", "ds"), ("id_col", "unique_id")):
-        found = None if given[option] else table.find(usual)
+        found = None if given[option] or (untimed and usual == "ds") else table.find(usual)
         if found and (found not in taken or (option == "id_col" and found in statics)):
             given[option] = (found,)
     given["static_inputs"] = statics
     free = [name for name in table.columns if all(name not in names for names in given.values())]
-    times = given["time_col"] or guess_times(table, free, bool(given["target"]))
+    times = given["time_col"] or guess_times(table, [] if untimed else free, bool(given["target"]))
     targets = given["target"] or (_guess_target(table, [n for n in free if n not in times]),)
-    if (times, targets) != (given["time_col"], given["target"]) or (free and not times):
+    if (times, targets) != (given["time_col"], given["target"]) or (
+        free and not (times or untimed)
+    ):
         order = f"over {listing(times)}" if times else "in row order, as no `time_col` was found"
         notices.append(Notice("columns_chosen", f"forecasting {listing(targets)} {order}"))
     drivers = {role: given[role] for role in ("inputs", "controls", "past_inputs")}

@@ -43,7 +43,7 @@ def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> D
     """Validate a table and split it into series. Raises the first one's error if none is usable.
 
     `check` may refuse a series, by raising. Of those that have one record, one length and one
-    step, and lack no value, it sees only the first that it accepts.
+    calendar, and lack no value, it sees only the first that it accepts.
     """
     table = arrange(as_table(data), options)
     notices = list(table.notices)
@@ -126,9 +126,7 @@ class _Builder:
         if own or self.experiments or not block.complete[index]:
             self.check(series, self.layout)
             self.notices.extend(tagged([*own, *_late_start(series)], unique_id))
-        elif (
-            kind := (len(grid.values), grid.calendar and grid.calendar.frequency.count)
-        ) not in self.accepted:
+        elif (kind := (len(grid.values), id(grid.calendar))) not in self.accepted:
             self.check(series, self.layout)
             self.accepted.add(kind)
         return series

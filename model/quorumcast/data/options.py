@@ -51,7 +51,9 @@ class ColumnOptions(Options):
         default=None,
         description="The column to forecast, or several outputs of one plant. Default: `y`.",
     )
-    time_col: Name | None = Field(default=None, description="The column of times. Default: `ds`.")
+    time_col: Name | None = Field(
+        default=None, description="The column of times, or `none` for row order. Default: `ds`."
+    )
     id_col: Name | Annotated[Names, Field(min_length=1)] | None = Field(
         default=None,
         description="The column that names each row's series, or several, which are joined by `/` "

@@ -1,13 +1,16 @@
 """How a table was understood, for a person to check before training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quorumcast.data.columns import Kind, Layout, kind_of
-from quorumcast.data.dataset import prepare
+from quorumcast.data.dataset import Dataset, prepare
 from quorumcast.data.labels import Label
+from quorumcast.data.layouts.arranging import arrange
+from quorumcast.data.layouts.historian import Tags, find_tags
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Columns, Data, as_table, as_text
+from quorumcast.data.table import MAX_COLUMNS, Columns, Data, Table, as_table, cells_of
 from quorumcast.errors import QuorumcastError
 from quorumcast.notices import Notice
 
@@ -42,41 +45,58 @@ class SeriesPreview:
 class Preview:
     """What was read, and what would be trained on.
 
+    sheets: those of a workbook.
     series: the first few. sample: the newest rows of the first series, as they were understood.
-    problem: why the table cannot be used as it is; the fields after `columns` are then empty.
+    problem: why the table cannot be used as it is; the fields after it are then empty.
     """
 
     source: dict[str, str | int]
     n_rows: int
     columns: list[ColumnPreview]
     notices: tuple[Notice, ...]
+    sheets: list[str] = field(default_factory=list)
     problem: str | None = None
     n_series: int = 0
     series: list[SeriesPreview] = field(default_factory=list)
     sample: Columns = field(default_factory=dict)
 
 
-def preview(data: Data, options: ColumnOptions | None = None) -> Preview:
-    """Describe a table. What would stop a fit is reported, not raised."""
-    table = as_table(data)
-    columns = [
-        ColumnPreview(name, kind_of(table, name), as_text(cells[:_SAMPLE_CELLS]).str[:60].tolist())
-        for name, cells in table.columns.items()
-    ]
-    raw = Preview(dict(table.source), len(table), columns, table.notices)
+def preview(
+    data: Data,
+    options: ColumnOptions | None = None,
+    read: Callable[[Table, ColumnOptions], Dataset] = prepare,
+) -> Preview:
+    """Describe a table. What would stop `read` is reported, not raised."""
+    options, table = options or ColumnOptions(), as_table(data)
+    tags = find_tags(table, ()) if options.id_col is None else None
     try:
-        dataset = prepare(table, options or ColumnOptions())
+        table = arrange(table, options)
+        dataset = read(table, options)
     except QuorumcastError as error:
-        return replace(raw, problem=str(error))
-    roles = _roles(dataset.layout)
+        return replace(_raw(table, tags, {}), problem=str(error))
     return replace(
-        raw,
-        columns=[replace(column, role=roles.get(column.name)) for column in columns],
+        _raw(table, tags, _roles(dataset.layout)),
         notices=dataset.notices[:_SAMPLE_NOTICES],
         n_series=len(dataset.series),
         series=[SeriesPreview(**series.extent()) for series in dataset.series[:_SAMPLE_SERIES]],
         sample=dataset.series[0].table(dataset.layout, _SAMPLE_ROWS),
     )
+
+
+def _raw(table: Table, tags: Tags | None, roles: dict[str | None, str]) -> Preview:
+    """A historian's tags stand for its columns, as the options name them."""
+    names = tags.names[:MAX_COLUMNS] if tags and len(tags.names) > 1 else table.columns
+    columns = [
+        ColumnPreview(name, kind_of(table, name), _first_cells(table, name), roles.get(name))
+        if name in table.columns
+        else ColumnPreview(name, "number", [])
+        for name in names
+    ]
+    return Preview(dict(table.source), len(table), columns, table.notices, list(table.sheets))
+
+
+def _first_cells(table: Table, name: str) -> list[str]:
+    return [cell[:60] for cell in cells_of(table.columns[name], 0, _SAMPLE_CELLS)]
 
 
 def _roles(layout: Layout) -> dict[str | None, str]:

@@ -31,6 +31,14 @@ class TooLarge(InvalidData):
     code = "too_large"
 
 
+class SheetNeeded(InvalidData):
+    """A workbook of several tables, or without the sheet that was asked for."""
+
+    def __init__(self, message: str, sheets: list[str]) -> None:
+        super().__init__(f"{message}: {listing(sheets)}")
+        self.sheets = sheets
+
+
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
     """How text cells are written, as far as that is known before reading them.
@@ -61,6 +69,7 @@ class Table:
     source: what the reader found out, such as the format and the delimiter.
     sheets: all those of its workbook.
     roles: the columns that options stand for if they are not given, where the layout tells.
+    arranged: whether it has been brought to a row for each series and time.
     recode: reads the file again in an encoding, where its bytes left that open.
     settled: the fields of Spelling that reading the columns has shown.
     """
@@ -73,6 +82,7 @@ class Table:
     notices: tuple[Notice, ...] = ()
     sheets: tuple[str, ...] = ()
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    arranged: bool = False
     recode: "Callable[[str], Table] | None" = None
     settled: dict[str, Any] = field(default_factory=dict)
 

@@ -159,9 +159,9 @@ def preview(file: File, **flags: Any) -> None:
     \b
     quorumcast preview sales.xlsx --sheet 2024
     """
-    from quorumcast.data.preview import preview as look_at
+    from quorumcast.fitting.previewing import preview_fit
 
-    seen = look_at(_read(file, flags), ColumnOptions.of(given(flags, ColumnOptions)))
+    seen = preview_fit(_read(file, flags), ColumnOptions.of(given(flags, ColumnOptions)))
     print(f"{seen.n_rows} rows;", ", ".join(f"{k} {v!r}" for k, v in seen.source.items()), "\n")
     columns = [vars(each) | {"cells": " | ".join(each.cells[:3])} for each in seen.columns]
     for rows in filter(None, (columns, list(map(vars, seen.series)))):

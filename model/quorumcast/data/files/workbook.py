@@ -14,18 +14,10 @@ from quorumcast.data.files.header_rows import HEAD_ROWS, count_footer, find_fram
 from quorumcast.data.files.sheet import sheet_table
 from quorumcast.data.files.xlsx import Archive
 from quorumcast.data.options import ReadOptions
-from quorumcast.data.table import Table, folded, listing
+from quorumcast.data.table import SheetNeeded, Table, folded
 from quorumcast.errors import InvalidData, QuorumcastError
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, SyntaxError, StopIteration)
-
-
-class SheetNeeded(InvalidData):
-    """A workbook of several tables, or without the sheet that was asked for."""
-
-    def __init__(self, message: str, sheets: list[str]) -> None:
-        super().__init__(f"{message}: {listing(sheets)}")
-        self.sheets = sheets
 
 
 def read_workbook(content: bytes, options: ReadOptions) -> Table:

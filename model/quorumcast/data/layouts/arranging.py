@@ -24,11 +24,17 @@ _YEAR, _QUARTER = "[0-9]{4}", "(?i)[0-9]{4}[- ]?q[1-4]"
 
 def arrange(table: Table, options: ColumnOptions) -> Table:
     """The table with a row for each series and time, and no totals."""
+    if table.arranged:
+        return table
+    return replace(_arranged(table, options), arranged=True)
+
+
+def _arranged(table: Table, options: ColumnOptions) -> Table:
     targets, ids = _listed(options.target), _listed(options.id_col)
     wanted = (*targets, *options.inputs, *options.controls, *options.past_inputs)
     if not table.guess and all(name in table.columns for name in (*wanted, *(targets or "y"))):
         return table
-    if not (table.find("y") or table.roles) and (wide := _as_wide(table, options, wanted)):
+    if not table.find("y") and (wide := _as_wide(table, options, wanted)):
         return wide
     tags = find_tags(table, wanted)
     if tags and not any(table.find(name) == tags.column for name in ids):

@@ -1,16 +1,21 @@
 """Rows that sum other rows."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats
-from quorumcast.data.columns import cell_kind, kind_of
-from quorumcast.data.numbers import read_numbers
-from quorumcast.data.table import Table, as_text, cells_of, listing, sample_of
+from quorumcast.data.columns import kind_of
+from quorumcast.data.numbers import marks_that_fit, read_numbers
+from quorumcast.data.table import Column, Table, as_text, cells_of, listing, sample_of
+from quorumcast.data.time.shapes import is_date
+from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
-TOTAL_WORD = r"(?i)\b(?:sub)?(?:tota[al]|sum\b|summe|somme|suma\b)|gesamt|ergebnis|итого"
+_WORDS = r"\b(?:sub)?(?:tota+l(?:s|e|t)?|sum|summe|somme|suma)\b|gesamt|ergebnis|итого"
+TOTAL_WORD = f"(?i){_WORDS}"
 
 # Without a word for it, a sum must be of this many values that are not zero: 1, 1, 2 is data.
 _LEAST_EVIDENCE = 6
@@ -18,7 +23,9 @@ _LEAST_EVIDENCE = 6
 _ROUNDING = 2e-3
 # A labelled total misses by this much where values were edited after it was pasted.
 _STALE = 0.05
-_MOST_SUMMARIES, _LABEL_COLUMNS, _MOST_GROUPS = 3, 6, 100
+_MOST_SUMMARIES, _COLUMNS_SEEN, _MOST_GROUPS = 3, 30, 100
+# A sum is at least this many times its largest part, and the end of a doubling series is not.
+_DWARFS = 2.5
 _says_total = re.compile(TOTAL_WORD).search
 
 
@@ -81,37 +88,60 @@ def without_totals(table: Table) -> Table:
 
 
 def _summaries(table: Table) -> Bools:
-    totals, label = np.zeros(len(table), bool), next(iter(table.columns.values()))
-    ends = [row for row in (0, len(table) - 1) if _is_unlike_its_neighbour(table, row)]
-    inner = any(_says_total(cell) for cell in sample_of(label))
-    if not (ends or inner):
-        return totals
-    totals[ends] = [bool(_says_total(cells_of(label, row, row + 1)[0])) for row in ends]
-    worded = as_text(label).str.contains(TOTAL_WORD).to_numpy() if inner else totals.copy()
-    for name in table.columns:
-        if kind_of(table, name) == "number":
+    kinds = {name: kind_of(table, name) for name in list(table.columns)[:_COLUMNS_SEEN]}
+    labels = [table.columns[name] for name, kind in kinds.items() if kind in ("text", "date")]
+    labels = labels or [next(iter(table.columns.values()))]
+    totals, worded = np.zeros(len(table), bool), np.zeros(len(table), bool)
+    for cells in labels:
+        if any(map(_says_total, sample_of(cells))):
+            worded |= as_text(cells).str.contains(TOTAL_WORD).to_numpy()
+    ends = [row for row in (0, len(table) - 1) if not _is_dated(table, kinds, row)]
+    # More such rows are a series of that name, or subtotals.
+    if ends and worded.sum() <= _MOST_SUMMARIES:
+        totals[ends] = worded[ends] & [_only_says_total(labels, row) for row in ends]
+    for name in (name for name, kind in kinds.items() if kind == "number"):
+        if worded.any() or any(_stands_out(table, name, row) for row in ends):
             values = np.nan_to_num(read_numbers(table, name, []), posinf=0, neginf=0)
             totals |= _subtotals(values, worded)
             for row in ends:
                 others = values[~worded & (np.arange(len(values)) != row)]
-                totals[row] |= _sums_up(values[row], others, labelled=len(table.columns) > 1)
+                totals[row] |= _sums_up(values[row], others, _is_set_apart(labels[0], row))
     return totals
 
 
-def _is_unlike_its_neighbour(table: Table, row: int) -> bool:
-    """Whether the first or the last row has a label of another shape, and no date."""
+def _is_dated(table: Table, kinds: Mapping[str, str], row: int) -> bool:
+    dates = (table.columns[name] for name, kind in kinds.items() if kind == "date")
+    return any(is_date(cells_of(cells, row, row + 1)[0]) for cells in dates)
+
+
+def _only_says_total(labels: list[Column], row: int) -> bool:
+    """Whether a label starts with such a word, as "Total" and "Grand total 2024" do."""
+    texts = (cells_of(cells, row, row + 1)[0] for cells in labels)
+    return any(re.match(f"(?i)(grand |overall )?(?:{_WORDS})", text) for text in texts)
+
+
+def _stands_out(table: Table, name: str, row: int) -> bool:
+    """Whether the first or the last value is larger than those beside it, as a sum would be."""
+    near = np.arange(max(row - 3, 0), min(row + 4, len(table)))
+    own = replace(table, columns={name: table.columns[name]}, settled={}).take(near)
+    try:
+        sizes = np.abs(np.nan_to_num(read_numbers(own, name, []), posinf=0, neginf=0))
+    except InvalidData:  # So few cells may not show the decimal mark.
+        return True
+    return bool(sizes[near == row][0] > _DWARFS * sizes[near != row].max())
+
+
+def _is_set_apart(labels: Column, row: int) -> bool:
+    """Whether the first or the last label is of another shape than the one beside it."""
     start = max(row - 1, 0)
-    pairs = [cells_of(column, start, start + 2) for column in table.columns.values()]
-    if len(pairs) == 1:
-        return row > 0
-    kinds = [set(map(cell_kind, pair)) for pair in pairs[:_LABEL_COLUMNS]]
-    shapes = {re.sub("[0-9]+", "0", cell) for cell in pairs[0]}
-    return {"date"} not in kinds and kinds[0] != {"number"} and len(shapes) > 1
+    pair = cells_of(labels, start, start + 2)
+    shapes = {re.sub("[0-9]+", "0", cell) for cell in pair}
+    return len(shapes) > 1 and not all(map(marks_that_fit, pair))
 
 
 def _sums_up(value: float, others: Floats, labelled: bool) -> bool:
-    """Whether a value dwarfs the others and is their sum. A doubling series comes near that too."""
-    if np.count_nonzero(others) < _LEAST_EVIDENCE or abs(value) < 2.5 * np.abs(others).max():
+    """Whether a value dwarfs the others and is their sum."""
+    if np.count_nonzero(others) < _LEAST_EVIDENCE or abs(value) < _DWARFS * np.abs(others).max():
         return False
     return bool(abs(others.sum() - value) <= (_STALE if labelled else _ROUNDING) * abs(value))
 

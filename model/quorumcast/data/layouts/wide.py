@@ -31,7 +31,8 @@ def periods_in_rows(
     stacked = replace(table, columns={value: cells}, lines=lines)
     values = read_numbers(stacked, value, notices).reshape(-1, len(table)).T.copy()
     first = periods.columns[0]
-    labels = {name: as_text(table.columns[name]) for name in names[:first] if name != across}
+    right = [n for n in names[periods.columns[-1] + 1 :] if kind_of(table, n) == "text"]
+    labels = {n: as_text(table.columns[n]) for n in names[:first] or right if n != across}
     kept = _data_rows(table, values, labels, notices, bool(across))
     ids = tuple(table.require(name, "`id_col`") for name in ids) or _guess_ids(labels, kept, across)
     times = _times(table, periods, across, kept, notices)

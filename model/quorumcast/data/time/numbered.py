@@ -79,7 +79,9 @@ def _serials(days: Floats, name: str, notices: list[Notice]) -> Times | None:
     monthly = len(gaps) > 1 and (gaps <= {28, 29, 30, 31} or gaps <= {89, 90, 91, 92})
     part = part_named(name)
     named = re.search("dat[eu]|timestamp|fecha", name.lower()) or part == "day"
-    if not (named or monthly or (part == "week" and gaps == {7})):
+    # A time of day is a fraction with more decimals than anyone gives a count of seconds.
+    timed = (np.abs(days[:1000] - days[:1000].round(3)) > 1e-6).mean() > 0.5
+    if not (named or monthly or timed or (part == "week" and gaps == {7})):
         return None
     notices.append(Notice("serial_dates", f"column {name!r} was read as Excel's day numbers"))
     seconds = np.rint((days - _EXCEL_DAY_OF_1970) * (DAY // SECOND)).astype(np.int64)

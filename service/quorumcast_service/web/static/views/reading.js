@@ -8,7 +8,7 @@ const choice = (...choices) => select([["", AUTOMATIC], ...choices], "");
 const text = (placeholder = AUTOMATIC) => h("input", { placeholder });
 
 const ENCODINGS = [
-  ["", "UTF-8"],
+  ["", AUTOMATIC],
   ["cp1252", "Western (cp1252)"],
   ["cp1250", "Central European (cp1250)"],
   ["cp1251", "Cyrillic (cp1251)"],
@@ -30,7 +30,7 @@ const FILE_OPTIONS = {
   encoding: ["Encoding", () => select(ENCODINGS, "")],
   sheet: ["Sheet", text],
   header_row: ["Line of the column names", text, "0 if there is none"],
-  missing: ["Mark of a missing value", () => text(""), "Such as -999"],
+  missing: ["Words for a missing value", () => text(""), "Separated by commas: Bad Input, -999"],
 };
 export const TIME_OPTIONS = {
   freq: ["Time step", text, "Such as 15min, h, D, B, W or MS"],
@@ -38,9 +38,27 @@ export const TIME_OPTIONS = {
     "Combine rows within a step",
     () => select([["", "Never"], ...plainChoices(["mean", "sum", "last"])], ""),
   ],
+  absent: ["A step without a row", () => choice(["zero", "Is zero"], ["missing", "Is missing"])],
+  timezone: ["Time zone", () => text(""), "Such as Europe/Berlin"],
+  missing_codes: [
+    "Codes such as -9999",
+    () =>
+      select(
+        [
+          ["", "Are missing"],
+          ["false", "Are real values"],
+        ],
+        "",
+      ),
+  ],
 };
 // After a change of these the file may have other columns.
 const RESHAPING = ["delimiter", "encoding", "sheet", "header_row"];
+
+/** The page's names for these options. */
+export const OPTION_LABELS = Object.fromEntries(
+  Object.entries({ ...FILE_OPTIONS, ...TIME_OPTIONS }).map(([name, [label]]) => [name, label]),
+);
 
 /** `onChange` is told whether the columns may have changed. */
 export function readingOptions(onChange, further = {}) {
@@ -67,8 +85,20 @@ export function readingOptions(onChange, further = {}) {
     }
   }
 
+  /** A workbook's sheets are chosen from a list, once they are known. */
+  function listSheets(sheets, current) {
+    const entry = entries.find(({ name }) => name === "sheet");
+    if (sheets.length < 2 || entry.control.tagName === "SELECT") return;
+    const choices = [...(current ? [] : [["", "Choose one"]]), ...plainChoices(sheets)];
+    const list = select(choices, current, { id: entry.control.id, onchange: () => onChange(true) });
+    entry.control.replaceWith(list);
+    entry.control = list;
+    offered.append(entry.element);
+  }
+
   return {
     offered,
+    listSheets,
     offerFor,
     others: h("details", {}, h("summary", {}, "How the file is read"), rest),
     options: () =>

@@ -8,8 +8,8 @@ import { jobAddress } from "../routes.js";
 import { actionButton, card, failure, field, muted, noticeList } from "../widgets.js";
 import { numberInput, select, slot } from "../widgets.js";
 import { backtestAfterTraining } from "./backtest.js";
-import { readingOptions, TIME_OPTIONS } from "./reading.js";
-import { roleChooser } from "./roles.js";
+import { OPTION_LABELS, readingOptions, TIME_OPTIONS } from "./reading.js";
+import { ROLE_LABELS, roleChooser } from "./roles.js";
 
 const PRESETS = [
   ["fast", "Fast: a first look"],
@@ -18,6 +18,19 @@ const PRESETS = [
   ["paper", "Paper: the 1990s method"],
 ];
 const USUAL_HORIZON = 12;
+
+const LABELS = { ...OPTION_LABELS, ...ROLE_LABELS };
+
+/** A message of the server's, with its options under the names that they have here. */
+function inPageWords({ message, ...rest }) {
+  const reworded = message
+    .replace("turn `missing_codes` off", "change `missing_codes`")
+    .replace(/`(\w+)`|^(\w+)(?=: )/g, (text, quoted, leading) => {
+      const name = quoted ?? leading;
+      return Object.hasOwn(LABELS, name) ? `“${LABELS[name]}”` : text;
+    });
+  return { ...rest, message: reworded };
+}
 
 function understanding({ n_series: total, series: [first], sample, columns }) {
   const summary =
@@ -47,6 +60,7 @@ async function columnsCard(api, file, onRows) {
       const { problem, notices } = preview;
       if (!problem) onRows(preview.series[0].rows);
       roles.show(preview);
+      reading.listSheets(preview.sheets ?? [], preview.source?.sheet);
       reading.offerFor([problem ?? "", ...notices.map((notice) => notice.message)]);
       fill(picture, !problem && understanding(preview));
       // The roles on display say what this notice says.
@@ -54,7 +68,10 @@ async function columnsCard(api, file, onRows) {
       const advice = /`(target|\w+_col)`/.test(problem)
         ? ". Choose the roles of the columns below."
         : "";
-      return [problem && failure({ message: problem + advice }), noticeList(remarks)];
+      return [
+        problem && failure(inPageWords({ message: problem + advice })),
+        noticeList(remarks.map(inPageWords)),
+      ];
     });
   }
 
@@ -71,8 +88,15 @@ async function columnsCard(api, file, onRows) {
   return { element, options };
 }
 
-const isTaken = async (api, name) =>
-  Boolean(await api.find(`models/${name}/versions`, { limit: 1 }));
+/** Whether a model has this name, or will have once its job is done. */
+async function isTaken(api, name) {
+  const jobs = (status) => api.get("jobs", { model: name, status, limit: 1 });
+  // In this order, a job that moves on meanwhile is still seen.
+  for (const status of ["pending", "running"]) {
+    if ((await jobs(status)).items.length) return true;
+  }
+  return Boolean(await api.find(`models/${name}/versions`, { limit: 1 }));
+}
 
 /** A name after the file's that no model has, so that no model in use is replaced unasked. */
 async function freeName(api, file) {
@@ -107,6 +131,7 @@ export async function setup(api, file) {
   const columns = await columnsCard(api, file, suggest);
   const name = nameField(api, await freeName(api, file));
   const season = h("input", { placeholder: "Automatic", pattern: "\\s*\\d+([ ,]+\\d+)*\\s*" });
+  const holidays = h("input", { placeholder: "None", spellcheck: "false" });
   const preset = select(PRESETS, "default");
   const backtest = h("input", { type: "checkbox", checked: true });
   const outcome = slot();
@@ -116,6 +141,7 @@ export async function setup(api, file) {
       name: name.input.value,
       horizon: horizon.valueAsNumber,
       preset: preset.value,
+      holidays: holidays.value.trim() || null,
       season_length: season.value.match(/\d+/g)?.map(Number),
     };
     const job = await api.post("models", formOf(file, { ...columns.options(), ...settings }));
@@ -129,6 +155,7 @@ export async function setup(api, file) {
     field("Steps ahead", horizon, "The horizon to train for"),
     field("Preset", preset, "How much work goes into it"),
     field("Steps per season", season, "Such as 12, or 24, 168; 1 for none"),
+    field("Holidays", holidays, "A country such as DE or US-NY, or a column that holds one"),
     name.element,
   );
   const start = actionButton("Train and forecast", outcome, train, {
