@@ -11,7 +11,8 @@ from pydantic_core import to_json
 
 from quorumcast.data.columns import kind_of
 from quorumcast.data.numbers import read_numbers
-from quorumcast.data.table import Columns, Data, Table, as_table, as_text
+from quorumcast.data.table import Columns, Data, Table, as_table
+from quorumcast.data.text import as_text
 from quorumcast.data.times import read_times
 
 Source: TypeAlias = "Data | str | PathLike[str]"

@@ -4,7 +4,7 @@ import numpy as np
 
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.grid import Placer
-from quorumcast.data.groups import Block, Groups
+from quorumcast.data.groups import Block, Groups, by_time
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY, HOUR, Frequency
 from quorumcast.data.time.inference import bins, infer_calendar
@@ -31,7 +31,7 @@ def calendar_of_zeros(groups: Groups, placer: Placer, notices: list[Notice]) -> 
     if options.absent is None:
         if options.controls or options.resample in ("mean", "last"):
             return None
-        if not (reason := _shows_zeros(next(groups.blocks()), placer)):
+        if not (reason := _shows_zeros(by_time(next(groups.blocks())), placer)):
             return None
         message = f"{reason}, so such steps count as zero; set `absent` to missing if that is wrong"
         notices.append(Notice("absent_as_zero", message))

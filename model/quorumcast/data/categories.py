@@ -14,7 +14,8 @@ from quorumcast.data.numbers import (
     marks_that_fit,
     read_numbers,
 )
-from quorumcast.data.table import Table, cells_of, listing, sample_of
+from quorumcast.data.table import Table, listing
+from quorumcast.data.text import cells_of, sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Spelling, Table, as_text, listing, sample_of
+from quorumcast.data.table import Spelling, Table, listing
+from quorumcast.data.text import as_text, sample_of
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
 from quorumcast.data.times import CLOCK_PARTS
 from quorumcast.errors import InvalidData, InvalidOption

@@ -115,7 +115,8 @@ class Future:
         if horizon and (run := plans.run_after(series, index, horizon)) is not None:
             return run
         rows = plans.block.rows_of(index)
-        rows.values = rows.values.copy()  # What is a code beside one series is none beside another.
+        # What is a code beside one series is none beside another.
+        rows = Rows(rows.origin, rows.values.copy(), rows.times, rows.timeless, rows.source)
         values = rows.checked_values([], beside=self._past(series))
         horizon = horizon or len(values)
         if len(values) < horizon:

@@ -34,7 +34,7 @@ class Block:
 
     def rows_of(self, index: int) -> Rows:
         """The rows of one series."""
-        rows = self.rows.take(self.spans[index])
+        rows = self.rows if len(self.ids) == 1 else self.rows.take(self.spans[index])
         rows.static = self.statics[index]
         return rows
 
@@ -76,9 +76,9 @@ class Groups:
     codes: Ints
 
     def blocks(self) -> Iterator[Block]:
-        """All series in order, each with its rows from the oldest to the newest."""
+        """All series in order. Where there are several, the rows of each are sorted by time."""
         if len(self.ids) == 1:
-            yield _by_time(Block(self.ids, self.statics, self.rows, np.array([0, len(self.codes)])))
+            yield Block(self.ids, self.statics, self.rows, np.array([0, len(self.codes)]))
             return
         edges = np.concatenate([[0], np.bincount(self.codes).cumsum()])
         order = None if (self.codes[1:] >= self.codes[:-1]).all() else _stable_order(self.codes)
@@ -89,7 +89,7 @@ class Groups:
             block = Block(
                 self.ids[own], self.statics[own], rows, edges[first : last + 1] - span.start
             )
-            yield _by_time(block)
+            yield by_time(block)
 
     def each(self) -> list[tuple[Label | None, Rows]]:
         """The rows of each series."""
@@ -101,7 +101,8 @@ def _stable_order(codes: Ints) -> Ints:
     return np.argsort(codes.astype(np.uint16) if codes.max() < 2**16 else codes, kind="stable")
 
 
-def _by_time(block: Block) -> Block:
+def by_time(block: Block) -> Block:
+    """The block with each series' rows from the oldest to the newest."""
     times = block.rows.times.local(0) if block.rows.times else None
     if times is None or (block.steps(times, 0) >= 0).all():
         return block

@@ -10,7 +10,8 @@ from unicodedata import normalize
 import numpy as np
 
 from quorumcast.arrays import Ints
-from quorumcast.data.table import Column, Table, as_text, cell_text, listing
+from quorumcast.data.table import Column, Table, listing
+from quorumcast.data.text import as_text, cell_text
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 from quorumcast.option_types import MAX_NAME_LENGTH

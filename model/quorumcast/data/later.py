@@ -57,7 +57,8 @@ def read_history(
             series = given_series(like, block.rows_of(index), placer, layout, own)
         else:
             series = _as_series(like, shared.place(index, own), static, layout)
-        notices.extend(tagged(own, like.id))
+        if own:
+            notices.extend(tagged(own, like.id))
         return series
 
     found = each_series(places(), build, notices)

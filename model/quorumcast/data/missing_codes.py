@@ -28,11 +28,15 @@ def may_hold_code(lows: Floats, highs: Floats) -> Bools:
     return np.asarray(high | (lows <= _LOWEST_OUTAGE) | np.isin(lows, _SMALL_CODES))
 
 
-def missing_code(values: Floats, low: float, high: float) -> float | None:
-    """The lowest or highest of `values`, if it is a code."""
-    if (low <= _LOWEST_OUTAGE or low in _SMALL) and _is_low_code(values, low):
+def missing_code(values: Floats, low: float, high: float, past: Floats | None) -> float | None:
+    """The lowest or highest of `values`, if it is a code among them and any that came before."""
+    suspect_low = low <= _LOWEST_OUTAGE or low in _SMALL
+    suspect_high = high in _HIGH or high >= _FLOAT_LIMIT
+    if past is not None and (suspect_low or suspect_high):
+        values = np.concatenate([past, values])
+    if suspect_low and _is_low_code(values, low):
         return low
-    if high in _HIGH or high >= _FLOAT_LIMIT:
+    if suspect_high:
         rest = _without_codes(values, high)
         times = 5 if np.count_nonzero(values == high) > 1 else 20
         if _is_varied(rest) and high > times * np.abs(rest).max():

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.data.table import Column, Table, as_text, cells_of
+from quorumcast.data.table import Column, Table
+from quorumcast.data.text import as_text, cells_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 

@@ -10,7 +10,8 @@ from quorumcast.data.labels import Label
 from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.layouts.historian import Tags, find_tags
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import MAX_COLUMNS, Columns, Data, Table, as_table, cells_of
+from quorumcast.data.table import MAX_COLUMNS, Columns, Data, Table, as_table
+from quorumcast.data.text import cells_of
 from quorumcast.errors import QuorumcastError
 from quorumcast.notices import Notice
 

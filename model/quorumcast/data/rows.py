@@ -127,8 +127,8 @@ class Rows:
                 raise refuse_number(self.table, name, self._in_table(wild))
             if not layout.missing_codes or role in layout.labels_by_input:
                 continue
-            past = column[:0] if beside is None else beside[:, position]
-            while code := missing_code(np.concatenate([past, column]), low, high):
+            past = None if beside is None else beside[:, position]
+            while code := missing_code(column, low, high, past):
                 coded = column == code
                 column[coded] = np.nan
                 message = (

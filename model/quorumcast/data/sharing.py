@@ -26,7 +26,7 @@ class BlockPlacer:
         self.calendars: dict[int, tuple[Calendar, Ints, int | None]] = {}
         shareable = len(likes) > 1 and not (placer.options.resample or block.rows.origin.extent)
         self.pending = block.ordinary.copy() if shareable else np.zeros(len(likes), bool)
-        self.misses = 0
+        self.misses = 0 if shareable else _MOST_MISSES
 
     def place(self, index: int, notices: list[Notice]) -> Grid:
         """The regular rows of one series."""

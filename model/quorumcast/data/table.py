@@ -57,9 +57,6 @@ class Spelling:
     missing: tuple[str, ...] = ()
 
 
-_PLAIN = Spelling()
-
-
 @dataclass(frozen=True)
 class Table:
     """Equal-length columns.
@@ -76,7 +73,7 @@ class Table:
 
     columns: Mapping[str, Column]
     guess: bool = False
-    spelling: Spelling = _PLAIN
+    spelling: Spelling = field(default_factory=Spelling)
     lines: Ints | None = None
     source: Mapping[str, str | int] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
@@ -113,7 +110,9 @@ class Table:
 
     def read_like(self, trained: Spelling) -> "Table":
         """This table, with what its own cells leave open settled as it was in training."""
-        if trained == _PLAIN:
+        if not (
+            trained.usual_decimal or trained.usual_order or trained.encoding or trained.missing
+        ):
             return self
         table = self
         if self.recode and trained.encoding not in (None, self.spelling.encoding):
@@ -252,41 +251,3 @@ def frame_columns(frame: Any) -> dict[str, Column]:
         if name is not None or isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
             columns["ds" if name is None else str(name)] = pd.Series(index)
     return columns | {str(name): cells for name, cells in frame.reset_index(drop=True).items()}
-
-
-def as_text(column: Column) -> "pd.Series[str]":
-    """Each cell as text without padding; a null is empty."""
-    import pandas as pd
-
-    if isinstance(column, list) or column.dtype == object:
-        cells = column if isinstance(column, list) else column.where(column.notna(), None)
-        column = pd.Series([cell_text(cell) for cell in cells], dtype="str")
-    elif isinstance(column.dtype, pd.CategoricalDtype):
-        # A long text that is stored once would be copied into each of its rows.
-        column = column.cat.remove_unused_categories()
-        sizes = np.append(column.cat.categories.astype("str").str.len(), 0)
-        check_bytes(int(sizes[column.cat.codes].sum()))
-    return column.astype("str").fillna("").str.strip()
-
-
-def sample_of(column: Column) -> list[str]:
-    """A few dozen cells as text, from the start, the middle and the end."""
-    starts = (0, len(column) // 2, len(column) - 20) if len(column) > 60 else (0, 20, 40)
-    return [cell for start in starts for cell in cells_of(column, start, start + 20)]
-
-
-def cells_of(column: Column, start: int, stop: int | None) -> list[str]:
-    """A few cells as text without padding; a null is empty."""
-    if isinstance(column, list):
-        return [cell_text(cell).strip() for cell in column[start:stop]]
-    if column.dtype != "str":
-        return as_text(column[start:stop]).tolist()
-    return [cell_text(cell).strip() for cell in column.array[start:stop].tolist()]
-
-
-def cell_text(cell: Any) -> str:
-    """One cell as text that can be stored; a null is empty."""
-    if cell is None or (isinstance(cell, float) and cell != cell):
-        return ""
-    text = str(cell)
-    return text if text.isascii() else text.encode(errors="replace").decode()

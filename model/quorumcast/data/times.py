@@ -10,7 +10,8 @@ import numpy as np
 
 from quorumcast.arrays import Bools, Floats
 from quorumcast.data.numbers import marks_that_fit, read_numbers
-from quorumcast.data.table import Table, as_text, cells_of
+from quorumcast.data.table import Table
+from quorumcast.data.text import as_text, cells_of
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.shapes import CLOCK_RANGE_END, is_clock, part_named

@@ -12,7 +12,8 @@ from quorumcast.arrays import Bools
 from quorumcast.data.files.header_rows import Frame, Row, is_comment
 from quorumcast.data.numbers import MISSING, proven_mark
 from quorumcast.data.options import ReadOptions
-from quorumcast.data.table import Spelling, Table, listing, sample_of
+from quorumcast.data.table import Spelling, Table, listing
+from quorumcast.data.text import sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 

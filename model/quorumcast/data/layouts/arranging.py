@@ -11,7 +11,8 @@ from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, 
 from quorumcast.data.layouts.periods import Periods, find_periods
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Table, as_text, cells_of, listing
+from quorumcast.data.table import Table, listing
+from quorumcast.data.text import as_text, cells_of
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.shapes import is_date, part_named
 from quorumcast.errors import InvalidData, InvalidOption

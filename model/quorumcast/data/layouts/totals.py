@@ -9,7 +9,8 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats
 from quorumcast.data.columns import kind_of
 from quorumcast.data.numbers import marks_that_fit, read_numbers
-from quorumcast.data.table import Column, Table, as_text, cells_of, listing, sample_of
+from quorumcast.data.table import Column, Table, listing
+from quorumcast.data.text import as_text, cells_of, sample_of
 from quorumcast.data.time.shapes import is_date
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice

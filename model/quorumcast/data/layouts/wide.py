@@ -10,7 +10,8 @@ from quorumcast.data.columns import kind_of
 from quorumcast.data.layouts.periods import Periods
 from quorumcast.data.layouts.totals import TOTAL_WORD, skipped_totals, total_rows
 from quorumcast.data.numbers import read_numbers
-from quorumcast.data.table import Column, Table, as_text, listing
+from quorumcast.data.table import Column, Table, listing
+from quorumcast.data.text import as_text
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
