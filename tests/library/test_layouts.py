@@ -100,6 +100,7 @@ def test_periods_in_columns_give_one_series_a_row(way):
         ([f"FY{year}" for year in range(2000, 2024)], 2024),
         ([f"W{week}" for week in range(24)], 24),
         ([f"Week {week}" for week in range(1, 25)], 25),
+        (MONTHS.strftime("%b"), 25),
         ([f"d_{day}" for day in range(1, 25)], 25),
         ([f"Q{q} {year}" for year in range(2018, 2024) for q in (1, 2, 3, 4)], "2024-01-01"),
         ([f"2023-W{week:02}" for week in range(1, 25)], "2023-06-19"),
@@ -110,6 +111,16 @@ def test_other_periods(names, following):
     series = understood(csv([["SKU", *names], *rows])).series[1]
     assert (series.id, series.times_ahead(1)) == ("item 1", [following])
     np.testing.assert_array_equal(series.records[0].y[:, 0], SALES[1])
+
+
+def test_a_blank_in_a_first_row_is_a_blank_part_of_the_id():
+    rows = [[state, *row[1:]] for state, row in zip(["", "x", "x", ""], BODY, strict=True)]
+    assert [s.id for s in understood(csv([header(), *rows])).series] == [
+        "/tea",
+        "x/jam",
+        "x/tea",
+        "/jam",
+    ]
 
 
 def test_a_row_for_each_year_is_one_monthly_series():

@@ -78,7 +78,7 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
     if _are_longer_steps(gaps) or (share := 1 - len(gaps) / gaps.sum()) < _LEAST_ABSENT:
         return None
     finding = f"{share:.0%} of the steps of {calendar.frequency} have no row"
-    return finding if summed else _judge(sales[np.isfinite(sales)], share, finding)
+    return finding if summed else _judge(sales[np.isfinite(sales)], share, finding, times.dated)
 
 
 def _has_uneven_steps(block: Block, times: Times) -> bool:
@@ -93,14 +93,14 @@ def _are_longer_steps(gaps: Ints) -> bool:
     return int(np.count_nonzero(np.abs(np.diff(gaps)) > 0.15 * gaps[1:])) < 2 * _FEWEST_GAPS
 
 
-def _judge(sales: Floats, share: float, finding: str) -> str | None:
+def _judge(sales: Floats, share: float, finding: str, dated: bool) -> str | None:
     if not len(sales):
         return None
     finding += ", and the target is never zero"
     if (sales == np.rint(sales)).all() and np.mean(sales <= 2) >= _SMALL_COUNTS:
         return finding
     low, middle = np.quantile(sales, [0.1, 0.5])
-    if share >= (_DOUBTFUL if 2 * low < middle else _ALWAYS_DOUBTFUL):
+    if dated and share >= (_DOUBTFUL if 2 * low < middle else _ALWAYS_DOUBTFUL):
         raise InvalidData(
             f"{finding}; set `absent` to zero if nothing was sold or counted then, "
             "or to missing if nothing was measured"

@@ -79,25 +79,27 @@ def read_ids(table: Table, names: tuple[str, ...]) -> tuple[list[Label | None], 
     """Like `read_labels`, for an id of any number of columns. With none, the id is None."""
     if not names:
         return [None], np.zeros(len(table), np.int64)
-    first, codes = read_labels(table, names[0])
-    labels: list[Any] = first
-    for name in names[1:]:
-        import pandas as pd
+    if len(names) == 1:
+        labels, codes = read_labels(table, names[0])
+        return list(labels), codes
+    import pandas as pd
 
-        parts, own = read_labels(table, name)
+    joined, codes = distinct_cells(table.columns[names[0]])
+    for name in names[1:]:
+        parts, own = distinct_cells(table.columns[name])
         codes, pairs = pd.factorize(codes * len(parts) + own)
-        labels = [
-            f"{labels[pair // len(parts)]}{ID_SEPARATOR}{parts[pair % len(parts)]}"
+        joined = [
+            f"{joined[pair // len(parts)]}{ID_SEPARATOR}{parts[pair % len(parts)]}"
             for pair in pairs.tolist()
         ]
-    if len(names) > 1:
-        _check_names(table, names, labels, codes)
-        if twice := [label for label, count in Counter(labels).items() if count > 1]:
-            raise InvalidData(
-                f"two series would both be named {twice[0]!r}, as a part of the id holds "
-                f"{ID_SEPARATOR!r}; rename one"
-            )
-    return labels, codes
+    # Some parts may be blank, as a province is for most countries.
+    _check_names(table, names, [name if name.strip(ID_SEPARATOR) else "" for name in joined], codes)
+    if twice := [label for label, count in Counter(joined).items() if count > 1]:
+        raise InvalidData(
+            f"two series would both be named {twice[0]!r}, as a part of the id holds "
+            f"{ID_SEPARATOR!r}; rename one"
+        )
+    return list(joined), codes
 
 
 def _check_names(table: Table, names: tuple[str, ...], labels: list[Any], codes: Ints) -> None:

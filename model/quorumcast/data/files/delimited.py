@@ -19,6 +19,7 @@ from quorumcast.data.numbers import marks_that_fit
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Table, TooLarge, check_size
 from quorumcast.errors import InvalidData
+from quorumcast.notices import Notice
 
 # A footer is looked for this far up.
 TAIL_LINES = 50
@@ -52,7 +53,11 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
     if encoding.startswith("utf"):
         return table
     table = replace(table, spelling=replace(table.spelling, encoding=encoding))
-    return table if options.encoding else replace(table, recode=partial(_again, content, options))
+    if options.encoding:
+        return table
+    message = f"the text was read as {encoding}; set `encoding` if names look garbled"
+    notices = (*table.notices, Notice("encoding_assumed", message))
+    return replace(table, notices=notices, recode=partial(_again, content, options))
 
 
 def _first_lines(text: bytes, least: int) -> list[bytes]:

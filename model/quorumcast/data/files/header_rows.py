@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from quorumcast.data.columns import TIME_NAMES
-from quorumcast.data.layouts.periods import find_periods, with_years
+from quorumcast.data.layouts.periods import counted_on, find_periods, with_years
 from quorumcast.data.numbers import MISSING, marks_that_fit
 from quorumcast.data.time.shapes import is_clock, is_date
 from quorumcast.errors import InvalidData
@@ -125,6 +125,7 @@ def _under_periods(rows: Sequence[Row], used: list[int], lead: int, width: int) 
                 start = next((i for i in used if i > index and any(map(is_value, rows[i]))), below)
                 # The heading of a first group stands alone in its row.
                 start -= start - 1 > index and _filled(rows[start - 1]) == 1
+                own = counted_on(own, periods)
                 return Frame(header, _uncommented(own), start, lead, index - header + 1)
         if _filled(names) >= width and not find_periods(with_years(rows[below], names)):
             break

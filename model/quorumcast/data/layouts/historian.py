@@ -49,9 +49,19 @@ def find_tags(table: Table, wanted: Sequence[str]) -> Tags | None:
     for column in [called] if called else table.columns if unknown else ():
         if kind_of(table, column) == "text":
             tags = Tags(column, *distinct_cells(table.columns[column]))
-            if called or any(tags.find(name) is not None for name in unknown):
+            if (called and not _are_weekdays(tags.names)) or any(
+                tags.find(name) is not None for name in unknown
+            ):
                 return tags
     return None
+
+
+def _are_weekdays(names: list[str]) -> bool:
+    """In German, a "Tag" is a day."""
+    return all(
+        name[:2].lower() in ("mo", "di", "mi", "do", "fr", "sa", "so") and name.isalpha()
+        for name in names
+    )
 
 
 def tags_in_columns(

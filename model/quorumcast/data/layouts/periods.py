@@ -9,7 +9,7 @@ from itertools import pairwise
 from quorumcast.data.time.month_names import month_number
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
 
-_FEWEST = 4
+_FEWEST, _FEWEST_MONTHS = 4, 6
 _YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
 _NUMBERED = {
     "year": rf"(\D*?)({_YEAR})(?:\.0| \[YR[0-9]{{4}}\])?",
@@ -46,7 +46,7 @@ def find_periods(names: Sequence[str]) -> Periods | None:
         if len(times) >= _FEWEST and _follow_on(kind, list(times.values())):
             return Periods(kind, tuple(times), tuple(times.values()))
     # Telling names of months needs the tables of all languages, so it comes last.
-    return _month_names(names) if len(names) >= 12 else None
+    return _month_names(names) if len(names) > _FEWEST_MONTHS else None
 
 
 def _period(name: str) -> tuple[str, str, str] | None:
@@ -77,9 +77,18 @@ def _follow_on(kind: str, times: list[str]) -> bool:
 
 def _month_names(names: Sequence[str]) -> Periods | None:
     months = {column: n for column, name in enumerate(names) if (n := month_number(name))}
-    if len(set(months.values())) < 12:
+    steps = {(later - earlier) % 12 for earlier, later in pairwise(months.values())}
+    if len(months) < _FEWEST_MONTHS or steps not in ({1}, {11}):
         return None
     return Periods("month", tuple(months), tuple(map(str, months.values())))
+
+
+def counted_on(names: Sequence[str], periods: Periods) -> list[str]:
+    """Months or weeks that come round again with no year, as steps from 1."""
+    if periods.kind not in ("month", "step") or len(set(periods.times)) == len(periods.times):
+        return list(names)
+    steps = {column: f"step {step}" for step, column in enumerate(periods.columns, start=1)}
+    return [steps.get(column, name) for column, name in enumerate(names)]
 
 
 def with_years(names: Sequence[str], above: Sequence[str]) -> list[str]:

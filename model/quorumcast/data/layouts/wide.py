@@ -99,7 +99,7 @@ def _data_rows(
 def _filled_down(cells: "pd.Series[str]") -> "pd.Series[str]":
     """A merged cell, or a pivot table's, is written in the first of its rows alone."""
     blank = cells == ""
-    return cells.mask(blank).ffill().fillna("") if blank.any() else cells
+    return cells.mask(blank).ffill() if blank.any() and not blank.iloc[0] else cells
 
 
 def _guess_ids(

@@ -110,7 +110,7 @@ class Calendar:
 
     def _half_months(self, start: np.datetime64, ticks: Ints) -> NDArray[np.datetime64]:
         month, early = start.astype("M8[M]"), 14 if self.day == MONTH_END else 0
-        months, late = np.divmod(ticks + (start > month.astype("M8[D]") + early), 2)
+        months, late = np.divmod(ticks + (start > month.astype("M8[D]") + early + 7), 2)
         return np.where(
             late, self._days_of(month + months), (month + months).astype("M8[D]") + early
         )

@@ -31,7 +31,7 @@ class Extent:
         if last - first < 2:
             return first, last
         # A pause that comes in every second step, as a night or a weekend does, is no lack of data.
-        pause = self.gaps[min((last - first) // 2, len(self.gaps)) - 1]
+        pause = self.gaps[min((last - first) // 2 - 1, len(self.gaps) // 4)]
         if ends.dated and 28 * DAY <= pause <= 31 * DAY:
             months = ends.values.view("M8[us]").astype("M8[M]")
             ends = replace(ends, values=months.astype("M8[us]").view(np.int64) + 14 * DAY)

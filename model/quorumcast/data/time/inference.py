@@ -14,6 +14,8 @@ from quorumcast.errors import InvalidOption
 
 # Times written with few decimals, such as 1749.04 and 1749.13, miss their step by this share.
 _ROUNDING = 0.15
+# A pay day that falls on a weekend moves this far.
+_OFF_WEEKEND = 2 * DAY + HOUR
 
 
 def infer_calendar(times: Times, frequency: Frequency | None) -> tuple[Calendar, Ints, int | None]:
@@ -102,7 +104,8 @@ def _dated(values: Ints, frequency: Frequency | None) -> Iterator[Calendar]:
         if frequency.count >= 3 * HOUR and _moved_by_an_hour(values, clock):
             yield replace(clock, origin=int(values[-1]), slack=HOUR)
     elif frequency == HALF_MONTH:
-        yield from _half_months(values)
+        yield from _half_months(values, HOUR)
+        yield from _half_months(values, _OFF_WEEKEND)
     elif frequency.unit == "day":
         yield from _days(values, frequency)
     else:
@@ -122,11 +125,14 @@ def _days_or_months(values: Ints, gaps: Ints, *, monthly: bool) -> Iterator[Cale
         months = Frequency("month", _usual_step(np.rint(gaps / MONTH)))
         yield from _months(values, months)
     days = Frequency("day", _usual_step(np.rint(gaps / DAY)))
-    if len(gaps) > 3 and 13 * DAY <= np.median(gaps) <= 17 * DAY and (gaps != gaps[0]).any():
-        yield from _half_months(values)
+    halves = len(gaps) > 3 and 13 * DAY <= np.median(gaps) <= 17 * DAY and (gaps != gaps[0]).any()
+    if halves:
+        yield from _half_months(values, HOUR)
     if days.count < 7 and (weekmask := _open_days(values)):
         yield from _days(values, Frequency("day", 1, weekmask))
     yield from _days(values, days)
+    if halves:
+        yield from _half_months(values, _OFF_WEEKEND)
     if monthly:
         yield _loose_months(values, months)
     elif len(gaps):
@@ -174,9 +180,9 @@ def _months(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
     yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if latest > 25 else 1, rolled=True)
 
 
-def _half_months(values: Ints) -> Iterator[Calendar]:
+def _half_months(values: Ints, slack: int) -> Iterator[Calendar]:
     for day in (15, 16, MONTH_END):
-        yield Calendar(HALF_MONTH, int(values[-1]), HOUR, day)
+        yield Calendar(HALF_MONTH, int(values[-1]), slack, day)
 
 
 def _loose_months(values: Ints, frequency: Frequency) -> Calendar:

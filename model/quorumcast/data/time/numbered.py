@@ -15,6 +15,7 @@ from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
 _EXCEL_DAY_OF_1970, _EXCEL_DAY_OF_2119 = 25_569, 80_000
+_EXCEL_DAY_OF_2000, _EXCEL_DAY_OF_2050 = 36_526, 54_789
 _FIRST_YEAR, _LAST_YEAR = 1600, 2200
 
 
@@ -81,6 +82,7 @@ def _serials(days: Floats, name: str, notices: list[Notice]) -> Times | None:
     named = re.search("dat[eu]|timestamp|fecha", name.lower()) or part == "day"
     # A time of day is a fraction with more decimals than anyone gives a count of seconds.
     timed = (np.abs(days[:1000] - days[:1000].round(3)) > 1e-6).mean() > 0.5
+    timed &= days.min() >= _EXCEL_DAY_OF_2000 and days.max() < _EXCEL_DAY_OF_2050
     if not (named or monthly or timed or (part == "week" and gaps == {7})):
         return None
     notices.append(Notice("serial_dates", f"column {name!r} was read as Excel's day numbers"))
