@@ -161,6 +161,12 @@ def test_a_wide_table_serves_as_history_for_a_model_of_plain_rows():
     assert model.forecast(history=wide).table == model.forecast().table
 
 
+def test_the_next_months_sheet_is_appended():
+    model = quorumcast.fit(FRAME.iloc[:, :-1], 2, preset="fast")
+    grown = model.append(quorumcast.read_table(WIDE["a pivot table"].encode()))
+    assert grown.history()["y"] == SALES.ravel().tolist()
+
+
 GRID = pd.date_range("2024-03-14 06:00", periods=200, freq="10s")
 VALVE = np.repeat(np.random.default_rng(2).integers(20, 80, 10), 20).astype(float)
 TEMPERATURE = np.round(80 + 3 * np.sin(np.arange(200) / 9), 1)
@@ -219,6 +225,14 @@ def test_a_history_of_tags_gets_the_trained_step():
     found = prepare(export(), options)
     (again,) = read_history(export(), found.layout, options, {"": found.series[0]}, None, [])
     np.testing.assert_array_equal(again.records[0].y, found.series[0].records[0].y)
+
+
+def test_a_plant_is_trained_on_an_export_and_the_next_one_is_appended():
+    rows = export()
+    model = quorumcast.fit(rows[rows.Time < GRID[150]], 3, preset="fast", **ROLES)
+    history = model.append(rows[rows.Time >= GRID[150]]).history()
+    assert history["TI-101.PV"][-40:] == TEMPERATURE[-40:].tolist()
+    assert history["FV101"][-40:] == VALVE[-40:].tolist()
 
 
 def test_nothing_is_held_through_an_outage():

@@ -120,7 +120,7 @@ def test_markup_in_names_and_cells_stays_text(visit, server, name):
     choose_file(page, "Choose a file", f"<u>{name}.csv", table.to_csv(index=False))
     expect(page.get_by_role("heading", name=f"<u>{name}.csv")).to_be_visible()
     expect(page.get_by_text(ids[0]).first).to_be_visible()
-    expect(page.get_by_role("alert")).to_contain_text("id_col")
+    expect(page.get_by_role("alert")).to_contain_text("Series name")
     page.get_by_label("Role of <i>shop").select_option("id_col")
     expect(page.locator(".ytitle")).to_have_text(target)
     assert page.locator("main :is(img, b, i, u, a, br)").count() == 0
@@ -148,7 +148,7 @@ def test_an_ambiguous_file_offers_the_option_that_settles_it(visit, server):
     rows = [f"{day:02}/01/2024,{day},{day % 5}" for day in range(1, 13)]
     page = visit(server)
     choose_file(page, "Choose a file", "days.csv", "\n".join(["date,y,price", *rows]))
-    expect(page.get_by_role("alert")).to_contain_text("date_order")
+    expect(page.get_by_role("alert")).to_contain_text("Order in dates")
     page.get_by_label("Order in dates").select_option("mdy")
     expect(page.get_by_text("from 2024-01-01 to 2024-12-01, monthly")).to_be_visible()
 

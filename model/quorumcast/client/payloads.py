@@ -10,6 +10,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from quorumcast.data.columns import kind_of
+from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.numbers import read_numbers
 from quorumcast.data.table import Columns, Data, Table, as_table
 from quorumcast.data.text import as_text
@@ -59,6 +60,7 @@ def _parquet(data: Data) -> bytes:
 
 
 def _columns(table: Table) -> Columns:
+    table = table if table.lines is None else without_totals(table)
     return {name: list(map(_cell, _cells(table, name))) for name in table.columns}
 
 

@@ -156,7 +156,7 @@ def read_later(
 
 
 def _arranged(table: Table, layout: Layout, names: tuple[str, ...]) -> Table:
-    if not table.guess and (names[0] in table.columns or "y" in table.columns):
+    if table.lines is None and (names[0] in table.columns or "y" in table.columns):
         return table
     ids = layout.id_cols if all(map(table.find, layout.id_cols)) else None
     known = {"target": names, "id_col": ids, "freq": layout.tag_step, "timezone": layout.zone}

@@ -13,7 +13,14 @@ app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable
 
 for panel, commands in {
     "Forecast a file": (files.forecast, files.backtest, files.preview),
-    "Use a server": (remote.train, remote.append, remote.list_, remote.export),
+    "Use a server": (
+        remote.train,
+        remote.append,
+        remote.remove,
+        remote.retire,
+        remote.list_,
+        remote.export,
+    ),
     "Run the service": (servers.serve, servers.api, servers.worker),
 }.items():
     for command in commands:

@@ -21,7 +21,7 @@ _PANELS: dict[type[Options], str] = {
     ColumnOptions: "Columns",
     ReadOptions: "Reading the file",
 }
-_OWN_FLAGS = ("future", "url", "api_key", "name")
+_OWN_FLAGS = ("future", "url", "api_key", "name", "allow_gap")
 _NAMES = "|".join({*_OWN_FLAGS, *(name for options in _PANELS for name in options.model_fields)})
 
 

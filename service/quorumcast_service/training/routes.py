@@ -7,7 +7,9 @@ from typing import TypeVar
 from fastapi import APIRouter, Request, Response
 
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.preview import Preview, preview
+from quorumcast.data.preview import Preview
+from quorumcast.data.table import SheetNeeded
+from quorumcast.fitting.previewing import preview_fit
 from quorumcast_service.backend import MEDIUM_SERIES, OpenModel
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import (
@@ -83,8 +85,11 @@ async def preview_file(request: Request) -> Response:
         raise Refusal("unsupported_media_type", "send multipart/form-data with a `file`")
 
     def look() -> Response:
-        asked = body.parse(PreviewRequest)
-        return json_reply(preview(asked.data, part_of(asked, ColumnOptions)))
+        try:
+            asked = body.parse(PreviewRequest)
+        except SheetNeeded as unread:
+            return json_reply(Preview({}, 0, [], (), unread.sheets, str(unread)))
+        return json_reply(preview_fit(asked.data, part_of(asked, ColumnOptions)))
 
     return await body.process(look)
 

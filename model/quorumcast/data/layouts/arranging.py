@@ -59,7 +59,9 @@ def _as_wide(table: Table, options: ColumnOptions, wanted: tuple[str, ...]) -> T
         return None
     if named := [found for name in wanted if (found := table.find(name))]:
         is_period = names.index(named[0]) in periods.columns
-        if not (is_period and (periods.kind != "step" or len(periods.columns) >= _MANY_PERIODS)):
+        labelled = periods.columns[0] > 0 and kind_of(table, names[0]) == "text"
+        may_be_sensors = len(periods.columns) < _MANY_PERIODS or len(wanted) > 1 or not labelled
+        if not is_period or (periods.kind == "step" and may_be_sensors):
             return None
         raise InvalidOption(
             f"column {named[0]!r} is one period of a table with its periods in columns, where each "
