@@ -17,6 +17,7 @@ from quorumcast.data.statics import Static
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.time.coverage import Extent
+from quorumcast.data.time.zones import localised, told_in
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
@@ -163,8 +164,6 @@ def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
     """Tell the rows' times by the clock of `zone`. `series` numbers each row's series."""
     if not (zone and rows.times and rows.times.dated) or rows.times.zone == zone:
         return
-    from quorumcast.data.time.zones import localised, told_in
-
     if rows.times.offsets is not None:
         rows.times = told_in(zone, rows.times)
         return

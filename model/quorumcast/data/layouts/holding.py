@@ -16,6 +16,7 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Column
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND, Frequency, parse_frequency
+from quorumcast.data.time.zones import localised
 from quorumcast.errors import InvalidData, InvalidOption
 
 MAX_GRID_CELLS = 50_000_000
@@ -47,8 +48,6 @@ def on_grid(
     if options.resample == "sum":
         raise InvalidOption("resample: the values of tags are states, so take their mean or last")
     if options.timezone and times.dated and times.offsets is None:
-        from quorumcast.data.time.zones import localised
-
         times, _ = localised(options.timezone, times.values, tags)
     offset = times.newest_offset
     moments = times.local(offset)

@@ -1,7 +1,6 @@
 """Times in a named zone, where one hour is skipped in spring and one is repeated in autumn."""
 
 import numpy as np
-import pandas as pd
 
 from quorumcast.arrays import Bools, Ints
 from quorumcast.data.time.calendar import NO_TIME, Times
@@ -10,6 +9,8 @@ from quorumcast.data.time.frequency import DAY
 
 def told_in(zone: str, times: Times) -> Times:
     """The same moments as `times`, which have offsets, by the zone's clock."""
+    import pandas as pd
+
     utc = times.local(0)
     stamps = pd.DatetimeIndex(utc.view("M8[us]"), tz="UTC").tz_convert(zone).tz_localize(None)
     local = stamps.to_numpy().view(np.int64)
@@ -22,6 +23,8 @@ def localised(zone: str, values: Ints, series: Ints) -> tuple[Times, Bools]:
     series: a number for each row's series, within which the order of rows tells the passes
     through a repeated hour apart.
     """
+    import pandas as pd
+
     codes, distinct = pd.factorize(values)
     early, late = (_offsets(zone, distinct, summer) for summer in (True, False))
     offsets, unclear = early[codes], (early == NO_TIME)[codes]
@@ -34,6 +37,8 @@ def localised(zone: str, values: Ints, series: Ints) -> tuple[Times, Bools]:
 
 
 def _offsets(zone: str, values: Ints, summer: bool) -> Ints:
+    import pandas as pd
+
     stamps = pd.DatetimeIndex(values.view("M8[us]")).tz_localize(
         zone, ambiguous=np.full(len(values), summer), nonexistent="NaT"
     )
@@ -42,6 +47,8 @@ def _offsets(zone: str, values: Ints, summer: bool) -> Ints:
 
 def _second_pass(values: Ints, series: Ints, repeated: Ints) -> tuple[Bools, Bools]:
     """Of the rows in a repeated hour: those in its second pass, and those that fit either."""
+    import pandas as pd
+
     spans = pd.Series(values).groupby(series).agg(["first", "last", "min", "max"])
     span = spans.loc[series[repeated]].reset_index(drop=True)
     hour = pd.Series(values[repeated])
