@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from quorumcast.model import Model as Model
     from quorumcast.notices import Notice as Notice
     from quorumcast.plotting import plot as plot
+    from quorumcast.results import Anomalies as Anomalies
     from quorumcast.results import Backtest as Backtest
     from quorumcast.results import Forecast as Forecast
     from quorumcast.samples import sunspots as sunspots
 
 _HOMES = {
+    "Anomalies": "results",
     "Backtest": "results",
     "Client": "client",
     "Forecast": "results",

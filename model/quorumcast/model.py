@@ -27,7 +27,7 @@ from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_
 from quorumcast.header import Header
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions, ForecastOptions
-from quorumcast.results import Forecast, LiveReport
+from quorumcast.results import Anomalies, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
 if TYPE_CHECKING:
@@ -268,6 +268,12 @@ class Model:
         from quorumcast.evaluation.monitoring import score_live, summarise_live
 
         return summarise_live(score_live(self.subjects(unique_id)))
+
+    def anomalies(self, unique_id: Ids = None) -> Anomalies:
+        """The stored and appended rows that lie far outside the forecast from the rows before."""
+        from quorumcast.evaluation.anomalies import find_anomalies
+
+        return find_anomalies(self.subjects(unique_id), self.layout)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `quorumcast.load` and any server can read."""

@@ -48,6 +48,15 @@ class Backtest(Tabular):
 
 
 @dataclass(frozen=True)
+class Anomalies(Tabular):
+    """A row for each value `y` that lay far outside its forecast.
+
+    `expected` is that forecast, and `tail_probability` its chance of a value at least so far out on
+    the same side. For a series without times, `ds` counts its rows from 0.
+    """
+
+
+@dataclass(frozen=True)
 class LiveReport:
     """Live error and coverage, over all steps and by step, and the series that have drifted.
 

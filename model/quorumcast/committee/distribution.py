@@ -13,6 +13,7 @@ from quorumcast.committee.batch import Batched
 from quorumcast.committee.transforms import RAW, Transform
 
 SCORES = np.linspace(-5, 5, 41)  # where a fit tabulates quantiles
+ROUNDING = 1e-9
 LEANING = (0.25, 1.25)  # the scores between which a tail moves to a less likely reading
 
 
@@ -61,6 +62,18 @@ class Distribution(Batched):
         below, share = _places_of(probabilities, float(self.scores[-1]), len(self.scores))
         low, high = self.table.take(below, axis=3), self.table.take(below + 1, axis=3)
         return self._restored((low + share * (high - low)).transpose(0, 3, 1, 2))
+
+    def tails(self, values: Floats) -> Floats:
+        """The chance of a value at least as far from the median, on its side. One for NaN."""
+        table, values = self.in_units(), values[..., None]
+        side = np.where(values > self.median[..., None], 1, -1)
+        # Outwards from the median. A value within rounding of a quantile is not beyond it.
+        outwards = len(self.scores) // 2 + side * np.arange(len(self.scores) // 2 + 1)
+        beyond = side * (values - np.take_along_axis(table, outwards, axis=3))
+        beyond -= ROUNDING * np.abs(table).max(axis=3, keepdims=True)
+        passed = np.maximum(beyond[..., :-1], 0) / np.maximum(-np.diff(beyond), TINY**0.5)
+        scores = np.minimum(passed, 1).sum(axis=3) * (self.scores[1] - self.scores[0])
+        return np.asarray(np.nan_to_num(special.ndtr(-scores), nan=1))
 
     def mean(self) -> Floats:
         masses, median = np.exp(-0.5 * self.scores**2), self.median

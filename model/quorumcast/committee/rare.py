@@ -11,6 +11,9 @@ from quorumcast.committee.batch import pick
 
 SALES = 30  # the newest, whose sizes are those to come
 LEAST_SHARE = 0.1  # of the history's own rate: members may forecast no sale, but one can come
+# Of the sales as large as the largest so far, this share is larger still: by this much of it, each
+# time that the chance falls by a factor of e.
+RECORD_SHARE, RECORD_GROWTH = 0.25, 0.3
 
 
 def rare_demand(history: Floats, present: Bools, point: Floats, scores: Floats) -> Floats:
@@ -19,7 +22,7 @@ def rare_demand(history: Floats, present: Bools, point: Floats, scores: Floats) 
     history, present: (n_series, n_rows). point: (n_series, n_steps), the members' mean.
     """
     sold = (history > 0) & present
-    rate = sold.sum(axis=1, keepdims=True) / present.sum(axis=1, keepdims=True)
+    rate = sold.sum(axis=1, keepdims=True) / np.maximum(present.sum(axis=1, keepdims=True), 1)
     chance = point / (mean_and_variance(history, sold)[0][:, None] + TINY)
     chance = np.clip(chance, LEAST_SHARE * rate + TINY**0.5, 1)[:, :, None]
     recent = sold & (sold[:, ::-1].cumsum(axis=1)[:, ::-1] <= SALES)
@@ -31,9 +34,8 @@ def rare_demand(history: Floats, present: Bools, point: Floats, scores: Floats) 
         special.ndtr(half - scores) - special.ndtr(-scores - half),
     )
     share = np.clip((chance - above) / cell, 0, 1)
-    rank = np.minimum(
-        (count * np.minimum(special.ndtr(-scores) / chance, 1)).astype(np.int64),
-        np.maximum(count - 1, 0),
-    )
-    table: Floats = share * pick(sizes, rank)
+    larger = np.minimum(special.ndtr(-scores) / chance, 1)  # the share of sales that are
+    rank = np.minimum((count * larger).astype(np.int64), np.maximum(count - 1, 0))
+    record = np.maximum(np.log(RECORD_SHARE / (count + 1) / larger), 0)
+    table: Floats = share * pick(sizes, rank) * (1 + RECORD_GROWTH * record)
     return table[:, :, None]

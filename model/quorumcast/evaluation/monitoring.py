@@ -12,10 +12,12 @@ from scipy import special
 
 from quorumcast.arrays import Floats
 from quorumcast.batches import in_batches
+from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.labels import Label
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
 from quorumcast.evaluation.scoring import forecast_windows, means, metric_names, pooled, tally
 from quorumcast.fitting.sharing import plan_shared
+from quorumcast.forecasting.findings import worded_findings
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.shared_plan import SharedPlan
@@ -29,7 +31,7 @@ LEVELS = (80.0, 95.0)
 MAX_CUTOFFS = 60
 # The share of misses that each level may have before it counts against the model. It is above the
 # nominal share, since a calibration from one series is never exact.
-_TOLERATED_MISSES = (0.3, 0.1)
+_TOLERATED_MISSES = (0.35, 0.15)
 _FALSE_ALARM = 0.001
 _SERIES_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 4_000
 _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
@@ -53,8 +55,13 @@ class Challenge:
     challenger: float
 
 
-def _tallies(subjects: Sequence[Subject], firsts: Sequence[int]) -> list[Floats]:
-    """For each subject, the tallies of a forecast from each recent cutoff from its first on."""
+def _tallies(
+    subjects: Sequence[Subject], firsts: Sequence[int]
+) -> tuple[list[Floats], list[tuple[Finding, ...]]]:
+    """For each subject, the tallies of a forecast from each recent cutoff from its first on.
+
+    And what the cleaning found before the last of them.
+    """
     horizon = subjects[0].options.horizon
     rows = [
         range(max(first, each.series.length - MAX_CUTOFFS), each.series.length)
@@ -62,27 +69,38 @@ def _tallies(subjects: Sequence[Subject], firsts: Sequence[int]) -> list[Floats]
     ]
     steps = min(horizon, max(map(len, rows)))
     cutoffs = ((subject, row) for subject, own in zip(subjects, rows, strict=True) for row in own)
-    parts = [
-        tally(forecast_windows(batch, steps, LEVELS), LEVELS)
-        for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE)
-    ]
+    parts, findings = [], []
+    for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE):
+        windows = forecast_windows(batch, steps, LEVELS)
+        parts.append(tally(windows, LEVELS))
+        findings += windows.findings
     tallies = np.concatenate(parts or [np.zeros((0, 2, len(metric_names(LEVELS)), 0))])
-    return np.split(tallies, np.cumsum(list(map(len, rows[:-1])), dtype=np.int64))
+    ends = np.cumsum(list(map(len, rows)))
+    last = [findings[end - 1] if own else () for end, own in zip(ends, rows, strict=True)]
+    return np.split(tallies, ends[:-1]), last
 
 
 def score_live(subjects: Iterable[Subject]) -> list[LiveScore]:
     """Score the forecasts that the newest appended rows have answered."""
     scores, coverage = [], metric_names(LEVELS).index("coverage-80")
     for batch in in_batches(subjects, _SERIES_AT_ONCE):
-        for each, tallies in zip(
-            batch, _tallies(batch, [each.fitted.trained_length for each in batch]), strict=True
-        ):
+        firsts = [each.fitted.trained_length for each in batch]
+        for each, tallies, found in zip(batch, *_tallies(batch, firsts), strict=True):
             next_steps = tallies[:, :, coverage : coverage + len(LEVELS), :1]
             next_steps = next_steps[next_steps[:, 1].any(axis=(1, 2))]
-            scores.append(
-                LiveScore(each.series.id, tallies.sum(axis=0), len(next_steps), _drift(next_steps))
-            )
+            drift = _lasting_change(found, each) or _drift(next_steps)
+            scores.append(LiveScore(each.series.id, tallies.sum(axis=0), len(next_steps), drift))
     return scores
+
+
+def _lasting_change(found: tuple[Finding, ...], subject: Subject) -> str | None:
+    """Forecasts soon follow such a change, so their misses alone would not show it."""
+    series = subject.series.until(subject.series.length - 1)
+    appended = series.length - subject.fitted.trained_length
+    new = [
+        each for each in found if each.code in ("level_shift", "ended") and -each.first <= appended
+    ]
+    return worded_findings(new, series)[0].message if new else None
 
 
 def _drift(next_steps: Floats) -> str | None:
@@ -155,7 +173,7 @@ def challenge(
         for place, rival in pairs
         for fitted in (current[place], rival)
     ]
-    tallies = _tallies(subjects, [firsts[place] for place, _ in pairs for _ in range(2)])
+    tallies, _ = _tallies(subjects, [firsts[place] for place, _ in pairs for _ in range(2)])
     losses = [means(own.sum(axis=0), LEVELS)[0]["pinball"] for own in tallies]
     for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
         if own is not None and other is not None:

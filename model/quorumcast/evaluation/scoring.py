@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError
@@ -30,6 +31,7 @@ class Scored:
     forecast, naive: (n_windows, 1 + 2 n_levels, horizon, n_targets): the point, then the bounds
     scale: (n_windows, n_targets)
     refusals: by window, why it has no forecast
+    findings: by window, what the cleaning found before its cutoff
     """
 
     past: list[Series]
@@ -38,6 +40,7 @@ class Scored:
     naive: Floats
     scale: Floats
     refusals: dict[int, QuorumcastError]
+    findings: list[tuple[Finding, ...]]
 
 
 def forecast_windows(
@@ -51,23 +54,25 @@ def forecast_windows(
         outcome = subject.record.y[cutoff : cutoff + horizon]
         actual[place, : len(outcome)] = outcome
         if roles.known:
-            futures[place] = _known_ahead(subject.record.x[:, : len(roles.known)], cutoff, horizon)
+            futures[place] = known_ahead(subject.record.x[:, : len(roles.known)], cutoff, horizon)
     subjects = [
         replace(subject, series=subject.series.until(cutoff)) for subject, cutoff in cutoffs
     ]
     naive, scale = seasonal_naive(subjects, horizon, probabilities)
     forecast, refusals = np.full_like(naive, np.nan), {}
+    findings: list[tuple[Finding, ...]] = [()] * len(subjects)
     for places, outlook in outlooks(subjects, futures):
         if isinstance(outlook, QuorumcastError):
             refusals[int(places[0])], actual[places] = outlook, np.nan
         else:
             forecast[places] = outlook.distribution.quantiles(probabilities)
-    return Scored(
-        [subject.series for subject in subjects], actual, forecast, naive, scale, refusals
-    )
+            for place, found in zip(places.tolist(), outlook.findings, strict=True):
+                findings[place] = found
+    past = [subject.series for subject in subjects]
+    return Scored(past, actual, forecast, naive, scale, refusals, findings)
 
 
-def _known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
+def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
     """Where a value is missing or the rows end, the one before is held."""
     rows = np.arange(cutoff, cutoff + horizon)
     if np.isnan(known[cutoff : cutoff + horizon]).any():

@@ -17,7 +17,7 @@ from quorumcast.fitting.candidates.shared.scope import may_share, scope_of
 from quorumcast.fitting.candidates.triage import LONG
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.pipeline import fit_committees
-from quorumcast.fitting.prior import prior_committee
+from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.fitting.specs import STAGES, spec_for
@@ -144,11 +144,15 @@ def _with_levels(
 ) -> Outcomes:
     """A series with too few rows for a fit gets a committee that follows its level."""
     return [
-        FittedSeries(each, prior_committee(each.records, spec), 0, each.length)
+        _with_level(each, spec)
         if isinstance(outcome, SeriesTooShort) and _has_a_level(each, spec, outcome)
         else outcome
         for each, spec, outcome in zip(series, specs, outcomes, strict=True)
     ]
+
+
+def _with_level(series: Series, spec: FitSpec) -> FittedSeries:
+    return FittedSeries(series, prior_committee(series.records, spec), 0, series.length)
 
 
 def _seated(outcomes: Outcomes, shared: Shared) -> Outcomes:
@@ -171,6 +175,9 @@ def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress 
             check_records(each.records, spec)
         except QuorumcastError as refusal:
             outcomes[place] = refusal
+        else:
+            if just_launched(each.records, spec):
+                outcomes[place] = _with_level(each, spec)
     accepted = np.array(
         [place for place in range(len(series)) if place not in outcomes], dtype=np.int64
     )

@@ -87,9 +87,13 @@ def _cleaned(context: FitContext) -> Iterator[Cohort]:
     """With the rows that members are to learn from. Rare demand is parted from the rest."""
     cleaner, rare = fit_cleaner(context.batch, context.spec, context.seasons)
     for some in grouped(rare.tolist()):
-        own = replace(context, cleaner=replace(cleaner, rare=bool(rare[some[0]]))).take(some)
-        assert own.cleaner is not None
-        yield some, replace(own, batch=cleaned_batch(own.batch, own.cleaner))
+        own, its = context.take(some), replace(cleaner, rare=bool(rare[some[0]])).take(some)
+        batch, aside = cleaned_batch(own.batch, its)
+        notices = list(own.notices)
+        for series in np.flatnonzero(aside).tolist():
+            message = f"rows set aside as one-offs or shocks, and not learned from: {aside[series]}"
+            notices[series] += (Notice("set_aside", message),)
+        yield some, replace(own, batch=batch, cleaner=its, notices=notices)
 
 
 def _seasons(batch: TrainingBatch, spec: FitSpec, cleaning: bool) -> tuple[list[Seasons], str]:
@@ -106,7 +110,7 @@ def _seasons(batch: TrainingBatch, spec: FitSpec, cleaning: bool) -> tuple[list[
         # One wild row can hide a season. Cleaning first could instead erase the peaks of one.
         likely = tuple(m for m in spec.season_hints[:1] if fits(m, batch.width))
         rest = batch.take(hidden)
-        cleaned = cleaned_batch(rest, fit_cleaner(rest, spec, likely)[0])
+        cleaned = cleaned_batch(rest, fit_cleaner(rest, spec, likely)[0])[0]
         changed = np.flatnonzero((cleaned.values != rest.values).any(axis=(1, 2)))
         for series, own in zip(
             hidden[changed],

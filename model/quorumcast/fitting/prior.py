@@ -17,6 +17,7 @@ from quorumcast.committee.transforms import RAW
 from quorumcast.fitting.calibrate.noise import PRIOR_SHAPE
 from quorumcast.fitting.candidates.smoothers.members import SHORT_SPAN
 from quorumcast.fitting.prepare.bounds import settle_bounds
+from quorumcast.fitting.prepare.cleaning import FEWEST_KEPT, from_launch, plain_cleaner
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import gather
 from quorumcast.fitting.spec import FitSpec
@@ -34,11 +35,20 @@ _NOTICE = Notice(
 )
 
 
+def just_launched(records: Sequence[Record], spec: FitSpec) -> bool:
+    """Whether only the zeros before its launch give a series enough rows for a fit."""
+    if records[0].y[0, 0] != 0 or not spec.suits_smoothers(len(records)):
+        return False
+    training = gather(records, spec.roles)
+    return len(from_launch(training, spec)) < min(FEWEST_KEPT, len(training))
+
+
 def prior_committee(records: Sequence[Record], spec: FitSpec) -> Committee:
     """For one record with at least one value of one target. The known drivers have no effect."""
     training = gather(
         [replace(record, x=np.nan_to_num(record.x)) for record in records], spec.roles
     )
+    training = from_launch(training, spec)
     batch, target = TrainingBatch.of([training], len(training)), training.values[:, 0]
     width = target.std() + UNSEEN_SCATTER * np.abs(target).mean() / len(target) ** 0.5
     level = Smoothers(
@@ -72,7 +82,13 @@ def prior_committee(records: Sequence[Record], spec: FitSpec) -> Committee:
         horizon=spec.horizon,
         seasons=(),
         history_spec=HistorySpec(
-            roles=spec.roles, season=1, needed=1, depth=0, memory=SHORT_SPAN, ranges=batch.ranges
+            roles=spec.roles,
+            season=1,
+            needed=1,
+            depth=0,
+            memory=SHORT_SPAN,
+            ranges=batch.ranges,
+            cleaner=plain_cleaner(batch, spec, ()),
         ),
         ensemble=Ensemble(groups=(level,), weights=np.ones((1, 1, 2, 1)), steps=1, network=None),
         calibration=calibration,

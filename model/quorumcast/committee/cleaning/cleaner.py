@@ -60,6 +60,16 @@ class Cleaner(Batched):
     zero_is_none: bool
     rare: bool = False
 
+    @property
+    def season(self) -> int:
+        return self.seasons[0] if self.seasons else 1
+
+    def levels(self, rows: Aligned) -> tuple[Floats, Floats]:
+        """(n_series, n_rows), on its scale: the target without the inputs' effects, and those."""
+        past = rows.values[:, : rows.end]
+        driven = np.vecmat(self.effects, regressors(past, self.categories))
+        return self.scale.apply(past[:, :, 0]) - driven, driven
+
     def shut(self, values: Floats) -> Bools:
         """(n_series, n_rows): the rows that an input closes."""
         return np.asarray(
@@ -75,9 +85,7 @@ class Cleaner(Batched):
         if self.closers.size:
             shut[:, : rows.values.shape[1]] = self.shut(rows.values)
         if zeros.any():
-            return read_life(
-                zeros, present, shut, self.seasons[0] if self.seasons else 1, self.patience
-            )
+            return read_life(zeros, present, shut, self.season, self.patience)
         return Life(zeros, zeros, rows.starts, 0 * rows.starts, 1.0 * shut[:, rows.end :])
 
     def clean(self, rows: Aligned, steps: int) -> Cleaned:
@@ -91,12 +99,8 @@ class Cleaner(Batched):
             )
             events = Events.none(cleaned)
         else:
-            driven = np.vecmat(
-                self.effects, regressors(rows.values[:, : rows.end], self.categories)
-            )
-            events = find_events(
-                self.scale.apply(target) - driven, known, self.seasons, self.patience
-            )
+            levels, driven = self.levels(rows)
+            events = find_events(levels, known, self.seasons, self.patience)
             changed = ~known | events.odd | (np.arange(rows.end) < events.step[:, None])
             restored = self.scale.undo(events.levels + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)

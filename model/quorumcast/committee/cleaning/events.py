@@ -48,20 +48,21 @@ def find_events(levels: Floats, known: Bools, seasons: tuple[int, ...], patience
 
     patience: the rows that a new level must hold, to be taken as lasting
     """
+    if levels.shape[1] < FEWEST_ROWS:
+        return Events.none(bridged(levels, known))
     pattern, cycles = usual_pattern(levels, known, seasons[0] if seasons else 1)
     events = Events.none(bridged(levels - pattern, known))
     rest, odd = events.levels, events.odd
-    if levels.shape[1] >= FEWEST_ROWS:
-        noise = change_scale(rest, known, cycles)
-        odd[:] = _one_offs(rest, noise, seasons) & known
-        if odd.any():
-            rest[:] = bridged(rest, known & ~odd)
-        for series, jump in find_jumps(rest, known, noise, seasons, patience):
-            _take_out(jump, events, series, patience)
-        doubted = _doubted_change(rest, known & ~odd, cycles, seasons)
-        rest[:, -1] -= doubted
-        odd[:, -1] |= doubted != 0
-        events.doubt[:] = np.where(doubted != 0, doubted, events.doubt)
+    noise = change_scale(rest, known, cycles)
+    odd[:] = _one_offs(rest, noise, seasons) & known
+    if odd.any():
+        rest[:] = bridged(rest, known & ~odd)
+    for series, jump in find_jumps(rest, known, noise, seasons, patience):
+        _take_out(jump, events, series, patience)
+    doubted = _doubted_change(rest, known & ~odd, cycles, seasons)
+    rest[:, -1] -= doubted
+    odd[:, -1] |= doubted != 0
+    events.doubt[:] = np.where(doubted != 0, doubted, events.doubt)
     return events._replace(levels=rest + pattern)
 
 

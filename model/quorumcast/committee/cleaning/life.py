@@ -50,6 +50,7 @@ def read_life(zeros: Bools, present: Bools, shut: Bools, season: int, patience: 
     out = idle & (
         runs * _log_rate(idle, open_rows, runs) < np.log(IMPROBABLE / _places(zeros, open_rows))
     )
+    out &= (present & ~zeros).sum(axis=1, keepdims=True) != 1  # a lone sale shows no life
     at_end = ~np.logical_or.accumulate((selling & ~zeros)[:, ::-1], axis=1)[:, ::-1]
     last, earlier = ((runs * out * part).max(axis=1) for part in (at_end, ~at_end))
     goes_on = _goes_on(

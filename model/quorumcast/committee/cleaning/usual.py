@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.arrays import TINY, Bools, Floats, masked_median
 from quorumcast.committee.batch import by_cycle, pick
 
 MEAN_TO_DEVIATION = 1.25  # a normal variable's standard deviation over its mean absolute value
@@ -13,6 +13,7 @@ NEARBY, WILDEST = (
     12,
     3,
 )  # rows on either side that show a rough stretch, each held to so many scales
+SPANS = 8  # in a history, so that a step or two lie in few of them
 ROUNDING = 1e-9  # of the largest level: the least scale
 
 
@@ -41,7 +42,12 @@ def usual_pattern(levels: Floats, known: Bools, season: int) -> tuple[Floats, Fl
     middle = np.take_along_axis(ordered, (count[:, :, None] - np.array([1, 0])) // 2, axis=2)
     usual = np.where(count > 0, np.minimum(np.maximum(middle[..., 0], 0), middle[..., 1]), 0)
     cycles = np.maximum(real.sum(axis=1) / season, 1)
-    return usual[:, (rows - len(rows)) % season].cumsum(axis=1), cycles
+    pattern = usual[:, (rows - len(rows)) % season].cumsum(axis=1)
+    # The errors of those medians add up to a drift, which changes over a longer span show.
+    if span := len(rows) // (SPANS * season) * season:
+        rest, both = levels - pattern, known[:, span:] & known[:, :-span]
+        pattern += rows * masked_median(rest[:, span:] - rest[:, :-span], both)[:, None] / span
+    return pattern, cycles
 
 
 def change_scale(rest: Floats, known: Bools, cycles: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, masked_median
+from quorumcast.arrays import Bools, Floats, Ints, masked_median
 from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.cleaning.life import IMPROBABLE, launch_of
 from quorumcast.committee.regressors import categories_of, regressors
@@ -46,15 +46,13 @@ def from_launch(training: TrainingSet, spec: FitSpec) -> TrainingSet:
     )
 
 
-def fit_cleaner(
-    batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
-) -> tuple[Cleaner, Bools]:
-    """The cleaner, and which series are rare demand, for which it must be told so."""
-    categories, target = categories_of(spec.roles), batch.values[:, :, 0]
+def plain_cleaner(batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]) -> Cleaner:
+    """One that knows of no effects of the inputs, but that they may close a row."""
+    categories = categories_of(spec.roles)
     drivers = regressors(batch.values, categories)
     patterns = [m for m in seasons if m <= LONGEST_PATTERN and FEWEST_CYCLES * m <= batch.width]
     first = tuple(patterns[-1:]) or seasons[:1]
-    cleaner = Cleaner(
+    return Cleaner(
         seasons=(*first, *(m for m in seasons if m not in first)),
         patience=_patience(min((*seasons, *spec.season_hints), default=1)),
         scale=_scale(batch),
@@ -63,6 +61,13 @@ def fit_cleaner(
         closers=np.where(_zero_is_none(spec), _closers(batch, drivers), np.nan),
         zero_is_none=_zero_is_none(spec),
     )
+
+
+def fit_cleaner(
+    batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
+) -> tuple[Cleaner, Bools]:
+    """The cleaner, and which series are rare demand, for which it must be told so."""
+    cleaner, target = plain_cleaner(batch, spec, seasons), batch.values[:, :, 0]
     life = cleaner.life(batch.rows, 0)
     known = batch.present & ~life.closed & ~life.out
     idle = (known & (target == 0)).sum(axis=1)
@@ -72,6 +77,7 @@ def fit_cleaner(
         & (batch.ranges[:, 1, 0] > 0)
     )
     if cleaner.effects.size:
+        drivers, first = regressors(batch.values, cleaner.categories), cleaner.seasons[:1]
         levels, usable = cleaner.scale.apply(target)[:, None], known[:, 1:] & known[:, :-1]
         left = np.abs(input_effects(levels, drivers, usable, first)[1][:, 0])
         usable &= left <= WILD * masked_median(left, usable)[:, None]
@@ -89,7 +95,7 @@ def _zero_is_none(spec: FitSpec) -> bool:
 
 def _scale(batch: TrainingBatch) -> Transform:
     target, (lowest, highest) = batch.values[:, :, 0], batch.ranges[:, :, 0].T
-    changes = np.abs(np.diff(target))
+    changes = np.abs(np.diff(target, prepend=target[:, :1]))
     units = NOISY_NEAR_ZERO * masked_median(changes, changes > 0)
     linear = LINEAR * np.maximum(-lowest, highest) + 1e-100
     return Transform("log", tuple(np.where((lowest < 0) | (units == 0), linear, units).tolist()))
@@ -110,10 +116,14 @@ def _closers(batch: TrainingBatch, drivers: Floats) -> Floats:
     return closers
 
 
-def cleaned_batch(batch: TrainingBatch, cleaner: Cleaner) -> TrainingBatch:
-    """What was set aside is not observed any more, unless too little else would be."""
+def cleaned_batch(batch: TrainingBatch, cleaner: Cleaner) -> tuple[TrainingBatch, Ints]:
+    """The batch as it is learned from, and how many rows of each series are one-offs or shocks.
+
+    What was set aside is not observed any more, unless too little else would be.
+    """
     cleaned, observed = cleaner.clean(batch.rows, 0), batch.observed.copy()
     kept = observed[:, :, 0] & ~cleaned.ignored
     enough = kept.sum(axis=1, keepdims=True) >= FEWEST_KEPT
     observed[:, :, 0] = np.where(enough, kept, observed[:, :, 0])
-    return replace(batch, values=cleaned.rows.values, observed=observed)
+    aside = cleaned.odd.sum(axis=1) - cleaned.ended
+    return replace(batch, values=cleaned.rows.values, observed=observed), aside
