@@ -230,6 +230,13 @@ def test_a_mistyped_year_cannot_blow_a_series_up(options):
         counted([*ds, "2204-01-01T00:01:00"], **options)
 
 
+@pytest.mark.parametrize("options", [{}, {"absent": "zero"}])
+def test_nor_can_one_among_few_rows(options):
+    ds = iso(pd.date_range("2024-01-01", periods=4, freq="min"))
+    with pytest.raises(InvalidData, match="widest gap is from 2024-01-01T00:03:00 to 9024"):
+        counted([*ds, "9024-01-01T00:00:00"], **options)
+
+
 def test_the_calendar_suggests_seasons():
     hints = {
         freq: counted(iso(pd.date_range("2024-01-01", periods=30, freq=freq)))[

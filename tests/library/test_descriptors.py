@@ -11,6 +11,7 @@ from quorumcast.data.grid import Placer
 from quorumcast.data.later import given_series, new_series, rows_by_series
 from quorumcast.data.options import ColumnOptions
 from quorumcast.errors import InvalidData, InvalidOption
+from quorumcast.options import FitOptions
 
 
 def shops(n=48):
@@ -71,6 +72,12 @@ def test_a_saved_model_keeps_them_and_gives_labels_back(tmp_path):
 def test_a_static_input_that_changes_is_refused():
     with pytest.raises(InvalidData, match=r"'price', row 2: 1.5 differs from 1.0 in row 1"):
         prepare(shops(), ColumnOptions.of({"id_col": ["store", "item"], "static_inputs": "price"}))
+
+
+def test_a_column_that_holidays_names_is_a_static_input():
+    table = shops().assign(Country=lambda rows: np.where(rows.store == 1, "DE", "US-NY"))
+    found = prepare(table, FitOptions(horizon=1, id_col=("store", "item"), holidays="country"))
+    assert (found.layout.holidays_col, found.series[2].static) == ("Country", ("2", "tea", "US-NY"))
 
 
 def test_a_slip_among_numbers_is_no_category():

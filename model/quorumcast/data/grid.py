@@ -79,6 +79,8 @@ class Placer:
         if zeros and not np.isnan(values[-1, :n_targets]).all():
             last = max(last, int(calendar.floor(zeros.ends)[-1]))
         length = last - start + 1
+        if length > len(ticks) + MAX_ABSENT_STEPS:
+            check_gaps(np.union1d(ticks, last), len(ticks), calendar, growth=1)
         if length > len(ticks):
             self._count_filled((length - len(ticks)) * values.shape[1])
             full = np.full((length, values.shape[1]), np.nan)

@@ -18,7 +18,7 @@ PARQUET_TIMES = 8  # Parquet needs no parsing, so it may be this many times as l
 MAX_CELLS = 700_000_000
 MAX_TEXT_CELLS = 50_000_000
 MAX_COLUMNS = 2_000
-MAX_RESULT_VALUES = 20_000_000
+MAX_RESULT_VALUES = 30_000_000
 
 Column: TypeAlias = "list[Any] | pd.Series[Any]"
 Data: TypeAlias = "Mapping[str, Any] | pd.DataFrame | pd.Series[Any] | Table"

@@ -20,6 +20,7 @@ from quorumcast.data.time.zones import localised
 from quorumcast.errors import InvalidData, InvalidOption
 
 MAX_GRID_CELLS = 50_000_000
+_MOST_HELD = 1_000  # cells for each stored value, past which a date is likely wrong
 _ROUND_STEPS = np.array(
     [n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 30)]
     + [n * 1000 for n in (1, 10, 20, 50, 100, 200, 500)]
@@ -59,8 +60,11 @@ def on_grid(
         -((late - min(t[0] for t, _ in own.values())) // step),
         (moments.max() + late) // step,
     )
-    if not 0 < (last - first + 1) * len(own) <= MAX_GRID_CELLS:
-        raise InvalidData(f"the tags span {last - first + 1:,} steps of {frequency}; set `freq`")
+    if not 0 < (last - first + 1) * len(own) <= min(MAX_GRID_CELLS, _MOST_HELD * len(moments)):
+        raise InvalidData(
+            f"the tags span {last - first + 1:,} steps of {frequency}; "
+            "correct the times, or set a longer `freq`"
+        )
     grid = np.arange(first, last + 1) * step
     logged = _logged(np.sort(moments), grid, step)
     stamps = pd.Series(grid.view("M8[us]") if times.dated else grid)

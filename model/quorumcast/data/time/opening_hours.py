@@ -24,7 +24,8 @@ def opening_hours(calendar: Calendar, times: Times) -> Calendar | None:
         return None
     steps, per_week = np.unique((local - FIRST_MONDAY) // step), WEEK // step
     seen = np.bincount(steps % per_week, minlength=per_week) > 0
-    chances = np.bincount(np.arange(steps[0], steps[-1] + 1) % per_week, minlength=per_week)
+    slots = np.arange(per_week)
+    chances = (steps[-1] - slots) // per_week - (steps[0] - 1 - slots) // per_week
     if chances[seen].min() < 2:
         seen = _same_every_day(seen, chances > 0)
     filled = len(steps) / chances[seen].sum()
