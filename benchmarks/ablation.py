@@ -18,7 +18,7 @@ import quorumcast
 import systems
 from harness import on_all_cores, print_table
 from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import CHOICES, PRESETS
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.records import Record, Roles
@@ -67,12 +67,14 @@ def measure(job):
     roles, recipe = Roles(inputs=("u",)[: x.shape[1]]), replace(PRESETS[preset], **changes)
     task = FitSpec(horizon=HORIZON, roles=roles, recipe=recipe, seed=seed)
     started = time.process_time()
-    committee = fit_committee([Record(y[:TRAINING], x[:TRAINING])], task)
+    ((_, committee),) = fit_committees([[Record(y[:TRAINING], x[:TRAINING])]], task)
     seconds = time.process_time() - started
     origins = range(TRAINING, len(y) - HORIZON + 1, 2)
-    ahead = [committee.forecast(Record(y[:t], x[:t]), x[t : t + HORIZON], HORIZON) for t in origins]
+    ahead = [committee.forecast([Record(y[:t], x[:t])], x[None, t : t + HORIZON]) for t in origins]
     truth = np.array([y[t : t + HORIZON] for t in origins])
-    low, middle, high = np.stack([one.quantiles((0.025, 0.5, 0.975)) for one in ahead], axis=1)
+    low, middle, high = np.stack(
+        [one.distribution.quantiles((0.025, 0.5, 0.975))[0] for one in ahead], axis=1
+    )
     lagged = [group for group in committee.ensemble.groups if isinstance(group, LagMembers)]
     kept = sum(np.count_nonzero(group.weights) for group in lagged)
     each = kept / max(sum(len(group.networks) for group in lagged), 1)

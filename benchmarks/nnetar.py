@@ -40,7 +40,7 @@ cat(apply(runs, 1, median), system.time(forecast(fit, h=12, PI=TRUE))[["elapsed"
 
 
 def train_for(epochs, seed):
-    """Twenty networks, on inputs rotated as the pipeline's are.
+    """Twenty networks, as presets train them on a noisy series: inputs rotated, and no momentum.
 
     Returns their mean training error, and that of their mean.
     """
@@ -55,7 +55,7 @@ def train_for(epochs, seed):
         emphasis=np.ones((NETWORKS, len(rows))),
     )
     start = random_weights(objective.topology, NETWORKS, rng)
-    trained = train(objective, start, Schedule(epochs=epochs))
+    trained = train(objective, start, Schedule(epochs=epochs, momentum=0))
     errors = objective.errors(trained.weights) * Y.std()
     return np.mean(errors**2), np.mean(errors.mean(axis=0) ** 2)
 

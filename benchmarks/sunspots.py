@@ -12,7 +12,8 @@ import numpy as np
 
 import quorumcast
 from harness import on_all_cores, print_table
-from quorumcast.fitting.pipeline import fit_committee
+from quorumcast.committee.batch import Aligned
+from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.records import Record
@@ -40,20 +41,23 @@ def squared_errors(job):
     step, seed = job
     last, periods, _ = TASKS[step]
     unselected = replace(PRESETS["paper"], subcommittees=None, pruning="none", combiner="mean")
+    training, whole = [[record(last - FIRST_YEAR + 1)]], Aligned.of([Y], len(Y))
     plain, hybrid, default = (
-        fit_committee([record(last - FIRST_YEAR + 1)], FitSpec(horizon=4, recipe=recipe, seed=seed))
+        next(fit_committees(training, FitSpec(horizon=4, recipe=recipe, seed=seed)))[1]
         for recipe in (unselected, PRESETS["paper"], PRESETS["default"])
     )
     errors = []
     for first, final in periods:
         rows = np.arange(max(first - FIRST_YEAR, WARM_UP + step), final - FIRST_YEAR + 1)
-        members = plain.ensemble.vote(Y, rows - step + 1, step).members[:, :, -1, 0]
-        starts = [(record(row - step + 1), np.empty((step, 0)), step) for row in rows]
+        members = plain.ensemble.forecast(whole, rows[None] - step + 1, step).members[
+            0, :, :, -1, 0
+        ]
+        starts = [([record(row - step + 1)], np.empty((1, step, 0))) for row in rows]
         forecasts = [
             members,
             [members.mean(axis=0)],
-            [[hybrid.forecast(*start).median[-1, 0] for start in starts]],
-            [[default.forecast(*start).mean()[-1, 0] for start in starts]],
+            [[hybrid.forecast(*start).distribution.median[0, -1, 0] for start in starts]],
+            [[default.forecast(*start).distribution.mean()[0, -1, 0] for start in starts]],
         ]
         errors.append([np.median(((some - Y[rows, 0]) ** 2).mean(axis=1)) for some in forecasts])
     return np.transpose(errors)
