@@ -33,7 +33,14 @@ def mean_and_variance(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
 
 def masked_median(values: Floats, mask: Bools) -> Floats:
     """Over the last axis, where `mask` is true. Zero where it never is."""
-    ordered = np.sort(np.where(mask, values, np.inf), axis=-1)
-    count = np.broadcast_to(mask.sum(axis=-1, keepdims=True), (*ordered.shape[:-1], 1))
-    low, high = (np.take_along_axis(ordered, at, axis=-1) for at in ((count - 1) // 2, count // 2))
-    return np.where(count > 0, (low + high) / 2, 0)[..., 0]
+    low, high = middle_two(values, mask)
+    return (low + high) / 2
+
+
+def middle_two(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
+    """The values that `masked_median` lies between."""
+    ordered, count = np.where(mask, values, np.inf), np.add.reduce(mask, -1, np.int64)
+    ordered.sort()
+    np.copyto(ordered[..., 0], 0, where=count == 0)
+    firsts = np.arange(0, ordered.size, ordered.shape[-1]).reshape(ordered.shape[:-1])
+    return ordered.take(firsts + np.maximum(count - 1, 0) // 2), ordered.take(firsts + count // 2)

@@ -59,10 +59,12 @@ def find_events(levels: Floats, known: Bools, seasons: tuple[int, ...], patience
         rest[:] = bridged(rest, known & ~odd)
     for series, jump in find_jumps(rest, known, noise, seasons, patience):
         _take_out(jump, events, series, patience)
-    doubted = _doubted_change(rest, known & ~odd, cycles, seasons)
-    rest[:, -1] -= doubted
-    odd[:, -1] |= doubted != 0
-    events.doubt[:] = np.where(doubted != 0, doubted, events.doubt)
+    least = np.minimum(DOUBTED_SIZES[0], ONE_OFF * noise[:, -1])
+    if len(some := (np.abs(rest[:, -1] - rest[:, -2]) > least).nonzero()[0]):
+        doubted = _doubted_change(rest[some], (known & ~odd)[some], cycles[some], seasons)
+        some, doubted = some[doubted != 0], doubted[doubted != 0]
+        rest[some, -1] -= doubted
+        odd[some, -1], events.doubt[some] = True, doubted
     return events._replace(levels=rest + pattern)
 
 

@@ -34,10 +34,13 @@ def find_jumps(
     # The last row is not yet known to be true, so it must not pass for a step of several rows.
     whole = (rows + windows < width) & (rows - windows >= known.argmax(axis=1)[:, None, None])
     contrasts = _contrasts(rest, windows)
+    least = noise[:, None] / np.sqrt(windows)
+    if not (whole & (np.abs(contrasts) > JUMP * least)).any():
+        return
     typical = MEDIAN_TO_DEVIATION * masked_median(np.abs(contrasts), whole & known[:, None])
     independent = np.maximum(known.sum(axis=1, keepdims=True), 1) / windows.T
     typical *= (1 + SMALL_SAMPLE / independent) * (windows.T > 1)
-    deviations = np.maximum(typical[:, :, None], noise[:, None] / np.sqrt(windows))
+    deviations = np.maximum(typical[:, :, None], least)
     limits = np.where(whole, JUMP * deviations, np.inf)
     longest = max(SHOCK_PATIENCES * patience, int(SHOCK_SHARE * width))
     for series in np.flatnonzero((np.abs(contrasts) > limits).any(axis=(1, 2))).tolist():
@@ -55,7 +58,9 @@ def _contrasts(rest: Floats, windows: Ints) -> Floats:
     sums, rows = np.zeros((*rest.shape[:-1], width + 1)), np.arange(width)
     np.cumsum(rest - rest[..., -1:], axis=-1, out=sums[..., 1:])
     ahead, behind = np.minimum(rows + windows, width), np.maximum(rows - windows, 0)
-    return np.asarray((sums[..., ahead] + sums[..., behind] - 2 * sums[..., None, :-1]) / windows)
+    return np.asarray(
+        (sums.take(ahead, -1) + sums.take(behind, -1) - 2 * sums[..., None, :-1]) / windows
+    )
 
 
 def _next_jump(rest: Floats, windows: Ints, limits: Floats, done: int, longest: int) -> Jump | None:

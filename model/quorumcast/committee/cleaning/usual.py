@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, masked_median
+from quorumcast.arrays import TINY, Bools, Floats, masked_median, middle_two
 from quorumcast.committee.batch import by_cycle, pick
 
 MEAN_TO_DEVIATION = 1.25  # a normal variable's standard deviation over its mean absolute value
@@ -21,6 +21,8 @@ def bridged(values: Floats, known: Bools) -> Floats:
     """Linear between the `known` values, and level before the first and after the last."""
     if known.all():
         return values
+    if (known[:, 1:] >= known[:, :-1]).all():
+        return np.where(known, values, pick(values, known.argmax(axis=1))[:, None])
     rows = np.arange(values.shape[1])
     before = np.maximum.accumulate(np.where(known, rows, -1), axis=1)
     after = np.minimum.accumulate(np.where(known, rows, len(rows))[:, ::-1], axis=1)[:, ::-1]
@@ -37,10 +39,9 @@ def usual_pattern(levels: Floats, known: Bools, season: int) -> tuple[Floats, Fl
     rows = np.arange(levels.shape[1])
     latest = pick(levels, np.maximum.accumulate(known * rows, axis=1))
     real = known[:, 1:] & np.logical_or.accumulate(known, axis=1)[:, :-1]
-    changes, seen = by_cycle(np.diff(latest), season).mT, by_cycle(real, season).mT > 0
-    ordered, count = np.sort(np.where(seen, changes, np.inf), axis=2), seen.sum(axis=2)
-    middle = np.take_along_axis(ordered, (count[:, :, None] - np.array([1, 0])) // 2, axis=2)
-    usual = np.where(count > 0, np.minimum(np.maximum(middle[..., 0], 0), middle[..., 1]), 0)
+    changes = by_cycle(latest[:, 1:] - latest[:, :-1], season).mT
+    low, high = middle_two(changes, by_cycle(real, season).mT > 0)
+    usual = np.minimum(np.maximum(low, 0), high)
     cycles = np.maximum(real.sum(axis=1) / season, 1)
     pattern = usual[:, (rows - len(rows)) % season].cumsum(axis=1)
     # The errors of those medians add up to a drift, which changes over a longer span show.
@@ -56,7 +57,7 @@ def change_scale(rest: Floats, known: Bools, cycles: Floats) -> Floats:
     The former is read from a high quantile, so that series which often rest are not thought calm.
     """
     sizes, real = np.zeros(rest.shape), np.zeros_like(known)
-    sizes[:, 1:], real[:, 1:] = np.abs(np.diff(rest)), known[:, 1:] & known[:, :-1]
+    sizes[:, 1:], real[:, 1:] = np.abs(rest[:, 1:] - rest[:, :-1]), known[:, 1:] & known[:, :-1]
     count = np.maximum(real.sum(axis=1), 1)
     spared = np.minimum(np.maximum(count // 10, 3), count // 2)
     scale = pick(np.sort(sizes * real, axis=1), rest.shape[1] - 1 - spared)
