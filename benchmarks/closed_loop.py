@@ -1,8 +1,8 @@
 """Closed-loop tracking on three simulated plants, beside MPC on a linear and on the true model.
 
 Every controller has the same cost, horizon and bounds, and sees a setpoint only when it changes.
-Quorumcast and the linear ARX model learn from the same noisy log, act on noisy measurements, and
-estimate a constant disturbance in the same way. The reference knows the equations and the state.
+Quorumcast and the linear ARX model learn from the same noisy log and act on noisy measurements.
+The ARX model adds the mean of its recent errors. The reference knows the equations and the state.
 The error is the mean absolute one of the true outputs, as a share of the setpoints' range.
 """
 

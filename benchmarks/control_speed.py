@@ -1,9 +1,9 @@
-"""One `control` call in the library, beside do-mpc with IPOPT on the exported model.
+"""One `control` call in the library and in the exported C, beside do-mpc on the exported model.
 
-Both solve the same problem at every step of one closed loop, each starting from its own last
-solution. Quorumcast's time is the whole call, from the table to the plan. do-mpc's is `make_step`
-alone, without building the solver, the state or the disturbance, on CasADi's SX expressions, which
-are faster here than MX. Both plans are costed by rolling out the exported model.
+All solve at every step of one closed loop, each starting from its own last solution. The library's
+time is the whole call, from the table to the plan, and the C's includes its observer too. do-mpc's
+is its solve alone, with IPOPT on CasADi's SX expressions, from a state that it is handed. For the
+cost ratio, the library solves that same problem, without its observer.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import quorumcast
 from closed_loop import HORIZON, close_loop, request, setpoints
+from compiled import Compiled
 from plants import PLANTS
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
@@ -38,45 +39,60 @@ def run_quorumcast(plant, model, wanted):
     return zip(*calls, strict=True)
 
 
-def run_do_mpc(solver, requests):
-    plans, seconds = [], []
+def run_do_mpc(model, solver, requests):
+    """The seconds of each solve, and the library's and do-mpc's costs."""
+    seconds, costs = [], []
     for asked in requests:
-        state, started = solver.prepare(asked["history"], asked["setpoint"]), time.perf_counter()
-        solver.mpc.make_step(state)
+        x, setpoint = model.linearize(asked["history"]).x, list(asked["setpoint"].values())
+        last = [asked["history"][name][-2] for name in solver.controls]
+        started = time.perf_counter()
+        solver.plan(x, np.zeros(len(setpoint)), last, setpoint)
         seconds.append(time.perf_counter() - started)
-        plans.append(np.array([u.full()[:, 0] for u in solver.mpc.opt_x_num["_u", :, 0]]))
-    return plans, seconds
+        moves, total = [u.full()[:, 0] for u in solver.mpc.opt_x_num["_u", :, 0]], 0.0
+        for u in moves:
+            x = solver.step(x, u).full()[:, 0]
+            total += np.sum((solver.output @ x - setpoint) ** 2)
+        total += np.sum(np.diff([last, *moves], axis=0) ** 2 @ list(asked["move_penalty"].values()))
+        costs.append((model.control(**asked, offset_window=0).cost, total))
+    return seconds, np.sum(costs, axis=0)
 
 
-def cost(solver, asked, moves):
-    history, total = asked["history"], 0.0
-    x, disturbance = solver.state(history), solver.disturbance(history)
-    for u in moves:
-        x = solver.step(x, u).full()[:, 0] + disturbance
-        total += np.sum((solver.output @ x - list(asked["setpoint"].values())) ** 2)
-    changes = np.diff([solver.applied(history, 1), *moves], axis=0)
-    return total + np.sum(changes**2 @ list(asked["move_penalty"].values()))
+def run_compiled(plant, compiled, wanted):
+    """The seconds of each row of a closed loop."""
+    seconds = []
+
+    def controller(state, measured, applied, setpoint):
+        for row in measured[:-1] if not seconds else ():
+            compiled.observe(row)
+        started = time.perf_counter()
+        compiled.observe(measured[-1])
+        move = compiled.plan(setpoint)[0]
+        compiled.apply(move)
+        seconds.append(time.perf_counter() - started)
+        return np.array(move)
+
+    close_loop(plant, controller, wanted)
+    return seconds
 
 
 def compare(plant, args):
     model = quorumcast.fit(plant.log(args.rows), HORIZON, preset=args.preset, **plant.roles)
+    wanted, posed = (
+        setpoints(plant, args.changes),
+        {"bounds": plant.bounds, "move_penalty": plant.move_penalty},
+    )
     with TemporaryDirectory() as folder:
         model.export(Path(folder, "step.onnx"))
-        exported = Path(folder, "step.onnx").read_bytes()
-    requests, ours, our_seconds = run_quorumcast(plant, model, setpoints(plant, args.changes))
-    solver = ExportedMpc(exported, plant.bounds, plant.move_penalty, HORIZON)
-    theirs, their_seconds = run_do_mpc(solver, requests)
-    costs = np.array(
-        [
-            [cost(solver, *pair) for pair in zip(requests, own, strict=True)]
-            for own in (ours, theirs)
-        ]
+        solver = ExportedMpc(Path(folder, "step.onnx").read_bytes(), horizon=HORIZON, **posed)
+        compiled = Compiled(model, Path(folder), plant.limits.mean(axis=0), **posed)
+    requests, _, library = run_quorumcast(plant, model, wanted)
+    theirs, costs = run_do_mpc(model, solver, requests)
+    ours, theirs, in_c = (
+        1e3 * np.median(own) for own in (library, theirs, run_compiled(plant, compiled, wanted))
     )
-    our_time, their_time = np.median(our_seconds), np.median(their_seconds)
     print(
-        f"| {plant.name} | {len(solver.layout)} | {our_time * 1e3:.1f} ms "
-        f"| {their_time * 1e3:.1f} ms | {our_time / their_time:.3f} "
-        f"| {costs[0].sum() / costs[1].sum():.5f} | {(costs[0] / costs[1]).max():.5f} |",
+        f"| {plant.name} | {len(solver.layout)} | {ours:.1f} ms | {theirs:.1f} ms "
+        f"| {theirs / ours:.1f} | {in_c:.2f} ms | {costs[0] / costs[1]:.5f} |",
         flush=True,
     )
 
@@ -88,8 +104,8 @@ def main():
     parser.add_argument("--preset", default="default")
     args = parser.parse_args()
     print(
-        "| Plant | States | Quorumcast, median | do-mpc, median | Time ratio | Total cost ratio "
-        "| Worst cost ratio |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Plant | States | Library, median | do-mpc, median | Times as fast | C, median "
+        "| Cost ratio |\n|---|--:|--:|--:|--:|--:|--:|"
     )
     for plant in PLANTS:
         compare(plant, args)

@@ -4,7 +4,7 @@
     quorumcast serve &
     python examples/reactor_do_mpc.py --plot reactor_do_mpc.png
 
-The server trains and exports. After that, the loop runs without it.
+The server trains, exports and gives the first state. After that, the loop runs without it.
 """
 
 import json
@@ -20,6 +20,8 @@ with warnings.catch_warnings(action="ignore"):  # about optional parts that are 
 
 casadi.GlobalOptions.setNumpyMode(-1)  # do-mpc relies on the older mode, which otherwise warns
 
+BIAS_ROWS = 6  # over which the model's error is averaged
+
 
 class ExportedMpc:
     """do-mpc with IPOPT on the export of any model that `controls` alone drive."""
@@ -33,17 +35,17 @@ class ExportedMpc:
         model = do_mpc.model.Model("discrete")
         x = model.set_variable("_x", "x", (len(self.layout), 1))
         u = casadi.vertcat(*(model.set_variable("_u", name) for name in self.controls))
-        disturbance = model.set_variable("_p", "disturbance", x.shape)
+        model.set_variable("_p", "bias", (len(self.outputs), 1))
         model.set_variable("_p", "setpoint", (len(self.outputs), 1))
         converted = do_mpc.sysid.ONNXConversion(graph)
         converted.convert(x=x.T, u=u.T)
         self.step = casadi.Function("step", [x, u], [converted["x_next"].T])
-        model.set_rhs("x", converted["x_next"].T + disturbance)
+        model.set_rhs("x", converted["x_next"].T)
         model.setup()
 
         output = next(array for array in graph.graph.initializer if array.name == "output")
         self.output = onnx.numpy_helper.to_array(output).T
-        y = casadi.sparsify(casadi.DM(self.output)) @ model.x["x"]
+        y = casadi.sparsify(casadi.DM(self.output)) @ model.x["x"] + model.p["bias"]
         miss = casadi.sumsqr(y - model.p["setpoint"])
         self.mpc = do_mpc.controller.MPC(model)
         self.mpc.settings.n_horizon, self.mpc.settings.t_step = horizon, 1
@@ -57,39 +59,34 @@ class ExportedMpc:
         self.mpc.setup()
         self.started = False
 
-    def state(self, history, back=0):
-        """x, `back` rows before the history's last."""
-        return np.array([history[e["column"]][-1 - back - e["lag"]] for e in self.layout])
-
-    def applied(self, history, back):
-        return np.array([history[name][-1 - back] for name in self.controls])
-
-    def disturbance(self, history, window=20):
-        """What one step has lately missed, on average. Adding it to each step removes offset."""
-        errors = [
-            self.state(history, back)
-            - self.step(self.state(history, back + 1), self.applied(history, back + 1)).full()[:, 0]
-            for back in range(window)
-        ]
-        return np.average(errors, 0, [(back + 1) * (window - back) for back in range(window)])
-
-    def prepare(self, history, setpoint):
-        """Pose the problem, and return the state for `mpc.make_step`."""
-        self.parameters["_p", 0, "disturbance"] = self.disturbance(history)
-        self.parameters["_p", 0, "setpoint"] = [setpoint[name] for name in self.outputs]
-        self.mpc.x0, self.mpc.u0 = self.state(history), self.applied(history, 1)
+    def plan(self, x, bias, last, setpoint):
+        """The first move from the state x, with `bias` added to the outputs."""
+        self.parameters["_p", 0, "bias"], self.parameters["_p", 0, "setpoint"] = bias, setpoint
+        self.mpc.x0, self.mpc.u0 = x, np.array(last)
         if not self.started:
             self.mpc.set_initial_guess()
             self.started = True
-        return self.state(history)
+        return self.mpc.make_step(x)[:, 0]
 
 
 def with_do_mpc(api):
+    """The model runs beside the plant, and what it lately missed is added to its forecast."""
     exported = reactor.call(api, "GET", "/v1/models/reactor/export?format=onnx").content
     solver = ExportedMpc(exported, reactor.BOUNDS, reactor.MOVE_PENALTY, reactor.HORIZON)
+    x, bias = None, 0.0
 
     def controller(history, setpoint):
-        return solver.mpc.make_step(solver.prepare(history, {"concentration": setpoint})).item()
+        nonlocal x, bias
+        last = history["coolant"][-2:-1]
+        if x is None:
+            tangent = reactor.call(
+                api, "POST", "/v1/models/reactor/linearize", json={"history": history}
+            )
+            x = np.array(tangent.json()["x"])
+        else:
+            x = solver.step(x, last).full()[:, 0]
+        bias += (history["concentration"][-1] - solver.output @ x - bias) / BIAS_ROWS
+        return solver.plan(x, bias, last, setpoint).item()
 
     return controller
 

@@ -31,7 +31,7 @@ from quorumcast.results import Anomalies, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
 if TYPE_CHECKING:
-    from quorumcast.control.results import Linearization, Plan, Simulation
+    from quorumcast.control.results import Linearization, Plan, Simulation, Trial
 
 # What one batch of a forecast may hold: enough to hide the cost of a call, in bounded memory.
 _SERIES_AT_ONCE, _VALUES_AT_ONCE = 4_000, 1_000_000
@@ -200,19 +200,27 @@ class Model:
         self, history: "Data | None" = None, *, future: "Data | None" = None, **options: Any
     ) -> "Plan":
         """The next moves of the `controls`. The options are those of ControlOptions."""
-        from quorumcast.control.mpc.controller import control
+        from quorumcast.control.controller import control
         from quorumcast.control.options import ControlOptions
 
         chosen = ControlOptions.of(options)
         return control(self.subject(history, chosen.unique_id), chosen, future)
 
-    def export(
-        self, path: str | PathLike[str], format: str = "onnx", *, unique_id: Label | None = None
-    ) -> None:
-        """Write one step of a plant's model, for other tools."""
-        from quorumcast.control.export.onnx_graph import export
+    def trial(self, **options: Any) -> "Trial":
+        """The controller in closed loop on the model. The options are those of TrialOptions."""
+        from quorumcast.control.mpc.trial import trial
+        from quorumcast.control.options import TrialOptions
 
-        write_atomically(path, [export(self.subject(None, unique_id).fitted.committee, format)])
+        chosen = TrialOptions.of(options)
+        return trial(self.subject(None, chosen.unique_id).fitted.committee, chosen)
+
+    def export(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
+        """Write a plant's model as `.onnx`, or its controller as `.c`, with ControllerOptions."""
+        from quorumcast.control.export.formats import export
+        from quorumcast.control.options import ControllerOptions, export_format
+
+        kind, chosen = export_format(path, format), ControllerOptions.of(options)
+        write_atomically(path, [export(self.subject(None, chosen.unique_id).fitted, kind, chosen)])
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from quorumcast.errors import InvalidOption
 
 MAX_HORIZON = 10_000
+MAX_DEAD_TIME = 2_000
 MAX_COLUMNS_PER_ROLE = 200
 MAX_NAME_LENGTH = 200
 
@@ -32,6 +33,13 @@ def _percent(level: float) -> float:
     return level
 
 
+class _Counts(dict[str, int]):
+    """Never changed once it is validated, so options that hold one can be keys."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
 NUMERIC = BeforeValidator(_no_boolean)
 LISTED = BeforeValidator(_listed)
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON), NUMERIC]
@@ -39,6 +47,9 @@ Season = Annotated[int, Field(ge=1, le=100_000), NUMERIC]
 Number = Annotated[float, NUMERIC]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS_PER_ROLE), LISTED]
+DeadTimes = Annotated[
+    dict[Name, Annotated[int, Field(ge=0, le=MAX_DEAD_TIME), NUMERIC]], AfterValidator(_Counts)
+]
 Level = Annotated[float, Field(gt=0, lt=100), NUMERIC, AfterValidator(_percent)]
 Levels = Annotated[tuple[Level, ...], Field(max_length=50), LISTED, AfterValidator(_ascending)]
 Probability = Annotated[float, Field(gt=0, lt=1)]

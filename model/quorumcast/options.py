@@ -11,9 +11,11 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.option_types import (
     LISTED,
     NUMERIC,
+    DeadTimes,
     Horizon,
     Levels,
     Name,
+    Names,
     Number,
     Options,
     Probabilities,
@@ -48,6 +50,15 @@ class FitOptions(ColumnOptions):
         default=True,
         description="Whether networks may learn from all series and from the calendar. `false` "
         "fits each series alone.",
+    )
+    dead_time: DeadTimes | None = Field(
+        default=None,
+        description="For some inputs or controls: the rows that pass before they act, beyond the "
+        "one that a control always takes. Default: found.",
+    )
+    integrating: Names | None = Field(
+        default=None,
+        description="The targets that never settle unaided, such as a level. Default: found.",
     )
     preset: Preset = Field(default="default", description="How much work goes into the committee.")
     seed: Annotated[int, Field(ge=0, lt=2**32), NUMERIC] = Field(

@@ -257,7 +257,7 @@ def test_the_dead_time_is_found_and_a_control_acts_from_the_next_row():
     y = signal.lfilter([0] * 15 + [1], [1, -0.5], u) + 0.01 * rng.standard_normal(800)
     spec = FitSpec(horizon=20, roles=Roles(controls=("u",)), recipe=PRESETS["fast"])
     committee = fit_committee([record(y[:700], u[:700])], spec)
-    assert stages(committee)["dead_time"]["figures"]["rows"] == {"u": 13}
+    assert stages(committee)["state_space"]["figures"]["outputs"]["y"]["dead_time"] == {"u": 14}
     found = committee.forecast([record(y[650:700], u[650:700])], u[None, 700:, None])
     np.testing.assert_allclose(found.distribution.median[0, :, 0], y[700:], atol=0.1)
 

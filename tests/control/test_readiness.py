@@ -6,9 +6,8 @@ import pytest
 
 import quorumcast
 from plants import MIXER
-from quorumcast.evaluation.excitation import excitation
-from quorumcast.evaluation.readiness import readiness
-from quorumcast.fitting.prepare.training_set import gather
+from quorumcast.control.readiness.excitation import Log, excitation
+from quorumcast.control.readiness.report import readiness
 from quorumcast.records import Record, Roles
 
 RNG, ROWS = np.random.default_rng(0), np.arange(600)
@@ -54,20 +53,18 @@ def test_responses_and_poles_are_the_plants(heater):
     assert point["largest_pole"] == pytest.approx(poles.max(), abs=1e-3)
 
 
-def test_networks_that_disagree_on_a_sign_are_reported(reactor):
-    fitted = reactor.series[""]
-    ensemble = fitted.committee.ensemble
-    group = ensemble.groups[-1]
-    flips = np.where(group.embedding.taps[0] == 1, -1, 1)
-    mirrored = replace(group.embedding, projection=group.embedding.projection * flips)
-    groups = (group, replace(group, embedding=mirrored))
-    weights = np.full((1, 2 * len(group.names), 2, 1), 0.5 / len(group.names))
-    ensemble = replace(ensemble, groups=groups, weights=weights)
-    diagnostics = replace(fitted.committee.diagnostics, members=np.zeros_like(weights))
-    divided = replace(fitted.committee, ensemble=ensemble, diagnostics=diagnostics)
+def test_members_that_disagree_on_a_sign_are_reported(heater):
+    fitted = heater.series[""]
+    (group,) = fitted.committee.ensemble.groups
+    linear, control = group.rivals.linear.copy(), group.rivals.taps[:, 0] == 3
+    linear[0, :, group.rivals.states :] *= np.where(control, -1, 1)
+    groups = (replace(group, rivals=replace(group.rivals, linear=linear)),)
+    divided = replace(fitted.committee, ensemble=replace(fitted.committee.ensemble, groups=groups))
     report = readiness(divided, fitted.series.records)
-    assert report["operating_points"][1]["responses"][0]["sign_agreement"] == 0.5
-    assert "gain_sign_disputed" in {warning["code"] for warning in report["warnings"]}
+    assert report["operating_points"][1]["responses"][1]["sign_agreement"] == pytest.approx(
+        2 / 3, 1e-4
+    )
+    assert {"gain_sign_disputed", "trial_failed"} <= {own["code"] for own in report["warnings"]}
 
 
 def test_a_log_that_explains_nothing_is_not_ready():
@@ -111,6 +108,6 @@ def test_a_seasonal_forecaster_is_not_a_plant(sales):
 )
 def test_weak_excitation_is_named(u, complaint):
     warnings = []
-    excitation(gather([Record(NOISE[:, None], u[:, None])], Roles(controls=("u",))), warnings)
+    excitation(Log.of([Record(NOISE[:, None], u[:, None])], Roles(controls=("u",))), warnings)
     assert len(warnings) == (complaint is not None)
     assert all(complaint in warning.message for warning in warnings)

@@ -44,7 +44,7 @@ def test_the_export_rolls_out_as_simulate_does(model, load, wander, tmp_path):
     model.export(path)
     onnx.checker.check_model(path, full_check=True)
     metadata = {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
-    x = np.array([[history[entry["column"]][-1 - entry["lag"]] for entry in metadata["state"]]])
+    x = model.linearize(history).x[None]
     drivers = [future[name] for name in metadata["inputs"]]
     drivers += [[history[name][-1], *future[name][:-1]] for name in metadata["controls"]]
     step, outputs = load(path), []
@@ -59,7 +59,8 @@ def test_the_export_rolls_out_as_simulate_does(model, load, wander, tmp_path):
 def test_a_linearisation_predicts_the_next_step_exactly(model):
     history = model.history()
     tangent = model.linearize(history)
-    assert tangent.x.tolist() == [history[e["column"]][-1 - e["lag"]] for e in tangent.state]
+    for value, entry in zip(tangent.x, tangent.state, strict=True):
+        assert entry["column"] is None or value == history[entry["column"]][-1 - entry["lag"]]
     stepped = tangent.A @ tangent.x + tangent.B @ tangent.u + tangent.offset
     ahead = tangent.C @ stepped + tangent.D @ tangent.u + tangent.output_offset
     held = {name: history[name][-1:] for name in tangent.inputs}

@@ -7,11 +7,17 @@ from quorumcast.records import Record, Roles
 
 
 def columns_of(record: Record, roles: Roles) -> Floats:
-    """A record's columns in the order of `Roles.columns`."""
+    """A record's columns in the order of `Roles.columns`. A control stays where it was last set."""
     if not record.x.shape[1]:
         return record.y
     known = len(roles.known)
-    return np.concatenate([record.y, record.x[:, known:], record.x[:, :known]], axis=1)
+    values = np.concatenate([record.y, record.x[:, known:], record.x[:, :known]], axis=1)
+    for column in values.T[values.shape[1] - len(roles.controls) :]:
+        stored = ~np.isnan(column)
+        if not stored.all():  # before its first value, nothing better is known than that value
+            latest = np.maximum.accumulate(np.arange(len(column)) * stored)
+            column[:] = column[np.maximum(latest, stored.argmax())]
+    return values
 
 
 def observed_span(record: Record) -> slice:

@@ -110,7 +110,7 @@ def recent_errors(
     """
     recent = np.maximum(origins[:, :, None] + _RECENT, 0).reshape(len(origins), -1)
     if probe is None:
-        expected = pick(rows.values[:, :, :1], recent - 1)
+        expected = pick(rows.values, recent - 1)
     else:
         runs = probe.forecast(rows, recent, 1)[..., 0, :]
         if folds is None:

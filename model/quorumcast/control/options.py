@@ -1,9 +1,11 @@
-"""The options of `simulate`, `linearize` and `control`. The HTTP schemas subclass these."""
+"""The options of the calls on a plant. The HTTP schemas subclass these."""
 
 from collections.abc import Collection, Iterable
-from typing import Annotated
+from os import PathLike
+from pathlib import PurePath
+from typing import Annotated, Literal, Self, cast, get_args
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from quorumcast.data.table import listing
 from quorumcast.errors import InvalidOption
@@ -13,6 +15,12 @@ from quorumcast.option_types import Horizon, Level, Name, Options
 Value = Annotated[float, Field(strict=True, ge=-1e50, le=1e50)]
 Size = Annotated[float, Field(strict=True, ge=0, le=1e50)]
 Ends = tuple[Value | None, Value | None]
+Factor = Annotated[float, Field(strict=True, ge=0.01, le=100)]
+Rows = Annotated[int, Field(strict=True, ge=-1000, le=1000)]
+
+ExportFormat = Literal["onnx", "c"]
+
+MAX_TRIAL_STEPS = 5_000
 
 
 class SeriesOptions(Options):
@@ -41,8 +49,8 @@ class LinearizeOptions(SeriesOptions):
     )
 
 
-class ControlOptions(SeriesOptions):
-    """The problem that `control` solves. Every mapping is by column, in the data's units."""
+class ControllerOptions(SeriesOptions):
+    """The problem that a controller solves. Every mapping is by column, in the data's units."""
 
     setpoint: dict[Name, Value | tuple[Value, ...]] = Field(
         default={}, description="For some or all targets: a number, or one value for each step."
@@ -59,8 +67,8 @@ class ControlOptions(SeriesOptions):
     )
     move_penalty: dict[Name, Size] = Field(
         default={},
-        description="Multiplies a control's squared changes. Default: a tenth of the targets' "
-        "variance over the control's.",
+        description="Multiplies a control's squared changes. Default: tuned, so that the loop "
+        "tolerates half or twice the gain.",
     )
     output_limits: dict[Name, Ends] = Field(
         default={}, description="Soft limits of a target; null leaves one side open."
@@ -70,24 +78,77 @@ class ControlOptions(SeriesOptions):
         description="Multiplies a target's squared excess over its limits. Default: 1,000 times "
         "the targets' variance over its own.",
     )
-    level: Level | None = Field(
-        default=None,
-        description="Keep the interval of this coverage, in percent, within `output_limits`.",
-    )
     horizon: Horizon | None = Field(
         default=None,
         description="The number of moves. Default: the length of a setpoint list, or else the "
         "trained horizon.",
     )
+    control_horizon: Horizon | None = Field(
+        default=None,
+        description="The moves that are free; the last of them is held. Default: all, up to 150.",
+    )
+    control_target: dict[Name, Value] = Field(
+        default={}, description="Where a spare control should rest, once the setpoints are met."
+    )
+    control_weight: dict[Name, Size] = Field(
+        default={},
+        description="Multiplies a control's squared distance from its `control_target`. "
+        "Default: a hundredth of its move penalty.",
+    )
+    offset_window: Annotated[int, Field(strict=True, ge=0, le=1000)] | None = Field(
+        default=None,
+        description="About the rows over which the observer comes to believe a disturbance; 0 "
+        "for no observer. Default: tuned, so that the loop tolerates half or twice the gain.",
+    )
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Raises InvalidOption."""
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise InvalidOption(f"controller: {cls._explain(error)}") from None
+
+
+class ControlOptions(ControllerOptions):
+    """One call of `control`."""
+
+    level: Level | None = Field(
+        default=None,
+        description="Keep the interval of this coverage, in percent, within `output_limits`.",
+    )
     warm_start: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
         default={}, description="The `moves` of the call one step ago, as they were returned."
     )
-    offset_window: Annotated[int, Field(strict=True, ge=0, le=1000)] = Field(
-        default=20,
-        description="The recent rows whose errors estimate a constant disturbance; 0 for none.",
-    )
     time_limit: Annotated[float, Field(strict=True, gt=0, le=60)] = Field(
         default=5.0, description="Seconds, after which the best moves so far are returned."
+    )
+
+
+class TrialOptions(ControllerOptions):
+    """A controller, and what it is tried against. By default, each target takes a small step."""
+
+    gain_factors: Annotated[tuple[Factor, ...], Field(max_length=8)] = Field(
+        default=(0.5, 2.0), description="One case for each, with the plant's gain times that."
+    )
+    delay_errors: Annotated[tuple[Rows, ...], Field(max_length=8)] | None = Field(
+        default=None,
+        description="One case for each, with so many more rows of dead time, or fewer. Default: "
+        "a fifth of the dead time, and at least one row, either way.",
+    )
+    noise: dict[Name, Size] = Field(
+        default={}, description="A target's noise, as a standard deviation. Default: the log's."
+    )
+    load: dict[Name, Value] | None = Field(
+        default=None,
+        description="What is added to each control halfway, unknown to the controller. Default: "
+        "about a twentieth of its trained range.",
+    )
+    steps: Annotated[int, Field(strict=True, ge=8, le=MAX_TRIAL_STEPS)] | None = Field(
+        default=None, description="The rows of each case. Default: enough to settle twice."
+    )
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = Field(
+        default=0, description="Of the noise."
     )
 
 
@@ -98,3 +159,18 @@ def check_names(option: str, given: Iterable[str], valid: Collection[str], role:
             raise InvalidOption(
                 f"{option}: {name!r} is not among the model's {role}, which are {listing(valid)}"
             )
+
+
+def export_format(path: str | PathLike[str], format: str | None = None) -> ExportFormat:
+    """The `format` that is given, or else the one that the path's suffix names."""
+    known, suffix = get_args(ExportFormat), PurePath(path).suffix.lower().removeprefix(".")
+    if format is None and suffix not in known:
+        raise InvalidOption(
+            f"cannot export to {PurePath(path).name!r}: end the name in .onnx for the model, "
+            "or in .c for the controller"
+        )
+    if format is not None and format not in known:
+        raise InvalidOption(f"format: cannot be {format!r}; choose from {', '.join(known)}")
+    if format and suffix in known and suffix != format:
+        raise InvalidOption(f"format: is {format!r}, but the file's name ends in .{suffix}")
+    return cast(ExportFormat, format or suffix)

@@ -1,4 +1,4 @@
-"""What `simulate`, `linearize` and `control` return, and each one's form as an HTTP reply."""
+"""What the calls on a plant return, and each one's form as an HTTP reply."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -70,7 +70,7 @@ class Plan(Forecast):
 class Linearization:
     """x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset, around the point `x`, `u`, `y`.
 
-    state: for each entry of x, its `column`, its `lag`, and the `network` that it belongs to
+    state: for each entry of x, its `network`, and its `column` and `lag` unless it is learned
     inputs, outputs: the columns of u and of y
     """
 
@@ -97,6 +97,33 @@ class Linearization:
         values |= {name: np.array(reply[name], dtype=float) for name in _ARRAYS}
         values["notices"] = notices_of(reply)
         return cls(**values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """The controller in closed loop, in several `cases`. It `settles` if all of them do.
+
+    load_step: the first step with the `load` on the controls. The setpoints apply from step 1.
+    tuning: the options that give this controller, and the `history_rows` that it reads
+    margins: `gain` (the least and greatest factor), `phase`, `delay` and `peak_sensitivity`
+    cases: each with its `name`, whether it `settles`, the figures of its `targets`, each control's
+        `travel`, and its `trajectory`
+    """
+
+    settles: bool
+    setpoint: dict[str, float]
+    load: dict[str, float]
+    load_step: int
+    tuning: dict[str, Any]
+    margins: dict[str, Any]
+    cases: list[dict[str, Any]]
+
+    def to_reply(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_reply(cls, reply: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: reply[field.name] for field in fields(cls)})
 
 
 def _each_block(

@@ -1,9 +1,10 @@
 """What a model says about one of its series."""
 
+from copy import deepcopy
 from typing import Any
 
 from quorumcast.committee.description import describe_committee
-from quorumcast.evaluation.readiness import readiness
+from quorumcast.control.readiness.report import readiness_of
 from quorumcast.forecasting.fitted import FittedSeries
 
 
@@ -15,5 +16,5 @@ def describe_series(fitted: FittedSeries) -> dict[str, Any]:
         "experiments": len(series.records),
         "committee": describe_committee(fitted.committee),
         "shared_weight": fitted.seat,
-        "readiness": readiness(fitted.committee, series.until(fitted.trained_length).records),
+        "readiness": deepcopy(readiness_of(fitted)),
     }

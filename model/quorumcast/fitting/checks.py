@@ -29,6 +29,11 @@ def check_records(records: Sequence[Record], spec: FitSpec) -> None:
         if rows < FEWEST_FOR_LAGS - 1:
             what = f"observations after the first {lags} rows of each record"
             raise SeriesTooShort(needed=FEWEST_FOR_LAGS - 1, got=int(rows), what=what)
+    longest = max(len(record.y) for record in records)
+    for name, late in spec.dead_time:
+        if 2 * late + FEWEST_FOR_LAGS > longest:
+            what = f"rows in one record, for a dead time of {late} in {name!r}"
+            raise SeriesTooShort(needed=2 * late + FEWEST_FOR_LAGS, got=longest, what=what)
     if spec.roles.drivers:
         empty = np.isnan(
             np.concatenate([record.x[observed_span(record)] for record in records])
@@ -45,6 +50,15 @@ def _check_spec(spec: FitSpec) -> None:
         raise InvalidOption(
             f"a model takes at most {MOST_FORECAST_COLUMNS} targets and past inputs, "
             f"and {MOST_COLUMNS} columns in all"
+        )
+    if strangers := [name for name, _ in spec.dead_time if name not in roles.drivers]:
+        raise InvalidOption(f"dead_time: {strangers[0]!r} is not among the inputs or controls")
+    if strangers := [name for name in spec.integrating or () if name not in roles.targets]:
+        raise InvalidOption(f"integrating: {strangers[0]!r} is not among the targets")
+    if (spec.dead_time or spec.integrating) and (recipe.lags or spec.seasons or not roles.known):
+        raise InvalidOption(
+            "`dead_time` and `integrating` describe a plant: they need `inputs` or `controls`, "
+            "no season, and a preset other than `paper`"
         )
     if recipe.pruning in ("obd", "obs") and recipe.input_noise:
         raise InvalidOption(

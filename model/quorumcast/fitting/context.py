@@ -29,6 +29,7 @@ class Stream(IntEnum):
     LAYER_SIZES = 3
     COMBINER = 4
     COMBINER_SIZES = 5
+    STATE_SPACE = 20
 
 
 @dataclass(frozen=True, kw_only=True)

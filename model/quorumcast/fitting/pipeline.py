@@ -1,6 +1,7 @@
 """The one pipeline: from records to committees, stage by stage."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,10 +42,22 @@ def fit_committees(
     done = 0
     for places, context in cohorts(series, spec):
         for proposal in propose(context, lambda: share_of(progress, done, len(series))):  # noqa: B023
-            yield places[proposal.series], _committee(proposal.held_out, proposal.candidates)
+            committee, own = (
+                _committee(proposal.held_out, proposal.candidates),
+                places[proposal.series],
+            )
+            yield own, _tried(committee, series[own[0]]) if spec.roles.controls else committee
             done += len(proposal.series)
             if progress:
                 progress(done / len(series))
+
+
+def _tried(committee: Committee, records: Sequence[Record]) -> Committee:
+    """A plant with its readiness, so that no call of `control` has to wait for the trial."""
+    from quorumcast.control.readiness.report import readiness
+
+    report = readiness(committee, records)
+    return replace(committee, diagnostics=replace(committee.diagnostics, readiness=report))
 
 
 def _committee(held_out: HeldOutSet, candidates: list[Candidates]) -> Committee:

@@ -59,6 +59,7 @@ class Recipe:
     effort: Effort = Effort(
         rows=5_000, epochs=30, weights=300, overlap=5, tolerance=3e-4, restarts=2, work=3.5e11
     )
+    state_space: Effort = Effort(rows=6_000, epochs=80, weights=300, work=2.5e11)
     search: Effort = Effort(rows=1_800, epochs=14, weights=160)
     rows_per_epoch: int = 28  # a noisy series gets at most an epoch for so many rows; 0 lifts this
     folds: int = 5
@@ -91,6 +92,7 @@ PRESETS: dict[Preset, Recipe] = {
         finalists=1,
         effort=Effort(rows=2_000, epochs=16, weights=120, overlap=5, tolerance=3e-4),
         search=Effort(rows=800, epochs=7, weights=80),
+        state_space=Effort(rows=2_000, epochs=40, weights=200, work=5e10),
         folds=3,
         origins=150,
     ),
@@ -101,6 +103,7 @@ PRESETS: dict[Preset, Recipe] = {
             rows=24_000, epochs=120, weights=700, overlap=6, tolerance=1e-4, restarts=4, work=1.5e13
         ),
         search=Effort(rows=6_000, epochs=40, weights=400, overlap=6, tolerance=1e-4),
+        state_space=Effort(rows=12_000, epochs=200, weights=500, work=3e12),
         rows_per_epoch=0,
         origins=800,
     ),

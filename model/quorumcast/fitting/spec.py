@@ -13,6 +13,7 @@ class FitSpec:
     seasons: None finds them in the data; () says that there are none.
     season_hints: periods that the calendar suggests, which the search tries first.
     floor: None is zero for a target that was never negative; -inf lifts that.
+    dead_time: the rows of those drivers that it is known for. integrating: None finds them.
     """
 
     horizon: int
@@ -23,6 +24,8 @@ class FitSpec:
     floor: float | None = None
     cap: float | None = None
     seed: int = 0
+    dead_time: tuple[tuple[str, int], ...] = ()
+    integrating: tuple[str, ...] | None = None
 
     def suits_smoothers(self, n_records: int) -> bool:
         """Smoothers follow one target through one record, and know nothing of controls."""

@@ -35,4 +35,6 @@ def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> Fit
         floor=-math.inf if options.floor == "none" else options.floor,
         cap=options.cap,
         seed=options.seed,
+        dead_time=tuple((options.dead_time or {}).items()),
+        integrating=options.integrating,
     )

@@ -1,12 +1,13 @@
 """A stored model as a plant. These routes answer at once, and store nothing."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quorumcast.control.export.onnx_graph import export as export_step
-from quorumcast.control.mpc import controller
-from quorumcast.control.options import LinearizeOptions
+from quorumcast.control import controller
+from quorumcast.control.export import formats
+from quorumcast.control.mpc.trial import trial as run_trial
+from quorumcast.control.options import ControllerOptions, ExportFormat, LinearizeOptions
 from quorumcast.control.plant import simulation
 from quorumcast_service.backend import backend_of
 from quorumcast_service.control.schemas import (
@@ -16,6 +17,8 @@ from quorumcast_service.control.schemas import (
     LinearizeRequest,
     SimulateReply,
     SimulateRequest,
+    TrialReply,
+    TrialRequest,
 )
 from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, part_of, read_body, read_json
 from quorumcast_service.http.fields import ModelName, VersionInQuery
@@ -98,18 +101,39 @@ async def linearize(request: Request, name: ModelName) -> Response:
     return await backend.run_heavy(answer)
 
 
+@router.post(
+    "/trial",
+    response_model=TrialReply,
+    openapi_extra=accepts(TrialRequest, {"move_penalty": {"u": 0.1}, "gain_factors": [0.5, 2]}),
+)
+async def trial(request: Request, name: ModelName) -> Response:
+    """The controller in closed loop on the model, with wrong gains and delays, noise and a load."""
+    backend, asked = backend_of(request), await read_json(request, TrialRequest)
+    opened = await backend.open_model(name, asked.version)
+
+    def answer() -> Response:
+        result = run_trial(opened.model.subject(None, asked.unique_id).fitted.committee, asked)
+        return json_reply({"version": opened.version.number, **result.to_reply()})
+
+    return await backend.run_heavy(answer)
+
+
 @router.get("/export", response_class=Response, responses={200: {"content": {BINARY: {}}}})
 async def export(
     request: Request,
     name: ModelName,
-    format: Literal["onnx"] = "onnx",
+    format: ExportFormat = "onnx",
     version: VersionInQuery = None,
     unique_id: Annotated[str | None, Query(description="The series, if there are several.")] = None,
+    controller: Annotated[
+        str | None,
+        Query(description="For `c`: the fields of `control` that pose the problem, as JSON."),
+    ] = None,
 ) -> Response:
-    """One step of the model, x⁺ = f(x, u). The file's metadata says how to build x."""
-    backend = backend_of(request)
+    """One step of the model as ONNX, or the observer and the controller as one C99 file."""
+    backend, options = backend_of(request), ControllerOptions.from_json(controller or "{}")
     opened = await backend.open_model(name, version)
     content = await backend.run_heavy(
-        lambda: export_step(opened.model.subject(None, unique_id).fitted.committee, format)
+        lambda: formats.export(opened.model.subject(None, unique_id).fitted, format, options)
     )
     return Response(content, headers=attachment(f"{name}.{format}"), media_type=BINARY)

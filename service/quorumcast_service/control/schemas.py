@@ -2,7 +2,12 @@
 
 from pydantic import BaseModel, Field
 
-from quorumcast.control.options import ControlOptions, LinearizeOptions, SimulateOptions
+from quorumcast.control.options import (
+    ControlOptions,
+    LinearizeOptions,
+    SimulateOptions,
+    TrialOptions,
+)
 from quorumcast.control.results import Status
 from quorumcast.notices import Notice
 from quorumcast.option_types import Options
@@ -35,6 +40,12 @@ class ControlRequest(ControlOptions, PlantRequest):
     future: Table | None = Field(None, description="Any `inputs`, for the steps ahead.")
 
 
+class TrialRequest(TrialOptions):
+    """Every field is optional."""
+
+    version: VersionRef | None = None
+
+
 class PlantReply(BaseModel):
     version: int
     notices: list[Notice]
@@ -52,9 +63,9 @@ class SimulateReply(PlantReply):
 
 
 class StateEntry(BaseModel):
-    column: str
-    lag: int = Field(description="Rows before the last row of history.")
-    network: int | None = Field(description="Whose own output it is; null for a shared driver.")
+    column: str | None = Field(description="Null for a learned state.")
+    lag: int | None = Field(description="Rows before the last row of history.")
+    network: int | None = Field(description="Whose own state it is; null for a shared one.")
 
 
 class LinearizeReply(PlantReply):
@@ -84,3 +95,56 @@ class ControlReply(PlantReply):
     cost: float
     status: Status
     iterations: int
+
+
+class Tuning(BaseModel):
+    """The options of `control` that give this controller."""
+
+    weight: dict[str, float]
+    move_penalty: dict[str, float]
+    offset_window: int
+    horizon: int
+    control_horizon: int
+    history_rows: int = Field(description="Not an option: the rows that the observer reads.")
+
+
+class Margins(BaseModel):
+    """The least at any operating point, while no limit is reached."""
+
+    gain: tuple[float, float] = Field(description="The factors on the plant's gain that it bears.")
+    phase: float = Field(description="In degrees.")
+    delay: float | None = Field(description="The further rows of dead time that it bears.")
+    peak_sensitivity: float | None
+
+
+class TargetFigures(BaseModel):
+    """Null where the loop ran away."""
+
+    settles: bool
+    overshoot: float | None = Field(description="As a share of the setpoint's step.")
+    settling_time: int | None = Field(description="In rows; null if not before the load.")
+    load_peak: float | None = Field(description="The largest error after the load.")
+    final_error: float | None
+
+
+class TrialCase(BaseModel):
+    name: str
+    settles: bool
+    targets: dict[str, TargetFigures]
+    travel: dict[str, float | None] = Field(description="The sum of each control's moves.")
+    trajectory: dict[str, list[float | None]] = Field(
+        description="From step 1 on: the targets without noise, and the controls before them."
+    )
+
+
+class TrialReply(BaseModel):
+    """The setpoints apply from step 1, and the `load` is on the controls from `load_step`."""
+
+    version: int
+    settles: bool
+    setpoint: dict[str, float]
+    load: dict[str, float]
+    load_step: int
+    tuning: Tuning
+    margins: Margins
+    cases: list[TrialCase]

@@ -3,10 +3,11 @@
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
+from quorumcast.committee.members.state_space.members import StateSpaceMembers
 from quorumcast.records import Roles
 from quorumcast.stored import Section, Tree
 
-KINDS: tuple[type[Members], ...] = (Smoothers, LagMembers)
+KINDS: tuple[type[Members], ...] = (Smoothers, LagMembers, StateSpaceMembers)
 
 
 def write_members(members: Members) -> Tree:

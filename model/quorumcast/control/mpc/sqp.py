@@ -12,22 +12,21 @@ in their standard deviations, and the cost in `Problem.cost_scale`.
 """
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.committee.members.protocol import Cells
+from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.plant.response import Response
 from quorumcast.control.results import Status
 
 MAX_ITERATIONS = 100
 # Converged: the tangent promises less than this share of the cost, or of one step's `cost_scale`.
 RELATIVE_GAIN, ABSOLUTE_GAIN = 1e-7, 1e-12
 LEAST_DAMPING, MOST_DAMPING = 1e-9, 1e12
+TOLERANCE = 1e-9  # by which a step may break a constraint
 _OPEN = 1e30  # DAQP's infinity
 
 
@@ -41,46 +40,49 @@ class Solution(NamedTuple):
     iterations: int
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """From moves to their free run, whose last rows are the horizon's. `cells` are the moves."""
-
-    run: Callable[[Floats], Response]
-    cells: Cells
-
-
-def solve(problem: Problem, predictor: Predictor, moves: Floats, deadline: float) -> Solution:
-    """Improve the feasible `moves` until they converge or `time.monotonic` passes `deadline`."""
-    ahead = slice(-problem.steps, None)
-    response = predictor.run(moves)
-    cost = problem.cost(moves, response.point[ahead])
-    damping, tangent = LEAST_DAMPING, None
+def solve(
+    problem: Problem,
+    predictor: Predictor,
+    guesses: Floats,
+    deadline: float = np.inf,
+    iterations: int = MAX_ITERATIONS,
+) -> Solution:
+    """Improve the best of the `guesses` until it converges or the clock passes the `deadline`."""
+    guesses = problem.feasible(guesses)
+    points, trails = predictor.run(guesses)
+    costs = problem.cost(guesses, points.swapaxes(0, 1))
+    best = int(np.where(np.isnan(costs), np.inf, costs).argmin())
+    moves, point, trail, cost = guesses[best], points[:, best], trails[:, best], float(costs[best])
+    damping, programme = LEAST_DAMPING, None
 
     def stop(status: Status, iterations: int) -> Solution:
-        return Solution(moves, response.point[ahead], cost, status, iterations)
+        return Solution(moves, point, cost, status, iterations)
 
-    for iteration in range(MAX_ITERATIONS):
+    for iteration in range(iterations):
         if time.monotonic() > deadline:
             return stop("time_limit", iteration)
         if damping > MOST_DAMPING:
             return stop("stalled", iteration)
-        if tangent is None:
-            slopes = response.jacobian(predictor.cells)[ahead]
-            tangent = _Tangent(problem, moves, response.point[ahead], slopes)
-        trial = tangent.minimise(damping, deadline)
+        programme = programme or _programme(problem, predictor, moves, trail)
+        trial = programme.minimise(problem, moves, point, damping, deadline)
         if trial is None:
             damping = max(100 * damping, 1e-6)
             continue
-        promised = cost - tangent.cost(trial)
+        expected = point + programme.slopes @ (trial - moves).ravel()
+        promised = cost - float(problem.cost(trial, expected))
+        if predictor.is_linear and damping == LEAST_DAMPING and promised > 0:
+            return Solution(trial, expected, cost - promised, "converged", iteration + 1)
         if promised <= RELATIVE_GAIN * cost + ABSOLUTE_GAIN * problem.cost_scale:
             return stop("converged", iteration + 1)
-        outcome = predictor.run(trial)
-        gained = cost - problem.cost(trial, outcome.point[ahead])
-        damping = _next_damping(damping, gained / promised, promised / tangent.price(trial))
+        reached, followed = predictor.run(trial)
+        gained = cost - float(problem.cost(trial, reached))
+        step = ((trial - moves) / problem.move_scale)[: problem.weights.free].ravel()
+        damping = _next_damping(
+            damping, gained / promised, promised / (step @ step * problem.cost_scale)
+        )
         if gained > 0:
-            moves, response, tangent = trial, outcome, None
-            cost = problem.cost(moves, response.point[ahead])
-    return stop("iteration_limit", MAX_ITERATIONS)
+            moves, point, trail, cost, programme = trial, reached, followed, cost - gained, None
+    return stop("iteration_limit", iterations)
 
 
 def _next_damping(damping: float, kept: float, curvature: float) -> float:
@@ -93,91 +95,112 @@ def _next_damping(damping: float, kept: float, curvature: float) -> float:
     return damping + min(1 - kept, 4) * curvature
 
 
-class _Tangent:
-    """The quadratic programme at `moves`. Its unknowns are d, then the slacks s."""
+def _programme(
+    problem: Problem, predictor: Predictor, moves: Floats, trail: Floats
+) -> "_Programme":
+    """A linear map's is the same at all moves, and is kept for the next call."""
+    if not predictor.is_linear:
+        return _Programme(problem, predictor.slopes(moves, trail), lasting=False)
+    key = problem.weights.key, problem.limit_penalty.tobytes(), problem.max_move.tobytes()
+    known, programme = predictor.horizon.memory.get("programme", (None, None))
+    if known != key:
+        programme = _Programme(problem, predictor.slopes(moves, trail), lasting=True)
+        predictor.horizon.memory["programme"] = key, programme
+    return cast(_Programme, programme)
 
-    def __init__(self, problem: Problem, moves: Floats, point: Floats, slopes: Floats) -> None:
-        self.problem, self.moves, self.point = problem, moves, point
-        self.slopes = slopes.reshape(*point.shape, moves.size)
-        self.scale = np.tile(problem.move_scale, problem.steps)
+
+class _Programme:
+    """The quadratic programme for some slopes. Its unknowns are the free d, then the slacks s."""
+
+    def __init__(self, problem: Problem, slopes: Floats, lasting: bool) -> None:
+        weights, limited = problem.weights, problem.limit_penalty > 0
+        self.slopes, self.lasting, self.limited = slopes, lasting, limited
+        self.scale = np.repeat(problem.move_scale[None], weights.free, axis=0).ravel()
+        self.rated = np.repeat(np.isfinite(problem.max_move)[None], weights.free, axis=0)
+        self.rated[0] = False  # the first move's rate is among its bounds
+        self.stiffness = np.sqrt(problem.limit_penalty[limited] / problem.cost_scale)
+        size, slacks = len(self.scale), problem.steps * len(self.stiffness)
+        self.hessian, self.rows = np.eye(size + slacks), np.empty((0, size + slacks))
         with np.errstate(over="ignore", invalid="ignore"):  # `minimise` refuses what overflowed
-            self.hessian, self.gradient = self._objective()
-            self.rows, self.ends = self._constraints()
+            by_free = weights.blocked(slopes)
+            scaled = self.scale * (self.scale[:, None] / problem.cost_scale)
+            self.hessian[:size, :size] = weights.hessian(by_free) * scaled
+            if slacks or self.rated.any():
+                outputs = by_free[:, limited] * self.stiffness[:, None] * self.scale
+                rates = weights.differences[self.rated.ravel()]
+                self.rows = np.block(
+                    [
+                        [rates, np.zeros((len(rates), slacks))],
+                        [outputs.reshape(-1, size), -np.eye(slacks)],
+                    ]
+                )
+        self.finite = np.isfinite(self.hessian).all() and np.isfinite(self.rows).all()
 
-    def _objective(self) -> tuple[Floats, Floats]:
-        problem, size = self.problem, self.moves.size
-        tracking = np.sqrt(problem.weight / problem.cost_scale)
-        moving = np.sqrt(problem.move_penalty / problem.cost_scale)
-        design = self.scale * np.concatenate(
-            [
-                (self.slopes * tracking[:, None]).reshape(-1, size),
-                np.tile(moving, problem.steps)[:, None] * self._differences(),
-            ]
-        )
-        misses = (self.point - problem.setpoint) * tracking, problem.changes(self.moves) * moving
-        hessian = np.eye(size + problem.steps * int((problem.limit_penalty > 0).sum()))
-        hessian[:size, :size] = design.T @ design
-        gradient = np.zeros(len(hessian))
-        gradient[:size] = np.concatenate(misses, axis=None) @ design
-        return hessian, gradient
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.asarray(np.linalg.pinv(self._damped(LEAST_DAMPING), hermitian=True))
 
-    def _differences(self) -> Floats:
-        return np.eye(self.moves.size) - np.eye(self.moves.size, k=-self.moves.shape[1])
+    def _damped(self, damping: float) -> Floats:
+        hessian = self.hessian.copy()
+        hessian.ravel()[:: len(hessian) + 1][: len(self.scale)] += damping
+        return hessian
 
-    def _constraints(self) -> tuple[Floats, Floats]:
-        """The rows of rates and limits; and the (low, high) of each unknown and of each row."""
-        problem, size = self.problem, self.moves.size
-        slacks = len(self.gradient) - size
-        bounds = problem.bounds[:, None] - self.moves
-        bounds[:, 0] = problem.first_bounds - self.moves[0]
+    def _gradient(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
+        weights, moving = problem.weights, problem.changes(moves) * problem.weights.move_penalty
+        own = moving + (moves - problem.control_target) * weights.control_weight
+        own[:-1] -= moving[1:]
+        misses = ((point - problem.setpoint) * weights.weight).ravel()
+        by_moves = misses @ self.slopes.reshape(len(misses), -1) + own.ravel()
+        gradient = np.zeros(len(self.hessian))
+        gradient[: len(self.scale)] = weights.blocked(by_moves) * self.scale / problem.cost_scale
+        return gradient
 
-        rated = np.tile(np.isfinite(problem.max_move), problem.steps)
-        rated[: self.moves.shape[1]] = False
-        rates = np.array([-problem.max_move, problem.max_move])[:, None]
-        rates = (rates - problem.changes(self.moves)).reshape(2, -1) / self.scale
+    def _ends(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
+        """The (low, high) of each unknown, and then of each row."""
+        free = moves[: problem.weights.free]
+        bounds = problem.bounds[:, None] - free
+        bounds[:, 0] = problem.first_bounds - free[0]
+        ends = [(bounds / problem.move_scale).reshape(2, -1)]
+        if len(self.rows):
+            rates = np.array([-problem.max_move, problem.max_move])[:, None] - problem.changes(free)
+            limits = ((problem.limits - point)[:, :, self.limited] * self.stiffness).reshape(2, -1)
+            slacks = np.full(limits.shape, [[-_OPEN], [_OPEN]])
+            ends += [slacks, (rates / problem.move_scale)[:, self.rated], limits]
+        # DAQP reads each row as if it lay in one piece.
+        return np.minimum(np.maximum(np.concatenate(ends, axis=1), -_OPEN), _OPEN, order="C")
 
-        limited = problem.limit_penalty > 0
-        stiffness = np.sqrt(problem.limit_penalty[limited] / problem.cost_scale)
-        outputs = (self.slopes[:, limited] * stiffness[:, None]).reshape(slacks, size) * self.scale
-        limits = (problem.limits - self.point)[:, :, limited] * stiffness
-
-        rows = np.block(
-            [
-                [self._differences()[rated], np.zeros((rated.sum(), slacks))],
-                [outputs, -np.eye(slacks)],
-            ]
-        )
-        free = np.full((2, slacks), [[-_OPEN], [_OPEN]])
-        ends = [bounds.reshape(2, -1) / self.scale, free, rates[:, rated], limits.reshape(2, -1)]
-        return rows, np.clip(np.concatenate(ends, axis=1), -_OPEN, _OPEN)
-
-    def minimise(self, damping: float, deadline: float) -> Floats | None:
+    def minimise(
+        self, problem: Problem, moves: Floats, point: Floats, damping: float, deadline: float
+    ) -> Floats | None:
         """The best moves along the tangent, or None if DAQP does not find them."""
         import daqp
 
-        if not (np.isfinite(self.hessian).all() and np.isfinite(self.rows).all()):
+        if not self.finite:
             return None
-        size, hessian = self.moves.size, self.hessian.copy()
-        hessian[np.diag_indices(size)] += damping
-        step, _, flag, _ = daqp.solve(
-            hessian,
-            self.gradient,
-            self.rows,
-            self.ends[1],
-            self.ends[0],
-            primal_tol=1e-9,
-            time_limit=max(deadline - time.monotonic(), 1e-6),
+        gradient, (low, high) = (
+            self._gradient(problem, moves, point),
+            self._ends(problem, moves, point),
         )
-        if flag < 1 or not np.isfinite(step).all():
-            return None
-        change = (step[:size] * self.scale).reshape(self.moves.shape)
-        return self.problem.feasible(self.moves + change)
-
-    def cost(self, moves: Floats) -> float:
-        """The cost of `moves` if the model were its tangent."""
-        return self.problem.cost(moves, self.point + self.slopes @ (moves - self.moves).ravel())
-
-    def price(self, moves: Floats) -> float:
-        """What a damping of 1 charges for going to `moves`."""
-        step = (moves - self.moves).ravel() / self.scale
-        return float(step @ step) * self.problem.cost_scale
+        step = None
+        if self.lasting and damping == LEAST_DAMPING:  # mostly, no limit is reached
+            step = -self._inverse @ gradient
+            reached = np.concatenate([step, self.rows @ step])
+            step = step if ((reached >= low) & (reached <= high)).all() else None
+        if step is None:
+            seconds = min(max(deadline - time.monotonic(), 1e-6), _OPEN)
+            step, _, flag, _ = daqp.solve(
+                self._damped(damping),
+                gradient,
+                self.rows,
+                high,
+                low,
+                primal_tol=TOLERANCE,
+                time_limit=seconds,
+            )
+            if flag < 1 or not np.isfinite(step).all():
+                return None
+        trial = moves.copy()
+        trial[: problem.weights.free] += (step[: len(self.scale)] * self.scale).reshape(
+            -1, moves.shape[1]
+        )
+        return problem.feasible(trial)

@@ -1,8 +1,7 @@
-"""Where each network comes to rest under constant drivers, and how it behaves there.
+"""Where a map comes to rest under constant drivers, and how it behaves there.
 
-A rest solves y = g(y, u), where g is one step from a history that is constant at (y, u).
-Newton's method finds it, from the end of a free run or from a given guess. It finds an unstable
-rest too, which a free run never would.
+Newton's method solves x = f(x, u), from the end of a free run or from a given guess. It finds an
+unstable rest too, which a free run never would.
 """
 
 from dataclasses import dataclass
@@ -10,72 +9,79 @@ from dataclasses import dataclass
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats
-from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.committee.members.lags.network import Derivatives, Signals, predict
-from quorumcast.control.plant.state_space import feedback_depth
+from quorumcast.committee.members.state_space.dynamics import Dynamics
 
 SETTLING_STEPS, NEWTON_STEPS = 100, 40
 MOST_POLES = 128
-# In standard deviations of the outputs:
+NEUTRAL = 1e-7  # a pole this close to one is an integrator's
+# In standard deviations of the columns:
 TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
 
 
 @dataclass(frozen=True)
-class Equilibrium:
-    """One group's networks at several operating points. Arrays start (n_networks, n_points).
+class Rest:
+    """Of maps along any leading axes. levels: (…, n_columns), the outputs beside the drivers."""
 
-    outputs: (·, ·, n_outputs), in the data's units
-    slopes: (·, ·, n_outputs, n_taps), of one step, all standardised
-    """
-
-    group: LagMembers
-    outputs: Floats
+    state: Floats
+    levels: Floats
     slopes: Floats
     found: Bools
 
-    def pole_radii(self) -> Floats:
-        """The modulus of each network's largest pole: below 1, a rest is stable.
-
-        NaN for the long lags of a season, whose poles would take many seconds to find.
-        """
-        (columns, lags), outputs = self.group.embedding.taps, self.outputs.shape[2]
-        size, fed = feedback_depth(self.group) * outputs, columns < outputs
+    def largest_poles(self) -> Floats:
+        """Their moduli. NaN for the long lags of a season, whose poles take seconds to find."""
+        size = self.state.shape[-1]
         if size > MOST_POLES:
             return np.full(self.found.shape, np.nan)
-        companion = np.tile(np.eye(size, k=-outputs), (*self.found.shape, 1, 1))
-        companion[:, :, :outputs, (lags[fed] - 1) * outputs + columns[fed]] = self.slopes[..., fed]
-        return np.asarray(np.abs(np.linalg.eigvals(companion)).max(axis=2))
+        poles = np.linalg.eigvals(self.slopes[..., :size, :size])
+        return np.broadcast_to(np.abs(poles).max(axis=-1, initial=0), self.found.shape)
 
 
-def find_equilibrium(group: LagMembers, points: Floats, settle: bool = True) -> Equilibrium:
-    """points: (n_points, n_columns), the drivers, beside a guess of what is forecast."""
-    embedding, outputs = group.embedding, group.embedding.fed_back
-    levels = np.repeat(embedding.standardise(points)[None], len(group.networks), axis=0)
-    if settle:
-        rows = group.depth + SETTLING_STEPS
-        origins = group.depth + rows * np.arange(len(points))
-        ends = group.run(np.repeat(points, rows, axis=0), origins, SETTLING_STEPS)[..., -1, :]
-        ends = (ends - embedding.centre[:outputs]) / embedding.scale[:outputs]
-        ends = ends.reshape(len(levels), len(points), outputs)
-        near = (np.abs(ends) < FARTHEST_GUESS).all(axis=2)
-        levels[near, :outputs] = ends[near]
-    own_taps = (embedding.taps[0][:, None] == np.arange(outputs)).astype(np.float64)
-    for _ in range(NEWTON_STEPS):
-        stepped, slopes = _one_step(group, levels)
-        gaps = stepped - levels[..., :outputs]
-        found = np.abs(gaps).max(axis=2) < TOLERANCE
-        if found.all():
-            break
-        change = np.matvec(np.linalg.pinv(np.eye(outputs) - slopes @ own_taps), gaps)
-        length = np.abs(change).max(axis=2, keepdims=True)
-        levels[..., :outputs] += change / np.maximum(length / LONGEST_STEP, 1)
-    return Equilibrium(group, embedding.restore(levels[..., :outputs]), slopes, found)
+@dataclass(frozen=True)
+class Statics:
+    """A map with the scales of its columns and of its states."""
+
+    dynamics: Dynamics
+    scale: Floats
+    state_scale: Floats
+
+    def settled(self, state: Floats, levels: Floats) -> Floats:
+        """The state after a while at `levels`, unless that takes the outputs far from them."""
+        dynamics, taps = self.dynamics, levels[..., self.dynamics.taps[:, 0]]
+        taps = np.broadcast_to(taps, (SETTLING_STEPS, *state.shape[:-1], taps.shape[-1]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            end, outputs = np.split(dynamics.run(state, taps)[-1], [dynamics.states], axis=-1)
+        own = slice(dynamics.outputs)
+        near = np.abs(outputs - levels[..., own]) < FARTHEST_GUESS * self.scale[own]
+        return np.where(near.all(axis=-1, keepdims=True), end, state)
+
+    def rest(self, state: Floats, levels: Floats, free: int = 0) -> Rest:
+        """The rest nearest to `state`. The last `free` columns may move too, as for a level."""
+        dynamics, size, width = self.dynamics, self.dynamics.states, levels.shape[-1]
+        levels = np.broadcast_to(levels, (*state.shape[:-1], width)).copy()
+        moved = np.arange(width - free, width)
+        sums = (dynamics.taps[:, :1] == moved) * self.scale[moved]
+        enough = TOLERANCE * (1 + np.abs(levels / self.scale).max())
+        for _ in range(NEWTON_STEPS):
+            joint, signals = dynamics.step(state, dynamics.drive(levels[..., dynamics.taps[:, 0]]))
+            slopes, gaps = dynamics.slopes(signals), (joint[..., :size] - state) / self.state_scale
+            found = np.abs(gaps).max(axis=-1, initial=0) < enough
+            if found.all():
+                break
+            by_state = (np.eye(size) - slopes[..., :size, :size]) * self.state_scale
+            design = np.concatenate([by_state, -slopes[..., :size, size:] @ sums], axis=-1)
+            change = np.matvec(_inverse(design / self.state_scale[:, None]), gaps)
+            if dynamics.layers:
+                change /= np.maximum(np.abs(change).max(axis=-1, keepdims=True) / LONGEST_STEP, 1)
+            if np.abs(change).max() < enough:
+                break
+            state = state + change[..., :size] * self.state_scale
+            levels[..., moved] += change[..., size:] * self.scale[moved]
+        levels[..., : dynamics.outputs] = joint[..., size:]
+        return Rest(state, levels, slopes, found)
 
 
-def _one_step(group: LagMembers, levels: Floats) -> tuple[Signals, Floats]:
-    """g and its slopes by the taps, at standardised `levels` (n_networks, n_points, n_columns)."""
-    embedding, topology = group.embedding, group.topology
-    inputs = embedding.projection @ levels[..., embedding.taps[0]].mT
-    stepped = predict(topology, group.networks, inputs).mT
-    slopes = Derivatives(topology, group.networks, inputs).by_inputs().mT @ embedding.projection
-    return stepped, slopes.reshape(*stepped.shape, -1)
+def _inverse(matrices: Floats) -> Floats:
+    """The pseudo-inverse that leaves an integrator where it is."""
+    left, sizes, right = np.linalg.svd(matrices, full_matrices=False)
+    inverted = np.where(sizes > NEUTRAL * 1e-3, 1 / np.maximum(sizes, 1e-300), 0)
+    return np.asarray(right.mT * inverted[..., None, :] @ left.mT)

@@ -1,6 +1,7 @@
 """`simulate`: the model's free run under given inputs and controls."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -99,8 +100,8 @@ def _check_jacobian_size(count: int, steps: int, roles: Roles) -> None:
 def _start(committee: Committee, history: Record, futures: Floats, notices: list[Notice]) -> Start:
     """The history and two rows ahead, which hold the extremes of all the `futures`."""
     check_unmeasured(history)
-    history, held = hold_controls(history, committee.roles)
-    if held:
+    controls = slice(len(committee.roles.inputs), len(committee.roles.known))
+    if held := list(compress(committee.roles.controls, np.isnan(history.x[-1, controls]))):
         message = (
             f"the last row of history has no {listing(held)}, which acts on step 1: "
             "the value before it was held"
@@ -116,19 +117,6 @@ def check_unmeasured(history: Record) -> None:
     """Refuse a history whose measurements ended long ago. Shorter gaps are run through."""
     if len(history.y) > MAX_UNMEASURED and np.isnan(history.y[-MAX_UNMEASURED - 1 :]).all():
         raise InvalidData(f"over {MAX_UNMEASURED} rows at the end of the history have no target")
-
-
-def hold_controls(history: Record, roles: Roles) -> tuple[Record, list[str]]:
-    """Fill the last row's missing controls with their latest values, and name them."""
-    drivers, held = history.x, list[str]()
-    for column, name in enumerate(roles.controls, start=len(roles.inputs)):
-        if np.isnan(drivers[-1, column]):
-            applied = drivers[~np.isnan(drivers[:, column]), column]
-            if len(applied):
-                drivers = drivers if held else drivers.copy()
-                drivers[-1, column] = applied[-1]
-                held.append(name)
-    return Record(history.y, drivers), held
 
 
 def forecast_out_of_range(committee: Committee, point: Floats) -> list[Notice]:

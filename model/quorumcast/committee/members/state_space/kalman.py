@@ -1,0 +1,87 @@
+"""The extended Kalman filter, which finds a map's state from the rows before it.
+
+A step gives (x⁺, y) together, with the covariance J·P·Jᵀ + noise. Each measured output then
+conditions that in turn, so a missing one is simply left out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.stored import Section, Tree
+
+
+class Belief(NamedTuple):
+    """The state before the next row, and its covariance."""
+
+    state: Floats
+    covariance: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """
+    noise: the covariance that a step adds to (x⁺, y)
+    guess: (…, n_states, n_taps + n_outputs + 1), from a first row and a one to its likely state
+    doubt: the covariance of that guess
+    """
+
+    dynamics: Dynamics
+    noise: Floats
+    guess: Floats
+    doubt: Floats
+
+    def each(self, change: Callable[[Floats], Floats]) -> "Filter":
+        return Filter(
+            dynamics=self.dynamics.each(change),
+            noise=change(self.noise),
+            guess=change(self.guess),
+            doubt=change(self.doubt),
+        )
+
+    def begin(self, taps: Floats, outputs: Floats) -> Belief:
+        """Before a row with these taps and outputs, with nothing known of earlier ones."""
+        row = np.concatenate([taps, outputs, np.ones_like(outputs[..., :1])], axis=-1)
+        return Belief(np.matvec(self.guess, row), self.doubt)
+
+    def follow(self, belief: Belief, taps: Floats, measured: Floats) -> tuple[Belief, Floats]:
+        """The belief after some rows, and (x⁺, y) as it was estimated in each of them.
+
+        taps, measured: (n_rows, …, ·). An output that is NaN anywhere in a row is not used there.
+        """
+        dynamics, states, trail = self.dynamics, self.dynamics.states, []
+        state, covariance = belief
+        anywhere = tuple(range(1, measured.ndim - 1))
+        missing = np.logical_or.reduce(np.isnan(measured), axis=anywhere).tolist()
+        for driven, row, gaps in zip(dynamics.drive(taps), measured, missing, strict=True):
+            joint, signals = dynamics.step(state, driven)
+            slopes = dynamics.slopes(signals)[..., :states]
+            spread = slopes @ covariance @ slopes.mT + self.noise
+            for output, gap in enumerate(gaps):
+                if not gap:
+                    own = slice(states + output, states + output + 1)
+                    gain = spread[..., own] / spread[..., own, own]
+                    joint = joint + gain[..., 0] * (row[..., output, None] - joint[..., own])
+                    spread = spread - gain * spread[..., own, :]
+            trail.append(joint)
+            state, covariance = joint[..., :states], spread[..., :states, :states]
+        return Belief(state, covariance), np.array(trail)
+
+    def to_stored(self) -> Tree:
+        arrays = {"noise": self.noise, "guess": self.guess, "doubt": self.doubt}
+        return {"dynamics": self.dynamics.to_stored(), **arrays}
+
+    @classmethod
+    def from_stored(cls, stored: Section, outputs: int, columns: int) -> Self:
+        dynamics = Dynamics.from_stored(stored.section("dynamics"), outputs, columns)
+        (count, rows), states = dynamics.bias.shape, dynamics.states
+        return cls(
+            dynamics=dynamics,
+            noise=stored.floats("noise", count, rows, rows),
+            guess=stored.floats("guess", count, states, len(dynamics.taps) + outputs + 1),
+            doubt=stored.floats("doubt", count, states, states),
+        )

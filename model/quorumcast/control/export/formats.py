@@ -1,0 +1,18 @@
+"""The formats of `export`."""
+
+from quorumcast.control.export.c_source import c_controller
+from quorumcast.control.export.onnx_graph import onnx_step
+from quorumcast.control.options import ControllerOptions, ExportFormat
+from quorumcast.control.readiness.report import readiness_of
+from quorumcast.errors import InvalidOption
+from quorumcast.forecasting.fitted import FittedSeries
+
+
+def export(fitted: FittedSeries, format: ExportFormat, options: ControllerOptions) -> bytes:
+    """The file's bytes."""
+    if format == "c":
+        warnings = (readiness_of(fitted) or {}).get("warnings", [])
+        return c_controller(fitted.committee, options, [each["message"] for each in warnings])
+    if given := sorted(options.model_fields_set - {"unique_id"}):
+        raise InvalidOption(f"{given[0]}: an ONNX file holds the model alone, and no controller")
+    return onnx_step(fitted.committee)

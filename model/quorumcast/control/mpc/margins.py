@@ -1,0 +1,185 @@
+"""The loop's answer in frequency at one operating point, while no limit is reached.
+
+There the controller is linear. Its move follows from the observer's state and the earlier moves,
+D(z)·u = −N(z)·e, where e are the observer's innovations. Something added to the controls that the
+observer does not know of gives e = S(z)·G(z)·v, so the loop returns it as −T·v, with
+
+    T = D⁻¹·N·S·G.
+
+A plant with g times the gain is at the edge of stability where a locus of T meets 1 / (1 − g).
+The loci are T's eigenvalues, for all controls at once, and its diagonal, for one at a time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quorumcast.arrays import TINY, Floats
+from quorumcast.committee.members.protocol import Cells
+from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.committee.members.state_space.members import by_cells
+from quorumcast.control.mpc.observer import Observer
+from quorumcast.control.mpc.prediction import free_responses, tangent
+from quorumcast.control.mpc.problem import Weights
+from quorumcast.control.plant.equilibrium import Rest
+from quorumcast.control.plant.plant import Plant
+
+Complex = NDArray[np.complex128]
+
+RADIUS = 1 + 1e-5  # of the circle that z runs on, so that integrators lie inside it
+LOW_FREQUENCIES, TURN_POINTS = 120, 6  # spaced by ratio; and evenly, for each row of dead time
+DOUBLINGS = 14  # of the rows that a Kalman filter has run for
+WIDEST = 100.0  # a gain margin is not told beyond this
+
+
+class Margins(NamedTuple):
+    """
+    gain: the least and greatest factor on the plant's gain between which the loop is stable
+    phase: in degrees. delay: the further rows of dead time that the loop can bear.
+    """
+
+    gain: tuple[float, float]
+    phase: float
+    delay: float
+    peak_sensitivity: float
+
+
+class Answer(NamedTuple):
+    """loci: (n_observers, n_frequencies, n_loci). by_noise: u for each sensor's noise."""
+
+    stable: bool
+    loci: Complex
+    by_noise: Complex
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`observers` differ only in their noise."""
+
+    plant: Plant
+    point: Rest
+    observers: Sequence[Observer]
+    steps: int
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        even = np.linspace(0, np.pi, TURN_POINTS * (self.plant.dynamics.depth + 4))
+        return np.unique(np.append(np.geomspace(1e-6, np.pi, LOW_FREQUENCIES), even))
+
+    @cached_property
+    def _linear(self) -> Dynamics:
+        """The observers' map at the point."""
+        dynamics = self.observers[0].filter.dynamics
+        state = np.pad(self.point.state, (0, dynamics.states - len(self.point.state)))
+        signals = dynamics.step(state, dynamics.drive(self.point.levels[dynamics.taps[:, 0]]))[1]
+        return tangent(dynamics, dynamics.slopes(signals))
+
+    @cached_property
+    def _prediction(self) -> tuple[Floats, Floats, Floats]:
+        """The targets over the horizon by the state, the earlier moves from the last back, and the
+        moves to come."""
+        linear, targets, count = self._linear, len(self.plant.noise), len(self.plant.controls)
+        earlier = max(linear.depth - 1, 1)
+        slopes = np.broadcast_to(linear.linear, (self.steps, *linear.linear.shape))
+        cells = Cells(self.plant.controls, -1 - earlier, earlier + self.steps)
+        moves = by_cells(linear, slopes, cells)[:, :targets].reshape(-1, cells.rows, count)
+        by_state = free_responses(linear, self.steps)[:, :targets].reshape(len(moves), -1)
+        return by_state, moves[:, earlier - 1 :: -1], moves[:, earlier:]
+
+    @cached_property
+    def _gains(self) -> Floats:
+        """Each observer's lasting gain (n_observers, n_states, n_outputs), by doubling."""
+        size = self._linear.states
+        a, c = np.vsplit(self._linear.linear[:, :size], [size])
+        noise = np.array([own.filter.noise for own in self.observers])
+        shared, sensors = noise[:, :size, size:], noise[:, size:, size:]
+        direct = shared @ np.linalg.inv(sensors)
+        step, seen = (a - direct @ c).mT, c.T @ np.linalg.inv(sensors) @ c
+        doubt = noise[:, :size, :size] - direct @ shared.mT
+        for _ in range(DOUBLINGS):
+            shrink = np.linalg.inv(np.eye(size) + seen @ doubt)
+            seen = seen + step @ shrink @ seen @ step.mT
+            doubt, step = doubt + step.mT @ doubt @ shrink @ step, step @ shrink @ step
+        return np.asarray((a @ doubt @ c.T + shared) @ np.linalg.inv(c @ doubt @ c.T + sensors))
+
+    def answer(self, weights: Weights) -> Answer:
+        linear, size, plant = self._linear, self._linear.states, self.plant
+        by_state, by_earlier = self._law(weights)
+        z = RADIUS * np.exp(1j * self.frequencies)[:, None, None]
+        (a, b), (c, d) = (np.hsplit(rows, [size]) for rows in np.vsplit(linear.linear, [size]))
+        poles = z * np.eye(size) - a
+        seen = np.linalg.solve(poles.mT, np.hstack([c.T, by_state.T])).mT
+        outputs, moves = seen[:, : len(c)], z * seen[:, len(c) :]
+        taps = z ** -linear.taps[:, 1:] * plant.sums
+        delays = z[:, 0] ** -np.arange(1, by_earlier.shape[1] + 1)
+        own = (
+            np.eye(len(by_state)) + moves @ b @ taps + np.einsum("fl,ilj->fij", delays, by_earlier)
+        )
+
+        kept = slice(plant.dynamics.states)
+        turns = np.linalg.slogdet(own)[0] * np.linalg.slogdet(poles[:, kept, kept] / z)[0]
+        stable = abs(np.unwrap(np.angle(turns))[-1] - np.angle(turns[0])) < np.pi / 2
+        gains = self._gains[:, None]
+        by_noise = (
+            np.linalg.inv(own) @ moves @ gains @ np.linalg.inv(np.eye(len(c)) + outputs @ gains)
+        )
+        returned = by_noise @ ((outputs @ b + d) @ taps)
+        loci = returned.diagonal(axis1=2, axis2=3)
+        if len(by_state) > 1:
+            loci = np.concatenate([loci, _followed(np.linalg.eigvals(returned))], axis=2)
+        return Answer(bool(stable), loci, by_noise[..., : len(plant.noise)] * plant.noise)
+
+    def _law(self, weights: Weights) -> tuple[Floats, Floats]:
+        """u = −(by_state · x + Σ by_earlier[:, l] · u[−1 − l])"""
+        by_state, by_earlier, by_moves = self._prediction
+        count = by_moves.shape[2]
+        by_free = weights.blocked(by_moves.reshape(len(by_moves), -1))
+        hessian = weights.hessian(by_free.reshape(self.steps, -1, by_free.shape[1]))
+        size = np.sqrt(hessian.diagonal()) + TINY**0.5
+        scaled = hessian / size / size[:, None] + 1e-13 * np.eye(len(size))
+        first = np.linalg.solve(scaled, np.eye(len(size), count)).T / size / size[:count, None]
+        by_targets = first @ by_free.T * np.tile(weights.weight, self.steps)
+        earlier = np.tensordot(by_targets, by_earlier, axes=1)
+        earlier[:, 0] -= first[:, :count] * weights.move_penalty
+        return by_targets @ by_state, earlier
+
+    def root_mean_square(self, response: Complex) -> Floats:
+        """Of what white noise of unit size gives through (n_observers, n_frequencies, …)."""
+        return np.asarray(
+            np.sqrt(np.trapezoid(np.abs(response) ** 2, self.frequencies, axis=1) / np.pi)
+        )
+
+    def margins(self, answer: Answer) -> Margins:
+        """Of the first observer."""
+        loci, frequencies = answer.loci[0], self.frequencies[:, None] + 0 * answer.loci[0].real
+        peak = float(np.abs(1 - loci).max())
+        if not answer.stable:
+            return Margins((1.0, 1.0), 0.0, 0.0, peak)
+        real = np.concatenate([_crossings(loci.imag, loci.real), loci[-1].real])
+        low = 1 - 1 / real.max(initial=1)
+        high = 1 - 1 / real.min(initial=1 / (1 - WIDEST))
+        # The open loop T / (1 − T) has a gain of one where T's real part is a half.
+        turned = _crossings(loci.real - 0.5, loci.imag)
+        phases = np.pi + np.angle((0.5 + 1j * turned) / (0.5 - 1j * turned))
+        delays = phases / (_crossings(loci.real - 0.5, frequencies) + TINY)
+        phase = np.degrees(np.minimum(phases, 2 * np.pi - phases).min(initial=np.pi))
+        return Margins(
+            (float(low), float(high)), float(phase), float(delays.min(initial=np.inf)), peak
+        )
+
+
+def _crossings(level: Floats, values: Floats) -> Floats:
+    """The `values` (n_frequencies, n_loci) where `level` changes its sign."""
+    at = level[:-1] * level[1:] < 0
+    share = level[:-1][at] / (level[:-1][at] - level[1:][at])
+    return np.asarray(values[:-1][at] + share * (values[1:][at] - values[:-1][at]))
+
+
+def _followed(eigenvalues: NDArray[np.inexact]) -> Complex:
+    """In the order of their size, which mostly keeps each on its own locus."""
+    order = np.abs(eigenvalues).argsort(axis=-1)
+    return np.take_along_axis(eigenvalues, order, axis=-1).astype(np.complex128)

@@ -1,0 +1,122 @@
+"""From moves to the targets over the horizon, and the derivative of that."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.members.protocol import Cells
+from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.committee.members.state_space.members import by_cells
+from quorumcast.control.plant.equilibrium import Rest
+from quorumcast.control.plant.plant import Plant
+
+
+def tangent(dynamics: Dynamics, slopes: Floats) -> Dynamics:
+    """The linear map with these slopes, for departures from where they were taken."""
+    return Dynamics.affine(dynamics.taps, slopes, np.zeros(len(slopes)))
+
+
+def step_responses(plant: Plant, point: Rest, steps: int) -> Floats:
+    """(n_steps, n_targets, n_controls) at `point`, to a step in the row before the first."""
+    linear = tangent(plant.dynamics, point.slopes)
+    arrived = np.arange(1, steps + 1)[:, None, None] >= linear.taps[:, 1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        trail = linear.run(np.zeros(linear.states), arrived * plant.sums.T)
+    return np.nan_to_num(
+        trail[..., linear.states :][..., : len(plant.noise)].mT, posinf=1e100, neginf=-1e100
+    )
+
+
+def free_responses(linear: Dynamics, steps: int) -> Floats:
+    """(n_steps, n_outputs, n_states): what each state of a linear map without bias leads to."""
+    taps = np.zeros((steps, 1, len(linear.taps)))
+    return linear.run(np.eye(linear.states), taps)[..., linear.states :].mT
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon:
+    """A map over so many steps. The first move lies in the row before them.
+
+    controls: their columns. memory: what the solver has worked out for a linear map.
+    """
+
+    dynamics: Dynamics
+    controls: Ints
+    targets: int
+    steps: int
+    memory: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def wiring(self) -> tuple[Bools, Ints]:
+        """Which taps (n_steps, n_taps) are moves, and their places among the flat moves."""
+        columns, lags = self.dynamics.taps.T
+        rows = np.arange(1, self.steps + 1)[:, None] - lags
+        moved = (rows >= 0) & (columns >= self.controls[0])
+        return moved, (rows * len(self.controls) + columns - self.controls[0]) * moved
+
+    def by_moves(self, slopes: Floats) -> Floats:
+        """(n_steps, n_targets, n_steps × n_controls), from the map's slopes at each step."""
+        cells = Cells(self.controls, -1, self.steps)
+        return by_cells(self.dynamics, slopes, cells)[:, : self.targets]
+
+    @cached_property
+    def linear(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """What the state, a pulse in each tap, the bias and the moves do to a linear map."""
+        dynamics, size = self.dynamics, self.dynamics.states
+        own, count = slice(size, size + self.targets), len(dynamics.taps)
+        bare = tangent(dynamics, dynamics.linear)
+        pulses = np.eye(self.steps, 1)[:, :, None] * np.eye(count)
+        return (
+            free_responses(bare, self.steps)[:, : self.targets],
+            bare.run(np.zeros(size), pulses)[..., own].T.copy(),
+            dynamics.run(np.zeros(size), np.zeros((self.steps, count)))[:, own],
+            self.by_moves(np.broadcast_to(dynamics.linear, (self.steps, *dynamics.linear.shape))),
+        )
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A horizon from a `state`. taps: (n_steps, n_taps), with the `last` controls held."""
+
+    horizon: Horizon
+    state: Floats
+    taps: Floats
+    last: Floats
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.horizon.dynamics.layers
+
+    def run(self, moves: Floats) -> tuple[Floats, Floats]:
+        """The targets (n_steps, …, n_targets) under moves (…, n_steps, n_controls); and a trail."""
+        horizon, size = self.horizon, self.horizon.dynamics.states
+        if self.is_linear:
+            change = (moves - self.last).reshape(*moves.shape[:-2], 1, -1)
+            point = np.moveaxis(self._held + np.matvec(horizon.linear[3], change), -2, 0)
+            return point, point
+        trail = horizon.dynamics.run(self.state, self._taps(moves))
+        return trail[..., size : size + horizon.targets], trail
+
+    def slopes(self, moves: Floats, trail: Floats) -> Floats:
+        """Of the run that gave `trail`: (n_steps, n_targets, n_steps × n_controls)."""
+        if self.is_linear:
+            return self.horizon.linear[3]
+        dynamics = self.horizon.dynamics
+        return self.horizon.by_moves(dynamics.slopes_along(self.state, self._taps(moves), trail))
+
+    def _taps(self, moves: Floats) -> Floats:
+        moved, places = self.horizon.wiring
+        taps = np.where(moved, moves.reshape(*moves.shape[:-2], -1)[..., places], self.taps)
+        return taps.swapaxes(0, -2)
+
+    @cached_property
+    def _held(self) -> Floats:
+        by_state, pulses, point, _ = self.horizon.linear
+        point = point + by_state @ self.state
+        for column, own in zip(point.T, pulses, strict=True):
+            for pulse, tap in zip(own, self.taps.T, strict=True):
+                column += np.convolve(pulse, tap)[: len(tap)]
+        return point

@@ -1,0 +1,92 @@
+"""The default tuning: the quickest loop that tolerates half or twice the plant's gain.
+
+The move penalty sets how hard a setpoint is approached, and the observer's window how hard errors
+are fed back. The lightest penalty is taken for which some window is robust, and then the shortest
+such window. Whichever of the two the caller gives, the other is tuned to suit it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.control.mpc.margins import Loop, Margins
+from quorumcast.control.mpc.observer import observer_of
+from quorumcast.control.mpc.prediction import step_responses
+from quorumcast.control.mpc.problem import Weights
+from quorumcast.control.plant.plant import Plant
+
+# The peaks of sensitivity and of its complement. They leave a factor of 2.4 on the gain upward,
+# and of 3 downward.
+SENSITIVITY, COMPLEMENT = 1.7, 1.5
+# A sensor's noise may reach the plant's output by this share, or up to this share of the output's
+# standard deviation; and it may shake a control by this share of the control's.
+NOISE_PASSED, OUTPUT_NOISE, CONTROL_NOISE = 0.3, 0.01, 0.1
+# Move penalties, over the cost of the error that a unit step of the control makes.
+PENALTIES = 0.1 * 4.0 ** np.arange(7)
+SHORTEST_WINDOW, LONGEST_WINDOW, WINDOW_RATIO = 4, 1_000, 1.3
+WINDOW_HORIZONS = 4  # the longest window that is tried, with any dead time added to the horizon
+FAINT_EFFECT = 1e-4  # of the targets' variance: a control with less is priced as if it had this
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """margins: the least at any operating point"""
+
+    weights: Weights
+    window: int
+    margins: Margins
+
+
+def tune(plant: Plant, weights: Weights, window: int | None) -> Tuning:
+    """Fills in the `window` if it is None, and the move penalties that are NaN."""
+    longest = min(WINDOW_HORIZONS * (weights.steps + plant.dynamics.depth + 2), LONGEST_WINDOW)
+    count = int(np.log(longest / SHORTEST_WINDOW) / np.log(WINDOW_RATIO)) + 1
+    windows = [window] if window else np.geomspace(SHORTEST_WINDOW, longest, count).round().tolist()
+    observers = [observer_of(plant, own) for own in windows]
+    loops = [Loop(plant, point, observers, weights.steps) for point in plant.points]
+    tried = []
+    for own in _penalties(plant, weights):
+        faults = np.max([_faults(loop, own) for loop in loops], axis=0)
+        best = int(np.maximum(faults, max(1, 1.05 * faults.min())).argmin())
+        tried.append((faults[best], own, best))
+        if faults[best] <= 1:
+            break
+    least = min(fault for fault, _, _ in tried)
+    _, weights, best = next(each for each in tried if each[0] <= max(1, 1.05 * least))
+    loops = [replace(loop, observers=[observers[best]]) for loop in loops]
+    gains, phases, delays, peaks = zip(
+        *(loop.margins(loop.answer(weights)) for loop in loops), strict=True
+    )
+    gain = max(low for low, _ in gains), min(high for _, high in gains)
+    return Tuning(weights, int(windows[best]), Margins(gain, min(phases), min(delays), max(peaks)))
+
+
+def _penalties(plant: Plant, weights: Weights) -> Iterator[Weights]:
+    """From the lightest up. An unstable plant's response is taken as far as the log went."""
+    responses = [step_responses(plant, point, weights.steps) for point in plant.points]
+    units = plant.scale[: len(plant.noise), None] / plant.scale[plant.controls]
+    peaks = np.minimum(np.abs(responses).max(axis=1), 3 * units)
+    effect = weights.weight @ np.maximum((peaks**2).mean(axis=0), FAINT_EFFECT * units**2)
+    unset = np.isnan(weights.move_penalty)
+    for factor in PENALTIES[: None if unset.any() else 1]:
+        yield weights.completed(factor * effect)
+
+
+def _faults(loop: Loop, weights: Weights) -> Floats:
+    """For each observer, the worst of the figures above over its limit."""
+    plant, answer = loop.plant, loop.answer(weights)
+    passed = np.maximum(NOISE_PASSED, OUTPUT_NOISE * plant.scale[: len(plant.noise)] / plant.noise)
+    shaking = np.linalg.norm(loop.root_mean_square(answer.by_noise), axis=2)
+    # Noise is a nuisance and no danger, so it never counts for more than a slight fault.
+    noisy = np.maximum(
+        loop.root_mean_square(answer.loci).max(axis=1) / passed.min(),
+        (shaking / plant.scale[plant.controls]).max(axis=1) / CONTROL_NOISE,
+    )
+    faults = [
+        np.abs(1 - answer.loci).max(axis=(1, 2)) / SENSITIVITY,
+        np.abs(answer.loci).max(axis=(1, 2)) / COMPLEMENT,
+        np.where(noisy > 1, 1.1 - 0.1 / np.maximum(noisy, 1), 0),
+    ]
+    return np.asarray(np.nan_to_num(np.max(faults, axis=0), nan=1e3) + 1e6 * (not answer.stable))

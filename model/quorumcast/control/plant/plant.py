@@ -1,0 +1,181 @@
+"""A committee as its controller sees it: one small map, with what an observer needs of it."""
+
+import weakref
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.committee.committee import Committee
+from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
+from quorumcast.committee.members.state_space.kalman import Filter
+from quorumcast.committee.members.state_space.members import StateSpaceMembers
+from quorumcast.control.plant.equilibrium import Rest, Statics
+from quorumcast.control.plant.replicas import Replicas, replicas_of
+from quorumcast.control.plant.state_space import check_size, whole
+from quorumcast.errors import Unsupported
+from quorumcast.records import Roles
+
+MAX_STATES = 500  # the observer's work on each row grows with their cube
+POINTS = {"low": -1.0, "middle": 0.0, "high": 1.0}  # the drivers, in standard deviations
+LEAST_NOISE = 1e-3  # of a column's standard deviation: no sensor is trusted further
+LAG_DOUBT = 0.3  # standard deviations by which a lag may differ from a history's first row
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plant:
+    """
+    filter: of the plant without the targets' own noise states. Its only noise is that of the
+        sensors, and what drives the past inputs.
+    state_scale: the usual spread of each state. ranges: (2, n_columns), of the training rows.
+    memory: what has been worked out for this plant lately, such as tunings
+    reports: its readiness, once that has been worked out for a model that stores none
+    """
+
+    roles: Roles
+    groups: list[Replicas]
+    filter: Filter
+    state_scale: Floats
+    ranges: Floats
+    memory: dict[Any, Any] = field(default_factory=dict)
+    reports: list[dict[str, Any] | None] = field(default_factory=list)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.filter.dynamics
+
+    @property
+    def scale(self) -> Floats:
+        return self.groups[0].scale
+
+    @cached_property
+    def controls(self) -> Ints:
+        """Their columns."""
+        return np.arange(len(self.scale))[-len(self.roles.controls) :]
+
+    @cached_property
+    def noise(self) -> Floats:
+        """The standard deviation of each target's sensor."""
+        return np.sqrt(
+            self.filter.noise.diagonal()[self.dynamics.states :][: len(self.roles.targets)]
+        )
+
+    @property
+    def integrating(self) -> list[int]:
+        """The targets that do."""
+        group = self.groups[0].group
+        return list(group.integrating) if isinstance(group, StateSpaceMembers) else []
+
+    @cached_property
+    def statics(self) -> Statics:
+        return Statics(self.dynamics, self.scale, self.state_scale)
+
+    @cached_property
+    def points(self) -> list[Rest]:
+        """The operating points, from the middle one on. A linear plant needs no other."""
+        levels = operating_levels(self.groups[0], self.ranges)[[1, 0, 2]]
+        return [self.rest_near(own) for own in levels[: 3 if self.dynamics.layers else 1]]
+
+    def rest_near(self, levels: Floats) -> Rest:
+        taps, outputs = levels[self.dynamics.taps[:, 0]], levels[: self.dynamics.outputs]
+        state = self.filter.begin(taps, outputs).state
+        return rest_in_range(self, self.statics, state, levels)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """(n_taps, n_controls): which taps read each control."""
+        return np.asarray((self.dynamics.taps[:, :1] == self.controls).astype(np.float64))
+
+
+def operating_levels(group: Replicas, ranges: Floats) -> Floats:
+    """(n_points, n_columns), with the outputs at their means."""
+    driver = np.arange(len(group.scale)) >= group.dynamics.outputs
+    return np.clip(group.centre + np.outer(list(POINTS.values()), driver * group.scale), *ranges)
+
+
+def rest_in_range(plant: Plant, statics: Statics, state: Floats, levels: Floats) -> Rest:
+    """The rest at these drivers or, if the log never came near it, the nearest to `state`."""
+    rest = statics.rest(statics.settled(state, levels), levels)
+    inside = (rest.levels >= plant.ranges[0]) & (rest.levels <= plant.ranges[1])
+    if rest.found and inside[: len(plant.roles.targets)].all():
+        return rest
+    return statics.rest(state, levels, free=len(plant.controls))
+
+
+_PLANTS: dict[int, Plant] = {}
+
+
+def plant_of(committee: Committee, purpose: str) -> Plant:
+    """Built once for each committee. `purpose` is a verb, for the refusal."""
+    if not committee.roles.controls:
+        raise Unsupported("the model has nothing to move: train it with `controls`")
+    if (plant := _PLANTS.get(id(committee))) is None:
+        groups = replicas_of(committee, purpose)
+        group = groups[0].group
+        own, scale = (
+            _of_states(groups[0], group, len(committee.roles.targets))
+            if isinstance(group, StateSpaceMembers)
+            else _of_lags(groups, committee, purpose)
+        )
+        ranges = committee.history_spec.ranges[0]
+        plant = Plant(
+            roles=committee.roles, groups=groups, filter=own, state_scale=scale, ranges=ranges
+        )
+        _PLANTS[id(committee)] = plant
+        weakref.finalize(committee, _PLANTS.pop, id(committee), None)
+    return plant
+
+
+def _of_states(group: Replicas, members: StateSpaceMembers, targets: int) -> tuple[Filter, Floats]:
+    from scipy.linalg import block_diag
+
+    own, size, states = members.filter, members.plant_states, group.dynamics.states
+    dynamics = side_by_side(group.plant.apart(), group.mixes())
+    variances = own.noise.diagonal(axis1=1, axis2=2)[:, states:]
+    # The effect of one standard deviation of each past input's noise, which all replicas share.
+    effects = own.noise[:, :, states + targets :] / np.sqrt(variances[:, None, targets:])
+    effects = np.vstack([*effects[:, :size], effects[:, states:].mean(axis=0)])
+    sensors = np.where(np.arange(dynamics.outputs) < targets, variances.mean(axis=0), 0)
+    joined = Filter(
+        dynamics=dynamics,
+        noise=_with_sensors(effects, sensors, group.scale),
+        guess=np.vstack(list(own.guess[:, :size])),
+        doubt=block_diag(*own.doubt[:, :size, :size]),
+    )
+    return joined, np.ones(dynamics.states)
+
+
+def _of_lags(groups: list[Replicas], committee: Committee, purpose: str) -> tuple[Filter, Floats]:
+    """All networks read the same lags, into which their weighted mean is fed back."""
+    outputs, targets, scale = groups[0].dynamics.outputs, groups[0].shares.shape[1], groups[0].scale
+    depth = max(group.dynamics.states for group in groups) // outputs
+    size, columns = outputs * depth, np.arange(outputs).repeat(depth)
+    check_size(size, MAX_STATES, purpose)
+    joined = whole(groups)
+    kept = np.array([entry for group in groups for _ in group.shares for entry in group.entries])
+    into = np.eye(size + len(joined.taps))[
+        np.append(kept @ [depth, 1], size + np.arange(len(joined.taps)))
+    ]
+    newest = np.vstack([np.eye(size)[:, ::depth], np.eye(outputs)])
+    shift = np.eye(size + outputs, into.shape[1], k=-1) * (1 - newest.sum(axis=1, keepdims=True))
+    pooled = joined.rewired(joined.taps, into, np.pad(newest, ((0, 0), (joined.states, 0))))
+    same = np.eye(outputs)[columns]
+    sensors = np.pad(
+        committee.diagnostics.error[0, 0] * scale[:targets] ** 2, (0, outputs - targets)
+    )
+    own = Filter(
+        dynamics=replace(pooled, linear=pooled.linear + shift),
+        noise=_with_sensors((newest * scale[:outputs])[:, targets:], np.nan_to_num(sensors), scale),
+        guess=np.pad(same, ((0, 0), (len(joined.taps), 1))),
+        doubt=np.diag(LAG_DOUBT * scale[columns]) ** 2,
+    )
+    return own, scale[columns]
+
+
+def _with_sensors(effects: Floats, variances: Floats, scale: Floats) -> Floats:
+    sensors = np.maximum(variances, (LEAST_NOISE * scale[: len(variances)]) ** 2)
+    return np.asarray(
+        effects @ effects.T + np.diag(np.pad(sensors, (len(effects) - len(sensors), 0)))
+    )

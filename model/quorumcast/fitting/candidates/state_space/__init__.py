@@ -1,0 +1,1 @@
+"""Identifying state-space members: a linear model with its noise, then networks around it."""

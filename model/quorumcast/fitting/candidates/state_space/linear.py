@@ -1,0 +1,99 @@
+"""A log as standardised columns, and the linear model of each column that is forecast."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.realisation import Output
+from quorumcast.fitting.candidates.state_space.structure import Knowledge, identify
+from quorumcast.fitting.candidates.state_space.transfer import centred, refine
+from quorumcast.fitting.context import FitContext
+from quorumcast.option_types import MAX_DEAD_TIME
+
+MOST_ROWS = 20_000  # the newest, which fix a model of this size well enough
+LONGEST_PAST_DEAD_TIME = 40  # of a past input, each row of which is a state
+FOLD_ITERATIONS = 3  # from the fit on all rows to that without a fold
+
+
+@dataclass(frozen=True)
+class Log:
+    """values: (n_rows, n_columns), standardised by `centre` and `scale`."""
+
+    context: FitContext
+    values: Floats
+    observed: Bools
+    age: Ints
+    folds: Ints
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, context: FitContext) -> "Log":
+        training, newest = context.training, slice(-MOST_ROWS, None)
+        values, age = training.values[newest], training.age[newest]
+        centre, varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
+        centre, scale = np.where(varies, centre, values[0]), np.where(varies, values.std(axis=0), 1)
+        return cls(
+            context,
+            (values - centre) / scale,
+            training.observed[newest],
+            np.minimum(age, np.arange(len(age))),
+            context.folds[0, newest],
+            centre,
+            scale,
+        )
+
+    @cached_property
+    def longest_dead_time(self) -> int:
+        """A tenth of the log, if its records leave room for that."""
+        return min(-(-len(self.age) // 10), int(self.age.max()) // 4, MAX_DEAD_TIME)
+
+    def read(self, taps: Ints) -> Floats:
+        """(n_rows, n_taps). Before its first row, a record is taken to have been steady."""
+        rows = np.arange(len(self.age))[:, None] - np.minimum(self.age[:, None], taps[:, 1])
+        return self.values[rows, taps[:, 0]]
+
+    def sources(self, column: int) -> Ints:
+        """The columns that may drive this one, each with the first lag at which it can."""
+        roles = self.context.spec.roles
+        first = len(roles.targets if column < len(roles.targets) else roles.forecast)
+        text = list(compress(roles.inputs, roles.categories))
+        pairs = [
+            (driver, int(roles.columns[driver] not in roles.inputs))
+            for driver in range(first, len(roles.columns))
+            if self.values[:, driver].any() and roles.columns[driver] not in text
+        ]
+        return np.array(pairs, dtype=np.int64).reshape(-1, 2)
+
+
+def linear_outputs(log: Log, column: int) -> list[Output]:
+    """The column's model on all rows, and then without each fold."""
+    context, sources = log.context, log.sources(column)
+    channel = Channel(log.values[:, column], log.observed[:, column], log.age, log.read(sources).T)
+    model, skipped = identify(channel, _knowledge(log, column, sources), context.meter.tick)
+    models = [centred(channel, model, skipped, channel.seen)]
+    for fold in range(context.recipe.folds):
+        counted = channel.seen & (log.folds != fold)
+        own = refine(channel, model, skipped, counted, FOLD_ITERATIONS)
+        models.append(centred(channel, own, skipped, counted) if own.variance < np.inf else model)
+    return [Output(column, sources, replace(own, variance=min(own.variance, 1))) for own in models]
+
+
+def _knowledge(log: Log, column: int, sources: Ints) -> Knowledge:
+    spec = log.context.spec
+    roles, target = spec.roles, column < log.context.n_targets
+    names = [roles.columns[driver] for driver in sources[:, 0]]
+    longest = [
+        min(log.longest_dead_time, LONGEST_PAST_DEAD_TIME)
+        if name in roles.past_inputs
+        else log.longest_dead_time
+        for name in names
+    ]
+    given = dict(spec.dead_time) if target else {}
+    dead = {at: given[name] for at, name in enumerate(names) if name in given}
+    integrating = None if spec.integrating is None else roles.columns[column] in spec.integrating
+    return Knowledge(longest, dead, integrating if target else False, shared=not target)

@@ -1,0 +1,147 @@
+"""The state-space members that stand for seats: a linear one, and networks if they do better."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.committee.diagnostics import Decision
+from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
+from quorumcast.committee.members.state_space.kalman import Belief, Filter
+from quorumcast.committee.members.state_space.members import StateSpaceMembers
+from quorumcast.fitting.candidates.state_space.linear import Log, linear_outputs
+from quorumcast.fitting.candidates.state_space.nonlinear import Networks, fit_networks
+from quorumcast.fitting.candidates.state_space.polynomials import radius
+from quorumcast.fitting.candidates.state_space.realisation import Output, assemble, linear_core
+from quorumcast.fitting.combine.held_out import Candidates
+from quorumcast.fitting.context import FitContext
+
+FEWEST_ROWS = 30  # in the longest record
+CONTROLLING_REPLICAS = 2  # the best; each one adds its states to the controller and its export
+SHORTEST_SPAN, LONGEST_SPAN, SPAN_TIME_CONSTANTS = 24, 120, 4
+TYPICAL_ROWS = 1_200  # that show which states go with which measurements
+# A history's first state is in more doubt than the log suggests: by this factor on what a row
+# does not tell of it, and by this share of all its variance.
+DOUBT_FACTOR, DOUBT_SHARE = 4.0, 0.02
+
+
+def suits_state_space(context: FitContext) -> bool:
+    """A season is for lags to read, unless it was only found in a control's test signal."""
+    spec, training = context.spec, context.training
+    told = spec.dead_time or spec.integrating
+    seasonal = context.seasons and (spec.seasons or not spec.roles.controls)
+    measured = training.observed[:, : len(spec.roles.forecast)].sum(axis=0).min()
+    able = context.recipe.lags is None and min(context.longest_record, measured) >= FEWEST_ROWS
+    return bool(able and (told or (context.plant and not seasonal)))
+
+
+def state_space_candidates(context: FitContext, until: float) -> list[Candidates]:
+    """With controls only the better kind stands, as judged on errors that feedback cannot fool.
+
+    `until` is the share of the fit's work that is done by the end.
+    """
+    log, targets, begun = Log.of(context), context.n_targets, context.meter.done
+    columns = range(len(context.spec.roles.forecast))
+    versions = list(zip(*(linear_outputs(log, column) for column in columns), strict=True))
+    context.meter.advance(begun + (until - begun) / 5)
+    networks = fit_networks(log, versions[0][:targets])
+    context.meter.advance(until)
+    found = []
+    if networks is None or not context.spec.roles.controls:
+        cores = [linear_core(outputs[:targets]) for outputs in versions]
+        found.append(_candidates(log, "linear state space", cores, versions, [0]))
+    if networks is not None:
+        outputs = [(*networks.targets, *own[targets:]) for own in versions[1:]]
+        served = networks.ranking[: CONTROLLING_REPLICAS if context.spec.roles.controls else None]
+        found.append(_candidates(log, "state-space network", networks.cores, outputs, served))
+    return [replace(found[0], decisions=(_decision(log, versions[0], networks),)), *found[1:]]
+
+
+def _candidates(
+    log: Log,
+    name: str,
+    cores: Sequence[Dynamics],
+    versions: Sequence[Sequence[Output]],
+    served: list[int],
+) -> Candidates:
+    """The last of the `cores` and of their outputs' `versions` are the folds'."""
+    context, outputs = log.context, versions[0]
+    built = [assemble(*pair, log.centre, log.scale) for pair in zip(cores, versions, strict=True)]
+    maps, noises, states = zip(*built, strict=True)
+    every = _with_guess(log, stacked(maps), np.array(noises))
+    folds = every.each(lambda array: array[-context.recipe.folds :])
+    slowest = max(radius(own) for o in outputs for own in (o.model.poles, o.model.noise_zeros))
+    span = np.clip(SPAN_TIME_CONSTANTS / max(1 - slowest, 1e-9), SHORTEST_SPAN, LONGEST_SPAN)
+    stand_ins = StateSpaceMembers(
+        names=(name,),
+        filter=folds,
+        plant_states=states[0],
+        span=every.dynamics.depth + int(span),
+        centre=log.centre,
+        scale=log.scale,
+        integrating=tuple(own.column for own in outputs if own.model.integrating),
+    )
+    rivals = folds.dynamics.first_states(states[0]) if context.spec.roles.controls else None
+    members = replace(stand_ins, filter=every.each(lambda array: array[served]), rivals=rivals)
+    # A forecast from early in a later record would read the end of the one before.
+    warm_up = members.span if context.training.n_records > 1 else 2 * members.depth
+    warm_up = max(min(warm_up, context.longest_record // 3), members.depth)
+    if context.training.n_records > 1:
+        stand_ins = replace(stand_ins, span=warm_up)
+    return Candidates(members=members, stand_ins=stand_ins, warm_up=warm_up)
+
+
+def _with_guess(log: Log, dynamics: Dynamics, noise: Floats) -> Filter:
+    """Follow the log from a vague start, and regress the states on their rows."""
+    last = int(log.age.argmax())
+    rows = np.arange(last - min(log.age[last], TYPICAL_ROWS + dynamics.depth), last + 1)
+    rows, (count, _), size = rows[dynamics.depth :], dynamics.bias.shape, dynamics.states
+    columns = np.concatenate([dynamics.taps[:, 0], np.arange(dynamics.outputs)])
+    standard = np.hstack([log.read(dynamics.taps), log.values[:, : dynamics.outputs]])[rows]
+    taps, measured = np.hsplit(
+        standard * log.scale[columns] + log.centre[columns], [len(dynamics.taps)]
+    )
+    measured = np.where(log.observed[rows, : dynamics.outputs], measured, np.nan)
+    vague = Filter(dynamics=dynamics, noise=noise, guess=np.empty(0), doubt=np.eye(size))
+    start = Belief(np.zeros((count, size)), vague.doubt)
+    trail = vague.follow(start, taps[:, None], measured[:, None])[1]
+
+    settled = len(rows) // 10
+    states = trail[settled:-1, :, :size].swapaxes(0, 1)
+    design = np.hstack([standard, np.ones((len(rows), 1))])[settled + 1 :]
+    ridge = 1e-6 * len(design) * np.eye(design.shape[1])
+    slopes = np.linalg.solve(design.T @ design + ridge, design.T @ states)
+    misses, spread = states - design @ slopes, states - states.mean(axis=1, keepdims=True)
+    doubt = (DOUBT_FACTOR * misses.mT @ misses + DOUBT_SHARE * spread.mT @ spread) / len(design)
+    slopes[:, :-1] /= log.scale[columns, None]
+    slopes[:, -1] -= log.centre[columns] @ slopes[:, :-1]
+    return replace(vague, guess=slopes.mT.copy(), doubt=doubt)
+
+
+def _decision(log: Log, outputs: Sequence[Output], networks: Networks | None) -> Decision:
+    names, targets = log.context.spec.roles.columns, outputs[: log.context.n_targets]
+    found = {
+        names[own.column]: {
+            "order": own.model.order + own.model.integrating,
+            "noise_order": len(own.model.noise_zeros) - 1,
+            "behaviour": "unstable"
+            if own.model.shared
+            else "integrating"
+            if own.model.integrating
+            else "stable",
+            "dead_time": {
+                names[c]: d for c, d in zip(own.sources[:, 0], own.model.dead, strict=True)
+            },
+        }
+        for own in targets
+    }
+    choice = "; ".join(
+        f"{name}: {own['behaviour']}, order {own['order']}" for name, own in found.items()
+    )
+    reason = "by the evidence of prediction errors under a noise model; " + (
+        f"networks leave {networks.error:.0%} of its held-out squared error"
+        if networks
+        else "networks did no better"
+    )
+    return Decision.of("state_space", words=(choice, reason), outputs=found)

@@ -1,0 +1,233 @@
+"""The order, the dead times and the kind of one output's linear model, by their evidence."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from quorumcast.fitting.candidates.state_space.long_arx import Channel, LongArx, find_dead_times
+from quorumcast.fitting.candidates.state_space.polynomials import ONE, radius, stabilised
+from quorumcast.fitting.candidates.state_space.transfer import Transfer, changes, refine
+
+HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
+# A parameter must lower the error variance by this share, however long the log. No real plant is
+# linear, and a finer fit of its linear part only adds states.
+WORTHWHILE = 0.002
+SLOW = 0.97  # a pole from which an integrator is tried in its place
+SETTLINGS = 15  # time constants in a record, from which a plant has been seen to settle
+UNSTABLE = 1.001
+# Twice the log-likelihood by which a model that does not settle must beat one that does. An
+# unstable one must also lower the variance by a share.
+PROOF, PROOF_SHARE = 30.0, 0.05
+LEEWAY = 10.0  # by which an integrator may lose to a pole that has not been seen to settle
+BRIEF = 6  # iterations for a start that may lose
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What is known of a channel beforehand.
+
+    longest: the dead time that each driver may have. dead: those that are known, by driver.
+    integrating: None if it is not known. shared: the model must have the ARMAX form.
+    """
+
+    longest: list[int]
+    dead: Mapping[int, int]
+    integrating: bool | None = None
+    shared: bool = False
+
+
+def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tuple[Transfer, int]:
+    """The best model, and the rows at the start of each record that it was not fitted on."""
+    dead = tuple(find_dead_times(channel, known.longest, known.dead))
+    reach = 2 + max(dead, default=0) // 4 + min(int(channel.age.max()) // 50, 20)
+    search = _Search(channel, known, max(dead, default=0) + reach, tick)
+    if known.shared:
+        return search.shared(dead, stable=True) or search.by_order(dead, False), search.skipped
+    best = search.complete(dead, bool(known.integrating))
+    slow = max(radius(best.poles), radius(best.noise_poles)) > SLOW
+    if known.integrating is None and slow and dead:
+        level = search.complete(best.dead, integrating=True)
+        settles = radius(best.poles) < 1 - SETTLINGS / channel.age.max()
+        margin = PROOF if settles else -LEEWAY
+        if search.integrates(level) and search.score(level) < search.score(best) - margin:
+            best = level
+    if not known.integrating and dead and (loose := search.shared(best.dead, stable=False)):
+        proof = max(PROOF, PROOF_SHARE * search.rows)
+        best = loose if search.score(loose) < search.score(best) - proof else best
+    return best, search.skipped
+
+
+def noise_model(channel: Channel, tick: Callable[[], None]) -> Transfer:
+    """Of a channel without drivers, such as what a network leaves unexplained."""
+    search = _Search(channel, Knowledge([], {}), 1, tick)
+    nothing = Transfer(
+        dead=(), numerators=np.empty((0, 1)), poles=ONE, noise_zeros=ONE, noise_poles=ONE
+    )
+    return search.by_noise(search.fit(nothing), range(1, HIGHEST_NOISE_ORDER + 1))
+
+
+@dataclass(frozen=True)
+class _Search:
+    channel: Channel
+    known: Knowledge
+    skipped: int
+    tick: Callable[[], None]
+
+    @cached_property
+    def rows(self) -> int:
+        return max(int((self.channel.seen & (self.channel.age >= self.skipped)).sum()), 2)
+
+    @cached_property
+    def _long(self) -> dict[tuple[tuple[int, ...], bool], LongArx]:
+        return {}
+
+    def long(self, dead: tuple[int, ...], integrating: bool) -> LongArx:
+        """The long model of the output, or of its changes."""
+        if (dead, integrating) not in self._long:
+            channel = changes(self.channel) if integrating else self.channel
+            self._long[dead, integrating] = LongArx.fit(channel, dead)
+        return self._long[dead, integrating]
+
+    def score(self, model: Transfer) -> float:
+        """The Bayesian information criterion, with a least price for each parameter."""
+        price = max(np.log(self.rows), WORTHWHILE * self.rows)
+        starts = model.order + len(model.noise_zeros) + model.integrating  # as fitted as the rest
+        return float(self.rows * np.log(model.variance) + price * (model.size + starts))
+
+    def fit(self, model: Transfer, **options: int) -> Transfer:
+        self.tick()
+        return refine(self.channel, model, self.skipped, self.channel.seen, **options)
+
+    def start(self, dead: tuple[int, ...], order: int, integrating: bool) -> Transfer:
+        long = self.long(dead, integrating)
+        (numerators, poles), (zeros, noise_poles) = long.plant(order), long.noise(NOISE_ORDER)
+        return Transfer(
+            dead=dead,
+            numerators=numerators,
+            poles=stabilised(poles),
+            noise_zeros=zeros,
+            noise_poles=noise_poles,
+            integrating=integrating,
+        )
+
+    def complete(self, dead: tuple[int, ...], integrating: bool) -> Transfer:
+        """Dead time and order stand in for each other, so each is settled in view of the other."""
+        best = self.by_dead_time(self.by_order(dead, integrating))
+        if best.dead != dead:
+            best = min(best, self.by_order(best.dead, integrating), key=self.score)
+        best = self.by_width(best)
+        while best.order > (not integrating):
+            earlier = tuple(
+                self.known.dead.get(at, max(d - 1, 0)) for at, d in enumerate(best.dead)
+            )
+            lower = self.fit(self.start(earlier, best.order - 1, integrating))
+            lower = self.by_width(self.by_dead_time(lower))
+            if self.score(lower) >= self.score(best):
+                break
+            best = lower
+        return self.by_noise(best, (0, 1, *range(NOISE_ORDER + 1, HIGHEST_NOISE_ORDER + 1)))
+
+    def by_order(self, dead: tuple[int, ...], integrating: bool) -> Transfer:
+        lowest = int(not integrating)
+        best = last = self.fit(self.start(dead, lowest, integrating))
+        for order in range(lowest + 1, min(HIGHEST_ORDER, self.channel.lags) + 1):
+            if order > best.order + 2:
+                break
+            grown = replace(
+                last,
+                numerators=np.pad(last.numerators, ((0, 0), (0, 1))),
+                poles=np.append(last.poles, 0),
+            )
+            starts = (self.start(dead, order, integrating), grown)
+            last = min((self.fit(own, iterations=BRIEF) for own in starts), key=self.score)
+            last = self.fit(last)
+            best = min(best, last, key=self.score)
+        return best
+
+    def by_dead_time(self, best: Transfer) -> Transfer:
+        """Move each dead time while that helps, in steps that grow after each success."""
+        for driver, longest in enumerate(self.known.longest):
+            for direction in () if driver in self.known.dead else (1, -1):
+                step, first = 1, best.dead[driver]
+                while step:
+                    rows = best.dead[driver] + direction * step
+                    trial = best
+                    if 0 <= rows <= min(longest, self.skipped - 1):
+                        trial = self.fit(_with_dead_time(best, driver, rows), iterations=BRIEF)
+                    if self.score(trial) < self.score(best) - 1:
+                        best, step = trial, 2 * step
+                    else:
+                        step //= 2
+                if best.dead[driver] != first:
+                    break
+        return best
+
+    def by_width(self, best: Transfer) -> Transfer:
+        """Drop the numerators' terms that only stand in for dead time."""
+        while best.width > 1:
+            terms = best.numerators[:, 1:].copy()
+            terms[:, 0] += best.numerators[:, 0]
+            fewer = self.by_dead_time(self.fit(replace(best, numerators=terms)))
+            if self.score(fewer) >= self.score(best):
+                break
+            best = fewer
+        return best
+
+    def by_noise(self, best: Transfer, orders: "range | tuple[int, ...]") -> Transfer:
+        long = self.long(best.dead, best.integrating)
+        for order in orders:
+            if order <= min(len(best.noise_poles) + 1, self.channel.lags):
+                zeros, poles = long.noise(order)
+                trial = self.fit(replace(best, noise_zeros=zeros, noise_poles=poles))
+                best = min(best, trial, key=self.score)
+        return best
+
+    def integrates(self, model: Transfer) -> bool:
+        """Whether the drivers reach the integrator, and do not cancel it with a zero of their own.
+
+        Otherwise it is only the noise that drifts.
+        """
+        from scipy.signal import lfilter
+
+        steps = np.ones(max(int(self.channel.age.max()) // 4, 2))
+        rates = np.array([lfilter(own, model.poles, steps) for own in model.numerators])
+        ramps = np.abs(rates[:, -1]).max() * len(steps)
+        return bool(ramps > 0.5 * np.abs(rates.cumsum(axis=1)).max())
+
+    def shared(self, dead: tuple[int, ...], stable: bool) -> Transfer | None:
+        """The best ARMAX model among the stable ones, or among the unstable ones."""
+        fits = [self.fit(start) for start in self._shared_starts(dead, stable)]
+        wanted = [
+            own
+            for own in fits
+            if (radius(own.poles) < 1 if stable else radius(own.poles) > UNSTABLE)
+        ]
+        best = min(wanted, key=self.score, default=None)
+        return best if stable or best is None else self._if_unstable(self.by_dead_time(best))
+
+    @staticmethod
+    def _if_unstable(model: Transfer) -> Transfer | None:
+        return model if radius(model.poles) > UNSTABLE else None
+
+    def _shared_starts(self, dead: tuple[int, ...], stable: bool) -> Iterator[Transfer]:
+        long = self.long(dead, False)
+        for order in range(1, min(HIGHEST_NOISE_ORDER, self.channel.lags) + 1):
+            numerators, poles = long.plant(order)
+            if stable:
+                poles = long.noise(order)[1]
+            if stable or radius(poles) > UNSTABLE:
+                for zeros in (stabilised(poles), np.eye(order + 1)[0]):
+                    yield Transfer(
+                        dead=dead,
+                        numerators=numerators,
+                        poles=poles,
+                        noise_zeros=zeros,
+                        noise_poles=ONE,
+                        shared=True,
+                    )
+
+
+def _with_dead_time(model: Transfer, driver: int, rows: int) -> Transfer:
+    return replace(model, dead=(*model.dead[:driver], rows, *model.dead[driver + 1 :]))

@@ -1,0 +1,207 @@
+"""A linear model of one output and its noise, fitted by its prediction errors e.
+
+    y = Σ B/F · u + level + C/D · e            (Box–Jenkins)
+    F·y = Σ B · u + level + C · e              (ARMAX, where the noise shares the plant's poles)
+
+Because the noise has a model, the fit is consistent when the log was taken under feedback with
+loads that nobody measured. The first form keeps F stable. The
+second can hold an unstable F, since its predictor divides by C alone.
+
+Each record's unknown start adds a transient to e, which is projected out.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.polynomials import (
+    ONE,
+    delayed,
+    differences,
+    filtered,
+    of_differences,
+    radius,
+    regress,
+    stabilised,
+)
+
+ITERATIONS = 25
+SETTLED = 0.3  # twice the log-likelihood: a step that gains less is the last
+DRIFTING = 0.99  # a pole of the noise
+EXACT = 1e-10  # the least error variance, in the output's own
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transfer:
+    """numerators: B, (n_drivers, width). poles: F. noise_zeros: C. noise_poles: D.
+
+    shared: the ARMAX form. integrating: the model is of the output's changes.
+    """
+
+    dead: tuple[int, ...]
+    numerators: Floats
+    poles: Floats
+    noise_zeros: Floats
+    noise_poles: Floats
+    level: float = 0.0
+    shared: bool = False
+    integrating: bool = False
+    variance: float = np.inf
+
+    @property
+    def order(self) -> int:
+        return len(self.poles) - 1
+
+    @property
+    def width(self) -> int:
+        """The terms of a numerator: at most one more than the order."""
+        return int(self.numerators.shape[1])
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        monic = (self.poles, self.noise_zeros, self.noise_poles)
+        return self.numerators.size + 1 + sum(len(own) - 1 for own in monic)
+
+    def moved(self, step: Floats) -> "Transfer":
+        """After a step in the parameters, which are ordered as in `_Stretch.slopes`."""
+        at, monic = self.numerators.size, []
+        for own in (self.poles, self.noise_zeros, self.noise_poles):
+            order = len(own) - 1
+            monic.append(own + np.append(0, step[at : at + order] @ of_differences(order)))
+            at += order
+        change = step[: self.numerators.size].reshape(self.numerators.shape)
+        return replace(
+            self,
+            numerators=self.numerators + change @ of_differences(self.width),
+            poles=monic[0] if self.shared else stabilised(monic[0]),
+            noise_zeros=stabilised(monic[1]),
+            noise_poles=stabilised(monic[2]),
+            level=self.level + step[-1],
+        )
+
+
+class _Errors(NamedTuple):
+    """errors: without the `transient`, which is a sum of `starts`. The rest is for the slopes."""
+
+    errors: Floats
+    transient: Floats
+    starts: Floats
+    response: Floats
+    residual: Floats
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """One record. `latest` is each row's last measured one, and `counted` the rows that score."""
+
+    output: Floats
+    drivers: Floats
+    latest: Ints
+    counted: Bools
+
+    def errors(self, model: Transfer) -> _Errors:
+        response = np.zeros(len(self.output))
+        divisor = ONE if model.shared else model.poles
+        for numerator, driver in zip(model.numerators, self.drivers, strict=True):
+            response += filtered(numerator, divisor, driver)
+        if model.shared:
+            residual = filtered(model.poles, ONE, self.output) - response - model.level
+        else:
+            residual = (self.output - response - model.level)[self.latest]
+        errors = filtered(model.noise_poles, model.noise_zeros, residual)
+        pulse = np.full(len(errors), 1e-100)  # not zero, as decaying to denormal numbers is slow
+        pulse[0] = 1
+        decay = np.convolve(divisor, model.noise_zeros)
+        starts = differences(filtered(ONE, decay, pulse), len(decay) - 1 or 1)
+        transient = regress(starts * self.counted, errors) @ starts
+        return _Errors(errors - transient, transient, starts, response, residual)
+
+    def slopes(self, model: Transfer, found: _Errors) -> Floats:
+        """Minus the errors' derivatives by B, F, C, D and the level: (n_parameters, n_rows)."""
+        order, zeros, poles = model.order, model.noise_zeros, model.noise_poles
+        divisor, lagged = (ONE, self.output) if model.shared else (model.poles, found.response)
+        signals = filtered(ONE, divisor, np.vstack([self.drivers, lagged, found.transient]))
+        plant = np.vstack(
+            [
+                differences(signals[:-2], model.width),
+                -differences(delayed(signals[-2]), order),
+                np.ones(len(lagged)),
+            ]
+        )
+        plant = filtered(poles, zeros, plant if model.shared else plant[:, self.latest])
+        if not model.shared:
+            plant[len(plant) - 1 - order : -1] -= differences(delayed(signals[-1]), order)
+        noise = delayed(filtered(ONE, zeros, np.array([found.errors, -found.residual])))
+        by_noise = differences(noise[0], len(zeros) - 1), differences(noise[1], len(poles) - 1)
+        slopes = np.vstack([plant[:-1], *by_noise, plant[-1:]]) * self.counted
+        starts = found.starts * self.counted
+        return np.asarray(slopes - regress(starts, slopes) @ starts)
+
+
+def changes(channel: Channel) -> Channel:
+    """The channel whose output is the change from row to row."""
+    before = channel.earlier(1)
+    return replace(channel, output=channel.output - channel.output[before])
+
+
+def _stretches(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> list[_Stretch]:
+    output = (changes(channel) if model.integrating else channel).output
+    drivers, stretches = channel.arriving(model.dead), []
+    for record in channel.records:
+        rows = slice(record.start + skipped, record.stop)
+        if counted[rows].sum() > 2 * (model.order + len(model.noise_zeros)):
+            measured = channel.seen[rows] | model.integrating
+            latest = np.maximum.accumulate(np.arange(len(measured)) * measured)
+            stretches.append(_Stretch(output[rows], drivers[:, rows], latest, counted[rows]))
+    return stretches
+
+
+def refine(
+    channel: Channel, model: Transfer, skipped: int, counted: Bools, iterations: int = ITERATIONS
+) -> Transfer:
+    """Levenberg–Marquardt from `model`, on the `counted` rows but each record's first `skipped`."""
+    stretches = _stretches(channel, model, skipped, counted)
+    rows = sum(int(stretch.counted.sum()) for stretch in stretches)
+    if rows <= model.size:
+        return replace(model, variance=np.inf)
+
+    def judged(model: Transfer) -> tuple[Transfer, list[_Errors], Floats]:
+        found = [stretch.errors(model) for stretch in stretches]
+        errors = np.hstack([f.errors * s.counted for f, s in zip(found, stretches, strict=True)])
+        return replace(model, variance=float(errors @ errors) / rows + EXACT), found, errors
+
+    (model, found, errors), damping = judged(model), 1e-6
+    for _ in range(iterations):
+        slopes = np.hstack([s.slopes(model, f) for s, f in zip(stretches, found, strict=True)])
+        while True:
+            trial = judged(model.moved(regress(slopes, errors, damping)))
+            if trial[0].variance < model.variance:
+                break
+            damping *= 20
+            if damping > 100:
+                return model
+        gain = rows * np.log(model.variance / trial[0].variance)
+        (model, found, errors), damping = trial, max(damping / 10, 1e-11)
+        if gain < SETTLED:
+            break
+    return model
+
+
+def centred(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> Transfer:
+    """With the level that leaves no mean error, which drifting noise hides from the fit."""
+    stretches = _stretches(channel, model, skipped, counted)
+    if model.shared or radius(model.noise_poles) < DRIFTING or not stretches:
+        return model
+    settled = 3 / (1 - radius(model.poles))
+    residuals = np.hstack(
+        [
+            own.errors(model).residual[own.counted & (np.arange(len(own.counted)) >= settled)]
+            for own in stretches
+        ]
+    )
+    enough = 2 * len(residuals) > counted.sum()
+    return replace(model, level=model.level + residuals.mean()) if enough else model
