@@ -1,6 +1,6 @@
-"""SIGKILL parts of the service at random while it trains, and check that nothing is lost.
+"""Kill and freeze parts of the service at random while it trains, and check that nothing is lost.
 
-    python benchmarks/faults.py [--jobs 200] [--kills 50] [--deployment serve|split]
+    python benchmarks/faults.py [--jobs 200] [--faults 200] [--deployment serve|split]
 
 Every accepted job must end with exactly one version, whose model file equals, byte for byte,
 that of the same job run undisturbed. `split` needs Redis and PostgreSQL to be installed.
@@ -23,19 +23,21 @@ import httpx
 import psutil
 from sqlalchemy import select
 
-from deployments import Postgres, Quorumcast, Redis, monthly, start_together, wait_until
+from deployments import Postgres, Quorumcast, Redis, frozen, monthly, start_together, wait_until
 from quorumcast_worker.settings import Settings
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.schema import chunks
 
 # A short lease only makes the run quick: it is how long a killed chunk waits.
 SETTINGS = {"lease_seconds": 2, "worker_nice": 0}
+FREEZE_SECONDS = 4  # past a lease and the half lease after it
 
 
 class Serve:
     """`quorumcast serve`. Its own process is the API, and takes its worker with it."""
 
     victims = ("pool child", "worker", "API")
+    freezes = ("frozen pool child", "frozen worker", "frozen API")
 
     def __init__(self, stack, folder):
         self.api = stack.enter_context(Quorumcast("serve", folder, workers=2, **SETTINGS))
@@ -44,12 +46,23 @@ class Serve:
 
     def kill(self, victim, rng):
         if victim == "pool child":
-            kill_child(rng.choice(self.workers), rng)
+            signal_child(rng.choice(self.workers), rng, signal.SIGKILL)
+        elif victim == "frozen pool child":  # It never thaws.
+            signal_child(rng.choice(self.workers), rng, signal.SIGSTOP)
+        elif victim in self.freezes:
+            with self.frozen(victim, rng):
+                time.sleep(FREEZE_SECONDS)
         elif victim == "API":
             self.api.stop(signal.SIGKILL)
             self.api.start()
         else:
             self.kill_worker(rng.choice(self.workers))
+
+    def frozen(self, victim, rng):
+        if victim == "frozen API":
+            return frozen(self.api.family()[:1])
+        worker = rng.choice(self.workers).worker()
+        return frozen([worker, *worker.children()])
 
     def kill_worker(self, server):
         before = len(server.events("worker ready"))
@@ -61,6 +74,7 @@ class Split(Serve):
     """An API and two workers on PostgreSQL and Redis."""
 
     victims = (*Serve.victims, "Redis", "PostgreSQL")
+    freezes = (*Serve.freezes, "frozen Redis", "frozen PostgreSQL")
 
     def __init__(self, stack, folder):
         self.postgres = stack.enter_context(Postgres())
@@ -87,6 +101,10 @@ class Split(Serve):
         else:
             super().kill(victim, rng)
 
+    def frozen(self, victim, rng):
+        server = {"frozen Redis": self.redis, "frozen PostgreSQL": self.postgres}.get(victim)
+        return server.frozen() if server else super().frozen(victim, rng)
+
     def kill_worker(self, worker):
         worker.stop(signal.SIGKILL)
         worker.start()
@@ -104,10 +122,10 @@ class Report:
     seconds: float
 
 
-def kill_child(server, rng):
+def signal_child(server, rng, number):
     children = wait_until(lambda: server.worker().children(), "a pool child")
     with suppress(psutil.NoSuchProcess):
-        rng.choice(children).kill()
+        rng.choice(children).send_signal(number)
 
 
 def submit(api, name, index):
@@ -151,7 +169,7 @@ def is_fair_moment(database, submitting):
     return any(state == "running" for state, _ in rows) or (submitted and not rows)
 
 
-def run(deployment, n_jobs, n_kills, seed=0):
+def run(deployment, n_jobs, n_kills, seed=0, freezes=True):
     rng, started = random.Random(seed), time.monotonic()
     with ExitStack() as stack:
         system = DEPLOYMENTS[deployment](stack, stack.enter_context(tempfile.TemporaryDirectory()))
@@ -159,7 +177,8 @@ def run(deployment, n_jobs, n_kills, seed=0):
         api = stack.enter_context(system.api.client())
         for job in [submit(api, f"calm-{i}", i) for i in range(n_jobs)]:
             assert api.wait(job)["status"] == "succeeded"
-        victims = [system.victims[i % len(system.victims)] for i in range(n_kills)]
+        kinds = system.victims + system.freezes * freezes
+        victims = [kinds[i % len(kinds)] for i in range(n_kills)]
         rng.shuffle(victims)
         client, accepted = stack.enter_context(ThreadPoolExecutor(1)), []
         for turn, victim in enumerate(victims, 1):
@@ -180,17 +199,17 @@ def run(deployment, n_jobs, n_kills, seed=0):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, default=200)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deployment", choices=DEPLOYMENTS, help="default: both")
     args = parser.parse_args()
-    if not 0 < args.kills <= args.jobs:
-        parser.error("--kills must be between 1 and --jobs")
-    print("| Deployment | Jobs | Kills | Chunks run again | Jobs lost or changed | Seconds |")
+    if not 0 < args.faults <= args.jobs:
+        parser.error("--faults must be between 1 and --jobs")
+    print("| Deployment | Jobs | Faults | Chunks run again | Jobs lost or changed | Seconds |")
     print("|---|---:|---|---:|---:|---:|")
     faults = []
     for name in [args.deployment] if args.deployment else DEPLOYMENTS:
-        report = run(name, args.jobs, args.kills, args.seed)
+        report = run(name, args.jobs, args.faults, args.seed)
         kills = ", ".join(f"{victim} {count}" for victim, count in sorted(report.kills.items()))
         cells = name, report.jobs, kills, report.repeated_chunks, len(report.faults)
         print("|", *(f"{cell} |" for cell in cells), f"{report.seconds:.0f} |", flush=True)

@@ -3,17 +3,19 @@
     python benchmarks/scale.py [--series 10000] [--preset fast] [--peer PYTHON]
 
 Shows how time and memory grow from a tenth of the series to all of them, what a second worker
-gains, what the service adds to the library's own fits and forecasts, and what the queue costs
-PostgreSQL, if that is installed. Linux only.
+gains, what a month's append and new forecasts cost, what the service adds to the library's own
+fits and forecasts, and what the queue costs PostgreSQL, if that is installed. Linux only.
 """
 
 import argparse
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from threadpoolctl import threadpool_limits
 import quorumcast
 from deployments import Postgres, Quorumcast, monthly
 
-LENGTH, HORIZON, SAMPLE = 120, 18, 200
+LENGTH, HORIZON, SAMPLE, PEER_SAMPLE = 120, 18, 2000, 100
 PEER = """
 import json, sys, time
 import numpy as np
@@ -43,6 +45,7 @@ class Run:
     upload: float
     training: float
     download: float
+    nightly: float
     cpu: float
     api_megabytes: float
     worker_megabytes: float
@@ -81,10 +84,29 @@ def measure(n_series, workers, preset):
         times = accepted - started, trained - accepted, time.perf_counter() - trained
         cpu = cpu_seconds(server) - cpu
         assert csv.count(b"\n") == 1 + n_series * HORIZON
-        in_api, *in_workers = map(peak_megabytes, server.family())
-        server.stop()
-        stored = sum(file.stat().st_size for file in server.data_dir.iterdir()) / 1e6
-    return Run(n_series, workers, *times, cpu, in_api, max(in_workers), stored)
+        stored = stored_megabytes(server)
+        nightly = append_and_forecast(api, n_series)
+        in_workers = max(map(peak_megabytes, server.worker().children()))
+        in_api = max(map(peak_megabytes, [server.family()[0], *server.helpers()]))
+    return Run(n_series, workers, *times, nightly, cpu, in_api, in_workers, stored)
+
+
+def stored_megabytes(server):
+    """The database's file once its log is written back, with any pages that are free again."""
+    with closing(sqlite3.connect(server.data_dir / "quorumcast.db")) as database:
+        pages, size = (
+            database.execute(f"PRAGMA page_{n}").fetchone()[0] for n in ("count", "size")
+        )
+    return pages * size / 1e6
+
+
+def append_and_forecast(api, n_series):
+    longer = monthly(n_series, LENGTH + 1)
+    newest = {name: cells[LENGTH :: LENGTH + 1] for name, cells in longer.items()}
+    started = time.perf_counter()
+    api.append("m", newest)
+    api.post("/v1/models/m/forecast?format=csv").raise_for_status()
+    return time.perf_counter() - started
 
 
 def library_seconds(preset):
@@ -118,7 +140,7 @@ def postgres_costs(n_jobs=200, idle_seconds=10):
 
 
 def peer_seconds(python):
-    y = monthly(SAMPLE // 2, LENGTH)["y"]
+    y = monthly(PEER_SAMPLE, LENGTH)["y"]
     series = json.dumps([y[start : start + LENGTH] for start in range(0, len(y), LENGTH)])
     command, env = [python, "-c", PEER, str(HORIZON)], os.environ | {"OMP_NUM_THREADS": "1"}
     return float(subprocess.check_output(command, input=series, text=True, env=env))
@@ -142,6 +164,7 @@ def main():
         )
     figures = {
         "Time, for ten times the series": large.total / small.total,
+        "An append and every forecast, over the training": large.nightly / large.training,
         "API memory, for ten times the series": large.api_megabytes / small.api_megabytes,
         "Training speed, two workers over one": alone.training / large.training,
         "Upload-to-download speed, two workers over one": alone.total / large.total,

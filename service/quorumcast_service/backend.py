@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -47,7 +47,12 @@ class OpenModel:
 
     @property
     def model(self) -> Model:
-        """The library's model. Its series load on first use, so use it off the event loop."""
+        """The library's model, for one series, which loads on first use: keep it off the loop."""
+        return replace(self.series, alone=True).model()
+
+    @property
+    def in_bulk(self) -> Model:
+        """The same for many series, which stay in the batches that they were stored in."""
         return self.series.model()
 
     async def count(self, named: Sized | None = None) -> int:
@@ -60,7 +65,7 @@ class OpenModel:
 
     async def run_light(self, work: Callable[[Model], T]) -> T:
         """Do brief `work` on the event loop if its series are cached, else in a thread."""
-        cached = StoredSeries(self.series.cache, self.version, self.series.revision, None)
+        cached = StoredSeries(self.series.cache, self.version, self.series.revision, None, True)
         with suppress(NotCached):
             return work(cached.model())
         return await off_loop(work, self.model)

@@ -1,7 +1,7 @@
 """The mapping of series that a stored `Model` reads: blocks on demand, with the changes since."""
 
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from quorumcast.batches import in_batches
@@ -11,15 +11,16 @@ from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.fitting.updating import follow
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.model import Model
+from quorumcast.records import Record
 from quorumcast.storage.fitted import read_fitted
 from quorumcast_service.cache import Cache
 from quorumcast_service.catalogue import Catalogue, load_catalogue
 from quorumcast_worker.store.blocks import BlockEntry, Version, load_blocks
 from quorumcast_worker.store.database import Database
 
-# A block that has been forecast keeps arrays that it derives, and so does each series that has been
-# forecast alone. This is about their memory beside the stored bytes.
-_GROWTH, _BLOCK_BYTES, _SERIES_BYTES = 3, 65_536, 4_000
+# About the memory of a batch that has been forecast: so many times its stored bytes, with the
+# arrays that it derives and keeps, and the objects of each series.
+_GROWTH, _BATCH_BYTES, _SERIES_BYTES = 2, 65_536, 1_500
 _BYTES_IN_A_READ = 4 * 2**20
 _NEWCOMERS_AT_ONCE = 1000
 
@@ -35,12 +36,14 @@ class StoredSeries(Mapping[str, FittedSeries]):
     """A version's series at a revision, each loaded when it is asked for.
 
     Without a database it raises `NotCached` in place of loading, so it never blocks.
+    If few series are asked for, each is cached `alone` too, ready for its next request.
     """
 
     cache: Cache
     version: Version
     revision: int
     database: Database | None
+    alone: bool = False
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -63,7 +66,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
 
     def __getitem__(self, key: str) -> FittedSeries:
         if self.catalogue.is_trained(key):
-            return self._updated(key, self._trained(key))
+            return self._alone(key) if self.alone else self._updated(key, self._trained(key))
         (outcome,) = self._fit([self.catalogue.newcomers[key]])
         if isinstance(outcome, QuorumcastError):
             raise outcome
@@ -102,6 +105,18 @@ class StoredSeries(Mapping[str, FittedSeries]):
         series = follow(key, fitted.series, self.catalogue.in_turn)
         return fitted if series is fitted.series or series is None else fitted.with_series(series)
 
+    def _alone(self, key: str) -> FittedSeries:
+        """With nothing of its block, which may leave the cache before it does."""
+        name = self.version.id, self.catalogue.revision, key
+        fitted: FittedSeries | None = self.cache.get(name)
+        if fitted is None:
+            whole = self._updated(key, self._trained(key))
+            records = tuple(Record(r.y.copy(), r.x.copy()) for r in whole.series.records)
+            series, entry = replace(whole.series, records=records), self.catalogue.block_of[key]
+            fitted = replace(whole, series=series, batch=replace(whole).committee, index=0)
+            self.cache.put(name, fitted, _BATCH_BYTES + 3 * _GROWTH * entry.size // len(entry.ids))
+        return fitted
+
     def _trained(self, key: str) -> FittedSeries:
         return self._blocks([self.catalogue.block_of[key]], True)[0][key]
 
@@ -125,7 +140,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         if fitted is None:
             self._require_database()
             fitted = fit_newcomers(series, self.version.header, self.version.shared)
-            self.cache.put(key, fitted, _BLOCK_BYTES + 2 * _SERIES_BYTES * len(series))
+            self.cache.put(key, fitted, _BATCH_BYTES + 4 * _SERIES_BYTES * len(series))
         return fitted
 
     def _require_database(self) -> Database:
@@ -135,7 +150,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
 
 
 def _memory(entry: BlockEntry) -> int:
-    return _GROWTH * entry.size + _BLOCK_BYTES + _SERIES_BYTES * len(entry.ids)
+    return _GROWTH * entry.size + _BATCH_BYTES + _SERIES_BYTES * len(entry.ids)
 
 
 def _runs(blocks: Sequence[BlockEntry]) -> Iterator[Sequence[BlockEntry]]:

@@ -15,7 +15,7 @@ from quorumcast_worker.store.database import Database
 def stored(server):
     """A database, and a version in it with several blocks."""
     with server.client() as api:
-        job = api.train("cache-many", monthly(700, 12))
+        job = api.train("cache-many", monthly(1300, 12))
     with closing(Database(Settings(data_dir=server.data_dir).database())) as database:
         yield database, load_version(database, job["id"])
 
@@ -25,18 +25,20 @@ def test_forecasting_one_series_loads_only_its_block_and_only_once(stored, monke
     loads, load = [], module.read_fitted
     monkeypatch.setattr(module, "read_fitted", lambda blob: loads.append(1) or load(blob))
     cache = Cache(2**24)
-    loading, cached = (StoredSeries(cache, version, 0, db).model() for db in (database, None))
+    loading, cached = (
+        StoredSeries(cache, version, 0, db, alone=True).model() for db in (database, None)
+    )
     assert loading.forecast(unique_id="s321") == cached.forecast(unique_id="s321")
     assert len(loads) == 1
     with pytest.raises(NotCached):
-        cached.forecast(unique_id="s7")
+        cached.forecast(unique_id="s700")
 
 
 def test_a_model_larger_than_the_cache_is_served_whole_within_its_bound(stored):
     database, version = stored
-    cache = Cache(2_000_000)
+    cache = Cache(4_000_000)
     series = StoredSeries(cache, version, 0, database)
-    keys = [f"s{i}" for i in range(700)]
+    keys = [f"s{i}" for i in range(1300)]
     assert [each.series.key for each in series.values()] == list(series) == keys
     assert [series[key].series.key for key in keys] == keys
-    assert 0 < cache.size <= 2_000_000
+    assert 0 < cache.size <= 4_000_000

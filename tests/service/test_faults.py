@@ -14,5 +14,5 @@ NEEDS_SERVERS = pytest.mark.skipif(
 @pytest.mark.parametrize("deployment", ["serve", pytest.param("split", marks=NEEDS_SERVERS)])
 def test_every_job_ends_as_if_nothing_had_been_killed(deployment):
     kills = len(faults.DEPLOYMENTS[deployment].victims)
-    report = faults.run(deployment, n_jobs=2 * kills, n_kills=kills)
+    report = faults.run(deployment, n_jobs=2 * kills, n_kills=kills, freezes=False)
     assert (report.jobs, report.faults) == (2 * kills, [])

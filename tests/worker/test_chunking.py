@@ -4,6 +4,7 @@ from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.options import FitOptions
 from quorumcast.storage.fitted import read_fitted
 from quorumcast_worker.chunking import cut_into_blocks, cut_into_chunks, read_chunk
+from quorumcast_worker.packing import unpack
 from quorumcast_worker.specs import JobSpec
 
 
@@ -28,10 +29,13 @@ def test_series_that_train_networks_do_not_hold_a_process_for_long():
 
 
 def test_blocks_hold_every_series_in_order_and_stay_small():
-    fitted = list(quorumcast.fit(monthly(300, 240), 2, preset="fast").series.values())
+    fitted = list(quorumcast.fit(monthly(700, 24), 2, preset="fast").series.values())
     blocks = list(cut_into_blocks(fitted, 1000))
-    assert max(len(block.content) for block in blocks) < 600_000
+    assert len(blocks) == 2
+    assert all(len(block.content) < block.size for block in blocks)
     for block in blocks:
         expected = [f"s{block.position - 1000 + i}" for i in range(len(block.ids))]
-        assert block.ids == [each.series.id for each in read_fitted(block.content)] == expected
-    assert sum(len(block.ids) for block in blocks) == 300
+        assert (
+            block.ids == [each.series.id for each in read_fitted(unpack(block.content))] == expected
+        )
+    assert sum(len(block.ids) for block in blocks) == 700

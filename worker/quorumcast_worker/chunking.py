@@ -20,6 +20,7 @@ from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.series import read_series, write_series
 from quorumcast.storage.shared import write_plan, write_shared
+from quorumcast_worker.packing import pack, unpack
 from quorumcast_worker.specs import Block, JobSpec
 from quorumcast_worker.stages import SOURCE, Pieces, Stage, Task, make_plans, plan_piece, shared_in
 
@@ -31,8 +32,9 @@ _NETWORK_ROWS = 10_000
 # Among more series than this, own networks seldom earn a seat beside shared ones.
 _FEW_SERIES = 32
 _MOST_PLAN_BYTES = 2**30
-# A block is loaded whole for any one of its series, so it stays within a few hundred kilobytes.
-_BLOCK_SERIES, _BLOCK_VALUES = 256, 32_000
+# A block is loaded whole for any one of its series, in a few milliseconds. It is also forecast as
+# a batch, which costs as much as a hundred series do, so smaller ones slow a whole forecast.
+_BLOCK_SERIES, _BLOCK_VALUES = 600, 250_000
 _LENGTH = struct.Struct("<Q")
 
 
@@ -112,7 +114,7 @@ def _series_chunks(
         if networks or rows * spec.n_fits >= PART_ROWS or end == len(series):
             part = slice(first, end)
             blob = write_fitted(current[part]) if current else write_series(series[part])
-            content = _LENGTH.pack(len(blob)) + blob
+            content = pack(_LENGTH.pack(len(blob)) + blob)
             yield Chunk(_cost(spec) * rows, Task(), first, end - first, content)
             first, rows = end, 0
 
@@ -139,12 +141,13 @@ def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterat
         values += sum(record.y.size + record.x.size for record in each.series.records)
         if end == len(fitted) or end - first == _BLOCK_SERIES or values >= _BLOCK_VALUES:
             run = fitted[first:end]
-            yield Block(position + first, [one.series.id for one in run], write_fitted(run))
+            ids, blob = [one.series.id for one in run], write_fitted(run)
+            yield Block(position + first, pack(blob), ids, len(blob))
             first, values = end, 0
 
 
-def _blobs(content: bytes) -> Iterator[bytes]:
-    end = 0
+def _blobs(packed: bytes) -> Iterator[bytes]:
+    content, end = unpack(packed), 0
     while end < len(content):
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(content, end)[0]

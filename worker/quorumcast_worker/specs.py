@@ -1,6 +1,6 @@
 """What a job is asked to do, and what its chunks report back, with their stored forms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -94,11 +94,12 @@ def _upgrade_spec(old: Mapping[str, Any]) -> Tree:
 
 @dataclass(frozen=True)
 class Block:
-    """Some series' committees or backtests, as one blob. `position` orders a job's blocks."""
+    """Some series' committees or backtests, as one packed blob, which unpacks to `size` bytes."""
 
     position: int
-    ids: list[Label | None]
     content: bytes
+    ids: Sequence[Label | None] = ()
+    size: int = 0
 
 
 @dataclass

@@ -19,6 +19,7 @@ from quorumcast.storage.backtests import write_backtest
 from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
+from quorumcast_worker.packing import pack
 from quorumcast_worker.specs import Block, ChunkOutcome, Report
 from quorumcast_worker.stages import (
     OWN,
@@ -100,7 +101,7 @@ def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkO
             else:
                 report.skip(each, str(refusal))
         if part is not None:
-            blocks.append(Block(claim.first_series + len(blocks), [], write_backtest(part)))
+            blocks.append(Block(claim.first_series + len(blocks), pack(write_backtest(part))))
     return ChunkOutcome(blocks, report)
 
 

@@ -99,12 +99,12 @@ def overlay(series: Series, patch: Series) -> Series:
     if (placed := _place(patch, series.calendar)) is None:
         return series
     calendar, offset = placed[0], placed[1] - series.start
-    if max(offset - series.length, -offset - patch.length) > MAX_ABSENT_STEPS:
-        return series
     old, new = series.records[-1], patch.records[-1]
+    if not -len(new.y) - MAX_ABSENT_STEPS <= offset <= len(old.y) + MAX_ABSENT_STEPS:
+        return series
     record = Record(_laid_over(old.y, new.y, offset), _laid_over(old.x, new.x, offset))
     records, start = (*series.records[:-1], record), series.start + min(offset, 0)
-    return replace(series, records=records, calendar=calendar, start=start)
+    return Series(series.id, records, calendar, start, series.experiment, series.static)
 
 
 def _with_zeros(series: Series, first: int) -> Series:

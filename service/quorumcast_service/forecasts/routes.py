@@ -46,7 +46,9 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     if body.is_small and format == "json" and series <= _BRIEF_SERIES and values <= _BRIEF_VALUES:
         return await opened.run_light(answer)
     body.backend.require(Weight.of(values, _LIGHT_VALUES, _MEDIUM_VALUES))
-    return await body.backend.run_over(series, lambda: answer(opened.model))
+    return await body.backend.run_over(
+        series, lambda: answer(opened.in_bulk if series > 1 else opened.model)
+    )
 
 
 async def _count_series(asked: ForecastRequest, opened: OpenModel) -> int:

@@ -74,7 +74,7 @@ async def get_live_accuracy(
     opened = await backend.open_model(name, version)
     forecasts = MAX_CUTOFFS * await opened.count(unique_id)
     return await backend.run_over(
-        forecasts, lambda: json_reply(opened.model.live_report(unique_id))
+        forecasts, lambda: json_reply(opened.in_bulk.live_report(unique_id))
     )
 
 
@@ -102,7 +102,7 @@ async def get_history(
 
 def _histories(opened: OpenModel, ids: list[str] | None, last: int | None) -> Iterator[Columns]:
     values = 0
-    for fitted in opened.model.select(ids):
+    for fitted in opened.in_bulk.select(ids):
         table = fitted.series.table(opened.version.header.layout, last)
         values += count_rows(table) * len(table)
         check_result_size(values, "ask for some series, or for the `last` rows")

@@ -11,6 +11,7 @@ from quorumcast.header import Header
 from quorumcast.storage.header import read_header
 from quorumcast.storage.shared import read_shared
 from quorumcast_worker.errors import NotFound
+from quorumcast_worker.packing import unpack
 from quorumcast_worker.specs import Block
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.schema import blocks, versions
@@ -35,7 +36,7 @@ class Version:
 
 @dataclass(frozen=True)
 class BlockEntry:
-    """Which series a block holds, and its size in bytes."""
+    """Which series a block holds, and its size in bytes when unpacked."""
 
     position: int
     ids: list[Label | None]
@@ -47,6 +48,7 @@ def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]
         {
             "position": each.position,
             "series": len(each.ids),
+            "size": each.size,
             "ids": each.ids,
             "content": each.content,
         }
@@ -81,7 +83,7 @@ def load_version(database: Database, version_id: str) -> Version:
 
 def list_blocks(database: Database, version: Version) -> list[BlockEntry]:
     """Every block in order, without reading any."""
-    query = select(blocks.c.position, blocks.c.ids, func.length(blocks.c.content))
+    query = select(blocks.c.position, blocks.c.ids, blocks.c.size)
     query = query.where(blocks.c.version_id == version.id).order_by(blocks.c.position)
     with database.reading() as connection:
         entries = [BlockEntry(*row) for row in connection.execute(query)]
@@ -98,4 +100,4 @@ def load_blocks(database: Database, version: Version, run: Sequence[BlockEntry])
         contents = connection.scalars(query.order_by(blocks.c.position)).all()
     if len(contents) != len(run):
         raise NotFound(DELETED)
-    return contents
+    return list(map(unpack, contents))

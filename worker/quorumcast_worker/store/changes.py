@@ -28,7 +28,7 @@ from quorumcast_worker.store.stored_changes import (
 
 # Additions are folded into one when there are this many of about a size, so that a version has
 # few to load, and a row is rewritten only a logarithmic number of times.
-_FOLDED_AT_ONCE = 8
+_FOLDED_AT_ONCE = 4
 _LOOKED_BACK = 64
 
 

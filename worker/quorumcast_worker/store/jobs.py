@@ -14,6 +14,7 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from quorumcast.notices import Notice, notices_of
 from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound
+from quorumcast_worker.packing import unpack
 from quorumcast_worker.specs import JobSpec, Kind, write_notices, write_spec
 from quorumcast_worker.store.database import AnyRow, Database, Query, now, upsert
 from quorumcast_worker.store.schema import (
@@ -232,7 +233,7 @@ def backtest_results(database: Database, job: Job) -> Iterator[bytes]:
         raise Conflict(f"job {job.id} has no result: its status is {job.status}")
     query = select(backtests.c.content).where(backtests.c.job_id == job.id)
     with database.reading() as connection:
-        yield from connection.scalars(query.order_by(backtests.c.position))
+        yield from map(unpack, connection.scalars(query.order_by(backtests.c.position)))
 
 
 def forget_old_jobs(database: Database, days: float) -> int:

@@ -174,6 +174,7 @@ blocks = Table(
     Column("version_id", String, primary_key=True),
     Column("position", Integer, primary_key=True),
     _required("series", Integer),
+    _required("size", BigInteger),
     _required("ids", JSON),
     _required("content", LargeBinary),
 )

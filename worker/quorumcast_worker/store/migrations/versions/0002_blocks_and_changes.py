@@ -40,13 +40,15 @@ def _make_blocks() -> None:
         sa.Column("version_id", sa.String(), primary_key=True),
         sa.Column("position", sa.Integer(), primary_key=True),
         sa.Column("series", sa.Integer(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("ids", sa.JSON(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
     )
     ids = "'[' || CAST(unique_id AS TEXT) || ']'"
     if op.get_bind().dialect.name == "postgresql":
         ids = f"CAST({ids} AS JSON)"
-    op.execute(f"INSERT INTO blocks SELECT version_id, position, 1, {ids}, content FROM committees")
+    columns = f"version_id, position, 1, length(content), {ids}, content"
+    op.execute(f"INSERT INTO blocks SELECT {columns} FROM committees")
     op.drop_table("committees")
 
 
