@@ -1,7 +1,7 @@
 """The mapping of series that a stored `Model` reads: blocks on demand, with the changes since."""
 
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from quorumcast.batches import in_batches
@@ -44,6 +44,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
     revision: int
     database: Database | None
     alone: bool = False
+    _held: dict[int, Block | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -118,7 +119,13 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return fitted
 
     def _trained(self, key: str) -> FittedSeries:
-        return self._blocks([self.catalogue.block_of[key]], True)[0][key]
+        """A request that hops between more blocks than the cache holds reads each at most twice."""
+        entry = self.catalogue.block_of[key]
+        block = self._held.get(entry.position) or self.cache.get((self.version.id, entry.position))
+        if block is None:
+            (block,) = self._blocks([entry], True)
+            self._held[entry.position] = block if entry.position in self._held else None
+        return block[key]
 
     def _blocks(self, run: Sequence[BlockEntry], keep: bool) -> list[Block]:
         blocks: list[Block] = [self.cache.get((self.version.id, entry.position)) for entry in run]

@@ -23,7 +23,7 @@ def stored(server):
 def test_forecasting_one_series_loads_only_its_block_and_only_once(stored, monkeypatch):
     database, version = stored
     loads, load = [], module.read_fitted
-    monkeypatch.setattr(module, "read_fitted", lambda blob: loads.append(1) or load(blob))
+    monkeypatch.setattr(module, "read_fitted", lambda *given: loads.append(1) or load(*given))
     cache = Cache(2**24)
     loading, cached = (
         StoredSeries(cache, version, 0, db, alone=True).model() for db in (database, None)
@@ -42,3 +42,13 @@ def test_a_model_larger_than_the_cache_is_served_whole_within_its_bound(stored):
     assert [each.series.key for each in series.values()] == list(series) == keys
     assert [series[key].series.key for key in keys] == keys
     assert 0 < cache.size <= 4_000_000
+
+
+def test_hopping_between_blocks_reads_none_more_than_twice(stored, monkeypatch):
+    database, version = stored
+    loads, load = [], module.read_fitted
+    monkeypatch.setattr(module, "read_fitted", lambda *given: loads.append(1) or load(*given))
+    series = StoredSeries(Cache(1), version, 0, database)
+    keys = [f"s{first + i}" for i in range(50) for first in (0, 600, 1200)]
+    assert [series[key].series.key for key in keys] == keys
+    assert len(loads) == 6

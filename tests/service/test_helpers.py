@@ -3,6 +3,7 @@
 import gzip
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -68,6 +69,14 @@ def test_a_helper_that_dies_costs_only_its_request(own):
         helper.kill()
         assert connection.recv(1000).startswith(b"HTTP/1.1 503")
     assert api.get("/v1/models/m/history").is_success
+
+
+def test_small_files_that_unpack_past_the_limit_are_refused_side_by_side(own, refused):
+    _, api = own
+    file = {"file": gzip.compress(b"y\n") + gzip.compress(b"1\n" * 2**23) * 33}
+    with ThreadPoolExecutor(2) as pool:
+        for reply in pool.map(lambda _: api.post("/v1/preview", files=file), range(2)):
+            refused(reply, 413, "limit")
 
 
 def test_a_small_body_that_proves_heavy_moves_on_to_the_heavy_turn(own):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -23,6 +24,8 @@ _NICE = 5
 def help_api(app: FastAPI, settings: ApiSettings, connected: socket.socket) -> None:
     """Answer what comes over `connected` until the API closes it."""
     os.nice(min(_NICE, settings.worker_nice))
+    with suppress(OSError):  # If memory runs out, Linux is to end a helper and not the API.
+        Path("/proc/self/oom_score_adj").write_text("500")
     app.state.backend = Backend(settings, Database(settings.database()))
     with suppress(EOFError, OSError):
         asyncio.run(_serve(app, connected))

@@ -1,10 +1,10 @@
 """The API's side: a few helpers for each weight, so that medium work never waits for heavy."""
 
 import asyncio
+import io
 import logging
 import os
 import signal
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
@@ -23,7 +23,7 @@ from quorumcast_worker import logs
 # A helper that has handled more than this is ended, since only that gives all its memory back.
 _LARGE_BYTES = 64 * 2**20
 _CLIENT_LEFT = 499
-_DIED = "the process that worked on the request ended early, most likely for lack of memory"
+_DIED = "the work on the request ended early, most likely for lack of memory or disk"
 
 
 @dataclass(frozen=True)
@@ -75,23 +75,23 @@ class Helpers:
     async def _ask(
         self, helper: _Helper, scope: Scope, weight: Weight, reply: IO[bytes]
     ) -> dict[str, Any]:
-        pieces: list[bytes] = scope.get("state", {}).get("pieces", [])
+        body: IO[bytes] = scope.get("state", {}).get("received") or io.BytesIO()
         try:
-            await _send_request(helper.wire, scope, weight, pieces)
+            await _send_request(helper.wire, scope, weight, body)
             async for piece in helper.wire.body():
                 reply.write(piece)
             ending = await helper.wire.head()
         except BaseException:
             helper.end()
             raise
-        if reply.tell() + sum(map(len, pieces)) > _LARGE_BYTES:
+        if reply.tell() + body.tell() > _LARGE_BYTES:
             helper.end()
         else:
             self._idle.append(helper)
         return ending
 
 
-async def _send_request(wire: Wire, scope: Scope, weight: Weight, pieces: Iterable[bytes]) -> None:
+async def _send_request(wire: Wire, scope: Scope, weight: Weight, body: IO[bytes]) -> None:
     await wire.send_head(
         {
             "id": logs.request_id.get(),
@@ -102,7 +102,8 @@ async def _send_request(wire: Wire, scope: Scope, weight: Weight, pieces: Iterab
             "headers": headers_as_text(scope["headers"]),
         }
     )
-    for piece in pieces:
+    body.seek(0)
+    while piece := body.read(PIECE):
         await wire.send_body(piece)
     await wire.end_body()
 

@@ -11,7 +11,8 @@ import zlib
 from collections.abc import AsyncGenerator, Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, TypeVar
 
 from fastapi import Request
 from pydantic_core import from_json, to_json
@@ -19,6 +20,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from quorumcast.data.files.reading import read_table
 from quorumcast.data.options import ReadOptions
+from quorumcast.data.table import Table, TooLarge
 from quorumcast.errors import InvalidOption
 from quorumcast.option_types import Options
 from quorumcast_service.backend import Backend, backend_of, off_loop
@@ -34,8 +36,7 @@ SMALL_BYTES = 64 * 1024
 # The most JSON that is light work, and the most of any body that is medium.
 _LIGHT_BYTES, _MEDIUM_BYTES = 128 * 1024, 4 * 2**20
 _PIECE = 2**20
-# A few kilobytes of Parquet can unpack to any size, so its cells are counted before it is loaded.
-_CELLS_IN_A_ROW = 6
+_CELLS_IN_A_ROW, _MEDIUM_CELLS = 6, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,18 @@ class Body:
         rest = {k: v for k, v in self.fields.items() if k not in reading}
         name = table_field(schema.model_fields)
         request = schema.of(rest | {name: {}})
-        cells = _CELLS_IN_A_ROW * self.backend.settings.max_rows
-        table = read_table(self.content, ReadOptions.of(reading), max_cells=cells)
-        return request.model_copy(update={name: table})
+        return request.model_copy(update={name: self._table(ReadOptions.of(reading))})
+
+    def _table(self, options: ReadOptions) -> Table:
+        """A small file may unpack to any size, so it is weighed before it is read whole."""
+        backend, cells = self.backend, _CELLS_IN_A_ROW * self.backend.settings.max_rows
+        if backend.capacity < Weight.HEAVY:
+            with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(self.content)) as gz:
+                backend.require(_weight(len(gz.read(_MEDIUM_BYTES + 1))))
+            with suppress(TooLarge):
+                return read_table(self.content, options, max_cells=min(cells, _MEDIUM_CELLS))
+            backend.require(Weight.HEAVY)
+        return read_table(self.content, options, max_cells=cells)
 
     def _json(self) -> dict[str, Any]:
         # A short value takes far more memory parsed than as text, so count before parsing.
@@ -120,16 +130,20 @@ async def read_body(request: Request, limit: int | None = None) -> Body:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise Refusal("unsupported_media_type", "Content-Encoding must be gzip, or absent")
-    pieces, size = [], 0
+    # A large body waits for its helper on disk, so that any number of them can wait.
+    waits = backend.capacity is Weight.LIGHT
+    received: IO[bytes] = SpooledTemporaryFile(_MEDIUM_BYTES) if waits else io.BytesIO()  # noqa: SIM115
+    request.state.received = received
     async for piece in request.stream():
-        pieces.append(piece)
-        if (size := size + len(piece)) > limit:
+        try:
+            received.write(piece)
+        except OSError:
+            raise Refusal("disk_full", "the disk is full: the body cannot be kept") from None
+        if received.tell() > limit:
             raise _too_large(limit)
-    request.state.pieces = pieces  # For a helper, should the request go to one.
-    backend.require(_weight(size))
-    content = b"".join(pieces)
-    if backend.capacity > Weight.LIGHT:
-        pieces.clear()
+    backend.require(_weight(received.tell()))
+    received.seek(0)
+    content = received.read()
     return Body(backend, content if encoding == "identity" else _inflate(backend, content, limit))
 
 
@@ -142,7 +156,7 @@ async def read_json_or_form(request: Request) -> Body:
     body = await read_body(request)
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return body
-    body.backend.require(Weight.MEDIUM)  # A small file may unpack to any size.
+    body.backend.require(Weight.MEDIUM)
     parser = MultiPartParser(request.headers, _pieces(body.content), max_files=1)
     parser.spool_max_size = len(body.content)  # It is in memory already.
     try:
