@@ -68,7 +68,7 @@ def test_logs_lead_from_a_request_id_to_its_jobs_end(server, api, name):
 def test_a_job_that_always_kills_its_worker_fails_after_three_tries(launch):
     server = launch(lease_seconds=1)
     with server.client() as api:
-        job = api.submit("poison", monthly(1, 3000), preset="best")
+        job = api.submit("poison", monthly(1, 3000), preset="best", shared=False)
         for tries in range(3):
             started = wait_until(lambda n=tries: server.events("chunk started")[n:], "a try")
             psutil.Process(started[0]["pid"]).kill()
@@ -115,7 +115,7 @@ def test_a_database_outage_shows_in_readyz_and_costs_no_attempt(launch, refused)
     with Postgres() as postgres:
         server = launch(database_url=postgres.new_database(), lease_seconds=2, workers=1)
         with server.client() as api:
-            job = api.submit("m", monthly(1, 1500), preset="default")
+            job = api.submit("m", monthly(1, 1500), preset="default", shared=False)
             wait_until(lambda: server.events("chunk started"), "training")
             postgres.kill()
             refused(api.get("/readyz"), 503, "database")

@@ -14,7 +14,7 @@ from quorumcast.data.labels import Ids
 from quorumcast.data.table import Columns, Data
 from quorumcast.notices import Notice, notices_of
 from quorumcast.progress import Progress
-from quorumcast.results import Backtest, Forecast, LiveReport
+from quorumcast.results import Anomalies, Backtest, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
 Version = int | str
@@ -87,6 +87,10 @@ class RemoteModel:
         """How the forecasts fared against appended rows, and which series have drifted."""
         reply = self._get("/accuracy", unique_id=unique_id)
         return replace(LiveReport(**reply), notices=notices_of(reply))
+
+    def anomalies(self, unique_id: Ids = None) -> Anomalies:
+        """The stored and appended rows that lie far outside their forecast."""
+        return Anomalies(self._get("/anomalies", unique_id=unique_id)["anomalies"])
 
     def retrain(self, *, progress: Progress | None = None, **options: Any) -> Job:
         """Train a new version on the stored rows, and wait. Options: promote, preset, seed."""

@@ -17,6 +17,7 @@ from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, json_reply, table_reply
 from quorumcast_service.observations import changing
 from quorumcast_service.observations.schemas import (
+    AnomaliesReply,
     AppendReply,
     AppendRequest,
     HistoryReply,
@@ -25,6 +26,7 @@ from quorumcast_service.observations.schemas import (
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
+_FORECASTS_IN_A_SEARCH = 20  # that take as long as searching one series for anomalies
 _APPEND = accepts(AppendRequest, {"data": {"ds": [1724, 1725], "y": [21, 40]}}, form=True)
 
 
@@ -76,6 +78,26 @@ async def get_live_accuracy(
     return await backend.run_over(
         forecasts, lambda: json_reply(opened.in_bulk.live_report(unique_id))
     )
+
+
+@router.get("/anomalies", response_model=AnomaliesReply, responses=TABLE_FILES)
+async def get_anomalies(
+    request: Request,
+    name: ModelName,
+    version: VersionInQuery = None,
+    unique_id: SeriesInQuery = None,
+    format: Format = "json",
+) -> Response:
+    """The stored and appended rows that lie far outside their forecast."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+
+    def find() -> Response:
+        table = opened.in_bulk.anomalies(unique_id).table
+        content = {"version": opened.version.number, "anomalies": table}
+        return table_reply(content, "anomalies", format)
+
+    return await backend.run_over(_FORECASTS_IN_A_SEARCH * await opened.count(unique_id), find)
 
 
 @router.get("/history", response_model=HistoryReply, responses=TABLE_FILES)

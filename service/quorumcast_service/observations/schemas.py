@@ -29,6 +29,13 @@ class RemovalReply(BaseModel):
     removed: int = Field(description="The rows that were removed, or the series that were retired.")
 
 
+class AnomaliesReply(BaseModel):
+    version: int
+    anomalies: Columns = Field(
+        description="`unique_id`, `ds`, `y`, `expected`, `tail_probability`."
+    )
+
+
 class HistoryReply(BaseModel):
     version: int
     history: Columns
