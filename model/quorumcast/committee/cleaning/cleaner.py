@@ -45,11 +45,12 @@ class Cleaner(Batched):
     scale: on which effects add and the noise is about even
     effects: (n_series, n_regressors), on that scale
     closers: likewise, the value of a regressor at which the target is always zero, or NaN
+    smooth: (n_series,), as for `find_events`
     zero_is_none: whether a zero may mean that nothing could be sold
     rare: whether most rows are zero. Members then forecast how often there is a sale.
     """
 
-    BY_SERIES = ("scale", "effects", "closers")
+    BY_SERIES = ("scale", "effects", "closers", "smooth")
 
     seasons: tuple[int, ...]
     patience: int
@@ -57,6 +58,7 @@ class Cleaner(Batched):
     categories: tuple[int, ...]
     effects: Floats
     closers: Floats
+    smooth: Bools
     zero_is_none: bool
     rare: bool = False
 
@@ -100,7 +102,7 @@ class Cleaner(Batched):
             events = Events.none(cleaned)
         else:
             levels, driven = self.levels(rows)
-            events = find_events(levels, known, self.seasons, self.patience)
+            events = find_events(levels, known, self.seasons, self.patience, self.smooth)
             changed = ~known | events.odd | (np.arange(rows.end) < events.step[:, None])
             restored = self.scale.undo(events.levels + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)
@@ -130,6 +132,7 @@ class Cleaner(Batched):
             "scale": self.scale.to_stored(),
             "effects": self.effects,
             "closers": self.closers,
+            "smooth": self.smooth,
             "zero_is_none": self.zero_is_none,
             "rare": self.rare,
         }
@@ -145,6 +148,7 @@ class Cleaner(Batched):
             categories=categories,
             effects=stored.floats("effects", *shape),
             closers=stored.floats("closers", *shape),
+            smooth=stored.bools("smooth", n_series),
             zero_is_none=stored.value("zero_is_none", bool),
             rare=stored.value("rare", bool),
         )

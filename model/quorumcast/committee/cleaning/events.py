@@ -43,10 +43,14 @@ class Events(NamedTuple):
         return cls(levels, odd, np.zeros(len(odd), np.int64), np.zeros(len(odd)))
 
 
-def find_events(levels: Floats, known: Bools, seasons: tuple[int, ...], patience: int) -> Events:
+def find_events(
+    levels: Floats, known: Bools, seasons: tuple[int, ...], patience: int, smooth: Bools
+) -> Events:
     """`levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
 
     patience: the rows that a new level must hold, to be taken as lasting
+    smooth: (n_series,), whether changes tend to go on. Then only a single wild one counts: a
+        steep stretch is the series' own way.
     """
     if levels.shape[1] < FEWEST_ROWS:
         return Events.none(bridged(levels, known))
@@ -57,9 +61,9 @@ def find_events(levels: Floats, known: Bools, seasons: tuple[int, ...], patience
     odd[:] = _one_offs(rest, noise, seasons) & known
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
-    for series, jump in find_jumps(rest, known, noise, seasons, patience):
+    for series, jump in find_jumps(rest, known, noise, seasons, patience, smooth):
         _take_out(jump, events, series, patience)
-    least = np.minimum(DOUBTED_SIZES[0], ONE_OFF * noise[:, -1])
+    least = np.minimum(np.where(smooth, np.inf, DOUBTED_SIZES[0]), ONE_OFF * noise[:, -1])
     if len(some := (np.abs(rest[:, -1] - rest[:, -2]) > least).nonzero()[0]):
         doubted = _doubted_change(rest[some], (known & ~odd)[some], cycles[some], seasons)
         some, doubted = some[doubted != 0], doubted[doubted != 0]

@@ -26,13 +26,19 @@ class Jump(NamedTuple):
 
 
 def find_jumps(
-    rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...], patience: int
+    rest: Floats,
+    known: Bools,
+    noise: Floats,
+    seasons: tuple[int, ...],
+    patience: int,
+    smooth: Bools,
 ) -> Iterator[tuple[int, Jump]]:
     """Each series' jumps in turn, the oldest first. The caller takes each out of `rest`."""
     width, rows = rest.shape[1], np.arange(rest.shape[1])
     windows = np.array([[w] for w in WINDOWS if w == 1 or w * ROWS_PER_WINDOW <= width])
     # The last row is not yet known to be true, so it must not pass for a step of several rows.
     whole = (rows + windows < width) & (rows - windows >= known.argmax(axis=1)[:, None, None])
+    whole[smooth, 1:] = False
     contrasts = _contrasts(rest, windows)
     least = noise[:, None] / np.sqrt(windows)
     if not (whole & (np.abs(contrasts) > JUMP * least)).any():

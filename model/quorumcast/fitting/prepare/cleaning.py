@@ -7,6 +7,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints, masked_median
 from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.cleaning.life import IMPROBABLE, launch_of
+from quorumcast.committee.cleaning.usual import least_scale, usual_pattern
 from quorumcast.committee.regressors import categories_of, regressors
 from quorumcast.committee.transforms import Transform
 from quorumcast.fitting.prepare.effects import input_effects
@@ -20,6 +21,7 @@ NOISY_NEAR_ZERO = 0.5
 LINEAR = 1e6  # times the largest value: a unit at which the scale is linear throughout
 FEWEST_CLOSED, CLOSED_SHARE = 3, 0.99  # rows with one value of an input, and the zeros among them
 WILD = 6  # median absolute changes, beyond which a change teaches nothing of an input
+SMOOTH = 2.0  # a sign test's score
 FEWEST_KEPT = 6  # rows
 RARE = 0.5  # the share of open rows without a sale, beyond which demand is rare
 # A jump or a run of zeros is taken to last after two weeks of days, two days of hours, and else
@@ -59,6 +61,7 @@ def plain_cleaner(batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...])
         categories=categories,
         effects=np.zeros(drivers.shape[:2]),
         closers=np.where(_zero_is_none(spec), _closers(batch, drivers), np.nan),
+        smooth=np.zeros(len(batch), dtype=bool),
         zero_is_none=_zero_is_none(spec),
     )
 
@@ -82,7 +85,17 @@ def fit_cleaner(
         left = np.abs(input_effects(levels, drivers, usable, first)[1][:, 0])
         usable &= left <= WILD * masked_median(left, usable)[:, None]
         cleaner = replace(cleaner, effects=input_effects(levels, drivers, usable, first)[0][:, 0])
-    return cleaner, rare & cleaner.zero_is_none
+    return replace(cleaner, smooth=_smooth(cleaner, batch, known)), rare & cleaner.zero_is_none
+
+
+def _smooth(cleaner: Cleaner, batch: TrainingBatch, known: Bools) -> Bools:
+    """Whether a change is clearly more often followed by one in the same direction."""
+    levels = cleaner.levels(batch.rows)[0]
+    changes = np.diff(levels - usual_pattern(levels, known, cleaner.season)[0])
+    signs = np.sign(changes) * (known[:, 1:] & known[:, :-1])
+    signs *= np.abs(changes) > least_scale(levels)[:, None]
+    kept = signs[:, 1:] * signs[:, :-1]
+    return np.asarray(kept.sum(axis=1) > SMOOTH * np.sqrt(np.abs(kept).sum(axis=1)))
 
 
 def _patience(shortest: int) -> int:
