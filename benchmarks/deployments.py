@@ -47,6 +47,15 @@ def monthly(n_series=1, length=60, seed=0):
     }
 
 
+def plant(length=240):
+    """A first-order plant with a saturating valve, driven by random steps."""
+    rng = np.random.default_rng(0)
+    u, y = rng.uniform(-2, 2, length // 6).repeat(6), np.zeros(length)
+    for t in range(1, length):
+        y[t] = 0.7 * y[t - 1] + np.tanh(u[t - 1])
+    return {"y": (y + rng.normal(0, 0.02, length)).round(4).tolist(), "u": u.round(4).tolist()}
+
+
 class Process:
     """A program that can be started, killed and started again, with its output in a file."""
 

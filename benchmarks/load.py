@@ -22,7 +22,7 @@ from multiprocessing import get_context
 import httpx
 import numpy as np
 
-from deployments import Api, Postgres, Quorumcast, monthly
+from deployments import Api, Postgres, Quorumcast, monthly, plant
 from harness import print_table
 
 MOST_SLOWER = 10
@@ -46,14 +46,6 @@ CONTROL = {
     "move_penalty": {"u": 0.1},
     "horizon": 20,
 }
-
-
-def plant(length=600):
-    rng = np.random.default_rng(0)
-    u, y = rng.uniform(-2, 2, length // 6).repeat(6), np.zeros(length)
-    for t in range(1, length):
-        y[t] = 0.7 * y[t - 1] + np.tanh(u[t - 1])
-    return {"y": (y + rng.normal(0, 0.02, length)).tolist(), "u": u.tolist()}
 
 
 def actions(n_series):
@@ -137,7 +129,7 @@ def run(args):
         api, statuses = stack.enter_context(server.client()), Counter()
         api.train("shop", monthly(args.series))
         api.append("shop", monthly(args.series, 66))
-        api.train("plant", plant(), preset="default", controls=["u"])
+        api.train("plant", plant(600), preset="default", controls=["u"])
         probe(api, time.time() + 1, Counter())
         idle = probe(api, time.time() + args.seconds / 4, statuses)
         begin = time.time() + 10  # The crowd first makes its bodies.

@@ -9,7 +9,8 @@ from quorumcast.batches import in_batches
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
-from quorumcast.control.results import Linearization, Plan, Simulation
+from quorumcast.control.options import export_format
+from quorumcast.control.results import Linearization, Plan, Simulation, Trial
 from quorumcast.data.labels import Ids
 from quorumcast.data.table import Columns, Data
 from quorumcast.notices import Notice, notices_of
@@ -59,6 +60,10 @@ class RemoteModel:
         """The next moves of the `controls`. See `Model.control`."""
         return Plan.from_reply(self._post("control", history=history, **options))
 
+    def trial(self, **options: Any) -> Trial:
+        """The controller in closed loop on the model. See `Model.trial`."""
+        return Trial.from_reply(self._post("trial", **options))
+
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
         """The options and columns, and what was decided for the first `limit` series, or some."""
         return self._get("", unique_id=unique_id, limit=limit)
@@ -104,9 +109,11 @@ class RemoteModel:
         """Download the model file, which `quorumcast.load` reads."""
         self._download("/file", path)
 
-    def export(self, path: str | PathLike[str], format: str = "onnx", **options: Any) -> None:
-        """Download one step of a plant's model, for other tools."""
-        self._download("/export", path, format=format, **options)
+    def export(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
+        """Download a plant's model as `.onnx`, or its controller as `.c`. See `Model.export`."""
+        kind, unique_id = export_format(path, format), options.pop("unique_id", None)
+        controller = json_body(**options)["content"].decode() if options else None
+        self._download("/export", path, format=kind, unique_id=unique_id, controller=controller)
 
     def versions(self) -> list[dict[str, Any]]:
         """Every version, newest first."""

@@ -20,6 +20,7 @@ for panel, commands in {
         remote.retire,
         remote.list_,
         remote.export,
+        remote.trial,
     ),
     "Run the service": (servers.serve, servers.api, servers.worker),
 }.items():

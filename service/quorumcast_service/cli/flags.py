@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from typer import Option
 
 from quorumcast.data.options import ColumnOptions, ReadOptions
+from quorumcast.errors import InvalidOption
 from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 
@@ -47,7 +48,9 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     """Values stay text: the library converts and checks them."""
     parts = list(_parts(field.annotation))
     several = any(get_origin(part) is tuple for part in parts)
-    kind: Any = bool if bool in parts else list[str] if several else str
+    by_column = any(get_origin(part) is dict for part in parts)
+    kind: Any = bool if bool in parts else list[str] if several or by_column else str
+    listed = "NAME=N" if by_column else "A,B"
     choices = [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]
     text = field.description or ""
     if len(choices) > 2 and all(map(str.isalnum, choices)):
@@ -58,7 +61,7 @@ def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     option = Option(
         help=text,
         rich_help_panel=panel,
-        metavar=None if kind is bool else "VALUE" if kind is str else "A,B",
+        metavar=None if kind is bool else "VALUE" if kind is str else listed,
     )
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(
@@ -85,7 +88,16 @@ def _value(name: str, value: Any) -> Any:
         return value
     # A comma before a space belongs to a name, as in "Sales, net".
     items = [item for text in value for item in re.split(",(?! )", text)]
+    if name == "dead_time":
+        return dict(map(_named_count, items))
     return items[0] if len(items) == 1 else items
+
+
+def _named_count(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not (name and count.isdecimal()):
+        raise InvalidOption(f"dead_time: write a column and its rows, such as u=70, not {text!r}")
+    return name, int(count)
 
 
 def as_flags(message: str) -> str:

@@ -1,6 +1,8 @@
 """The commands that talk to a running server."""
 
+import json
 import sys
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +11,7 @@ from typer import Argument, Option
 
 import quorumcast
 from quorumcast.data.options import ReadOptions
+from quorumcast.errors import InvalidOption
 from quorumcast.options import FitOptions
 from quorumcast_service.cli.flags import given, with_flags
 from quorumcast_service.cli.terminal import (
@@ -32,6 +35,9 @@ ApiKey = Annotated[
 ]
 Version = Annotated[
     str | None, Option(help="A version or an alias. Default: current.", rich_help_panel=_SERVER)
+]
+Controller = Annotated[
+    str | None, Option(metavar="JSON", help="The controller's options, as in the HTTP API.")
 ]
 Name = Annotated[str, Argument(metavar="NAME", help="The model's name on the server.")]
 Upload = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel or Parquet.")]
@@ -148,20 +154,53 @@ def list_(
 def export(
     name: Name,
     output: Annotated[
-        Path, Option("--output", "-o", dir_okay=False, help="A .qcm model file, or .onnx.")
+        Path, Option("--output", "-o", dir_okay=False, help="A .qcm model file, .onnx or .c.")
     ],
+    controller: Controller = None,
     version: Version = None,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
-    """Download a model: whole, or one step of a plant as ONNX.
+    """Download a model: whole, one step of a plant as ONNX, or its controller as C.
 
     \b
     quorumcast export sales -o sales.qcm
     quorumcast export reactor -o reactor.onnx
+    quorumcast export reactor -o controller.c --controller '{"bounds": {"u": [0, 1]}}'
     """
-    model = connect(url, api_key).model(name, version)
-    if output.suffix == ".onnx":
-        model.export(output)
-    else:
+    model, suffix = connect(url, api_key).model(name, version), output.suffix.lower()
+    if suffix not in (".qcm", ".onnx", ".c"):
+        raise InvalidOption(f"cannot export to {output.name!r}: end the name in .qcm, .onnx or .c")
+    if suffix == ".qcm":
         model.save(output)
+    else:
+        model.export(output, **_options(controller))
+
+
+def trial(
+    name: Name,
+    controller: Controller = None,
+    version: Version = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Run a plant's controller in closed loop on its model, and write the result as JSON.
+
+    \b
+    quorumcast trial reactor --controller '{"move_penalty": {"u": 0.1}}'
+    """
+    result = connect(url, api_key).model(name, version).trial(**_options(controller))
+    print(json.dumps(result.to_reply()))
+    say(
+        "note",
+        "the loop settles in every case"
+        if result.settles
+        else "the loop does not settle in every case",
+    )
+
+
+def _options(text: str | None) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(options := json.loads(text or "{}"), dict):
+            return options
+    raise InvalidOption('--controller must be a JSON object, such as {"horizon": 20}')

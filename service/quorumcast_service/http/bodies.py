@@ -176,10 +176,10 @@ async def _pieces(content: bytes) -> AsyncGenerator[bytes, None]:
 
 
 def _field(values: list[Any]) -> Any:
-    """A list comes as a repeated field or as JSON text. An empty field is an absent one."""
+    """A list comes as a repeated field or, as a mapping does, as JSON. An empty field is absent."""
     if len(values) > 1:
         return values
-    if values[0].startswith("["):
+    if values[0].startswith(("[", "{")):
         with suppress(ValueError):  # A column may be named "[s] time".
             return from_json(values[0])
     return values[0] or None

@@ -1,5 +1,6 @@
-"""The nightly loop through the client and the command line."""
+"""The nightly loop, trials and exports through the client and the command line."""
 
+import json
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from deployments import monthly
+from deployments import monthly, plant
 from quorumcast.errors import InvalidData
 
 TYPO = {"unique_id": ["s0"], "ds": ["2006-01-01"], "y": [90.0]}
@@ -34,11 +35,32 @@ def test_the_client_changes_a_model_as_the_library_does(server, name):
         assert "2003-05-01" in remote.anomalies("s0").table["ds"]
 
 
-def test_the_command_line_appends_removes_and_retires(server, api, name, tmp_path):
+@pytest.fixture
+def run(server):
     def run(*arguments):
         command = [sys.executable, "-m", "quorumcast_service", *arguments, "--url", server.url]
         return subprocess.run(command, capture_output=True, text=True)
 
+    return run
+
+
+def test_the_command_line_tries_and_exports_a_controller(run, api, name, tmp_path):
+    pd.DataFrame(plant(300)).to_csv(tmp_path / "log.csv", index=False)
+    roles = ["--target", "y", "--controls", "u", "--dead-time", "u=0", "--preset", "fast"]
+    trained = run("train", tmp_path / "log.csv", "--name", name, "--horizon", "10", *roles)
+    assert trained.returncode == 0, trained.stderr
+    assert api.call("GET", f"/v1/models/{name}")["options"]["dead_time"] == {"u": 0}
+    assert "end the name in" in run("export", name, "-o", tmp_path / "m.fmu").stderr
+    options = {"move_penalty": {"u": 0.37}}
+    given = ["--controller", json.dumps(options)]
+    assert json.loads(run("trial", name, *given).stdout)["tuning"]["move_penalty"] == {"u": 0.37}
+    assert run("export", name, "-o", tmp_path / "remote.c", *given).returncode == 0
+    (tmp_path / "m.qcm").write_bytes(api.get(f"/v1/models/{name}/file").content)
+    quorumcast.load(tmp_path / "m.qcm").export(tmp_path / "local.c", **options)
+    assert (tmp_path / "remote.c").read_text() == (tmp_path / "local.c").read_text()
+
+
+def test_the_command_line_appends_removes_and_retires(run, api, name, tmp_path):
     api.train(name, monthly(2))
     pd.DataFrame(TYPO).to_csv(tmp_path / "typo.csv", index=False)
     assert "--allow-gap" in run("append", name, tmp_path / "typo.csv").stderr
