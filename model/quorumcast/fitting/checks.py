@@ -55,10 +55,12 @@ def _check_spec(spec: FitSpec) -> None:
         raise InvalidOption(f"dead_time: {strangers[0]!r} is not among the inputs or controls")
     if strangers := [name for name in spec.integrating or () if name not in roles.targets]:
         raise InvalidOption(f"integrating: {strangers[0]!r} is not among the targets")
-    if (spec.dead_time or spec.integrating) and (recipe.lags or spec.seasons or not roles.known):
+    if (spec.dead_time or spec.integrating) and (
+        recipe.asks_for_lags or spec.seasons or not roles.known
+    ):
         raise InvalidOption(
             "`dead_time` and `integrating` describe a plant: they need `inputs` or `controls`, "
-            "no season, and a preset other than `paper`"
+            "no season, and neither the preset `paper` nor an option of the lag networks"
         )
     if recipe.pruning in ("obd", "obs") and recipe.input_noise:
         raise InvalidOption(

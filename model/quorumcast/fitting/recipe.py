@@ -74,6 +74,13 @@ class Recipe:
 
     origins: int = 400  # most held-out forecasts, for seats and intervals
 
+    @property
+    def asks_for_lags(self) -> bool:
+        """Whether it swaps a stage that only lag networks go through."""
+        own = (self.generalisation, self.components, self.pruning, self.decay, self.input_noise)
+        usual = (Recipe.generalisation, Recipe.components, Recipe.pruning, Recipe.decay, 0)
+        return self.lags is not None or own != usual
+
     def __post_init__(self) -> None:
         for stage, valid in CHOICES.items():
             if getattr(self, stage) not in valid:

@@ -119,7 +119,7 @@ def misleading_to_lags(log: Log, records: Sequence[Record]) -> Iterator[Notice]:
     surprises = log.lagged[:, 0] - past @ np.linalg.lstsq(past, log.lagged[:, 0])[0]
     signs = np.sign(surprises - np.median(surprises, axis=0))
     links = np.abs(signs.T @ signs[:, : len(roles.targets)]).max(axis=1) / len(signs)
-    remedy = "train again without a season or the preset `paper`, for a state-space member"
+    remedy = "train again, with no season and the default method, for a state-space member"
     for at, name in enumerate(roles.controls):
         own = log.lagged[:, :2, at - len(roles.controls)]
         busy = np.mean(own[:, 0] != own[:, 1]) > 0.5  # a controller moves in most rows

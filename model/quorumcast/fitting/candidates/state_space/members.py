@@ -32,7 +32,7 @@ def suits_state_space(context: FitContext) -> bool:
     told = spec.dead_time or spec.integrating
     seasonal = context.seasons and (spec.seasons or not spec.roles.controls)
     measured = training.observed[:, : len(spec.roles.forecast)].sum(axis=0).min()
-    able = context.recipe.lags is None and min(context.longest_record, measured) >= FEWEST_ROWS
+    able = not context.recipe.asks_for_lags and min(context.longest_record, measured) >= FEWEST_ROWS
     return bool(able and (told or (context.plant and not seasonal)))
 
 
