@@ -97,9 +97,9 @@ def fit_batch(
     specs = [spec_for(each, header.options, header.layout) for each in series]
     if shared is None:
         return _fit(series, specs, progress)
-    networks = shared.own_networks or wants_own_networks(header.options)
+    usual = not wants_own_networks(header.options)
     specs = [
-        _beside_shared(spec, networks) if shared.serves(each) else spec
+        _beside_shared(spec, shared.own_networks) if usual and shared.serves(each) else spec
         for each, spec in zip(series, specs, strict=True)
     ]
     return _seated(_with_levels(series, specs, _fit(series, specs, progress)), shared)
@@ -124,7 +124,8 @@ def _beside_shared(spec: FitSpec, networks: bool) -> FitSpec:
     hints = spec.season_hints
     yearly = len(hints) == 2 and hints[0] <= 7 and YEAR_OF_DAYS <= hints[1] <= 366
     recipe = spec.recipe if networks else replace(spec.recipe, networks="shared")
-    return replace(spec, recipe=recipe, season_hints=hints[:1] if yearly else hints)
+    hints = hints[:1] if yearly else hints
+    return replace(spec, recipe=recipe, season_hints=hints, beside_shared=True)
 
 
 def fit_newcomers(

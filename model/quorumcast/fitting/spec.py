@@ -12,6 +12,7 @@ class FitSpec:
 
     seasons: None finds them in the data; () says that there are none.
     season_hints: periods that the calendar suggests, which the search tries first.
+    beside_shared: whether shared networks already learn what the inputs do.
     floor: None is zero for a target that was never negative; -inf lifts that.
     dead_time: the rows of those drivers that it is known for. integrating: None finds them.
     """
@@ -26,6 +27,7 @@ class FitSpec:
     seed: int = 0
     dead_time: tuple[tuple[str, int], ...] = ()
     integrating: tuple[str, ...] | None = None
+    beside_shared: bool = False
 
     def suits_smoothers(self, n_records: int) -> bool:
         """Smoothers follow one target through one record, and know nothing of controls."""

@@ -7,6 +7,7 @@ import numpy as np
 from quorumcast.arrays import Floats, Ints
 from quorumcast.committee.committee import Committee, Outlook
 from quorumcast.committee.distribution import SCORES, Distribution
+from quorumcast.committee.members.shared.mending import Findings
 from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.forecasting.fitted import by_batch
 from quorumcast.forecasting.shared import Shared
@@ -38,13 +39,15 @@ def _with_shared(
     if isinstance(own, QuorumcastError) and not (isinstance(own, SeriesTooShort) and own.got):
         return own
     seats = np.array([subject.fitted.seat for subject in subjects])
-    quantiles, shares = shared.forecast([subject.series for subject in subjects], futures, seats)
+    series = [subject.series for subject in subjects]
+    found: Findings = [()] if isinstance(own, QuorumcastError) else own.findings
+    quantiles, shares, found = shared.forecast(series, futures, seats, found)
     if isinstance(own, QuorumcastError):  # a history that is too short for the own members
         table, bounds = quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
         distribution = Distribution.of_table(table, bounds, shared.persistence)
-        return Outlook(distribution, [[]], [()], np.zeros(shares.shape))
+        return Outlook(distribution, [[]], found, np.zeros(shares.shape))
     table = quantiles.at(own.if_open.scores)[:, :, None]
-    return own._replace(if_open=own.if_open.blended(table, shares))
+    return own._replace(if_open=own.if_open.blended(table, shares), findings=found)
 
 
 def _halving(

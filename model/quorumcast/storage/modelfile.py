@@ -71,7 +71,9 @@ def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shar
 
 def _try_networks(shared: Shared, fitted: FittedSeries, layout: Layout) -> None:
     """Sizes that do not fit each other show in a forecast, as errors of a damaged file."""
-    values = shared.forecast([fitted.series], np.ones((1, 1, len(layout.roles.inputs))), np.ones(1))
+    values = shared.forecast(
+        [fitted.series], np.ones((1, 1, len(layout.roles.inputs))), np.ones(1), [()]
+    )
     require(np.isfinite(values.quantiles.values).all(), "the shared networks give no forecast")
 
 

@@ -11,7 +11,8 @@ from quorumcast.committee.wording import Verdict
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.prepare.seasons import CUSTOMARY
 
-LONG = 400  # rows from which networks and tuned smoothers are always worth trying
+LONG = 400  # rows from which smoothers are tuned
+VERY_LONG = 2_000  # rows from which networks are tried even if no test speaks for them
 # The rows, beside two cycles, that lag members can be judged on: without drivers, and with.
 FEWEST_ROWS, FEWEST_DRIVEN_ROWS = 50, 12
 STEPS = 4
@@ -48,9 +49,10 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
         Verdict.SHORT_AND_SEASONAL: spared & (rows < LONG),
         Verdict.EXACT: (noise <= EXACT * spread + TINY).any(axis=1) & (not driven),
         Verdict.ALWAYS: recipe.networks == "always",
-        Verdict.DRIVEN: driven,
+        Verdict.DRIVEN: (driven and not context.spec.beside_shared)
+        or bool(context.plant or context.spec.roles.past_inputs),
         Verdict.CYCLE: not usual,
-        Verdict.LONG: rows >= LONG,
+        Verdict.LONG: rows >= VERY_LONG,
     }
     verdicts = np.select(list(in_turn.values()), list(in_turn), Verdict.NO_GAIN)
     if len(some := np.flatnonzero(verdicts == Verdict.NO_GAIN)):
