@@ -186,3 +186,24 @@ def test_any_mix_of_zeros_and_spikes_gives_ordered_bounds_within_reason(y):
     assert (np.diff(bounds, axis=0) >= 0).all()
     assert 0 <= bounds.min() <= bounds[2].max() <= 4 * max(y)
     assert np.isfinite([*bounds[-1], *table["mean"], *model.anomalies().table["expected"]]).all()
+
+
+def test_a_season_is_found_in_two_cycles_without_dates():
+    assert error(fit({"y": noisy(TRUTH[:24])}).forecast(), YEAR) < 0.06
+
+
+def test_monthly_sales_with_a_price_and_no_season_are_cleaned_too():
+    price = np.random.default_rng(0).choice([4, 4.5, 5], 72)
+    truth = 100 * (price / 4.5) ** -1.5
+    y = noisy(truth[:60])
+    y[59] *= 0.1
+    model = fit({**months(y), "price": price[:60]}, inputs=["price"])
+    assert error(model.forecast(future={"price": price[60:]}), truth[60:]) < 0.04
+
+
+def test_the_steep_flanks_of_a_cycle_are_signal():
+    table = quorumcast.sunspots()
+    model = fit({"y": table["y"][:221]}, 1)
+    for end in range(250, 270):
+        notices = model.forecast(history={"y": table["y"][120:end]}).notices
+        assert not {"set_aside", "level_shift"} & {notice.code for notice in notices}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.arrays import Bools, Floats, blocks
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.usual import change_scale, least_scale, usual_pattern
 from quorumcast.committee.committee import Committee
@@ -13,6 +13,7 @@ from quorumcast.committee.members.protocol import Members
 SUSPECT = 2.0  # standard deviations of a quick forecast's error
 ROUGH_ERROR = 0.9  # the quantile of its absolute error that stands for two of those
 ECHOING = 5.0  # times that: an error which would mislead the forecasts of the next rows too
+ROWS_READ_AT_ONCE = 200_000
 SETTLED_ROWS, SETTLED_CYCLES = 8, 2  # before which forecasts miss by more than their intervals say
 
 
@@ -24,8 +25,9 @@ class Suspects(NamedTuple):
 
 
 def suspects(committee: Committee, rows: Aligned) -> Suspects:
-    """By the lag members' one-step errors, and by the changes that the season does not explain."""
-    spec, probe, index = committee.history_spec, committee.ensemble.probe, np.arange(rows.end)
+    """By dynamic members' one-step errors, and by the changes that the season does not explain."""
+    spec, ensemble, index = committee.history_spec, committee.ensemble, np.arange(rows.end)
+    probe = ensemble.probe or next((group for group in ensemble.groups if group.depth), None)
     scores, aside = np.zeros(rows.present.shape), np.zeros_like(rows.present)
     levels, known, season = rows.values[:, :, 0], rows.present, spec.season
     if probe is not None and rows.end > probe.depth:
@@ -47,7 +49,9 @@ def suspects(committee: Committee, rows: Aligned) -> Suspects:
 def _error_scores(probe: Members, rows: Aligned, n_targets: int) -> Floats:
     """For the rows after the first `probe.depth`."""
     origins = np.tile(np.arange(probe.depth, rows.end), (len(rows.values), 1))
-    expected = probe.forecast(rows, origins, 1)[..., 0, :n_targets].mean(axis=(1, 2))
+    parts = (origins[:, some] for some in blocks(origins.shape[1], probe.span, ROWS_READ_AT_ONCE))
+    runs = (probe.forecast(rows, part, 1)[..., 0, :n_targets] for part in parts)
+    expected = np.concatenate([run.mean(axis=(1, 2)) for run in runs], axis=1)
     errors = np.abs(rows.values[:, probe.depth :, :n_targets] - expected)
     errors *= (origins >= rows.starts[:, None] + probe.depth)[:, :, None]
     rough = np.quantile(errors, ROUGH_ERROR, axis=1) + least_scale(rows.values[:, :, :n_targets])

@@ -109,7 +109,7 @@ class FitContext(Batched):
     def plant(self) -> bool:
         """Whether the committee should be one smooth state-space map."""
         roles = self.spec.roles
-        if self.spec.recipe.networks == "shared":
+        if self.spec.recipe.networks == "shared" or (self.spec.slow and not roles.controls):
             return False
         return bool(roles.controls) or (
             bool(roles.known) and not self.seasons and not any(roles.categories)

@@ -32,6 +32,7 @@ def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> Fit
         recipe=recipe_for(options.preset, **{stage: getattr(options, stage) for stage in STAGES}),
         seasons=None if lengths is None else tuple(sorted(set(lengths) - {1})),
         season_hints=frequency.season_hints if frequency else (),
+        slow=frequency is not None and frequency.is_slow,
         floor=-math.inf if options.floor == "none" else options.floor,
         cap=options.cap,
         seed=options.seed,

@@ -45,6 +45,11 @@ class Frequency:
         return name if self.count == size else f"{self.count // size}{name}"
 
     @property
+    def is_slow(self) -> bool:
+        """Whether a step is a week or more."""
+        return self.unit == "month" or (self.unit == "day" and self.count >= 7)
+
+    @property
     def season_hints(self) -> tuple[int, ...]:
         """The steps in an hour, a day, a week or a year, where these are likely seasons."""
         cycles: tuple[float, ...] = ()

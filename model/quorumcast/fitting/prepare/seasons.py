@@ -156,9 +156,9 @@ class _Search:
             periods[wanted, : len(customary)] = customary
             periods[wanted, -peaks.shape[1] :] = peaks
             tried = (periods > 0) & (2 * periods <= self.lengths[:, None])
-            periods *= self._explained(self.target, periods, tried) > np.where(
-                usual, USUAL_SHARE, UNUSUAL_SHARE
-            )
+            shares = self._explained(self.target, periods, tried)
+            bare = usual & (2 * periods == self.lengths[:, None])  # too short to show a share
+            periods *= bare | (shares > np.where(usual, USUAL_SHARE, UNUSUAL_SHARE))
             # An output that repeats because its excitation does has no season of its own.
             for driver in self.drivers.swapaxes(0, 1):
                 periods *= self._explained(driver, periods, periods > 0) < REPEATED_DRIVER
