@@ -8,11 +8,8 @@ from typing import Any
 
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
-from quorumcast.evaluation.backtesting import (
-    backtest_batch,
-    plan_backtest_shared,
-    summarise_backtest,
-)
+from quorumcast.evaluation.backtest_summary import summarise_backtest
+from quorumcast.evaluation.backtesting import backtest_batch, plan_backtest_shared
 from quorumcast.fitting.batch import cut_by_work, fit_batch, prepare_for_fit
 from quorumcast.fitting.sharing import plan_shared, settle_shared, train_shared
 from quorumcast.forecasting.fitted import FittedSeries

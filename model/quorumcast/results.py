@@ -37,14 +37,20 @@ class Forecast(Tabular):
 
 @dataclass(frozen=True)
 class Backtest(Tabular):
-    """Every forecast beside its outcome, and the metrics over all steps and by step.
+    """Every forecast beside its outcome, and the metrics over all, by step and by series.
 
+    by_series: the worst first.
+    windows: each `cutoff`, the `start` and `end` of what was forecast from it, and `n_series`.
+    version: of the stored model that was backtested, if it was one.
     For a series without times, `ds` and `cutoff` count its rows from 0.
     """
 
     metrics: dict[str, float | None]
     by_step: Columns
+    by_series: Columns
+    windows: Columns
     notices: tuple[Notice, ...] = ()
+    version: int | None = None
 
 
 @dataclass(frozen=True)
@@ -58,15 +64,17 @@ class Anomalies(Tabular):
 
 @dataclass(frozen=True)
 class LiveReport:
-    """Live error and coverage, over all steps and by step, and the series that have drifted.
+    """Live error and coverage, over all, by step and by series, and the series that have drifted.
 
     n_scored: the appended rows that were scored, at most the newest 60 of each series.
+    by_series: the worst first, each with its `n_scored` and whether it has `drifted`.
     """
 
     n_series: int
     n_scored: int
     metrics: dict[str, float | None]
     by_step: Columns
+    by_series: Columns
     drifted: list[Label | None]
     notices: tuple[Notice, ...]
 
@@ -75,7 +83,7 @@ class LiveReport:
 class BacktestPart:
     """The windows of some series: their rows, and each series' tally of scores.
 
-    tallies: (n_series, 2, n_metrics, horizon), the sum and the count of each metric at each step
+    tallies: (n_series, 2, n_metrics, horizon), each metric's sum and its divisor at each step
     """
 
     table: Columns

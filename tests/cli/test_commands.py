@@ -70,9 +70,15 @@ def test_flags_outputs_and_a_saved_model(typed):
 
 
 def test_backtest_writes_rows_and_shows_scores(typed):
-    status, out, err = typed(f"backtest sunspots.csv {FAST} --n-windows 2 --no-refit --plot b.svg")
+    status, out, err = typed(
+        f"backtest sunspots.csv {FAST} --n-windows 2 --no-refit --plot b.svg --by-series s.csv"
+    )
     assert (status, frame(out).cutoff.unique().tolist()) == (0, [2000, 2004])
     assert "seasonal naive" in err
+    assert "from 2001 to 2008" in err
+    rows = frame(out)
+    wape = (rows.y - rows.yhat).abs().sum() / rows.y.sum()
+    assert pd.read_csv("s.csv").wape.tolist() == pytest.approx([wape])
     assert "<svg" in Path("b.svg").read_text()
 
 
@@ -124,6 +130,7 @@ def test_against_a_server(typed, server, name, monkeypatch):
     Path("new.csv").write_text("year;sunspots\n2009;3,1\n")
     assert typed(f"append {name} new.csv")[0] == typed(f"export {name} -o m.qcm")[0] == 0
     assert quorumcast.load("m.qcm").history(last=1) == {"ds": [2009], "sunspots": [3.1]}
+    assert frame(typed(f"accuracy {name}")[1]).n_scored.tolist() == [1]
     status, _, err = typed("forecast --model absent")
     assert (status, "absent" in err) == (1, True)
 

@@ -36,12 +36,14 @@ class JobSpec:
     """Everything but the series.
 
     backtest: the windows to score; None trains a version.
+    tested_version: the version that is backtested. It is stored in the job's own row.
     has_committees: whether the chunks hold each series with its committee in the source.
     """
 
     header: Header
     model: str | None
     backtest: BacktestOptions | None = None
+    tested_version: int | None = None
     promote: Promotion = "always"
     source: Source | None = None
     has_committees: bool = False

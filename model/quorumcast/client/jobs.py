@@ -60,7 +60,8 @@ class Job:
     def result(self) -> Backtest:
         """The result of a backtest that has succeeded."""
         reply = self.connection.json("GET", f"{self._path}/result")
-        return Backtest(reply["rows"], reply["metrics"], reply["by_step"], notices_of(reply))
+        known = {**reply, "table": reply["rows"], "notices": notices_of(reply)}
+        return Backtest(**{each.name: known[each.name] for each in fields(Backtest)})
 
     @property
     def _path(self) -> str:

@@ -1,16 +1,16 @@
 """Backtests: train before a cutoff, forecast past it, and compare."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 
 from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series, nullable
-from quorumcast.data.table import Columns
+from quorumcast.data.table import Columns, listing
 from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
-from quorumcast.evaluation.scoring import Scored, forecast_windows, means, pooled, tally
+from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
 from quorumcast.fitting.specs import spec_for
@@ -21,13 +21,12 @@ from quorumcast.forecasting.table import (
     bound_columns,
     by_column,
     key_columns,
-    stack_tables,
 )
 from quorumcast.header import Header
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions
 from quorumcast.progress import Progress, share_of
-from quorumcast.results import Backtest, BacktestPart
+from quorumcast.results import BacktestPart
 
 
 def _cutoffs(series: Series, horizon: int, plan: BacktestOptions) -> range:
@@ -132,7 +131,8 @@ def _score(
     tallies = tally(windows, plan.level)
     by_series = tallies.reshape(len(cutoffs), -1, *tallies.shape[1:]).sum(axis=1)
     notices = tuple(notice for own in cutoffs.values() for notice in own[-1][0].fitted.notices)
-    return BacktestPart(_rows(windows, header.layout, plan.level), plan.level, by_series, notices)
+    rows = _rows(windows, header.layout, plan.level)
+    return BacktestPart(rows, plan.level, by_series, _assumptions(header.layout) + notices)
 
 
 def _rows(windows: Scored, layout: Layout, levels: tuple[float, ...]) -> Columns:
@@ -144,18 +144,13 @@ def _rows(windows: Scored, layout: Layout, levels: tuple[float, ...]) -> Columns
     last = ((past.times(past.length - 1, 1) or [past.length - 1]) for past in windows.past)
     table["cutoff"] = list(chain.from_iterable(time * (horizon * targets) for time in last))
     table |= {"step": steps, "y": nullable(windows.actual.mT.ravel())}
-    return table | dict(
-        zip(("yhat", *bound_columns(levels)[0]), by_column(windows.forecast), strict=True)
-    )
+    table.update(zip(("yhat", *bound_columns(levels)[0]), by_column(windows.forecast), strict=True))
+    return table | {"naive": nullable(windows.naive[:, 0].mT.ravel())}
 
 
-def summarise_backtest(parts: Iterable[BacktestPart], notices: Iterable[Notice] = ()) -> Backtest:
-    """Pool the results of one or more series."""
-    results = list(parts)
-    levels = results[0].levels
-    metrics, by_step = means(
-        pooled((result.tallies.sum(axis=0) for result in results), levels), levels
-    )
-    own = (notice for result in results for notice in result.notices)
-    table = stack_tables(result.table for result in results)
-    return Backtest(table, metrics, by_step, (*notices, *own))
+def _assumptions(layout: Layout) -> tuple[Notice, ...]:
+    if not layout.roles.known:
+        return ()
+    named = listing(layout.roles.known)
+    message = f"the backtest used the true future values of {named}; errors in a plan add to these"
+    return (Notice("true_future_inputs", message),)

@@ -2,10 +2,13 @@
 
 A forecast is a function of the committee and the rows before it, so earlier forecasts are made
 again when they are scored. Nothing is stored, and a corrected row corrects the score.
+
+A few series are forecast from every recent row. A catalogue shares a budget of forecasts, which
+start at spaced rows; only series that missed most of those are tested row by row for drift.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,8 +17,16 @@ from quorumcast.arrays import Floats
 from quorumcast.batches import in_batches
 from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.labels import Label
+from quorumcast.data.table import Columns
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
-from quorumcast.evaluation.scoring import forecast_windows, means, metric_names, pooled, tally
+from quorumcast.evaluation.scoring import (
+    forecast_windows,
+    means,
+    metric_names,
+    pooled,
+    series_table,
+    tally,
+)
 from quorumcast.fitting.sharing import plan_shared
 from quorumcast.forecasting.findings import worded_findings
 from quorumcast.forecasting.fitted import FittedSeries
@@ -35,6 +46,11 @@ _TOLERATED_MISSES = (0.35, 0.15)
 _FALSE_ALARM = 0.001
 _SERIES_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 4_000
 _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
+# What a report may spend: about two forecasts of a catalogue of 10,000. A series needs two, one
+# for a whole horizon and one from its last row but one, which shows a lasting change.
+_FORECASTS, _FEWEST_CUTOFFS = 20_000, 2
+_SUSPECT_COVERAGE, _SUSPECT_CUTOFFS = 0.5, 15  # of the 80% interval; and the rows then tested
+_COVERAGE = metric_names(LEVELS).index("coverage-80")
 
 
 @dataclass(frozen=True)
@@ -55,19 +71,34 @@ class Challenge:
     challenger: float
 
 
+def cutoffs_each(n_series: int) -> int:
+    """The most forecasts that each of so many series is scored on."""
+    return min(max(_FORECASTS // max(n_series, 1), _FEWEST_CUTOFFS), MAX_CUTOFFS)
+
+
+def _newest(subject: Subject, first: int, count: int = MAX_CUTOFFS) -> range:
+    return range(max(first, subject.series.length - count), subject.series.length)
+
+
+def _spaced(rows: range, most: int, horizon: int) -> Sequence[int]:
+    """The last row, and earlier ones whose forecasts leave no row out up to the end."""
+    if len(rows) <= most:
+        return rows
+    stride = min(horizon, len(rows) // (most - 1))
+    if stride == 1:
+        return rows[-most:]
+    return [*rows[-stride * (most - 1) :: stride], rows[-1]]
+
+
 def _tallies(
-    subjects: Sequence[Subject], firsts: Sequence[int]
+    subjects: Sequence[Subject], rows: Sequence[Sequence[int]], horizon: int
 ) -> tuple[list[Floats], list[tuple[Finding, ...]]]:
-    """For each subject, the tallies of a forecast from each recent cutoff from its first on.
+    """For each subject, the tallies of a forecast from each of its `rows`.
 
     And what the cleaning found before the last of them.
     """
-    horizon = subjects[0].options.horizon
-    rows = [
-        range(max(first, each.series.length - MAX_CUTOFFS), each.series.length)
-        for each, first in zip(subjects, firsts, strict=True)
-    ]
-    steps = min(horizon, max(map(len, rows)))
+    reach = (own[-1] + 1 - own[0] for own in rows if own)
+    steps = min(horizon, max(reach, default=0))
     cutoffs = ((subject, row) for subject, own in zip(subjects, rows, strict=True) for row in own)
     parts, findings = [], []
     for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE):
@@ -82,14 +113,28 @@ def _tallies(
 
 def score_live(subjects: Iterable[Subject]) -> list[LiveScore]:
     """Score the forecasts that the newest appended rows have answered."""
-    scores, coverage = [], metric_names(LEVELS).index("coverage-80")
-    for batch in in_batches(subjects, _SERIES_AT_ONCE):
-        firsts = [each.fitted.trained_length for each in batch]
-        for each, tallies, found in zip(batch, *_tallies(batch, firsts), strict=True):
-            next_steps = tallies[:, :, coverage : coverage + len(LEVELS), :1]
-            next_steps = next_steps[next_steps[:, 1].any(axis=(1, 2))]
-            drift = _lasting_change(found, each) or _drift(next_steps)
-            scores.append(LiveScore(each.series.id, tallies.sum(axis=0), len(next_steps), drift))
+    asked = list(subjects)
+    most = cutoffs_each(sum(each.series.length > each.fitted.trained_length for each in asked))
+    return [score for batch in in_batches(asked, _SERIES_AT_ONCE) for score in _score(batch, most)]
+
+
+def _score(subjects: Sequence[Subject], most: int) -> list[LiveScore]:
+    horizon, scores, suspects = subjects[0].options.horizon, list[LiveScore](), {}
+    appended = [_newest(each, each.fitted.trained_length) for each in subjects]
+    rows = [_spaced(own, most, horizon) for own in appended]
+    for place, (tallies, found) in enumerate(zip(*_tallies(subjects, rows, horizon), strict=True)):
+        subject, total = subjects[place], tallies.sum(axis=0)
+        drift, (inside, count) = _lasting_change(found, subject), total[:, _COVERAGE].sum(axis=1)
+        if len(appended[place]) <= most:
+            drift = drift or _drift(tallies)
+        elif not drift and inside < _SUSPECT_COVERAGE * count:
+            suspects[place] = appended[place][-_SUSPECT_CUTOFFS:]
+        outcomes = subject.record.y[rows[place][0] :] if count else subject.record.y[:0]
+        n_scored = int(np.isfinite(outcomes).any(axis=1).sum())
+        scores.append(LiveScore(subject.series.id, total, n_scored, drift))
+    tested, _ = _tallies([subjects[place] for place in suspects], list(suspects.values()), 1)
+    for place, tallies in zip(suspects, tested, strict=False):
+        scores[place] = replace(scores[place], drift=_drift(tallies))
     return scores
 
 
@@ -103,8 +148,10 @@ def _lasting_change(found: tuple[Finding, ...], subject: Subject) -> str | None:
     return worded_findings(new, series)[0].message if new else None
 
 
-def _drift(next_steps: Floats) -> str | None:
+def _drift(tallies: Floats) -> str | None:
     """A binomial test of the one-step misses, which are nearly independent for a sound model."""
+    next_steps = tallies[:, :, _COVERAGE : _COVERAGE + len(LEVELS), :1]
+    next_steps = next_steps[next_steps[:, 1].any(axis=(1, 2))]
     for span in _DRIFT_SPANS if len(next_steps) else ():
         recent = next_steps[-span:, :, :, 0]
         misses = np.rint((1 - recent[:, 0] / recent[:, 1]).sum(axis=0)).astype(int)
@@ -127,7 +174,14 @@ def summarise_live(scores: Iterable[LiveScore]) -> LiveReport:
     )
     n_scored = sum(score.n_scored for score in results)
     drifted = [notice.unique_id for notice in notices]
-    return LiveReport(len(results), n_scored, metrics, by_step, drifted, notices)
+    own: Columns = {
+        "unique_id": [score.unique_id for score in results],
+        "n_scored": [score.n_scored for score in results],
+        "drifted": [bool(score.drift) for score in results],
+    }
+    totals = np.array([score.tally.sum(axis=-1) for score in results])
+    by_series = series_table(own, totals.reshape(-1, 2, len(metrics)), LEVELS)
+    return LiveReport(len(results), n_scored, metrics, by_step, by_series, drifted, notices)
 
 
 def _rival_rows(fitted: FittedSeries) -> int:
@@ -173,7 +227,8 @@ def challenge(
         for place, rival in pairs
         for fitted in (current[place], rival)
     ]
-    tallies, _ = _tallies(subjects, [firsts[place] for place, _ in pairs for _ in range(2)])
+    starts = (firsts[place] for place, _ in pairs for _ in range(2))
+    tallies, _ = _tallies(subjects, list(map(_newest, subjects, starts)), header.options.horizon)
     losses = [means(own.sum(axis=0), LEVELS)[0]["pinball"] for own in tallies]
     for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
         if own is not None and other is not None:

@@ -3,7 +3,8 @@
 Errors are divided by the mean absolute seasonal difference before the cutoff, so that series of
 any size can be pooled: MASE for the point, and the scaled pinball loss for the point and the bounds
 (Hyndman and Koehler 2006). A series that never changes has no such scale, and counts only
-toward coverage.
+toward coverage, WAPE and bias. Those two are sums of errors over the sum of the absolute outcomes,
+so large series count for more. Bias is positive where forecasts were too high.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,8 @@ from quorumcast.evaluation.naive import carried_forward, seasonal_naive
 from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -81,26 +84,28 @@ def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
 
 
 def tally(windows: Scored, levels: tuple[float, ...]) -> Floats:
-    """The sum and the count of each metric at each step: (n_windows, 2, n_metrics, horizon)."""
+    """Each metric's sum and its divisor at each step: (n_windows, 2, n_metrics, horizon)."""
     probabilities = np.array((0.5, *bound_columns(levels)[1]))[:, None, None]
     scale = np.where(windows.scale > 0, windows.scale, np.nan)[:, None, None]
-    scores = []
+    parts = []
     for forecast in (windows.forecast, windows.naive):
         errors = windows.actual[:, None] - forecast
+        miss = errors[:, :1]
         pinball = np.maximum(probabilities * errors, (probabilities - 1) * errors).mean(
             axis=1, keepdims=True
         )
-        inside = np.where(
-            np.isnan(errors[:, :1]), np.nan, (errors[:, 1::2] >= 0) & (errors[:, 2::2] <= 0)
-        )
-        scores += [np.abs(errors[:, :1]) / scale, pinball / scale, inside]
-    stacked = np.concatenate(scores, axis=1)
-    return np.stack([np.nansum(stacked, axis=3), (~np.isnan(stacked)).sum(axis=3)], axis=1)
+        inside = np.where(np.isnan(miss), np.nan, (errors[:, 1::2] >= 0) & (errors[:, 2::2] <= 0))
+        scores = np.concatenate([np.abs(miss) / scale, pinball / scale, inside], axis=1)
+        parts.append(np.stack([scores, ~np.isnan(scores)], axis=1))
+        sizes = np.where(np.isnan(miss), np.nan, np.abs(windows.actual[:, None]))
+        parts += [np.stack([own, sizes], axis=1) for own in (np.abs(miss), -miss)]
+    over_targets: Floats = np.nansum(np.concatenate(parts, axis=2), axis=4)
+    return over_targets
 
 
 def metric_names(levels: tuple[float, ...]) -> list[str]:
     """The metrics, in the order of a tally."""
-    own = ["mase", "pinball", *(f"coverage-{level:.12g}" for level in levels)]
+    own = ["mase", "pinball", *(f"coverage-{level:.12g}" for level in levels), "wape", "bias"]
     return own + [f"naive_{name}" for name in own]
 
 
@@ -116,11 +121,24 @@ def pooled(tallies: Iterable[Floats], levels: tuple[float, ...]) -> Floats:
 
 def means(total: Floats, levels: tuple[float, ...]) -> tuple[dict[str, float | None], Columns]:
     """Each metric over all steps, and a table of them by step. Null where nothing was scored."""
-
-    def mean(sums: Floats, counts: Floats) -> list[float | None]:
-        return nullable(sums / np.where(counts > 0, counts, np.nan))
-
     names = metric_names(levels)
     by_step: Columns = {"step": list(range(1, total.shape[-1] + 1))}
-    by_step.update(zip(names, map(mean, *total), strict=True))
-    return dict(zip(names, mean(*total.sum(axis=-1)), strict=True)), by_step
+    by_step.update(zip(names, map(nullable, _ratios(*total)), strict=True))
+    return dict(zip(names, nullable(_ratios(*total.sum(axis=-1))), strict=True)), by_step
+
+
+def series_table(own: Columns, totals: Floats, levels: tuple[float, ...]) -> Columns:
+    """The `own` columns of some series, then their metrics, with the highest MASE first.
+
+    A constant series that was missed comes before all, and those without a score come last.
+    totals: (n_series, 2, n_metrics), over all steps
+    """
+    scores = dict(zip(metric_names(levels), _ratios(totals[:, 0], totals[:, 1]).T, strict=True))
+    unscaled = np.where(scores["wape"] > _ROUNDING, np.inf, -1)
+    order = np.argsort(-np.where(np.isnan(scores["mase"]), unscaled, scores["mase"]), kind="stable")
+    table = {name: [cells[place] for place in order] for name, cells in own.items()}
+    return table | {name: nullable(values[order]) for name, values in scores.items()}
+
+
+def _ratios(sums: Floats, divisors: Floats) -> Floats:
+    return sums / np.where(divisors > 0, divisors, np.nan)

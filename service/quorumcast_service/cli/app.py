@@ -16,6 +16,7 @@ for panel, commands in {
     "Use a server": (
         remote.train,
         remote.append,
+        remote.accuracy,
         remote.remove,
         remote.retire,
         remote.list_,

@@ -14,12 +14,14 @@ from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 from quorumcast_service.cli.flags import given, with_flags
 from quorumcast_service.cli.remote import ApiKey, Url, Version, connect
+from quorumcast_service.cli.scores import show_scores
 from quorumcast_service.cli.terminal import (
     File,
     Horizon,
     Output,
     progress_bar,
     report,
+    say,
     show_table,
     write_table,
 )
@@ -127,6 +129,9 @@ def backtest(
     file: File,
     horizon: Horizon,
     output: Output = None,
+    by_series: Annotated[
+        Path | None, Option(dir_okay=False, help="Write each series' scores here, the worst first.")
+    ] = None,
     plot: Plot = None,
     workers: Workers = None,
     **flags: Any,
@@ -136,7 +141,7 @@ def backtest(
     \b
     quorumcast backtest sales.csv --horizon 12 --n-windows 5 -o rows.csv
     """
-    _check_destinations([output], plot, [file])
+    _check_destinations([output, by_series], plot, [file])
     table, options = _read(file, flags), given(flags, FitOptions) | given(flags, BacktestOptions)
     with progress_bar("Backtesting") as progress:
         result = quorumcast.backtest(
@@ -144,10 +149,11 @@ def backtest(
         )
     report(result.notices)
     write_table(result.table, output)
-    names = [name for name in result.metrics if not name.startswith("naive_")]
-    scores: dict[str, list[Any]] = {"": ["committee", "seasonal naive"]}
-    scores |= {name: [result.metrics[name], result.metrics[f"naive_{name}"]] for name in names}
-    show_table(scores, stderr=True)
+    if by_series:
+        write_table(result.by_series, by_series)
+    windows = result.windows
+    say("note", f"scored from {min(windows['start'])} to {max(windows['end'])}")
+    show_scores(result.metrics, result.by_series)
     if plot:
         quorumcast.plot(result, path=plot)
 

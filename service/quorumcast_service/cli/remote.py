@@ -14,8 +14,10 @@ from quorumcast.data.options import ReadOptions
 from quorumcast.errors import InvalidOption
 from quorumcast.options import FitOptions
 from quorumcast_service.cli.flags import given, with_flags
+from quorumcast_service.cli.scores import show_scores
 from quorumcast_service.cli.terminal import (
     Horizon,
+    Output,
     progress_bar,
     report,
     say,
@@ -96,6 +98,27 @@ def append(
     """
     model = connect(url, api_key).model(name)
     report(model.append(file, allow_gap=allow_gap, **given(flags, ReadOptions)).notices)
+
+
+def accuracy(
+    name: Name,
+    output: Output = None,
+    version: Version = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Score a model against what was appended. Writes each series' scores, the worst first.
+
+    \b
+    quorumcast accuracy sales -o scores.csv
+    """
+    live = connect(url, api_key).model(name, version).live_report()
+    report(live.notices)
+    write_table(live.by_series, output)
+    if live.n_scored:
+        show_scores(live.metrics, live.by_series)
+    else:
+        say("note", "nothing to score: no rows were appended since training")
 
 
 def remove(

@@ -1,6 +1,8 @@
 """Replies that hold a table, as JSON, CSV or Parquet, and replies that hold a page of a list."""
 
+import json
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import Query, Response
@@ -8,13 +10,15 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from quorumcast.data.files.writing import to_csv, to_parquet
+from quorumcast.data.isolation import SKIPPED
+from quorumcast.notices import Notice
 
 T = TypeVar("T")
 Row = TypeVar("Row")
 
 Format = Annotated[
     Literal["json", "csv", "parquet"],
-    Query(description="CSV and Parquet hold the table alone, without the notices."),
+    Query(description="CSV and Parquet hold the table. Notices go in `Quorumcast-Notices`."),
 ]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in one page.")]
 NumberCursor = Annotated[
@@ -23,6 +27,7 @@ NumberCursor = Annotated[
 PAGE_SIZE = 100
 BINARY = "application/octet-stream"
 
+_HEADER_BYTES = 3000  # nginx allows 4 KB for all the headers of a reply
 _FILES = {
     "csv": ("text/csv", to_csv),
     "parquet": ("application/vnd.apache.parquet", to_parquet),
@@ -45,7 +50,24 @@ def table_reply(content: dict[str, Any], table: str, file_format: str) -> Respon
         return json_reply(content)
     media_type, write = _FILES[file_format]
     headers = attachment(f"{table}.{file_format}")
+    if notices := content.get("notices"):
+        headers["Quorumcast-Notices"] = _in_a_header(notices)
     return Response(write(content[table]), headers=headers, media_type=media_type)
+
+
+def _in_a_header(notices: Sequence[Notice]) -> str:
+    """A JSON list in ASCII of as many as fit, with the series that were left out first."""
+    texts, room = list[str](), _HEADER_BYTES
+    for notice in sorted(notices, key=lambda notice: notice.code != SKIPPED):
+        text = json.dumps(asdict(notice))
+        if (room := room - len(text)) < 0:
+            skipped = sum(each.code == SKIPPED for each in notices)
+            message = f"{len(notices) - len(texts)} more notices are in the JSON reply"
+            message += f"; in all, {skipped} series were left out" * bool(skipped)
+            texts.append(json.dumps(asdict(Notice("more_notices", message))))
+            break
+        texts.append(text)
+    return f"[{','.join(texts)}]"
 
 
 def attachment(filename: str) -> dict[str, str]:

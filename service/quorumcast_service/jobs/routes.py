@@ -6,10 +6,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quorumcast.evaluation.backtesting import summarise_backtest
+from quorumcast.evaluation.backtest_summary import summarise_backtest
 from quorumcast.storage.backtests import read_backtest
 from quorumcast_service.backend import backend_of, off_loop
-from quorumcast_service.http.fields import JobId, ModelName
+from quorumcast_service.http.fields import JobId, ModelName, SeriesInQuery
 from quorumcast_service.http.replies import (
     PAGE_SIZE,
     TABLE_FILES,
@@ -64,20 +64,27 @@ async def cancel_job(request: Request, job_id: JobId) -> Job:
 
 
 @router.get("/{job_id}/result", response_model=BacktestReply, responses=TABLE_FILES)
-async def get_backtest_result(request: Request, job_id: JobId, format: Format = "json") -> Response:
-    """The rows and scores of a backtest that has succeeded."""
+async def get_backtest_result(
+    request: Request,
+    job_id: JobId,
+    unique_id: SeriesInQuery = None,
+    rows: Annotated[bool, Query(description="False leaves the rows out.")] = True,
+    format: Format = "json",
+) -> Response:
+    """The rows and scores of a backtest that has succeeded, over all series or those named.
+
+    CSV and Parquet hold the rows or, without them, `by_series`.
+    """
     backend = backend_of(request)
     job = await off_loop(jobs.get_job, backend.database, job_id)
 
     def summarise() -> Response:
-        results = map(read_backtest, jobs.backtest_results(backend.database, job))
-        backtest = summarise_backtest(results, job.notices)
-        content = {
-            "rows": backtest.table,
-            "metrics": backtest.metrics,
-            "by_step": backtest.by_step,
-            "notices": backtest.notices,
-        }
-        return table_reply(content, "rows", format)
+        parts = map(read_backtest, jobs.backtest_results(backend.database, job))
+        backtest = summarise_backtest(parts, job.notices, unique_id)
+        content = vars(backtest) | {"version": job.version}
+        table = content.pop("table")
+        if rows:
+            return table_reply({"rows": table} | content, "rows", format)
+        return table_reply(content, "by_series", format)
 
     return await backend.run_over(job.series, summarise, light=False)

@@ -11,7 +11,12 @@ from quorumcast_service.http.fields import Columns
 class BacktestReply(BaseModel):
     """Forecasts from past cutoffs, scored beside the seasonal naive forecast."""
 
-    rows: Columns = Field(description="`unique_id`, `ds`, `cutoff`, `y`, `yhat` and the bounds.")
+    version: int | None = Field(description="Of the stored model that was backtested.")
+    rows: Columns | None = Field(
+        None, description="`unique_id`, `ds`, `cutoff`, `y`, `yhat`, the bounds and `naive`."
+    )
     metrics: dict[str, Any]
     by_step: Columns
+    by_series: Columns = Field(description="The metrics of each series, the worst first.")
+    windows: Columns = Field(description="`cutoff`, `start`, `end` and `n_series`.")
     notices: list[Notice]

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from quorumcast.data.table import Columns, check_result_size
-from quorumcast.evaluation.monitoring import MAX_CUTOFFS
+from quorumcast.evaluation.monitoring import cutoffs_each
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
 from quorumcast_service.backend import OpenModel, backend_of
@@ -74,7 +74,8 @@ async def get_live_accuracy(
     """The error and coverage of forecasts against what was appended since, and any drift."""
     backend = backend_of(request)
     opened = await backend.open_model(name, version)
-    forecasts = MAX_CUTOFFS * await opened.count(unique_id)
+    series = await opened.count(unique_id)
+    forecasts = series * cutoffs_each(series)
     return await backend.run_over(
         forecasts, lambda: json_reply(opened.in_bulk.live_report(unique_id))
     )

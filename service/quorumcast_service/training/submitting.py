@@ -73,12 +73,14 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
     header, series = _prepare(settings, asked)
-    return _backtest(header, None, asked, series)
+    return _backtest(JobSpec(header=header, model=None), asked, series)
 
 
 def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
     series = [fitted.series for fitted in opened.series.values()]
-    return _backtest(opened.version.header, opened.version.model, asked, series)
+    version = opened.version
+    spec = JobSpec(header=version.header, model=version.model, tested_version=version.number)
+    return _backtest(spec, asked, series)
 
 
 def _prepare(
@@ -96,13 +98,13 @@ def _prepare(
     return header, series
 
 
-def _backtest(header: Header, name: str | None, asked: Options, series: Sequence[Series]) -> Plan:
+def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> Plan:
+    header = spec.header
     options, layout, windows = header.options, header.layout, part_of(asked, BacktestOptions)
     rows = len(series) * windows.n_windows * (windows.horizon or options.horizon)
-    width = len(layout.roles.targets) * (6 + 2 * len(windows.level))
+    width = len(layout.roles.targets) * (7 + 2 * len(windows.level))
     check_result_size(rows * width, "ask for fewer series, windows or steps at a time")
     # Refuse only if every series is too short for the windows. Otherwise the job names those.
     named = ((each.id, each) for each in series)
     each_series(named, lambda _, each: check_backtest(each, header, windows), [])
-    spec = JobSpec(header=header, model=name, backtest=windows)
-    return Plan(spec, series)
+    return Plan(replace(spec, backtest=windows), series)

@@ -51,7 +51,10 @@ class Scores:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One training, backtest or upload. `version` and `promoted` are set when it has made one."""
+    """One training, backtest or upload.
+
+    version: the one that it has made, or that it backtests.
+    """
 
     id: str
     kind: Kind
@@ -87,6 +90,7 @@ def insert_job(
         "kind": spec.kind,
         "status": Status.PENDING,
         "model": spec.model,
+        "version": spec.tested_version,
         "spec": write_spec(spec),
         "series": series,
         "progress": 0,

@@ -44,5 +44,15 @@ def series(old: Tree, arrays: Tree) -> Tree:
 
 
 def backtest(old: Tree, arrays: Tree) -> Tree:
-    """A blob held the windows of one series."""
-    return old | {"tallies": arrays["tally"][None], "notices": notices(old)}
+    """A blob held the windows of one series, with no WAPE or bias and no naive forecast.
+
+    The rows give the model's WAPE and bias. Those of naive stay unknown.
+    """
+    table, (own, naive) = old["table"], np.split(arrays["tally"], 2, axis=1)
+    y, yhat = (np.array(table[name], float).reshape(-1, own.shape[-1]) for name in ("y", "yhat"))
+    added = np.nansum([[np.abs(yhat - y), yhat - y], [np.abs(y)] * 2], axis=2)
+    return old | {
+        "table": table | {"naive": [None] * y.size},
+        "tallies": np.concatenate([own, added, naive, np.zeros_like(added)], axis=1)[None],
+        "notices": notices(old),
+    }
