@@ -19,6 +19,7 @@ from quorumcast.data.removing import remove_rows, retire_series
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
 from quorumcast.errors import InvalidOption, QuorumcastError, UnknownSeries
+from quorumcast.explaining.effects import align_effects, explanation
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.shared import Shared
@@ -74,7 +75,7 @@ class Model:
         """Forecast from the stored rows, or from `history`.
 
         `future` gives the inputs and controls for the steps ahead. The options are those of
-        ForecastOptions: `level`, `quantiles`, `mean`, `paths` and `unique_id`.
+        ForecastOptions: `level`, `quantiles`, `mean`, `explain`, `paths` and `unique_id`.
         """
         options["horizon"] = horizon
         return self.forecast_with(ForecastOptions.of(options), history, future)
@@ -102,8 +103,11 @@ class Model:
                     ready.append(subject)
                     futures.append(plan[1])
             part, more = forecast_table(ready, np.array(futures), options) if ready else (None, [])
+            if part and options.explain:
+                part.table.update(explanation(ready, np.array(futures)))
             parts += [part] if part else []
             refused += more
+        align_effects([part.table for part in parts])
         return stack_forecasts(parts, notices + report_refusals(refused, bool(parts)))
 
     def subject(self, history: "Data | None" = None, unique_id: Label | None = None) -> Subject:
@@ -233,7 +237,7 @@ class Model:
             "columns": header["layout"],
             "n_series": len(self.series),
             "shared": self.shared and self.shared.describe(),
-            "series": [describe_series(fitted) for fitted in islice(chosen, limit)],
+            "series": describe_series(list(islice(chosen, limit)), self.header),
         }
 
     def history(self, unique_id: Ids = None, last: int | None = None) -> Columns:

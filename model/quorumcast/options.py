@@ -24,6 +24,7 @@ from quorumcast.option_types import (
 
 MAX_PATHS = 10_000
 MAX_WINDOWS = 1_000
+_EXPLAINING = 6  # columns for the baseline, the seasons and the dates
 
 Preset = Literal["fast", "default", "best", "paper"]
 Estimate = Literal["aic", "fpe", "mdl", "split", "kfold", "bootstrap", "resample"]
@@ -108,6 +109,11 @@ class ForecastOptions(_AheadOptions):
 
     quantiles: Probabilities = Field(default=(), description="Adds columns such as `q-0.025`.")
     mean: bool = Field(default=False, description="Adds a `mean` column, which is the one to sum.")
+    explain: bool = Field(
+        default=False,
+        description="Adds `baseline` and a column `effect-NAME` for each input, season and the "
+        "holidays. They sum to `yhat`.",
+    )
     paths: Annotated[int, Field(ge=0, le=MAX_PATHS), NUMERIC] = Field(
         default=0, description="The number of joint sample paths to draw."
     )
@@ -118,6 +124,7 @@ class ForecastOptions(_AheadOptions):
     def values_per_series(self, trained: FitOptions, n_targets: int) -> int:
         """About how many values the forecast of one series holds."""
         width = 4 + 2 * len(self.level) + len(self.quantiles) + self.paths
+        width += self.explain * (_EXPLAINING + 2 * len(trained.inputs + trained.controls))
         return (self.horizon or trained.horizon) * n_targets * width
 
 

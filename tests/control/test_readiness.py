@@ -91,7 +91,7 @@ def test_an_unstable_plant_is_reported_and_can_be_linearised():
 
 
 def test_a_seasonal_forecaster_is_not_a_plant(sales):
-    assert [warning["code"] for warning in report_of(sales)["warnings"]] == ["no_state_space"]
+    assert report_of(sales) is None
 
 
 @pytest.mark.parametrize(
