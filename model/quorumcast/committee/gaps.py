@@ -22,7 +22,9 @@ def columns_of(record: Record, roles: Roles) -> Floats:
 
 def observed_span(record: Record) -> slice:
     """From the first row with a target to the last."""
-    rows = np.flatnonzero(~np.isnan(record.y).all(axis=1))
+    if len(y := record.y) and y[0, 0] == y[0, 0] and y[-1, 0] == y[-1, 0]:
+        return slice(0, len(y))
+    rows = np.flatnonzero(~np.isnan(y).all(axis=1))
     return slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) else slice(0, 0)
 
 
