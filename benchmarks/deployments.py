@@ -214,7 +214,7 @@ class Quorumcast(Process):
         return [line for line in lines if message in (None, line["message"])]
 
     def is_ready(self):
-        pids = {process.pid for process in self.family()}
+        pids = {process.pid for process in self.family() if is_alive(process)}
         working = any(line["pid"] in pids for line in self.events("worker ready"))
         listening = any(line["pid"] in pids for line in self.events("listening"))
         return (working or self.role == "api") and (listening or self.role == "worker")

@@ -52,6 +52,8 @@ class Serve:
         elif victim in self.freezes:
             with self.frozen(victim, rng):
                 time.sleep(FREEZE_SECONDS)
+            for worker in self.workers:  # `serve` replaces a frozen one.
+                worker.await_ready()
         elif victim == "API":
             self.api.stop(signal.SIGKILL)
             self.api.start()

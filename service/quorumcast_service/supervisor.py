@@ -1,4 +1,4 @@
-"""The worker process of `quorumcast serve`, started again whenever it dies."""
+"""The worker process of `quorumcast serve`, started again whenever it dies or stays frozen."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ from quorumcast_worker.settings import PREFIX, Settings
 
 _CHECK_SECONDS = 0.2
 _STOP_SECONDS = 8
+_FROZEN_LEASES = 1.5  # by when its chunks are lost
 
 
 @contextmanager
@@ -29,8 +30,11 @@ def supervised_worker(settings: Settings) -> Iterator[None]:
 
 
 def _supervise(settings: Settings, stopping: threading.Event) -> None:
-    worker = _start(settings)
+    worker, frozen_for = _start(settings), 0.0
     while not stopping.wait(_CHECK_SECONDS):
+        frozen_for = frozen_for + _CHECK_SECONDS if _is_frozen(worker) else 0
+        if frozen_for > _FROZEN_LEASES * settings.lease_seconds:
+            worker.kill()
         # A worker exits with 0 only when told to, as by a Ctrl-C that is on its way to us too.
         if worker.poll() is not None and not (worker.returncode == 0 and stopping.wait(2)):
             log("restarting the worker", logging.WARNING, exit_code=worker.returncode)
@@ -41,6 +45,13 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
     except subprocess.TimeoutExpired:
         worker.kill()
         worker.wait()
+
+
+def _is_frozen(worker: "subprocess.Popen[bytes]") -> bool:
+    try:
+        return bool(os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+    except ChildProcessError:
+        return False
 
 
 def _start(settings: Settings) -> "subprocess.Popen[bytes]":

@@ -78,7 +78,7 @@ def test_a_job_that_always_kills_its_worker_fails_after_three_tries(launch):
         api.train("next", monthly())
 
 
-def test_a_frozen_sole_trainer_is_replaced(launch):
+def test_a_frozen_sole_trainer_or_worker_is_replaced(launch):
     server = launch(lease_seconds=1, workers=1)
     with server.client() as api:
         api.train("first", monthly())
@@ -86,6 +86,8 @@ def test_a_frozen_sole_trainer_is_replaced(launch):
         trainer.suspend()
         api.train("second", monthly())
         assert not is_alive(trainer)
+        server.worker().suspend()
+        api.train("third", monthly())
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="limits the file size of a running process")

@@ -2,13 +2,14 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import disk_usage
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event, exc
 
 from quorumcast.errors import InvalidOption
 
@@ -25,6 +26,7 @@ _PRAGMAS = (
 _LEAST_FREE_BYTES = 2**20
 # Deleting writes to the log before it frees anything: about a fiftieth of what it deletes.
 _RESERVE_BYTES = 16 * 2**20
+_REFILL_SECONDS = 60
 
 
 def make_engine(url: URL, **pool: Any) -> Engine:
@@ -56,7 +58,7 @@ def _reserve(engine: Engine) -> Path:
     return Path(f"{engine.url.database}-reserve")
 
 
-def fill_reserve(engine: Engine) -> None:
+def _fill_reserve(engine: Engine) -> None:
     """Set space aside in a file beside the database, if there is some to spare."""
     path = _reserve(engine)
     with suppress(OSError):
@@ -66,10 +68,19 @@ def fill_reserve(engine: Engine) -> None:
 
 @contextmanager
 def reserved_space(engine: Engine) -> Iterator[None]:
-    fill_reserve(engine)
+    """Keep the reserve for as long as the block lasts, and refill it after any use."""
+    over = threading.Event()
+
+    def refill() -> None:
+        while not over.wait(_REFILL_SECONDS):
+            _fill_reserve(engine)
+
+    _fill_reserve(engine)
+    threading.Thread(target=refill, name="reserve", daemon=True).start()
     try:
         yield
     finally:
+        over.set()
         with suppress(OSError):
             _reserve(engine).unlink()
 
@@ -78,7 +89,7 @@ def ways_to_make_room(engine: Engine) -> list[Callable[[], None]]:
     """What to try, in turn, when the disk is too full even to delete."""
 
     def reuse_the_log() -> None:
-        with suppress(Exception), engine.connect() as connection:
+        with suppress(exc.DBAPIError), engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(RESTART)")
 
     return [reuse_the_log, lambda: _reserve(engine).unlink(missing_ok=True)]
