@@ -50,7 +50,7 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
 def _is_frozen(worker: "subprocess.Popen[bytes]") -> bool:
     try:
         return bool(os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
-    except ChildProcessError:
+    except (ChildProcessError, AttributeError):  # macOS has `waitid` from Python 3.13.
         return False
 
 

@@ -51,7 +51,8 @@ def watch_pulses(lease: float) -> None:
 
 def _kill_child(pid: int) -> None:
     # The child may have died long ago, and its id may be another's by now.
-    with suppress(ChildProcessError, ProcessLookupError):
+    # macOS has `waitid` from Python 3.13.
+    with suppress(ChildProcessError, ProcessLookupError, AttributeError):
         if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
             os.kill(pid, signal.SIGKILL)
             log("a frozen training process was ended", logging.WARNING, process=pid)
