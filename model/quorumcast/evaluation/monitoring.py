@@ -9,6 +9,8 @@ start at spaced rows; only series that missed most of those are tested row by ro
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -20,6 +22,7 @@ from quorumcast.data.labels import Label
 from quorumcast.data.table import Columns
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
 from quorumcast.evaluation.scoring import (
+    Scored,
     forecast_windows,
     means,
     metric_names,
@@ -40,9 +43,14 @@ from quorumcast.results import LiveReport
 
 LEVELS = (80.0, 95.0)
 MAX_CUTOFFS = 60
-# The share of misses that each level may have before it counts against the model. It is above the
-# nominal share, since a calibration from one series is never exact.
-_TOLERATED_MISSES = (0.35, 0.15)
+# The share of misses of each kind that a series may have before it counts against the model. It is
+# above the nominal share, since a calibration from one series is never exact. Intervals widen after
+# a miss, so wild values may miss only half of the time: the last kind catches those.
+_TOLERATED_MISSES = {
+    "outside the 80% interval": 0.35,
+    "outside the 95% interval": 0.15,
+    "outside the 95% interval by more than its width": 0.03,
+}
 _FALSE_ALARM = 0.001
 _SERIES_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 4_000
 _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
@@ -71,6 +79,14 @@ class Challenge:
     challenger: float
 
 
+class _Past(NamedTuple):
+    """One series' forecasts from some cutoffs, and what the cleaning found before the last."""
+
+    tally: Floats
+    misses: Floats
+    findings: tuple[Finding, ...]
+
+
 def cutoffs_each(n_series: int) -> int:
     """The most forecasts that each of so many series is scored on."""
     return min(max(_FORECASTS // max(n_series, 1), _FEWEST_CUTOFFS), MAX_CUTOFFS)
@@ -90,25 +106,39 @@ def _spaced(rows: range, most: int, horizon: int) -> Sequence[int]:
     return [*rows[-stride * (most - 1) :: stride], rows[-1]]
 
 
-def _tallies(
+def _recall(
     subjects: Sequence[Subject], rows: Sequence[Sequence[int]], horizon: int
-) -> tuple[list[Floats], list[tuple[Finding, ...]]]:
-    """For each subject, the tallies of a forecast from each of its `rows`.
-
-    And what the cleaning found before the last of them.
-    """
-    reach = (own[-1] + 1 - own[0] for own in rows if own)
-    steps = min(horizon, max(reach, default=0))
+) -> list[_Past]:
+    """How each subject's forecasts from its `rows` fared."""
+    steps = min(horizon, max((own[-1] + 1 - own[0] for own in rows if own), default=0))
     cutoffs = ((subject, row) for subject, own in zip(subjects, rows, strict=True) for row in own)
-    parts, findings = [], []
+    parts = [np.zeros((0, 2, len(metric_names(LEVELS)), steps))]
+    missed, findings = [np.zeros((0, len(_TOLERATED_MISSES)))], []
     for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE):
         windows = forecast_windows(batch, steps, LEVELS)
         parts.append(tally(windows, LEVELS))
+        missed.append(_next_step_misses(windows))
         findings += windows.findings
-    tallies = np.concatenate(parts or [np.zeros((0, 2, len(metric_names(LEVELS)), 0))])
-    ends = np.cumsum(list(map(len, rows)))
-    last = [findings[end - 1] if own else () for end, own in zip(ends, rows, strict=True)]
-    return np.split(tallies, ends[:-1]), last
+    tallies, misses = np.concatenate(parts), np.concatenate(missed)
+    return [
+        _Past(
+            tallies[start:end].sum(axis=0),
+            misses[start:end],
+            findings[end - 1] if end > start else (),
+        )
+        for start, end in pairwise(accumulate(map(len, rows), initial=0))
+    ]
+
+
+def _next_step_misses(windows: Scored) -> Floats:
+    """The share of the targets with each kind of miss: (n_windows, n_kinds), or NaN."""
+    actual, bounds = windows.actual[:, None, 0], windows.forecast[:, 1:, 0]
+    low, high = bounds[:, ::2], bounds[:, 1::2]
+    beyond = np.maximum(low - actual, actual - high)
+    missed = np.concatenate([beyond > 0, (beyond > high - low)[:, -1:]], axis=1).sum(axis=2)
+    known = np.isfinite(actual).sum(axis=2)
+    shares: Floats = missed / np.where(known > 0, known, np.nan)
+    return shares
 
 
 def score_live(subjects: Iterable[Subject]) -> list[LiveScore]:
@@ -122,19 +152,19 @@ def _score(subjects: Sequence[Subject], most: int) -> list[LiveScore]:
     horizon, scores, suspects = subjects[0].options.horizon, list[LiveScore](), {}
     appended = [_newest(each, each.fitted.trained_length) for each in subjects]
     rows = [_spaced(own, most, horizon) for own in appended]
-    for place, (tallies, found) in enumerate(zip(*_tallies(subjects, rows, horizon), strict=True)):
-        subject, total = subjects[place], tallies.sum(axis=0)
-        drift, (inside, count) = _lasting_change(found, subject), total[:, _COVERAGE].sum(axis=1)
+    for place, (total, misses, found) in enumerate(_recall(subjects, rows, horizon)):
+        subject, (inside, count) = subjects[place], total[:, _COVERAGE].sum(axis=1)
+        drift = _lasting_change(found, subject)
         if len(appended[place]) <= most:
-            drift = drift or _drift(tallies)
+            drift = drift or _drift(misses)
         elif not drift and inside < _SUSPECT_COVERAGE * count:
             suspects[place] = appended[place][-_SUSPECT_CUTOFFS:]
         outcomes = subject.record.y[rows[place][0] :] if count else subject.record.y[:0]
         n_scored = int(np.isfinite(outcomes).any(axis=1).sum())
         scores.append(LiveScore(subject.series.id, total, n_scored, drift))
-    tested, _ = _tallies([subjects[place] for place in suspects], list(suspects.values()), 1)
-    for place, tallies in zip(suspects, tested, strict=False):
-        scores[place] = replace(scores[place], drift=_drift(tallies))
+    tested = _recall([subjects[place] for place in suspects], list(suspects.values()), 1)
+    for place, past in zip(suspects, tested, strict=True):
+        scores[place] = replace(scores[place], drift=_drift(past.misses))
     return scores
 
 
@@ -148,18 +178,16 @@ def _lasting_change(found: tuple[Finding, ...], subject: Subject) -> str | None:
     return worded_findings(new, series)[0].message if new else None
 
 
-def _drift(tallies: Floats) -> str | None:
+def _drift(misses: Floats) -> str | None:
     """A binomial test of the one-step misses, which are nearly independent for a sound model."""
-    next_steps = tallies[:, :, _COVERAGE : _COVERAGE + len(LEVELS), :1]
-    next_steps = next_steps[next_steps[:, 1].any(axis=(1, 2))]
-    for span in _DRIFT_SPANS if len(next_steps) else ():
-        recent = next_steps[-span:, :, :, 0]
-        misses = np.rint((1 - recent[:, 0] / recent[:, 1]).sum(axis=0)).astype(int)
-        chances = special.bdtrc(misses - 1, len(recent), _TOLERATED_MISSES)
-        for level, missed, chance in zip(LEVELS, misses, chances, strict=True):
+    known = misses[np.isfinite(misses[:, 0])]
+    for span in _DRIFT_SPANS if len(known) else ():
+        recent = known[-span:]
+        counts = np.rint(recent.sum(axis=0)).astype(int)
+        chances = special.bdtrc(counts - 1, len(recent), list(_TOLERATED_MISSES.values()))
+        for kind, missed, chance in zip(_TOLERATED_MISSES, counts, chances, strict=True):
             if chance < _FALSE_ALARM:
-                fell = f"{missed} of the last {len(recent)} observations fell"
-                return f"{fell} outside the {level:g}% interval"
+                return f"{missed} of the last {len(recent)} observations fell {kind}"
     return None
 
 
@@ -228,8 +256,8 @@ def challenge(
         for fitted in (current[place], rival)
     ]
     starts = (firsts[place] for place, _ in pairs for _ in range(2))
-    tallies, _ = _tallies(subjects, list(map(_newest, subjects, starts)), header.options.horizon)
-    losses = [means(own.sum(axis=0), LEVELS)[0]["pinball"] for own in tallies]
+    recalled = _recall(subjects, list(map(_newest, subjects, starts)), header.options.horizon)
+    losses = [means(own.tally, LEVELS)[0]["pinball"] for own in recalled]
     for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
         if own is not None and other is not None:
             challenges[place] = Challenge(own, other)
