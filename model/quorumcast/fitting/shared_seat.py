@@ -26,8 +26,11 @@ from quorumcast.forecasting.shared import (
 from quorumcast.forecasting.shared_plan import SharedPlan, TrainedNetwork
 from quorumcast.progress import Progress, share_of
 
-SHARES = np.linspace(0, 1, 11)
-PRIOR_SHARE, SHARE_DOUBT = 0.85, 0.25
+SHARES = np.linspace(0, 1, 21)
+# The share that is expected before the evidence: more, the more rows there were to learn from.
+PRIOR_ROWS, PRIOR_SHARES = (10_000, 150_000), (0.2, 0.6)
+DATED_PRIOR = 0.3  # more for days and hours, whose calendar only the networks can read
+SHARE_DOUBT = 0.15
 WIDTHS = np.geomspace(0.6, 2.5, 16)
 WIDTH_DOUBT = 0.1  # of a width's logarithm
 OWN_DOUBT = 0.15  # of one series' seat about the pooled one
@@ -47,14 +50,16 @@ def settle(
     widths, quantiles, persistence = _calibrate(trial, stand_ins)
     own = trial.own(False, MOST_SERIES, share_of(progress, 0, 2))
     losses, own_networks = _blends(trial, own, quantiles), False
-    if _worth_trying(plan):
+    if plan.header.options.preset != "fast":
         richer = _blends(trial, trial.own(True, TRIED_SERIES, share_of(progress, 1, 2)), quantiles)
         tried = np.isfinite(richer[:, 0]) & np.isfinite(losses[:, 0])
         needed = OWN_GAIN + OWN_GAIN_BY_DOUBLING * np.log2(plan.n_series)
         own_networks = bool(richer[tried].sum(0).min() < (1 - needed) * losses[tried].sum(0).min())
         losses = richer if own_networks else losses
     judged = np.flatnonzero(np.isfinite(losses[:, 0]))
-    share = _likeliest(SHARES, losses[judged], trial.forecasts(judged), PRIOR_SHARE, SHARE_DOUBT)
+    share = _likeliest(
+        SHARES, losses[judged], trial.forecasts(judged), _prior_share(plan), SHARE_DOUBT
+    )
     mean = losses[judged].sum(axis=0) / max(np.count_nonzero(trial.weights[judged]), 1)
     season, times = encoding.geometry.season, [last_time(each) for each in plan.series]
     return Shared(
@@ -82,8 +87,11 @@ def settle(
     )
 
 
-def _worth_trying(plan: SharedPlan) -> bool:
-    return plan.header.options.preset != "fast"
+def _prior_share(plan: SharedPlan) -> float:
+    rows, calendar = sum(each.length for each in plan.series), plan.series[0].calendar
+    share = float(np.interp(np.log(rows), np.log(PRIOR_ROWS), PRIOR_SHARES))
+    by_day = calendar is not None and calendar.frequency.unit in ("day", "clock")
+    return share + DATED_PRIOR * by_day
 
 
 def _calibrate(trial: Trial, networks: SharedNetworks) -> tuple[Floats, Floats, float]:

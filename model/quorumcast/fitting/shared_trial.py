@@ -15,6 +15,7 @@ from quorumcast.forecasting.subjects import Subject
 from quorumcast.progress import Progress
 
 MOST_SERIES, MOST_ROWS, MOST_ORIGINS, MOST_STEPS = 500, 200_000, 1_000, 30_000
+WINDOW_POWER = 0.8  # successive windows share a regime, so they count as fewer
 
 Cuts = list[tuple[int, int]]  # a series of the plan, and its rows before a forecast
 
@@ -84,7 +85,7 @@ class Trial:
     def forecasts(self, some: Ints) -> float:
         """About how many independent ones these cuts amount to."""
         steps, series = self.truth.shape[1], len(np.unique(self.owner[some]))
-        return float(self.plan.held_out / steps * (series * steps) ** 0.5)
+        return float((self.plan.held_out / steps) ** WINDOW_POWER * (series * steps) ** 0.5)
 
     def own(self, networks: bool, most_series: int, progress: Progress | None) -> Floats:
         """The own members' quantiles for the first series, and NaN where they have none."""

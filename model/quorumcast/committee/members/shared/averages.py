@@ -9,6 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from quorumcast.committee.members.shared.panel import Geometry, Singles
 
+SHORTEST_TREND = 5  # rows in a moving mean
 OUTLYING = 5.0  # mean absolute deviations, beyond which a row counts no further in a mean
 
 
@@ -28,7 +29,7 @@ def fading(length: int, *half_lives: float) -> Singles:
 
 
 def trend_width(geometry: Geometry) -> int:
-    return max(geometry.season, 5)
+    return max(geometry.season, SHORTEST_TREND)
 
 
 def moving_mean(values: Singles, seen: Singles, width: int) -> Singles:
