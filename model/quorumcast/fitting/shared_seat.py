@@ -33,6 +33,7 @@ DATED_PRIOR = 0.3  # more for days and hours, whose calendar only the networks c
 SHARE_DOUBT = 0.15
 WIDTHS = np.geomspace(0.6, 2.5, 16)
 WIDTH_DOUBT = 0.1  # of a width's logarithm
+WILDEST = 20.0  # mean losses, beyond which one forecast counts no further
 OWN_DOUBT = 0.15  # of one series' seat about the pooled one
 OWN_WINDOWS = 3  # that a series needs for a seat of its own
 # Own networks are tried on so many series. They must take this share off the loss, and more
@@ -123,7 +124,10 @@ def _calibrate(trial: Trial, networks: SharedNetworks) -> tuple[Floats, Floats, 
 def _blends(trial: Trial, own: Floats, shared: Floats) -> Floats:
     """The loss of each cut at each of `SHARES`. NaN where the own members had no forecast."""
     each = [trial.losses(own + share * (shared - own)).mean(axis=1) for share in SHARES]
-    return np.stack(each, axis=1)
+    losses = np.stack(each, axis=1)
+    worst = losses.max(axis=1, keepdims=True)
+    limit = WILDEST * np.mean(losses[:, -1]) + 1e-300
+    return np.asarray(losses * (limit / np.maximum(worst, limit)))
 
 
 def _likeliest(grid: Floats, losses: Floats, count: float, prior: float, doubt: float) -> float:

@@ -25,7 +25,7 @@ def held_out_cuts(plan: SharedPlan) -> Cuts:
     held, horizon = plan.held_out, min(plan.header.options.horizon, plan.held_out)
     chosen, rows = [], 0
     for index, each in enumerate(plan.series):
-        if each.length >= 2 * held and _usual_change(each, 1, each.length - held) > 0:
+        if each.length >= 2 * held and _usual_change(each, 1, each.length - held - 2) > 0:
             chosen.append(index)
             if (rows := rows + each.length) >= MOST_ROWS or len(chosen) == MOST_SERIES:
                 break
