@@ -39,6 +39,9 @@ OWN_WINDOWS = 3  # that a series needs for a seat of its own
 # Own networks are tried on so many series. They must take this share off the loss, and more
 # for each doubling of the series that would have to be given them.
 TRIED_SERIES, OWN_GAIN, OWN_GAIN_BY_DOUBLING = 2, 0.005, 0.015
+# They are not tried where the networks had plenty to learn from, and lead the smoothers clearly.
+PLENTY_OF_ROWS, CLEAR_LEAD = 30_000, 0.8
+MOST_SYNERGY = 0.1
 SETTLED_CYCLES, SETTLED_ROWS = 4, 24
 
 
@@ -49,14 +52,7 @@ def settle(
     encoding = replace(plan.encoding, effects=plan.earlier_effects)
     stand_ins = SharedNetworks(encoding, tuple(t.stand_in for t in trained), np.ones(len(LEVELS)))
     widths, quantiles, persistence = _calibrate(trial, stand_ins)
-    own = trial.own(False, MOST_SERIES, share_of(progress, 0, 2))
-    losses, own_networks = _blends(trial, own, quantiles), False
-    if plan.header.options.preset != "fast":
-        richer = _blends(trial, trial.own(True, TRIED_SERIES, share_of(progress, 1, 2)), quantiles)
-        tried = np.isfinite(richer[:, 0]) & np.isfinite(losses[:, 0])
-        needed = OWN_GAIN + OWN_GAIN_BY_DOUBLING * np.log2(plan.n_series)
-        own_networks = bool(richer[tried].sum(0).min() < (1 - needed) * losses[tried].sum(0).min())
-        losses = richer if own_networks else losses
+    losses, own_networks = _against_own_members(trial, quantiles, progress)
     judged = np.flatnonzero(np.isfinite(losses[:, 0]))
     share = _likeliest(
         SHARES, losses[judged], trial.forecasts(judged), _prior_share(plan), SHARE_DOUBT
@@ -76,6 +72,7 @@ def settle(
         ),
         own_networks=own_networks,
         persistence=persistence,
+        synergy=_synergy(mean),
         evidence=Evidence(
             n_series=len(np.unique(trial.owner[judged])),
             held_out_rows=plan.held_out,
@@ -86,6 +83,31 @@ def settle(
             batches=sum(each.batches for each in trained) // len(trained),
         ),
     )
+
+
+def _against_own_members(
+    trial: Trial, shared: Floats, progress: Progress | None
+) -> tuple[Floats, bool]:
+    """The losses of `_blends`, and whether the own members in them include networks."""
+    plan = trial.plan
+    losses = _blends(trial, trial.own(False, MOST_SERIES, share_of(progress, 0, 2)), shared)
+    own_loss, shared_loss = np.nansum(losses, axis=0)[[0, -1]]
+    plenty = sum(each.length for each in plan.series) >= PLENTY_OF_ROWS
+    beaten = (
+        plenty and shared_loss < CLEAR_LEAD * own_loss and not plan.header.layout.roles.past_inputs
+    )
+    if beaten or plan.header.options.preset == "fast":
+        return losses, False
+    richer = _blends(trial, trial.own(True, TRIED_SERIES, share_of(progress, 1, 2)), shared)
+    tried = np.isfinite(richer[:, 0]) & np.isfinite(losses[:, 0])
+    needed = OWN_GAIN + OWN_GAIN_BY_DOUBLING * np.log2(plan.n_series)
+    earned = bool(richer[tried].sum(0).min() < (1 - needed) * losses[tried].sum(0).min())
+    return (richer if earned else losses), earned
+
+
+def _synergy(losses: Floats) -> float:
+    apart = (losses[0] + losses[-1]) / 2 + 1e-300
+    return float(np.clip(1 - losses[len(losses) // 2] / apart, 0, MOST_SYNERGY))
 
 
 def _prior_share(plan: SharedPlan) -> float:

@@ -41,13 +41,12 @@ def _with_shared(
     seats = np.array([subject.fitted.seat for subject in subjects])
     series = [subject.series for subject in subjects]
     found: Findings = [()] if isinstance(own, QuorumcastError) else own.findings
-    quantiles, shares, found = shared.forecast(series, futures, seats, found)
+    seat = shared.forecast(series, futures, seats, found)
     if isinstance(own, QuorumcastError):  # a history that is too short for the own members
-        table, bounds = quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
+        table, bounds = seat.quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
         distribution = Distribution.of_table(table, bounds, shared.persistence)
-        return Outlook(distribution, [[]], found, np.zeros(shares.shape))
-    table = quantiles.at(own.if_open.scores)[:, :, None]
-    return own._replace(if_open=own.if_open.blended(table, shares), findings=found)
+        return Outlook(distribution, [[]], seat.findings, np.zeros(seat.shares.shape))
+    return own._replace(if_open=shared.blended(own.if_open, seat), findings=seat.findings)
 
 
 def _halving(
