@@ -71,7 +71,7 @@ def backtest(
         for index, each in enumerate(plans)
     ]
     work = partial(backtest_batch, header=header, plan=plan, shared=shared)
-    parts = cut_by_work(series, header, shared[-1])
+    parts = [series] if chosen.hierarchy else cut_by_work(series, header, shared[-1])
     results = list(spread(work, parts, rest, workers))
     refusals = chain.from_iterable(refusals for _, refusals in results)
     refused = [

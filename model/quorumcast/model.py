@@ -23,6 +23,7 @@ from quorumcast.explaining.effects import align_effects, explanation
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.structure import Structure, may_be_total
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
 from quorumcast.header import Header
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 # What one batch of a forecast may hold: enough to hide the cost of a call, in bounded memory.
 _SERIES_AT_ONCE, _VALUES_AT_ONCE = 4_000, 1_000_000
+_TOTALS_LISTED = 1_000
 _NEW_SERIES = Notice("new_series", "the model has not seen this series; it was not stored")
 
 
@@ -84,6 +86,8 @@ class Model:
         self, options: ForecastOptions, history: "Data | None" = None, future: "Data | None" = None
     ) -> Forecast:
         """Like `forecast`, with options that are already validated."""
+        if self.options.hierarchy:
+            return self._reconciled(options, history, future)
         notices, refused, parts = list[Notice](), list[Refusal](), list[Forecast]()
         horizon = options.horizon or self.options.horizon
         count, subjects = self._asked(history, options.unique_id, notices, refused)
@@ -109,6 +113,22 @@ class Model:
             refused += more
         align_effects([part.table for part in parts])
         return stack_forecasts(parts, notices + report_refusals(refused, bool(parts)))
+
+    def _reconciled(
+        self, options: ForecastOptions, history: "Data | None", future: "Data | None"
+    ) -> Forecast:
+        from quorumcast.hierarchy.request import forecast_hierarchy
+
+        notices, refused, ids = list[Notice](), list[Refusal](), options.unique_id
+        ahead = Future(future, self.layout, self.options, self.layout.roles.known, notices)
+        ahead.check()
+        whole = history is None or self._totals_among(ids or ())
+        subjects = list(self._asked(history, None if whole else ids, notices, refused)[1])
+        stored = [each.series for each in (subjects if history is None else self.series.values())]
+        return forecast_hierarchy(subjects, stored, ahead, options, refused)
+
+    def _totals_among(self, ids: Iterable[Label]) -> list[str]:
+        return [key_of(each) for each in ids if may_be_total(each, self.header)]
 
     def subject(self, history: "Data | None" = None, unique_id: Label | None = None) -> Subject:
         """The one series that a simulation or a controller starts from."""
@@ -170,11 +190,27 @@ class Model:
         )
 
     def select(self, unique_id: Ids = None) -> Iterable[FittedSeries]:
-        """The stored series with these ids, or all, each loaded when its turn comes."""
+        """The series or totals with these ids, or all series, each loaded when its turn comes."""
         if unique_id is None:
             return self.series.values()
         ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
-        return (look_up(self.series, one) for one in {key_of(i): i for i in ids}.values())
+        totals = self._totals(self._totals_among(ids))
+        asked = {key_of(one): one for one in ids}
+        return (totals.get(key) or look_up(self.series, one) for key, one in asked.items())
+
+    def _totals(self, ids: Sequence[str]) -> dict[str, FittedSeries]:
+        if not ids:
+            return {}
+        from quorumcast.hierarchy.totals import fit_totals, stored_totals
+
+        totals = stored_totals([each.series for each in self.series.values()], self.header, ids)
+        return {each.series.key: each for each in fit_totals(totals, self.header, self.shared)}
+
+    def _total_ids(self) -> list[str]:
+        """The ids of the totals that `hierarchy` adds, level by level."""
+        if not self.options.hierarchy:
+            return []
+        return Structure.of([each.series for each in self.series.values()], self.header).ids
 
     def simulate(
         self,
@@ -236,6 +272,7 @@ class Model:
             "options": header["options"],
             "columns": header["layout"],
             "n_series": len(self.series),
+            "totals": self._total_ids()[:_TOTALS_LISTED] if unique_id is None else None,
             "shared": self.shared and self.shared.describe(),
             "series": describe_series(list(islice(chosen, limit)), self.header),
         }

@@ -1,8 +1,9 @@
 """The options of fits, forecasts and backtests. The HTTP schemas subclass these."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     model_validator,
 )
@@ -24,6 +25,8 @@ from quorumcast.option_types import (
 
 MAX_PATHS = 10_000
 MAX_WINDOWS = 1_000
+MAX_LEVELS = 16
+GRAND_TOTAL = "total"
 _EXPLAINING = 6  # columns for the baseline, the seasons and the dates
 
 Preset = Literal["fast", "default", "best", "paper"]
@@ -32,6 +35,15 @@ ComponentRule = Literal["all", "variance", "mean_eigenvalue", "scree", "t", "chi
 Pruning = Literal["none", "elimination", "obd", "obs"]
 Decay = Literal["none", "fixed", "evidence"]
 Combining = Literal["mean", "convex", "covariance", "evidence", "network"]
+
+
+def _as_columns(level: Any) -> Any:
+    if not isinstance(level, str):
+        return level
+    return () if level == GRAND_TOTAL else level.split("/")
+
+
+_Level = Annotated[Names, BeforeValidator(_as_columns)]
 
 
 class FitOptions(ColumnOptions):
@@ -46,6 +58,11 @@ class FitOptions(ColumnOptions):
         default=None,
         description="A country or subdivision whose public holidays apply, such as `DE` or "
         "`US-NY`; or a static input that holds one for each series.",
+    )
+    hierarchy: Annotated[tuple[_Level, ...], Field(max_length=MAX_LEVELS), LISTED] = Field(
+        default=(),
+        description="Levels of totals, which are forecast with the series and add up. Each is a "
+        "list of columns that describe a series, or text: `total`, `region`, `region/kind`.",
     )
     shared: bool = Field(
         default=True,

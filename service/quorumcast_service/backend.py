@@ -56,8 +56,11 @@ class OpenModel:
         return self.series.model()
 
     async def count(self, named: Sized | None = None) -> int:
-        """About how many series a request is about: those that it names, or all."""
-        if named is not None:
+        """About how many series a request is about: those that it names, or all.
+
+        Those of a hierarchy depend on each other.
+        """
+        if named is not None and not self.version.header.options.hierarchy:
             return len(named)
         if self.version.series > LIGHT_SERIES or self.series.revision == self.version.since:
             return self.version.series

@@ -107,11 +107,12 @@ def _series_chunks(
 ) -> Iterator[Chunk]:
     """A series that trains networks of its own, unless all are `spared` that, ends its chunk."""
     always = spec.header.layout.roles.drivers or spec.header.options.preset in ("best", "paper")
+    whole = spec.backtest and spec.header.options.hierarchy  # Its windows are reconciled.
     first = rows = 0
     for end, each in enumerate(series, start=1):
         networks = not spared and (always or each.n_rows >= LONG)
         rows += max(each.n_rows, _NETWORK_ROWS if networks else _LEAST_ROWS)
-        if networks or rows * spec.n_fits >= PART_ROWS or end == len(series):
+        if end == len(series) or (not whole and (networks or rows * spec.n_fits >= PART_ROWS)):
             part = slice(first, end)
             blob = write_fitted(current[part]) if current else write_series(series[part])
             content = pack(_LENGTH.pack(len(blob)) + blob)

@@ -93,7 +93,9 @@ def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkO
     series, _ = read_chunk(claim.spec, claim.content, claim.pieces)
     shared = [shared_in(claim.pieces, shared_piece(n)) for n in range(claim.spec.n_fits)]
     work = partial(backtest_batch, header=header, plan=plan, progress=progress, shared=shared)
-    for batch, result in _in_batches(series, work):
+    # The halves of a hierarchy would each have totals of their own.
+    results = [(series, work(series))] if header.options.hierarchy else _in_batches(series, work)
+    for batch, result in results:
         part, refusals = (None, [result]) if isinstance(result, QuorumcastError) else result
         for each, refusal in zip(batch, refusals, strict=True):
             if refusal is None:

@@ -96,7 +96,7 @@ Change = Addition | Removal | Retirement
 
 def overlay(series: Series, patch: Series) -> Series:
     """`series` with the rows of `patch`. Unchanged if those are not on its steps."""
-    if (placed := _place(patch, series.calendar)) is None:
+    if (placed := place_on(patch, series.calendar)) is None:
         return series
     calendar, offset = placed[0], placed[1] - series.start
     old, new = series.records[-1], patch.records[-1]
@@ -115,7 +115,7 @@ def _with_zeros(series: Series, first: int) -> Series:
     return replace(series, records=(*series.records[:-1], filled))
 
 
-def _place(patch: Series, calendar: Calendar | None) -> tuple[Calendar | None, int] | None:
+def place_on(patch: Series, calendar: Calendar | None) -> tuple[Calendar | None, int] | None:
     """`calendar` as the patch leaves it after any clock change, and the patch's first tick."""
     own = patch.calendar
     if own is calendar or own == calendar:

@@ -144,6 +144,8 @@ def _statics(
     """The static inputs, and the one that `holidays` names, if it names a column."""
     others = {name for option, names in given.items() if option != "id_col" for name in names}
     named = [table.require(name, "`static_inputs`") for name in options.static_inputs]
+    levels = getattr(options, "hierarchy", ())
+    named += [table.require(name, "`hierarchy`") for level in levels for name in level]
     if twice := [name for name in named if name in others]:
         raise InvalidOption(f"column {twice[0]!r} is given more than one role")
     country = getattr(options, "holidays", None)

@@ -10,6 +10,7 @@ from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns, listing
 from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
+from quorumcast.evaluation.reconciled import reconciled_windows
 from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
@@ -23,6 +24,7 @@ from quorumcast.forecasting.table import (
     key_columns,
 )
 from quorumcast.header import Header
+from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
 from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions
 from quorumcast.progress import Progress, share_of
@@ -78,13 +80,18 @@ def backtest_batch(
     """The windows of the series that can be backtested, and for each series any refusal.
 
     A window's committee has seen no row after its cutoff. `shared` is one for each of the plans
-    of `plan_backtest_shared`.
+    of `plan_backtest_shared`. With a hierarchy, the totals are those of these series.
     """
     horizon, refusals = plan.horizon or header.options.horizon, dict[int, QuorumcastError]()
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
-    series = _without_plans(series, header)
+    series, ended = _without_plans(series, header), [False] * len(series)
+    if header.options.hierarchy:
+        lags, ended = timeline(series, header.options.horizon)
+        series = list(map(run_on, series, lags))
     for place, each in enumerate(series):
         try:
+            if ended[place]:
+                raise has_ended(each)
             check_backtest(each, header, plan)
             cutoffs[place] = []
         except QuorumcastError as refusal:
@@ -128,8 +135,10 @@ def _score(
             plan,
             refusals,
         )
+    if header.options.hierarchy:
+        windows = reconciled_windows(list(cutoffs.values()), header, horizon, plan.level)
     tallies = tally(windows, plan.level)
-    by_series = tallies.reshape(len(cutoffs), -1, *tallies.shape[1:]).sum(axis=1)
+    by_series = tallies.reshape(-1, plan.n_windows, *tallies.shape[1:]).sum(axis=1)
     notices = tuple(notice for own in cutoffs.values() for notice in own[-1][0].fitted.notices)
     rows = _rows(windows, header.layout, plan.level)
     return BacktestPart(rows, plan.level, by_series, _assumptions(header.layout) + notices)

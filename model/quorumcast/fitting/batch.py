@@ -23,6 +23,7 @@ from quorumcast.fitting.spec import FitSpec
 from quorumcast.fitting.specs import STAGES, spec_for
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.structure import check_hierarchy
 from quorumcast.header import Header
 from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
@@ -66,6 +67,8 @@ def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[S
         dataset = prepare(table, options, strict) if short else dataset
         unused = (_NO_HOLIDAYS,) if options.holidays else ()
         header = Header(options, dataset.layout, dataset.notices + unused)
+    if options.hierarchy:
+        check_hierarchy(dataset.series, header)
     return header, dataset.series
 
 

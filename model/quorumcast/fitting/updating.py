@@ -14,6 +14,7 @@ from quorumcast.errors import QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.structure import misfit
 from quorumcast.header import Header
 
 
@@ -32,7 +33,11 @@ def plan_append(
     appended = append_rows(stored, header.layout, header.options, data, allow_gap)
     new = [appended.change.patches[key] for key in appended.new_series]
     outcomes = zip(appended.new_series, fit_newcomers(new, header), strict=True)
-    return appended.without({key: why for key, why in outcomes if isinstance(why, QuorumcastError)})
+    refusals = {key: why for key, why in outcomes if isinstance(why, QuorumcastError)}
+    if new and header.options.hierarchy:
+        like = stored[next(iter(stored))]
+        refusals |= {each.key: why for each in new if (why := misfit(each, like, header))}
+    return appended.without(refusals)
 
 
 def after_change(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.committee.committee import Outlook
 from quorumcast.committee.distribution import Distribution
 from quorumcast.data.series import Series, tagged
 from quorumcast.data.table import Columns
@@ -79,13 +80,10 @@ def forecast_table(
         if isinstance(outlook, QuorumcastError):
             refusals[int(places[0])] = outlook
             continue
-        values[places] = _values(
-            outlook.distribution, [subjects[place] for place in places], options
-        )
-        for place, own, found in zip(places, outlook.notices, outlook.findings, strict=True):
+        some = [subjects[place] for place in places]
+        values[places] = summary(outlook.distribution, some, options)
+        for place, own in zip(places, notices_of_outlook(outlook, some), strict=True):
             notices[place] += own
-            if found:
-                notices[place] += worded_findings(found, subjects[place].series)
     refused = [(subjects[place].series.id, refusals[place]) for place in sorted(refusals)]
     if not (served := [place for place in range(len(subjects)) if place not in refusals]):
         return None, refused
@@ -100,7 +98,15 @@ def forecast_table(
     return Forecast(table, tuple(told), columns[len(names) :] or None), refused
 
 
-def _values(
+def notices_of_outlook(outlook: Outlook, subjects: Sequence[Subject]) -> list[list[Notice]]:
+    """What was unusual about each subject's forecast."""
+    return [
+        own + worded_findings(found, subject.series) if found else own
+        for subject, own, found in zip(subjects, outlook.notices, outlook.findings, strict=True)
+    ]
+
+
+def summary(
     distribution: Distribution, subjects: Sequence[Subject], options: ForecastOptions
 ) -> Floats:
     """The median, any mean, the quantiles and any paths, along the second axis."""

@@ -35,6 +35,8 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     asked = await parse_json(body, ForecastRequest)
     opened = await body.backend.open_model(name, asked.version)
     series, header = await _count_series(asked, opened), opened.version.header
+    if totals := header.options.hierarchy:  # All series take part.
+        series = max(series, await opened.count())
     values = series * asked.values_per_series(header.options, len(header.layout.roles.targets))
 
     def answer(model: Model) -> Response:
@@ -43,7 +45,8 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
         paths = {} if result.paths is None else {"paths": result.paths}
         return table_reply({**content, "notices": result.notices, **paths}, "forecast", format)
 
-    if body.is_small and format == "json" and series <= _BRIEF_SERIES and values <= _BRIEF_VALUES:
+    brief = series <= _BRIEF_SERIES and values <= _BRIEF_VALUES
+    if brief and body.is_small and format == "json" and not (asked.explain or totals):
         return await opened.run_light(answer)
     body.backend.require(Weight.of(values, _LIGHT_VALUES, _MEDIUM_VALUES))
     return await body.backend.run_over(
