@@ -207,3 +207,10 @@ def test_the_steep_flanks_of_a_cycle_are_signal():
     for end in range(250, 270):
         notices = model.forecast(history={"y": table["y"][120:end]}).notices
         assert not {"set_aside", "level_shift"} & {notice.code for notice in notices}
+
+
+@pytest.mark.parametrize("sales", [[3, 0, 1, 0], [1, 1, 0, 0, 1], [1, 2, 2, 2, 0, 5, 6], [9]])
+@pytest.mark.parametrize("zeros", [10, 23])
+def test_a_few_small_sales_after_many_zeros_keep_the_bounds_near_them(zeros, sales):
+    table = fit(months(np.r_[np.zeros(zeros), sales])).forecast().table
+    assert max(table["hi-80"]) <= 10 * max(sales)

@@ -15,6 +15,8 @@ from quorumcast.committee.transforms import Transform
 from quorumcast.records import Roles
 from quorumcast.stored import Section, Tree
 
+BEYOND = 0.1  # of the range of the rows that are kept: how far outside it a bridge may go
+
 
 class Cleaned(NamedTuple):
     """
@@ -103,8 +105,9 @@ class Cleaner(Batched):
         else:
             levels, driven = self.levels(rows)
             events = find_events(levels, known, self.seasons, self.patience, self.smooth)
-            changed = ~known | events.odd | (np.arange(rows.end) < events.step[:, None])
-            restored = self.scale.undo(events.levels + driven)
+            kept = known & ~events.odd
+            changed = ~kept | (np.arange(rows.end) < events.step[:, None])
+            restored = self.scale.undo(_near_the_rest(events.levels, kept) + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)
             cleaned = np.where(changed, np.maximum(restored, floor), target)
         values = rows.values.copy()
@@ -152,3 +155,13 @@ class Cleaner(Batched):
             zero_is_none=stored.value("zero_is_none", bool),
             rare=stored.value("rare", bool),
         )
+
+
+def _near_the_rest(levels: Floats, kept: Bools) -> Floats:
+    """A drift that few rows showed must not carry a long bridge far from the rows that are kept."""
+    if kept.all():
+        return levels
+    others = np.where(kept, levels, pick(levels, kept.argmax(axis=1))[:, None])
+    low, high = others.min(axis=1, keepdims=True), others.max(axis=1, keepdims=True)
+    margin = BEYOND * (high - low)
+    return np.asarray(np.minimum(np.maximum(levels, low - margin), high + margin))

@@ -14,6 +14,7 @@ CLOSED_CYCLES, CLOSED_SHARE = 8, 0.75  # a phase is closed if zero in this share
 UNLIKELY = 0.01  # which is enough for zeros that keep to one phase
 SALES_PER_PLACE = 10  # the chance above is for a run that begins within so many sales
 FEWEST_SALES = 2  # that show a launch, and not just rare demand
+SHOW_A_LIFE = 6  # sales, with fewer of which no run of zeros is a stock-out or an end
 STILL_OUT = 0.3  # the chance that a short run of zeros at the end goes on
 SAME_LENGTH = 0.8  # of the present run, for an earlier one that ended to be a precedent
 
@@ -50,7 +51,8 @@ def read_life(zeros: Bools, present: Bools, shut: Bools, season: int, patience: 
     out = idle & (
         runs * _log_rate(idle, open_rows, runs) < np.log(IMPROBABLE / _places(zeros, open_rows))
     )
-    out &= (present & ~zeros).sum(axis=1, keepdims=True) != 1  # a lone sale shows no life
+    sales = (present & ~zeros).sum(axis=1, keepdims=True)
+    out &= (sales >= SHOW_A_LIFE) | (sales == 0)
     at_end = ~np.logical_or.accumulate((selling & ~zeros)[:, ::-1], axis=1)[:, ::-1]
     last, earlier = ((runs * out * part).max(axis=1) for part in (at_end, ~at_end))
     goes_on = _goes_on(
@@ -64,9 +66,9 @@ def launch_of(zeros: Bools, present: Bools) -> Ints:
     """Each series' first sale, if more zeros lead up to it than its later ones explain."""
     sold, start = present & ~zeros, present.argmax(axis=1)
     first, sales = sold.argmax(axis=1), sold.sum(axis=1)
-    rows = zeros.shape[1] - sold[:, ::-1].argmax(axis=1) - first
+    rows = zeros.shape[1] - sold[:, ::-1].argmax(axis=1) * (sales >= SHOW_A_LIFE) - first
     # The first and the last sale were picked for being sales.
-    rate = (rows - sales + 0.5) / np.maximum(rows - 1, 1)
+    rate = _rate(rows - sales, np.maximum(rows - 2, 0))
     improbable = (first - start) * np.log(rate) < np.log(IMPROBABLE)
     clear = (sales == rows) & (rate < IMPROBABLE**0.5)
     return np.asarray(np.where((improbable | clear) & (sales >= FEWEST_SALES), first, start))
@@ -98,7 +100,12 @@ def _run_lengths(idle: Bools, sold: Bools) -> Ints:
 def _log_rate(idle: Bools, open_rows: Bools, runs: Ints) -> Floats:
     """For each row, the log of the share of idle rows outside its own run."""
     others, rows = (each.sum(axis=1, keepdims=True) - runs for each in (idle, open_rows))
-    return np.asarray(np.log((others + 0.5) / (rows + 1)))
+    return np.asarray(np.log(_rate(others, rows)))
+
+
+def _rate(zeros: Ints, rows: Ints) -> Floats:
+    """The share of zeros, a standard error too high: one from few rows must prove little."""
+    return np.asarray(np.minimum((zeros + 0.5 + np.sqrt(zeros)) / (rows + 1), 1))
 
 
 def _places(zeros: Bools, open_rows: Bools) -> Floats:

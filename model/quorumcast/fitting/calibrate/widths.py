@@ -43,6 +43,8 @@ def fit_widths(held_out: HeldOutSet, ensemble: Ensemble, errors: Floats) -> Floa
     widths = np.maximum.accumulate(np.exp(curve), axis=1) * optimism
     if context.cleaner and not context.rare:
         widths = np.hypot(widths, _trend_error(context) * np.arange(1, count + 1)[:, None])
+    if context.curved:  # squared again, a wide guess from few rows would be absurd
+        widths = np.minimum(widths, context.curved[0].apply(context.usual[:, 1:]))
     return np.asarray(widths * (largest > 0))
 
 
