@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import quorumcast
+from quorumcast.control.results import Trial
+from quorumcast_service.control.schemas import TrialReply
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -37,6 +39,17 @@ def test_the_server_answers_as_the_library_does(remote, mixer, wander, tmp_path)
     mixer.export(tmp_path / "here.onnx")
     assert (tmp_path / "there.onnx").read_bytes() == (tmp_path / "here.onnx").read_bytes()
     assert remote.describe()["series"][0]["readiness"] == mixer.describe()["series"][0]["readiness"]
+
+
+def test_the_trial_and_the_c_file_are_the_librarys(api, remote, mixer, tmp_path):
+    asked, path = {"steps": 20, "gain_factors": [3]}, f"/v1/models/{remote.name}"
+    reply = api.post(f"{path}/trial", json=asked).json()
+    assert Trial.from_reply(TrialReply(**reply).model_dump(mode="json")) == mixer.trial(**asked)
+    mixer.export(tmp_path / "here.c", horizon=5)
+    there = api.get(f"{path}/export", params={"format": "c", "controller": '{"horizon": 5}'})
+    assert there.content == (tmp_path / "here.c").read_bytes()
+    assert api.get(f"{path}/export?format=c&controller=5").status_code == 422
+    assert api.get(f"{path}/export?format=fmu").status_code == 422
 
 
 def test_a_simulation_comes_as_csv_too(api, remote):

@@ -8,8 +8,8 @@ import numpy as np
 from quorumcast.arrays import Floats
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.committee import Committee
-from quorumcast.committee.gaps import columns_of, fill
-from quorumcast.committee.history import Start
+from quorumcast.committee.gaps import columns_of, fill, observed_span
+from quorumcast.committee.history import HistorySpec, Start
 from quorumcast.control.mpc.design import Design, design
 from quorumcast.control.mpc.prediction import Horizon, Predictor
 from quorumcast.control.mpc.problem import Problem
@@ -27,6 +27,7 @@ from quorumcast.errors import InvalidData
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns, by_target, key_columns
 from quorumcast.notices import Notice
+from quorumcast.records import Record
 
 TIGHTENINGS = 3  # the interval depends on the moves, so limits and moves are settled in turn
 
@@ -74,7 +75,7 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
     if options.offset_window == 0:
         predictor = _uncorrected(controller, prospect, last)
     else:
-        values = _history(subject, controller.sensors.rows)
+        values = _history(subject, controller)
         estimate = controller.estimate(values)
         notices += sensor_notices(roles, estimate)
         if (estimate.blind & (problem.weights.weight + problem.limit_penalty > 0)).any():
@@ -126,23 +127,31 @@ def _start(subject: Subject, future: "Data | None", steps: int, notices: list[No
         )
     elif future is not None:
         notices.append(Notice("future_ignored", "`future` was ignored: the model has no `inputs`"))
-    start = committee.history_spec.start_one(record, ahead)
+    start = committee.history_spec.start_one(_without_lost(record, committee.history_spec), ahead)
     notices += start.notices[0]
     return start
 
 
-def _history(subject: Subject, rows: int) -> Floats:
-    """The newest rows, whose outputs keep their gaps."""
+def _without_lost(record: Record, spec: HistorySpec) -> Record:
+    """A forecast needs some recent value of every target, though the observer does not."""
+    end = observed_span(record).stop
+    lost = np.logical_and.reduce(np.isnan(record.y[max(end - spec.memory, 0) : end]))
+    if not end or not lost.any():
+        return record
+    y = record.y.copy()
+    y[end - 1, lost] = fill(y[:end], 1, spec.ranges[0, :, : len(lost)].mean(axis=0))[-1, lost]
+    return replace(record, y=y)
+
+
+def _history(subject: Subject, controller: Design) -> Floats:
+    """The newest rows, whose outputs keep their gaps. Too few are extended by their first cycle."""
     spec = subject.fitted.committee.history_spec
-    values, known = columns_of(subject.record, spec.roles)[-rows:], len(spec.roles.forecast)
+    values = columns_of(subject.record, spec.roles)[-controller.sensors.rows :]
     if spec.roles.inputs:
-        values[:, known:] = fill(values[:, known:], 1, spec.ranges[0, :, known:].mean(axis=0))
-    short = spec.depth - len(values)  # only a seasonal history may be, and its cycle repeats
-    return (
-        np.vstack([values[np.arange(-short - 1, 0) % spec.season], values])
-        if short >= 0 and spec.season > 1
-        else values
-    )
+        known = slice(len(spec.roles.forecast), None)
+        values[:, known] = fill(values[:, known], 1, spec.ranges[0, :, known].mean(axis=0))
+    earlier = np.arange(len(values) - controller.plant.dynamics.depth - 1, 0) % spec.season
+    return np.vstack([values[earlier], values])
 
 
 def _uncorrected(controller: Design, prospect: Prospect, last: Floats) -> Predictor:

@@ -13,6 +13,8 @@ from quorumcast.committee.members.state_space.members import by_cells
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
 
+ARRIVED = 0.02  # of a response's steepest rise: its dead time is over
+
 
 def tangent(dynamics: Dynamics, slopes: Floats) -> Dynamics:
     """The linear map with these slopes, for departures from where they were taken."""
@@ -28,6 +30,12 @@ def step_responses(plant: Plant, point: Rest, steps: int) -> Floats:
     return np.nan_to_num(
         trail[..., linear.states :][..., : len(plant.noise)].mT, posinf=1e100, neginf=-1e100
     )
+
+
+def dead_time(response: Floats) -> int:
+    """The first rows of a step response that show nothing."""
+    rises = np.abs(np.diff(response, prepend=0))
+    return int((rises > ARRIVED * rises.max()).argmax())
 
 
 def free_responses(linear: Dynamics, steps: int) -> Floats:

@@ -15,7 +15,7 @@ from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.control.mpc.design import Design, design
-from quorumcast.control.mpc.prediction import Predictor
+from quorumcast.control.mpc.prediction import Predictor, dead_time, step_responses
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.sqp import solve
 from quorumcast.control.options import MAX_TRIAL_STEPS, TrialOptions, check_names
@@ -30,9 +30,10 @@ LARGEST_STEP = 0.4  # of a target's standard deviation; also the step of one tha
 DELAY_ERROR = 0.2  # of the dead time
 PLANS = 30  # in one horizon at most. On a plant sampled faster, the rows between follow the plan.
 # A target has settled when it stays within this share of its step, plus its sensor's noise. A step
-# counts as at least this share of the target's standard deviation.
+# counts as at least this share of the target's standard deviation, and after the load as at least
+# the error that the load caused.
 BAND, LEAST_STEP = 0.1, 0.2
-LAST = 0.2  # the share of the rows after the load, at their end, in which it must do so
+LAST = 0.2  # the share of the rows after the load, at their end, that must be within it
 
 
 class Case(NamedTuple):
@@ -62,6 +63,8 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
     if options.load is not None:
         loads = np.array([options.load.get(name, 0.0) for name in roles.controls])
     half = 3 * (controller.tuning.window + plant.dynamics.depth) + 2 * problem.steps
+    if plant.points[0].largest_poles() > 1 - 1 / half:  # then it swings slowly at half the gain
+        half *= 2
     loop = _Loop(
         controller,
         problem,
@@ -115,8 +118,10 @@ def _cases(plant: Plant, options: TrialOptions) -> Iterator[Case]:
     yield own
     for factor in options.gain_factors:
         yield own._replace(name=f"gain × {factor:g}", gain=factor)
-    rows = max(round(DELAY_ERROR * (plant.dynamics.depth - 1)), 1)
-    usual = (rows, -rows) if plant.dynamics.depth > 1 else (rows,)
+    responses = step_responses(plant, own.rest, 2 * plant.dynamics.depth + 1)
+    dead = max(min(map(dead_time, control)) for control in responses.T)
+    rows = max(round(DELAY_ERROR * dead), 1)
+    usual = (rows, -rows) if dead else (rows,)
     for error in usual if options.delay_errors is None else options.delay_errors:
         yield own._replace(name=f"dead time {error:+}", delay=error)
     members = [(group, rival) for group in plant.groups for rival in group.rivals.apart()]
@@ -145,7 +150,7 @@ class _Loop:
         true, outputs, controls = case.dynamics, case.dynamics.outputs, plant.controls
         lags = np.maximum(true.taps[:, 1] + case.delay * (true.taps[:, 0] >= controls[0]), 1)
         true = replace(true, taps=np.column_stack([true.taps[:, 0], lags]))
-        values = np.tile(case.rest.levels, (1 + self.steps + horizon.steps, 1))
+        values = np.tile(case.rest.levels, (2 + self.steps + horizon.steps, 1))  # row 0 is the past
         felt, usual = values.copy(), case.rest.levels[controls]
         hiss = np.random.default_rng(self.seed).standard_normal((own.rows + self.steps, outputs))
         hiss *= np.pad(self.noise, (0, outputs - len(self.noise)))
@@ -157,8 +162,8 @@ class _Loop:
         belief = own.filter.follow(own.filter.begin(taps[0], measured[0]), taps, measured)[0]
         state, moves = case.rest.state, np.tile(usual, (horizon.steps, 1))
         stride, ahead = max(horizon.steps // PLANS, 1), np.arange(1, horizon.steps + 1)
-        for row in range(0, self.steps, stride):
-            last = values[max(row - 1, 0), controls]
+        for row in range(1, self.steps + 1, stride):
+            last = values[row - 1, controls]
             values[row : row + horizon.steps + 1, controls] = last
             predictor = Predictor(
                 horizon, belief.state, horizon.dynamics.read(values, row + ahead), last
@@ -167,16 +172,16 @@ class _Loop:
             moves = solve(
                 replace(self.problem, last=last), predictor, warm[None], iterations=2
             ).moves
-            rows = row + ahead[: min(stride, self.steps - row)]
-            applied, load = moves[: len(rows)], np.outer(rows > self.steps // 2, self.load)
+            rows = row + ahead[: min(stride, self.steps + 1 - row)]
+            applied, load = moves[: len(rows)], np.outer(rows > self.steps // 2 + 1, self.load)
             values[rows[:, None] - 1, controls] = applied
             felt[rows[:, None] - 1, controls] = usual + case.gain * (applied - usual) + load
             trail = true.run(state, true.read(felt, rows))
             state, values[rows, :outputs] = trail[-1, : true.states], trail[:, true.states :]
-            measured = values[rows, :outputs] + hiss[rows - 1]
+            measured = values[rows, :outputs] + hiss[rows - 2]
             belief = own.filter.follow(belief, horizon.dynamics.read(values, rows), measured)[0]
         values[1:, controls] = values[:-1, controls]
-        return values[1 : self.steps + 1]
+        return values[2 : self.steps + 2]
 
     def report(self, case: Case, options: TrialOptions) -> dict[str, Any]:
         plant, roles = self.controller.plant, self.controller.plant.roles
@@ -212,10 +217,11 @@ class _Loop:
         band, end = BAND * step + self.noise[target], errors[-max(int(LAST * half), 1) :]
         outside = np.flatnonzero(~(np.abs(errors[:half]) <= band))
         settling = int(outside[-1]) + 1 if len(outside) else 0
+        peak = np.abs(errors[half:]).max()
         return {
-            "settles": bool(np.sqrt(np.mean(end**2)) <= band),
+            "settles": bool(np.sqrt(np.mean(end**2)) < band + BAND * max(peak - step, 0)),
             "overshoot": max(errors[:half].max(), 0.0) / step,
             "settling_time": settling if settling < half else None,
-            "load_peak": np.abs(errors[half:]).max(),
+            "load_peak": peak,
             "final_error": np.abs(end).mean(),
         }

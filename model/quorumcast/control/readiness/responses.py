@@ -9,6 +9,7 @@ from quorumcast.arrays import TINY, Bools, Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.control.mpc.prediction import dead_time
 from quorumcast.control.plant.equilibrium import NEUTRAL
 from quorumcast.control.plant.plant import POINTS, operating_levels
 from quorumcast.control.plant.replicas import Replicas
@@ -21,7 +22,6 @@ AGREED = 0.8  # of the members' weight
 MAJOR = 0.3  # of the largest gain on the same target: only such a gain must be beyond doubt
 # The standard error of a gain, as a share of it, at which half or twice is no longer unlikely.
 UNCERTAIN = 0.35
-ARRIVED = 0.02  # of a response's peak: its dead time is over
 
 
 class _Examined(NamedTuple):
@@ -144,16 +144,10 @@ class _Doubts(NamedTuple):
                 "from": name,
                 "to": output,
                 "gain": own[-1],
-                "dead_time": _dead_time(own, name in roles.controls),
+                "dead_time": dead_time(own[int(name in roles.controls) :]),
                 "sign_agreement": agreed[driver, target],
                 "step_response": own,
             }
-
-
-def _dead_time(response: Floats, control: bool) -> int:
-    """The rows without an answer, beyond the one that a control always takes."""
-    pulses = np.abs(np.diff(response, prepend=0))
-    return max(int((pulses > ARRIVED * pulses[: pulses.argmax() + 1].max()).argmax()) - control, 0)
 
 
 def _idle_controls(

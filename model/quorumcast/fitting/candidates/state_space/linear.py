@@ -70,11 +70,13 @@ class Log:
         return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
-def linear_outputs(log: Log, column: int) -> list[Output]:
-    """The column's model on all rows, and then without each fold."""
+def linear_outputs(log: Log, column: int, integrating: tuple[str, ...] | None) -> list[Output]:
+    """The column's model on all rows, and then without each fold. See `FitSpec.integrating`."""
     context, sources = log.context, log.sources(column)
     channel = Channel(log.values[:, column], log.observed[:, column], log.age, log.read(sources).T)
-    model, skipped = identify(channel, _knowledge(log, column, sources), context.meter.tick)
+    model, skipped = identify(
+        channel, _knowledge(log, column, sources, integrating), context.meter.tick
+    )
     models = [centred(channel, model, skipped, channel.seen)]
     for fold in range(context.recipe.folds):
         counted = channel.seen & (log.folds != fold)
@@ -83,7 +85,9 @@ def linear_outputs(log: Log, column: int) -> list[Output]:
     return [Output(column, sources, replace(own, variance=min(own.variance, 1))) for own in models]
 
 
-def _knowledge(log: Log, column: int, sources: Ints) -> Knowledge:
+def _knowledge(
+    log: Log, column: int, sources: Ints, integrating: tuple[str, ...] | None
+) -> Knowledge:
     spec = log.context.spec
     roles, target = spec.roles, column < log.context.n_targets
     names = [roles.columns[driver] for driver in sources[:, 0]]
@@ -95,5 +99,5 @@ def _knowledge(log: Log, column: int, sources: Ints) -> Knowledge:
     ]
     given = dict(spec.dead_time) if target else {}
     dead = {at: given[name] for at, name in enumerate(names) if name in given}
-    integrating = None if spec.integrating is None else roles.columns[column] in spec.integrating
-    return Knowledge(longest, dead, integrating if target else False, shared=not target)
+    integrates = None if integrating is None else roles.columns[column] in integrating
+    return Knowledge(longest, dead, integrates if target else False, shared=not target)

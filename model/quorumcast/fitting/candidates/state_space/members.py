@@ -11,7 +11,7 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.committee.members.state_space.kalman import Belief, Filter
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
 from quorumcast.fitting.candidates.state_space.linear import Log, linear_outputs
-from quorumcast.fitting.candidates.state_space.nonlinear import Networks, fit_networks
+from quorumcast.fitting.candidates.state_space.nonlinear import PROMISING, Networks, fit_networks
 from quorumcast.fitting.candidates.state_space.polynomials import radius
 from quorumcast.fitting.candidates.state_space.realisation import Output, assemble, linear_core
 from quorumcast.fitting.combine.held_out import Candidates
@@ -20,6 +20,7 @@ from quorumcast.fitting.context import FitContext
 FEWEST_ROWS = 30  # in the longest record
 CONTROLLING_REPLICAS = 2  # the best; each one adds its states to the controller and its export
 SHORTEST_SPAN, LONGEST_SPAN, SPAN_TIME_CONSTANTS = 24, 120, 4
+BEYOND_DOUBT = 0.02  # of the linear model's squared error: networks that leave less are right
 TYPICAL_ROWS = 1_200  # that show which states go with which measurements
 # A history's first state is in more doubt than the log suggests: by this factor on what a row
 # does not tell of it, and by this share of all its variance.
@@ -42,10 +43,19 @@ def state_space_candidates(context: FitContext, until: float) -> list[Candidates
     `until` is the share of the fit's work that is done by the end.
     """
     log, targets, begun = Log.of(context), context.n_targets, context.meter.done
-    columns = range(len(context.spec.roles.forecast))
-    versions = list(zip(*(linear_outputs(log, column) for column in columns), strict=True))
+    versions = _versions(log, context.spec.integrating)
     context.meter.advance(begun + (until - begun) / 5)
     networks = fit_networks(log, versions[0][:targets])
+    found_integrating = (
+        any(own.model.integrating for own in versions[0]) and not context.spec.integrating
+    )
+    if found_integrating and not (networks and networks.error < BEYOND_DOUBT):
+        # To a linear model, a plant whose gain changes sign looks like one that drifts.
+        settling = _versions(log, ())
+        rivals = fit_networks(log, settling[0][:targets])
+        left = _left(networks.targets if networks else versions[0][:targets])
+        if rivals and _left(rivals.targets) < left + np.log(PROMISING):
+            versions, networks = settling, rivals
     context.meter.advance(until)
     found = []
     if networks is None or not context.spec.roles.controls:
@@ -56,6 +66,17 @@ def state_space_candidates(context: FitContext, until: float) -> list[Candidates
         served = networks.ranking[: CONTROLLING_REPLICAS if context.spec.roles.controls else None]
         found.append(_candidates(log, "state-space network", networks.cores, outputs, served))
     return [replace(found[0], decisions=(_decision(log, versions[0], networks),)), *found[1:]]
+
+
+def _versions(log: Log, integrating: tuple[str, ...] | None) -> list[tuple[Output, ...]]:
+    """The linear models of all that is forecast: on all rows, and then without each fold."""
+    columns = range(len(log.context.spec.roles.forecast))
+    return list(zip(*(linear_outputs(log, own, integrating) for own in columns), strict=True))
+
+
+def _left(targets: Sequence[Output]) -> float:
+    """The mean logarithm of the prediction errors' variances."""
+    return float(np.log([own.model.variance for own in targets]).mean())
 
 
 def _candidates(

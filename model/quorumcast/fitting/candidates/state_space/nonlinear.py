@@ -11,7 +11,7 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.fitting.candidates.state_space.linear import Log
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.network import Trainer
-from quorumcast.fitting.candidates.state_space.polynomials import ONE, radius, stabilised
+from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
 from quorumcast.fitting.candidates.state_space.realisation import Output, linear_core
 from quorumcast.fitting.candidates.state_space.shape import Shape, balanced, widened
 from quorumcast.fitting.candidates.state_space.structure import noise_model
@@ -24,6 +24,9 @@ MOST_UNITS, FEWEST_UNITS, ROWS_PER_WEIGHT = 12, 3, 5
 SHORTEST_LEAD, LONGEST_LEAD, LEAD_TIME_CONSTANTS = 12, 300, 3
 SLOWEST_NOISE_ZERO = 0.97  # so that a window's start is forgotten within its lead
 SLOWEST_LEADS = 0.2  # the linear path must forget its start at least this much in a lead
+# A linear model that leaves this share of the variance, as when the gain changes sign, has found
+# no state. Lags with so many time constants in the horizon are a better start.
+USELESS, NEUTRAL_SPEEDS = 0.7, (2.5, 10.0)
 TRYOUT = 5  # epochs, which must show a gain for the training to go on
 # The held-out squared error, over the linear model's, that networks must get under.
 PROMISING, DECISIVE = 0.95, 0.25
@@ -47,18 +50,19 @@ class Networks(NamedTuple):
 def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
     """None if they are no better than the linear model, or the log cannot carry them."""
     models = [own.model for own in targets]
-    trainer = _trainer(log, targets)
+    starts = [
+        own if _explains(log, own) else _neutral(own, log.context.spec.horizon) for own in targets
+    ]
+    trainer = _trainer(log, starts)
     if trainer is None:
         return None
     epochs = _epochs(trainer, log.context.recipe.state_space)
-    trainer.held_out_error(_whitening(models))
-    trainer.begin()
-    predicted = trainer.held_out_error(_whitening(models))
+    predicted = trainer.baseline(_whitening(models))
     spread = trainer.errors(trainer.weights, whiten=False)[0][:, 0]
     sizes = [
         np.var(spread[..., at], where=trainer.windows.scored[..., at]) for at in range(len(models))
     ]
-    simulated = trainer.held_out_error([(ONE / (size + EXACT) ** 0.5, ONE) for size in sizes])
+    simulated = trainer.baseline([(ONE / (size + EXACT) ** 0.5, ONE) for size in sizes])
     if np.median(trainer.train(TRYOUT) / simulated) > PROMISING:
         return None
     error = np.median(trainer.train(epochs // 3) / simulated)
@@ -71,7 +75,13 @@ def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
             error = np.median(trainer.train(epochs - epochs // 3 - 2 * TRYOUT) / predicted)
     else:
         error = np.median(trainer.train(epochs - epochs // 3 - TRYOUT) / simulated)
-    if error > PROMISING:
+    noise = _noise(trainer)
+    # A start that knows nothing is easy to beat, so there the linear model itself must be beaten.
+    beaten = all(
+        a is b or own.variance < b.model.variance
+        for a, b, own in zip(starts, targets, noise, strict=True)
+    )
+    if error > PROMISING or not beaten:
         return None
     errors = trainer.errors(trainer.weights)[0]
     overall = trainer.mean_square(
@@ -80,8 +90,27 @@ def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
     return Networks(
         _centred(trainer),
         overall.argsort().tolist(),
-        [_with_noise(*pair) for pair in zip(targets, _noise(trainer), strict=True)],
+        [_with_noise(*pair) for pair in zip(targets, noise, strict=True)],
         float(error),
+    )
+
+
+def _explains(log: Log, target: Output) -> bool:
+    """Whether the linear model's free run is worth starting from."""
+    model = target.model
+    if model.integrating or model.shared:
+        return True
+    drivers = zip(model.numerators, log.read(target.taps).T, strict=True)
+    run = sum(filtered(numerator, model.poles, driver) for numerator, driver in drivers)
+    return bool(np.var(log.values[:, target.column] - run) < USELESS)
+
+
+def _neutral(target: Output, horizon: int) -> Output:
+    """Two lags that settle within the horizon, and that hardly reach the target as yet."""
+    poles = np.asarray(np.poly(np.exp(-np.array(NEUTRAL_SPEEDS) / horizon)), np.float64)
+    numerators = np.full((len(target.sources), 1), 1e-3 * poles.sum())
+    return replace(
+        target, model=replace(target.model, numerators=numerators, poles=poles, level=0.0)
     )
 
 
@@ -123,7 +152,7 @@ def _trainer(log: Log, targets: Sequence[Output]) -> Trainer | None:
     # Where the plant is not linear, the linear model may have taken a lag for dead time.
     earlier = np.concatenate([np.maximum(own.taps - [0, 1], own.sources) for own in targets])
     taps = np.unique(np.concatenate([core.taps, earlier]), axis=0)
-    core = widened(core, taps, slowest**3 if slowest > 0.5 else 0.5)
+    core = widened(core, taps, max(slowest**3, 0.5))
 
     kept, age = _some_rows(log, effort.rows)
     read, outputs = log.read(taps)[kept], _outputs(log, models)[kept]

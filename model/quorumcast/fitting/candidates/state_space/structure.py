@@ -14,13 +14,16 @@ HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
 # A parameter must lower the error variance by this share, however long the log. No real plant is
 # linear, and a finer fit of its linear part only adds states.
 WORTHWHILE = 0.002
+START_PRICE = 3.0  # of each number that is fitted to a record's start
 SLOW = 0.97  # a pole from which an integrator is tried in its place
 SETTLINGS = 15  # time constants in a record, from which a plant has been seen to settle
 UNSTABLE = 1.001
 # Twice the log-likelihood by which a model that does not settle must beat one that does. An
 # unstable one must also lower the variance by a share.
 PROOF, PROOF_SHARE = 30.0, 0.05
+DEAD_SHARE = 0.02  # the same for a long dead time
 LEEWAY = 10.0  # by which an integrator may lose to a pole that has not been seen to settle
+DENSE = 0.8  # of the measurements, that follow another
 BRIEF = 6  # iterations for a start that may lose
 
 
@@ -47,13 +50,20 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
         return search.shared(dead, stable=True) or search.by_order(dead, False), search.skipped
     best = search.complete(dead, bool(known.integrating))
     slow = max(radius(best.poles), radius(best.noise_poles)) > SLOW
-    if known.integrating is None and slow and dead:
+    # The other forms read interpolated rows, which know what follows them.
+    dense = channel.seen[channel.earlier(1)][channel.seen].mean() > DENSE
+    if known.integrating is None and slow and dead and dense:
         level = search.complete(best.dead, integrating=True)
         settles = radius(best.poles) < 1 - SETTLINGS / channel.age.max()
         margin = PROOF if settles else -LEEWAY
         if search.integrates(level) and search.score(level) < search.score(best) - margin:
             best = level
-    if not known.integrating and dead and (loose := search.shared(best.dead, stable=False)):
+    if (
+        not known.integrating
+        and dead
+        and dense
+        and (loose := search.shared(best.dead, stable=False))
+    ):
         proof = max(PROOF, PROOF_SHARE * search.rows)
         best = loose if search.score(loose) < search.score(best) - proof else best
     return best, search.skipped
@@ -94,7 +104,11 @@ class _Search:
         """The Bayesian information criterion, with a least price for each parameter."""
         price = max(np.log(self.rows), WORTHWHILE * self.rows)
         starts = model.order + len(model.noise_zeros) + model.integrating  # as fitted as the rest
-        return float(self.rows * np.log(model.variance) + price * (model.size + starts))
+        return float(
+            self.rows * np.log(model.variance)
+            + price * model.size
+            + starts * max(price, START_PRICE * len(self.channel.records))
+        )
 
     def fit(self, model: Transfer, **options: int) -> Transfer:
         self.tick()
@@ -114,7 +128,7 @@ class _Search:
 
     def complete(self, dead: tuple[int, ...], integrating: bool) -> Transfer:
         """Dead time and order stand in for each other, so each is settled in view of the other."""
-        best = self.by_dead_time(self.by_order(dead, integrating))
+        best = self.by_dead_time(self.without_needless(self.by_order(dead, integrating)))
         if best.dead != dead:
             best = min(best, self.by_order(best.dead, integrating), key=self.score)
         best = self.by_width(best)
@@ -144,6 +158,16 @@ class _Search:
             last = min((self.fit(own, iterations=BRIEF) for own in starts), key=self.score)
             last = self.fit(last)
             best = min(best, last, key=self.score)
+        return best
+
+    def without_needless(self, best: Transfer) -> Transfer:
+        """A long dead time must be proved, as it lengthens every history. Chance finds one for a
+        driver that hardly matters."""
+        for driver, rows in enumerate(best.dead):
+            if rows > self.channel.lags and driver not in self.known.dead:
+                prompt = self.fit(_with_dead_time(best, driver, 0))
+                if self.score(prompt) < self.score(best) + max(PROOF, DEAD_SHARE * self.rows):
+                    best = prompt
         return best
 
     def by_dead_time(self, best: Transfer) -> Transfer:

@@ -1,12 +1,14 @@
-// Whether a model is fit to control its plant, and how it answers a step in each driver.
+// Whether a model is fit to control its plant: its trial, its errors and its step responses.
 
-import { chart, figure, line } from "../charts/chart.js";
+import { chart, faded, figure, line, literal, rule } from "../charts/chart.js";
 import { upTo } from "../columns.js";
 import { h } from "../dom.js";
 import { capitalised, number, percent } from "../format.js";
 import { badge, card, muted, noticeList, table } from "../widgets.js";
 
 const DASHES = ["dot", "solid", "dash"];
+
+const verdict = (good) => (good ? badge("yes", "succeeded") : badge("no", "failed"));
 
 function stepResponse(points, { from, to }, pair) {
   const plan = (colours) => ({
@@ -30,9 +32,14 @@ function stepResponse(points, { from, to }, pair) {
   );
 }
 
-function freeRun({ relative }) {
+function freeRun({ by_target: byTarget, rmse }) {
   const plan = (colours) => ({
-    traces: [line("Error", upTo(relative.length, 1), relative, colours.accent)],
+    traces: Object.entries(byTarget).map(([name, errors], index) => {
+      const colour = [colours.accent, colours.warm, colours.green, colours.ink][index % 4];
+      const dash = ["solid", "dash", "dot", "dashdot"][Math.floor(index / 4)];
+      return line(literal(name), upTo(errors.length, 1), errors, colour, { dash });
+    }),
+    showlegend: true,
     x: { title: "Steps ahead" },
     y: {
       title: "Share of a standard deviation",
@@ -41,8 +48,12 @@ function freeRun({ relative }) {
       rangemode: "tozero",
     },
   });
-  const caption = "On held-out data, with the model fed its own forecasts.";
-  return figure("Free-run error", chart("Free-run error by step", plan), caption);
+  const sizes = Object.entries(rmse).map(([name, size]) => `${name} ${number(size)}`);
+  return figure(
+    "Free-run error",
+    chart("Free-run error by step", plan),
+    `On held-out data, with the model fed its own forecasts. RMSE: ${sizes.join(", ")}.`,
+  );
 }
 
 function operatingPoints(points) {
@@ -55,24 +66,98 @@ function operatingPoints(points) {
     { title: "Operating point", cell: (point) => capitalised(point.name) },
     ...Object.keys(points[0].values).map(value),
     { title: "Largest pole", numeric: true, cell: (point) => number(point.largest_pole) },
-    {
-      title: "Settles",
-      cell: ({ stable }) => (stable ? badge("yes", "succeeded") : badge("no", "failed")),
-    },
+    { title: "Settles unaided", cell: ({ stable }) => badge(stable ? "yes" : "no", "plain") },
   ];
   return table("Operating points", columns, points);
 }
 
-export function plantTab({ ready, warnings, operating_points: points, free_run_error: error }) {
-  const verdict = card(
+/** One column in every case. The cases of a kind are drawn alike, and the model's own on top. */
+function trajectories({ cases, stride, setpoint, load_step: loadStep }, column) {
+  const plan = (colours) => {
+    const seen = {};
+    const traces = cases.map(({ name, trajectory }) => {
+      const [kind] = name.split(" ");
+      const order = (seen[kind] = (seen[kind] ?? -1) + 1);
+      const x = trajectory[column].map((_, index) => 1 + index * stride);
+      if (kind === "member") {
+        const look = { width: 1, legendgroup: kind, showlegend: !order, hoverinfo: "skip" };
+        return line("Members", x, trajectory[column], faded(colours.muted, 0.5), look);
+      }
+      const colour = { model: colours.accent, gain: colours.warm, dead: colours.green }[kind];
+      const look = { width: kind === "model" ? 2.5 : 1.5, dash: order ? "dash" : "solid" };
+      return line(capitalised(name), x, trajectory[column], colour, look);
+    });
+    const aim = Object.hasOwn(setpoint, column) ? [rule("y", setpoint[column], colours.ink)] : [];
+    return {
+      traces: traces.toReversed(),
+      shapes: [rule("x", loadStep, colours.muted), ...aim],
+      x: { title: "Step" },
+      y: { title: column },
+    };
+  };
+  return figure(
+    `Trial: ${column}`,
+    chart(`Trial of ${column}`, plan),
+    `The setpoint steps at the start, and an unmeasured load at step ${loadStep}.`,
+  );
+}
+
+function trialCard({ cases, margins, tuning }) {
+  const ofTarget = (name) => [
+    {
+      title: `Overshoot of ${name}`,
+      numeric: true,
+      cell: ({ targets }) => (targets[name].overshoot === null ? "–" : percent(targets[name].overshoot)),
+    },
+    {
+      title: `Settling time of ${name}`,
+      numeric: true,
+      cell: ({ targets }) => String(targets[name].settling_time ?? "–"),
+    },
+  ];
+  const ofControl = (name) => ({
+    title: `Travel of ${name}`,
+    numeric: true,
+    cell: ({ travel }) => number(travel[name]),
+  });
+  const columns = [
+    { title: "Case", cell: ({ name }) => capitalised(name) },
+    { title: "Settles", cell: ({ settles }) => verdict(settles) },
+    ...Object.keys(cases[0].targets).flatMap(ofTarget),
+    ...Object.keys(cases[0].travel).map(ofControl),
+  ];
+  const [low, high] = margins.gain.map((factor) => Number(factor.toPrecision(2)));
+  const stability =
+    low === high
+      ? "The loop is not stable."
+      : `The loop is stable from ${low < 0.01 ? 0 : low} to ${high} times the model's gain, with a ` +
+        `phase margin of ${Math.round(margins.phase)}°.`;
+  const penalties = Object.entries(tuning.move_penalty).map(
+    ([name, size]) => `${name} ${number(size)}`,
+  );
+  return card(
+    "Trial in closed loop",
+    muted(
+      `${stability} Default tuning: move_penalty ${penalties.join(", ")}; offset_window ` +
+        `${tuning.offset_window}. Send ${tuning.history_rows} rows of history.`,
+    ),
+    table("Cases of the trial", columns, cases),
+  );
+}
+
+export function plantTab(readiness) {
+  const { ready, warnings, operating_points: points, free_run_error: error, trial } = readiness;
+  const summary = card(
     ready ? "Ready for control" : "Not ready for control",
     ready && muted("None of the checks found a reason for doubt."),
     noticeList(warnings, "warn"),
     points && operatingPoints(points),
   );
-  if (!points) return verdict;
+  if (!points) return summary;
+  const runs = Object.keys(trial?.cases[0].trajectory ?? {}).map((name) => trajectories(trial, name));
   const responses = points[0].responses.map((response, pair) =>
     stepResponse(points, response, pair),
   );
-  return [verdict, h("div", { class: "halves" }, responses, freeRun(error))];
+  const figures = h("div", { class: "halves" }, runs, responses, freeRun(error));
+  return trial ? [summary, trialCard(trial), figures] : [summary, figures];
 }
