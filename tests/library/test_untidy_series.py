@@ -214,3 +214,11 @@ def test_the_steep_flanks_of_a_cycle_are_signal():
 def test_a_few_small_sales_after_many_zeros_keep_the_bounds_near_them(zeros, sales):
     table = fit(months(np.r_[np.zeros(zeros), sales])).forecast().table
     assert max(table["hi-80"]) <= 10 * max(sales)
+
+
+def test_each_of_several_targets_is_cleaned(tmp_path):
+    table = {"ds": MONTHS[:60], "a": spoiled([57], 5), "b": spoiled([59], 3, seed=1)}
+    fit(table, target=["a", "b"]).save(tmp_path / "m.qcm")
+    forecast = quorumcast.load(tmp_path / "m.qcm").forecast()
+    assert error(forecast, np.tile(TRUTH[60:72], 2)) < 0.06
+    assert forecast.table["hi-95"][0] < 1.5 * TRUTH[60] < forecast.table["hi-95"][12]

@@ -111,7 +111,7 @@ class Committee(Batched):
             table = rare_demand(cleaned.given, counted, point[:, :, 0], distribution.scores)
             distribution = replace(distribution, table=table)
         elif cleaned.doubt.any():
-            other = cleaner.scale.undo(cleaner.scale.apply(point) + cleaned.doubt[:, None, None])
+            other = cleaner.other_reading(point, cleaned.doubt)
             distribution = distribution.leaning(other, cleaned.doubt != 0)
         return Outlook(distribution, notices, findings(cleaned, skipped), cleaned.zero[:, skipped:])
 

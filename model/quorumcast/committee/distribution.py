@@ -128,11 +128,11 @@ class Distribution(Batched):
             table=np.where(chance > 0, np.minimum(mixed, np.maximum(self.table, 0)), self.table),
         )
 
-    def leaning(self, other: Floats, series: Bools) -> "Distribution":
-        """With a tail of some `series` stretched to `other` medians, which are less likely."""
+    def leaning(self, other: Floats, where: Bools) -> "Distribution":
+        """With a tail stretched to `other`, less likely medians. where: (n_series, n_targets)."""
         gaps = self.transform.apply(other) - self.table[..., len(self.scores) // 2]
         reach = np.interp(np.sign(gaps)[..., None] * self.scores, LEANING, (0, 1))
-        return replace(self, table=self.table + reach * (gaps * series[:, None, None])[..., None])
+        return replace(self, table=self.table + reach * (gaps * where[:, None])[..., None])
 
     def _restored(self, values: Floats) -> Floats:
         return within(self.transform.undo(values), self.bounds)

@@ -1,6 +1,6 @@
 """Cleaning a history: at a fit, after an append, and when it is sent with a request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from quorumcast.committee.cleaning.usual import bridged
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
 from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree
+from quorumcast.stored import Section, Tree, require
 
 BEYOND = 0.1  # of the range of the rows that are kept: how far outside it a bridge may go
 
@@ -24,7 +24,7 @@ class Cleaned(NamedTuple):
     ignored: (n_series, n_rows), the rows whose targets were replaced
     odd: those of them that were not closed and not before the launch
     zero: (n_series, n_steps), the chance that a step is closed, out of stock or after the end
-    doubt: (n_series,), on the cleaner's scale: the level's error if the last rows were misread
+    doubt: (n_series, n_targets), on each one's scale: the error if the last rows were misread
     launch, step, ended: (n_series,), as in `Life` and `Events`
     """
 
@@ -41,7 +41,7 @@ class Cleaned(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cleaner(Batched):
-    """For one target. Everything but these few constants is read from the history at hand.
+    """Everything but these few constants is read from the history at hand.
 
     seasons: the first gives the usual pattern; a peak that recurs with any of them is no one-off
     scale: on which effects add and the noise is about even
@@ -50,9 +50,10 @@ class Cleaner(Batched):
     smooth: (n_series,), as for `find_events`
     zero_is_none: whether a zero may mean that nothing could be sold
     rare: whether most rows are zero. Members then forecast how often there is a sale.
+    others: one for each further target
     """
 
-    BY_SERIES = ("scale", "effects", "closers", "smooth")
+    BY_SERIES = ("scale", "effects", "closers", "smooth", "others")
 
     seasons: tuple[int, ...]
     patience: int
@@ -63,6 +64,7 @@ class Cleaner(Batched):
     smooth: Bools
     zero_is_none: bool
     rare: bool = False
+    others: tuple["Cleaner", ...] = ()
 
     @property
     def season(self) -> int:
@@ -93,6 +95,28 @@ class Cleaner(Batched):
         return Life(zeros, zeros, rows.starts, 0 * rows.starts, 1.0 * shut[:, rows.end :])
 
     def clean(self, rows: Aligned, steps: int) -> Cleaned:
+        """With several targets, a row counts as set aside if it is in any of them."""
+        cleaned = self._clean_first(rows, steps)
+        for column, other in enumerate(self.others, start=1):
+            own = other.clean(rows._replace(values=rows.values[:, :, column:]), steps)
+            cleaned.rows.values[:, :, column] = own.rows.values[:, :, 0]
+            cleaned = cleaned._replace(
+                ignored=cleaned.ignored | own.ignored,
+                odd=cleaned.odd | own.odd,
+                doubt=np.hstack([cleaned.doubt, own.doubt]),
+                step=np.maximum(cleaned.step, own.step),
+            )
+        return cleaned
+
+    def other_reading(self, point: Floats, doubt: Floats) -> Floats:
+        """The forecast `point` (n_series, n_steps, n_targets), if the last rows were misread."""
+        moved = [
+            own.scale.undo(own.scale.apply(point[:, :, target]) + doubt[:, target, None])
+            for target, own in enumerate((self, *self.others))
+        ]
+        return np.stack(moved, axis=2)
+
+    def _clean_first(self, rows: Aligned, steps: int) -> Cleaned:
         life, target = self.life(rows, steps), rows.values[:, : rows.end, 0]
         known = rows.present & ~life.closed & ~life.out
         if self.rare:
@@ -122,7 +146,7 @@ class Cleaner(Batched):
             ignored,
             odd,
             life.zero,
-            events.doubt,
+            events.doubt[:, None],
             life.launch,
             events.step,
             life.ended,
@@ -138,12 +162,15 @@ class Cleaner(Batched):
             "smooth": self.smooth,
             "zero_is_none": self.zero_is_none,
             "rare": self.rare,
+            "others": [other.to_stored() for other in self.others],
         }
 
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
         categories = categories_of(roles)
-        shape = n_series, len(sources(categories)[0])
+        shape, others = (n_series, len(sources(categories)[0])), stored.sections("others")
+        require(len(others) == len(roles.targets) - 1, "a target has no cleaner")
+        alone = replace(roles, targets=roles.targets[:1])
         return cls(
             seasons=stored.value("seasons", tuple[int, ...]),
             patience=stored.value("patience", int),
@@ -154,6 +181,7 @@ class Cleaner(Batched):
             smooth=stored.bools("smooth", n_series),
             zero_is_none=stored.value("zero_is_none", bool),
             rare=stored.value("rare", bool),
+            others=tuple(cls.from_stored(other, n_series, alone) for other in others),
         )
 
 

@@ -41,7 +41,7 @@ def fit_widths(held_out: HeldOutSet, ensemble: Ensemble, errors: Floats) -> Floa
     curve = curve + level + own.take(np.arange(count), axis=1, mode="clip")
     optimism = 1 + (FITTED_CONSTANTS + len(context.spec.roles.known)) / rows[:, :, None]
     widths = np.maximum.accumulate(np.exp(curve), axis=1) * optimism
-    if context.cleaner and not context.rare:
+    if context.cleaner and not context.rare and context.n_targets == 1:
         widths = np.hypot(widths, _trend_error(context) * np.arange(1, count + 1)[:, None])
     if context.curved:  # squared again, a wide guess from few rows would be absurd
         widths = np.minimum(widths, context.curved[0].apply(context.usual[:, 1:]))

@@ -31,7 +31,7 @@ SHORT_CYCLES, PATIENCE, ROWS_PER_PATIENCE = (5, 6, 7, 24, 48, 96), 3, 13
 
 def cleaning_applies(spec: FitSpec, n_records: int) -> bool:
     """A plant's jumps are its answers, and the paper's method takes the data as they are."""
-    return spec.suits_smoothers(n_records)
+    return spec.recipe.smoothers and n_records == 1 and not spec.roles.controls
 
 
 def from_launch(training: TrainingSet, spec: FitSpec) -> TrainingSet:
@@ -70,6 +70,20 @@ def fit_cleaner(
     batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
 ) -> tuple[Cleaner, Bools]:
     """The cleaner, and which series are rare demand, for which it must be told so."""
+    (cleaner, rare), *others = (
+        _fit_first(
+            replace(batch, values=batch.values[:, :, k:], observed=batch.observed[:, :, k:]),
+            spec,
+            seasons,
+        )
+        for k in range(len(spec.roles.targets))
+    )
+    return replace(cleaner, others=tuple(other for other, _ in others)), rare
+
+
+def _fit_first(
+    batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
+) -> tuple[Cleaner, Bools]:
     cleaner, target = plain_cleaner(batch, spec, seasons), batch.values[:, :, 0]
     life = cleaner.life(batch.rows, 0)
     known = batch.present & ~life.closed & ~life.out
@@ -103,7 +117,7 @@ def _patience(shortest: int) -> int:
 
 
 def _zero_is_none(spec: FitSpec) -> bool:
-    return not spec.floor
+    return not spec.floor and len(spec.roles.targets) == 1
 
 
 def _scale(batch: TrainingBatch) -> Transform:
@@ -135,8 +149,9 @@ def cleaned_batch(batch: TrainingBatch, cleaner: Cleaner) -> tuple[TrainingBatch
     What was set aside is not observed any more, unless too little else would be.
     """
     cleaned, observed = cleaner.clean(batch.rows, 0), batch.observed.copy()
-    kept = observed[:, :, 0] & ~cleaned.ignored
+    targets = observed[:, :, : len(batch.roles.targets)]
+    kept = targets & ~cleaned.ignored[:, :, None]
     enough = kept.sum(axis=1, keepdims=True) >= FEWEST_KEPT
-    observed[:, :, 0] = np.where(enough, kept, observed[:, :, 0])
+    np.copyto(targets, kept, where=enough)
     aside = cleaned.odd.sum(axis=1) - cleaned.ended
     return replace(batch, values=cleaned.rows.values, observed=observed), aside
