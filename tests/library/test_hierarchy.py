@@ -5,7 +5,7 @@ import pytest
 import quorumcast
 from quorumcast.errors import InvalidData, InvalidOption, UnknownSeries
 from quorumcast.forecasting.structure import Structure
-from quorumcast.hierarchy.reconciling import DOUBT, Marginals, reconciled_means
+from quorumcast.hierarchy.reconciling import Marginals, reconciled_means
 
 LEVELS = [[], ["region"], ["kind"]]
 TOTALS = ["total", "region=north", "region=south", "kind=a", "kind=b", "kind=c"]
@@ -88,7 +88,7 @@ def test_the_means_are_those_of_dense_weighted_least_squares():
     free = np.tile([[-np.inf], [np.inf]], (4, 1, 1))
     series = Marginals(rng.normal(size=(4, 1)), rng.uniform(1, 2, (4, 1)), None, free)
     totals = Marginals(rng.normal(size=(3, 1)), rng.uniform(4, 5, (3, 1)), None, None)
-    spreads = np.vstack([series.spread, DOUBT**0.5 * totals.spread])
+    spreads = np.vstack([series.spread, totals.spread])
     design = np.vstack([np.eye(4), [[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 1, 1]]]) / spreads
     expected = np.linalg.lstsq(design, np.vstack([series.mean, totals.mean]) / spreads)[0]
     np.testing.assert_allclose(reconciled_means(series, totals, structure), expected)

@@ -19,9 +19,6 @@ from scipy.sparse.linalg import spsolve
 from quorumcast.arrays import TINY, Floats
 from quorumcast.forecasting.structure import Structure
 
-# A total's variance counts so many times, as its fit is the quicker and knows less of the inputs.
-# On eight public tables, 1 gained a little more on average but lost up to 5% to plain adding up.
-DOUBT = 2.0
 MOST_ROUNDS = 6  # of holding series at their bounds; few steps need more than two
 SWEEPS = 5  # over the levels, after which the paths' spreads hardly change
 
@@ -43,7 +40,8 @@ def reconciled_means(series: Marginals, totals: Marginals, structure: Structure)
     """Those of the series. One that would pass a bound is held there, and the others move more."""
     unit = max(series.spread.max(), TINY)
     variances, start = (series.spread / unit) ** 2, series.mean.copy()
-    doubts = DOUBT * np.maximum((totals.spread / unit) ** 2, structure.sums(variances)) + TINY**0.5
+    # No total counts as surer than the sum of its series would be if they were independent.
+    doubts = np.maximum((totals.spread / unit) ** 2, structure.sums(variances)) + TINY**0.5
     means, steps = start.copy(), np.arange(start.shape[1])
     for _ in range(MOST_ROUNDS):
         gaps = totals.mean - structure.sums(start)
