@@ -36,7 +36,8 @@ def test_a_server_gives_what_the_library_gives(server, name, shops):
         remote, local = (each.append(shops[~past]).retire("s0") for each in models)
         for ids in (None, "total", "s8"):
             got, expected = (each.forecast(unique_id=ids, **asked) for each in (remote, local))
-            pd.testing.assert_frame_equal(got.to_pandas(), expected.to_pandas())
+            # The networks work in single precision, and an effect is a difference of forecasts.
+            pd.testing.assert_frame_equal(got.to_pandas(), expected.to_pandas(), atol=1e-4)
             np.testing.assert_allclose(got.paths, expected.paths, rtol=1e-4)
         assert remote.history("region=n") == local.history("region=n")
         assert remote.describe()["totals"] == ["total", "region=n", "region=s"]
