@@ -81,7 +81,7 @@ class RandomPlant:
             controller = pi(*self.simc(), wanted)
         else:
             moves = self.steps(rng, rows, 5, 95, self.horizon)
-            controller = lambda row, _: moves[row]  # noqa: E731
+            controller = lambda row, _: moves[row, None]  # noqa: E731
         _, measured, applied = self.run(controller, rows, rng, loads)[:, :, 0]
         return dict(zip(targets + controls, np.hstack([measured, applied]).T, strict=True))
 
