@@ -1,4 +1,4 @@
-"""Headless Chromium. Every page fails its test on a script error, a breach of the content
+"""Headless browsers. Every page fails its test on a script error, a breach of the content
 security policy or a request to another server."""
 
 import shutil
@@ -7,17 +7,23 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
+PROGRAMS = {"chromium": ("chromium", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
 
 
 @pytest.fixture(scope="module")
-def profile():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
+def profile(request):
+    """Chromium, unless a test asks for another by an indirect parameter."""
+    kind = getattr(request, "param", "chromium")
+    program = next(filter(None, map(shutil.which, PROGRAMS[kind])), None)
     if program is None:
-        pytest.skip("Chromium is not installed")
+        pytest.skip(f"{kind} is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
+        # This channel drives an ordinary Firefox, over WebDriver BiDi.
+        channel = "moz-firefox" if kind == "firefox" else None
+        browser = getattr(playwright, kind).launch(executable_path=program, channel=channel)
         # One cache for all tests. Each has its own tab, and so its own key.
-        context = playwright.chromium.launch(executable_path=program).new_context()
+        context = browser.new_context()
         context.set_default_timeout(PATIENCE_MS)
         yield context
 
@@ -34,7 +40,7 @@ def visit(profile):
 
     def open_page(server, address=""):
         page.on("console", on_console)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
         page.goto(f"{server.url}/{address}")
         return page

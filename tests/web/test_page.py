@@ -1,66 +1,15 @@
 """The page in a real browser, on a real server."""
 
-import io
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from gestures import button, choose_file, downloaded, drawn, drop_file, tab_to, train
 from playwright.sync_api import expect
 
 from deployments import monthly
 from quorumcast.samples import sunspots
-
-
-def button(page, label):
-    return page.get_by_role("button", name=label)
-
-
-def choose_file(page, label, filename, text):
-    with page.expect_file_chooser() as chooser:
-        button(page, label).click()
-    chooser.value.set_files({"name": filename, "mimeType": "text/csv", "buffer": text.encode()})
-
-
-def drop_file(page, filename, text):
-    button(page, "Choose a file").wait_for()
-    transfer = page.evaluate_handle(
-        """([name, text]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([text], name));
-            return transfer;
-        }""",
-        [filename, text],
-    )
-    page.get_by_text("Drop a file here").dispatch_event("drop", {"dataTransfer": transfer})
-
-
-def train(page, preset="fast"):
-    page.get_by_label("Preset").select_option(preset)
-    button(page, "Train and forecast").click()
-
-
-def drawn(page, label):
-    """The traces of a chart by name, once it is on the screen."""
-    chart = page.get_by_role("img", name=label)
-    expect(chart.locator(".trace").first).to_be_attached()
-    traces = chart.evaluate("chart => chart.data.map(({name, x, y}) => ({name, x, y}))")
-    return {trace["name"]: trace for trace in traces}
-
-
-def downloaded(page, action):
-    with page.expect_download() as download:
-        action()
-    return pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
-
-
-def tab_to(page, control):
-    control.wait_for()
-    for _ in range(30):
-        if control.evaluate("control => control === document.activeElement"):
-            return page.keyboard
-        page.keyboard.press("Tab")
-    raise AssertionError(f"the Tab key does not reach {control}")
 
 
 def test_from_a_dropped_file_to_chart_backtest_and_download(visit, server, api, name):
@@ -89,7 +38,7 @@ def test_from_a_dropped_file_to_chart_backtest_and_download(visit, server, api, 
     assert len(downloaded(page, lambda: button(page, "Download CSV").click(delay=100))) == 7
 
 
-def test_the_example_with_a_key_and_the_keyboard_alone(visit, launch):
+def test_the_example_with_a_key_and_the_keyboard_alone(launch, visit):
     page = visit(launch("serve", api_keys="right", workers=1))
     for key in ("wrong", "right"):
         expect(page.get_by_label("API key", exact=True)).to_be_focused()
@@ -127,7 +76,8 @@ def test_markup_in_names_and_cells_stays_text(visit, server, name):
     page.get_by_label("Then backtest").uncheck()
     train(page)
 
-    page.get_by_label("Series", exact=True).select_option(ids[1])
+    page.get_by_label("Series", exact=True).fill(ids[1])
+    page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile("series="))
     page.reload()
     assert drawn(page, "Fan chart")["Observed"]["y"][-12:] == data["y"][-12:]
@@ -169,17 +119,31 @@ def test_training_can_be_cancelled(visit, server, api, name):
     button(page, "Cancel").click()
     expect(page.get_by_text("The job was cancelled")).to_be_visible()
     assert api.wait(job)["status"] == "cancelled"
+    page.get_by_role("link", name="Choose a file").click()
+
+    choose_file(page, "Choose a file", "spots.csv", pd.DataFrame(sunspots()).to_csv(index=False))
+    train(page, "best")
+    button(page, "Cancel").click()
+    page.get_by_role("link", name="Set up spots.csv again").click()
+    expect(page.get_by_label("Role of y")).to_have_value("target")
 
 
-def test_lists_are_paged(visit, server, api, name):
+def test_models_are_searched_and_paged(visit, server, api, name):
     api.train(name, monthly())
     content = api.get(f"/v1/models/{name}/file").content
     for index in range(26):
         api.call("POST", f"/v1/models/{name}x{index:02}/file", content=content)
-    page = visit(server, f"#/models?cursor={name}")
+    api.call("POST", f"/v1/models/{name}{'w' * 110}/file", content=content)
+    page = visit(server, "#/models")
+    page.get_by_label("Search").fill(f"{name}w")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    listing = page.get_by_role("region", name="List of models")
+    assert listing.evaluate("list => list.scrollWidth <= list.clientWidth")
+    page.get_by_label("Search").fill(f"{name}X")
     expect(page.locator("tbody tr")).to_have_count(25)
-    page.get_by_role("link", name="Next page").click()
+    button(page, "Next").click()
     page.get_by_role("link", name=f"{name}x25").click()
+    expect(page).to_have_url(re.compile("version=1"))
     page.get_by_role("link", name="Committee").click()
     expect(page.get_by_text("No network was trained")).to_be_visible()
     page.goto(f"{server.url}/#/models/{name}absent")
@@ -238,3 +202,13 @@ def test_future_values_are_held_steady_or_come_from_a_file(visit, server, api):
     assert drawn(page, "Fan chart")["Forecast"]["y"] == expected(0.1, 0.9, 0.2, 0.8)
     saved = downloaded(page, button(page, "Download CSV").click)
     assert list(saved["yhat"]) == pytest.approx(expected(0.1, 0.9, 0.2, 0.8))
+
+
+def test_tiny_and_close_values_can_be_read(visit, server, api, name):
+    data = monthly()
+    api.train(name, data | {"y": [y * 1e-10 for y in data["y"]]})
+    page = visit(server, f"#/models/{name}")
+    expect(page.locator(".ytick").last).to_have_text(re.compile(r"^[\d.]+e.[89]$"))
+    written = """async values =>
+        values.map((await import("./static/format.js")).distinguishing(values))"""
+    assert page.evaluate(written, [1200.3, 1200.8]) == ["1,200.300", "1,200.800"]

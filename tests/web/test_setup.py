@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pandas as pd
+from gestures import drawn
 from playwright.sync_api import expect
 
 from quorumcast.samples import sunspots
@@ -23,7 +24,7 @@ def choose(page, name, content):
     chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": content})
 
 
-def test_a_wide_sheet_is_trained_with_holidays_and_static_inputs(visit, server, api, name):
+def test_a_wide_sheet_is_trained_with_holidays_static_inputs_and_totals(visit, server, api, name):
     with pd.ExcelWriter(book := io.BytesIO()) as writer:
         WIDE[:3].to_excel(writer, sheet_name="Costs", index=False)
         WIDE.to_excel(writer, sheet_name="Sales", index=False)
@@ -34,6 +35,8 @@ def test_a_wide_sheet_is_trained_with_holidays_and_static_inputs(visit, server, 
     expect(page.get_by_label("Role of Item")).to_have_value("further_id")
     with page.expect_response("**/v1/preview"):
         page.get_by_label("Role of Size").select_option("static_inputs")
+    page.get_by_label("Of all series").check()
+    page.get_by_label("By Size").check()
     page.get_by_label("Holidays").fill("DE")
     page.get_by_label("Preset").select_option("fast")
     page.get_by_label("Then backtest").uncheck()
@@ -43,6 +46,10 @@ def test_a_wide_sheet_is_trained_with_holidays_and_static_inputs(visit, server, 
     model = api.get(f"/v1/models/{name}").json()
     assert model["columns"]["static_cols"] == ["Shop", "Item", "Size"]
     assert model["options"]["holidays"] == "DE"
+    assert model["totals"] == ["total", "Size=1", "Size=2"]
+    page.get_by_role("link", name="All series").click()
+    page.get_by_role("link", name="Size=2").click()
+    assert drawn(page, "Fan chart")["Observed"]["y"] == SALES[2:].sum(axis=0).tolist()
 
 
 def test_missing_words_no_time_and_too_few_rows(visit, server):

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from quorumcast.data.table import Columns, check_result_size
 from quorumcast.evaluation.monitoring import cutoffs_each
+from quorumcast.forecasting.holidays import holidays_of
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
 from quorumcast_service.backend import OpenModel, backend_of
@@ -21,6 +22,7 @@ from quorumcast_service.observations.schemas import (
     AppendReply,
     AppendRequest,
     HistoryReply,
+    HolidaysReply,
     RemovalReply,
 )
 
@@ -99,6 +101,27 @@ async def get_anomalies(
         return table_reply(content, "anomalies", format)
 
     return await backend.run_over(_FORECASTS_IN_A_SEARCH * await opened.count(unique_id), find)
+
+
+@router.get("/holidays", response_model=HolidaysReply)
+async def get_holidays(
+    request: Request,
+    name: ModelName,
+    version: VersionInQuery = None,
+    unique_id: Annotated[str | None, Query(description="The series. Default: the first.")] = None,
+    last: Annotated[int | None, Query(ge=1, lt=2**31, description="Stored rows.")] = None,
+    horizon: Annotated[int, Query(ge=0, le=10_000, description="Steps past them.")] = 0,
+) -> Response:
+    """The rows of a series that hold a public holiday, if the model was trained with `holidays`."""
+    backend = backend_of(request)
+    opened = await backend.open_model(name, version)
+
+    def find() -> Response:
+        series = next(iter(opened.model.select(unique_id))).series
+        table = holidays_of(series, opened.version.header, last, horizon)
+        return json_reply({"version": opened.version.number, "holidays": table})
+
+    return await backend.run_over(1, find, light=False)
 
 
 @router.get("/history", response_model=HistoryReply, responses=TABLE_FILES)

@@ -36,6 +36,11 @@ class AnomaliesReply(BaseModel):
     )
 
 
+class HolidaysReply(BaseModel):
+    version: int
+    holidays: Columns = Field(description="`ds` and `name`.")
+
+
 class HistoryReply(BaseModel):
     version: int
     history: Columns

@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { askForKey, storedKey } from "./key.js";
 import { query } from "./routes.js";
 
+const LARGEST_PAGE = 1000;
+
 /** A refusal, with the server's explanation. Status 0: the server was not reached. */
 export class ApiError extends Error {
   constructor(status, detail) {
@@ -22,12 +24,14 @@ export function formOf(file, options) {
   return form;
 }
 
-/** A reply's JSON. A series' id may be an integer too long for JavaScript, and then stays text. */
-async function parsed(reply) {
-  return JSON.parse(await reply.text(), (_, value, { source = "" } = {}) =>
+/** A series' id may be an integer too long for JavaScript, and then stays text. */
+function fromJson(text) {
+  return JSON.parse(text, (_, value, { source = "" } = {}) =>
     /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? source : value,
   );
 }
+
+const parsed = async (reply) => fromJson(await reply.text());
 
 export class Api {
   constructor(signal) {
@@ -48,16 +52,29 @@ export class Api {
     }
   }
 
+  /** The items of every page of a list. */
+  async all(path, params) {
+    const items = [];
+    let cursor = null;
+    do {
+      const page = await this.get(path, { ...params, limit: LARGEST_PAGE, cursor });
+      items.push(...page.items);
+      cursor = page.next_cursor;
+    } while (cursor != null);
+    return items;
+  }
+
   async post(path, body = {}) {
     return parsed(await this.#send(path, body));
   }
 
-  /** Save a reply as a file. A plain link could not carry the key. */
+  /** Save a reply as a file, and give its notices. A plain link could not carry the key. */
   async download(filename, path, params, body) {
     const reply = await this.#send(path + query(params), body);
     const href = URL.createObjectURL(await reply.blob());
     h("a", { href, download: filename }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    return fromJson(reply.headers.get("Quorumcast-Notices") ?? "[]");
   }
 
   async #send(path, body) {

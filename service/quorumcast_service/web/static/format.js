@@ -2,12 +2,16 @@
 
 const NONE = "–";
 const formatter = (options) => {
-  const format = new Intl.NumberFormat("en", options);
+  const format = new Intl.NumberFormat("en", { signDisplay: "negative", ...options });
   return (value) => (value == null ? NONE : format.format(value));
 };
 
 export const number = formatter({ maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent" });
+const TENTHS = { style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 };
+export const share = formatter(TENTHS);
+export const signedShare = formatter({ ...TENTHS, signDisplay: "exceptZero" });
+export const twoPlaces = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const whole = formatter({});
 
 /** A format with enough decimals to tell apart values that differ by a hundredth of `spread`. */
@@ -15,6 +19,12 @@ export function precise(spread) {
   if (!(spread > 0)) return formatter({ maximumSignificantDigits: 10 });
   const decimals = Math.min(Math.max(2 - Math.floor(Math.log10(spread)), 0), 20);
   return formatter({ minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
+/** A format that shows the differences among these values to three digits. */
+export function distinguishing(values) {
+  const spread = Math.max(...values) - Math.min(...values);
+  return spread > 0 ? precise(spread) : formatter({ maximumSignificantDigits: 6 });
 }
 
 export function count(amount, one, many = `${one}s`) {
@@ -32,6 +42,7 @@ export function duration(from, to) {
 }
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const spaced = (name) => name.replaceAll("_", " ");
 
 const STEPS = {
   h: "hourly",

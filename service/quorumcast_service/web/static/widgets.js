@@ -28,8 +28,9 @@ export function noticeList(notices, kind = "info") {
     id == null || message.startsWith("series ") ? message : `series ${id}: ${message}`,
   );
   const items = [...new Set(texts)];
-  const more = items.splice(MOST_NOTICES).length;
-  if (more) items.push(`and ${whole(more)} more`);
+  // The last may be the server's count of those that it left out.
+  const more = items.splice(MOST_NOTICES, items.length - MOST_NOTICES - 1).length;
+  if (more) items.splice(MOST_NOTICES, 0, `and ${whole(more)} more`);
   const list = items.map((text) => h("li", {}, sentence(text)));
   return list.length > 0 && h("ul", { class: `note ${kind}`, "aria-label": "Notices" }, list);
 }
@@ -63,10 +64,12 @@ export function form(attributes, onSubmit, ...children) {
   return h("form", { ...attributes, onsubmit }, children);
 }
 
-/** `columns` are {title, cell(row), numeric?}. The keyboard can scroll a table that overflows. */
+/** `columns` are {title, cell(row), numeric?, order?}. The keyboard can scroll a table that overflows. */
 export function table(label, columns, rows) {
   const align = (column) => (column.numeric ? "numeric" : null);
-  const head = columns.map((each) => h("th", { scope: "col", class: align(each) }, each.title));
+  const head = columns.map((each) =>
+    h("th", { scope: "col", class: align(each), "aria-sort": each.order }, each.title),
+  );
   const line = (row) =>
     h(
       "tr",
@@ -116,4 +119,23 @@ export function actionButton(label, outcome, action, attributes = {}) {
     button.ariaDisabled = null;
   });
   return button;
+}
+
+/** `save` resolves to the notices that came with the file. They are shown in `outcome`. */
+export function downloadButton(label, outcome, save, attributes) {
+  async function action() {
+    const notices = (await save()).filter((notice) => notice.code !== "columns_chosen");
+    const said = h("p", { role: "status" }, "The file was saved, with these notices:");
+    return notices.length > 0 && [said, noticeList(notices, "warn")];
+  }
+  return actionButton(label, outcome, action, attributes);
+}
+
+export function fileButton(label, onFile, attributes = {}) {
+  const onchange = () => {
+    if (picker.files.length) onFile(picker.files[0]);
+    picker.value = ""; // The same file may be chosen again once it is corrected.
+  };
+  const picker = h("input", { type: "file", hidden: true, onchange });
+  return [h("button", { ...attributes, onclick: () => picker.click() }, label), picker];
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { failure } from "../widgets.js";
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
-const COLOURS = ["ink", "muted", "line", "surface", "accent", "warm", "green"];
+const COLOURS = ["ink", "muted", "line", "surface", "accent", "warm", "green", "violet", "red"];
 // No toolbar: it offers to upload the chart.
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
 let library;
@@ -63,6 +63,12 @@ function palette() {
   return Object.fromEntries(COLOURS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
 }
 
+/** Thousands are 15k, but billionths are 1.5e-8. Raised exponents need styles that are forbidden. */
+function exponentsFor(traces, along) {
+  const isLarge = traces.some((trace) => trace[along].some((value) => Math.abs(value) >= 1));
+  return { exponentformat: isLarge ? "SI extended" : "e" };
+}
+
 function axis(colours, { title, ...rest }) {
   return {
     title: { text: title && literal(title), standoff: 10, font: { size: 12 } },
@@ -72,12 +78,11 @@ function axis(colours, { title, ...rest }) {
     zeroline: false,
     automargin: true,
     fixedrange: true,
-    exponentformat: "SI extended", // Raised exponents need inline styles, which the page's policy forbids.
     ...rest,
   };
 }
 
-function layoutOf(colours, { x = {}, y = {}, ...rest }) {
+function layoutOf(colours, { traces, x = {}, y = {}, ...rest }) {
   const spike = { spikecolor: colours.muted, spikethickness: 1 };
   return {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colours.muted },
@@ -92,8 +97,14 @@ function layoutOf(colours, { x = {}, y = {}, ...rest }) {
       font: { color: colours.ink },
     },
     dragmode: false,
-    xaxis: axis(colours, { showgrid: false, showline: true, ...spike, ...x }),
-    yaxis: axis(colours, { hoverformat: ",.7~r", ...y }),
+    xaxis: axis(colours, {
+      showgrid: false,
+      showline: true,
+      ...spike,
+      ...exponentsFor(traces, "x"),
+      ...x,
+    }),
+    yaxis: axis(colours, { hoverformat: ",.7~r", ...exponentsFor(traces, "y"), ...y }),
     ...rest,
   };
 }
@@ -117,9 +128,9 @@ class Chart extends HTMLElement {
     const plotly = await loadPlotly().catch((error) => this.replaceWith(failure(error)));
     if (!this.isConnected || !this.clientWidth) return;
     const colours = palette();
-    const { traces, ...layout } = this.plan(colours);
+    const plan = this.plan(colours);
     const size = { width: this.clientWidth, height: this.clientHeight };
-    await plotly.react(this, traces, layoutOf(colours, { ...layout, ...size }), CONFIG);
+    await plotly.react(this, plan.traces, layoutOf(colours, { ...plan, ...size }), CONFIG);
   }
 }
 customElements.define("plotly-chart", Chart);

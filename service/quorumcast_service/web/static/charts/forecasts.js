@@ -1,10 +1,11 @@
 // Observations, and forecasts with their intervals.
 
 import { distinct, lengthOf, upTo, where } from "../columns.js";
-import { band, chart, faded, line, rule, wholeTicks } from "./chart.js";
+import { band, chart, faded, line, literal, rule, wholeTicks } from "./chart.js";
 
 const FEW_POINTS = 40;
 const SHADE = 0.17;
+const DOTTED = { width: 1.5, dash: "dot" };
 
 /** The levels of a forecast table's intervals, the narrowest first. */
 export function levelsOf(table) {
@@ -53,7 +54,7 @@ function fan(x, rows, colours, { root, showlegend = true }) {
   ];
 }
 
-function timeAxis(times, title) {
+export function timeAxis(times, title) {
   if (typeof times[0] === "string") return { type: "date" };
   const ticks = Number.isInteger(times[0]) ? wholeTicks(times.at(-1) - times[0]) : {};
   return { title, exponentformat: "none", hoverformat: "~f", ...ticks };
@@ -72,17 +73,41 @@ export function historyChart(history, target) {
   );
 }
 
-export function fanChart(history, rows, target) {
+/** Marks on the points of `values`, a Map by time, that `labels` names. */
+function marks(name, values, labels, marker) {
+  const x = [...labels.keys()].filter((time) => values.get(time) != null);
+  const [y, text] = [values, labels].map((each) => x.map((time) => each.get(time)));
+  const trace = { name, x, y, mode: "markers", marker, cliponaxis: false };
+  return x.length ? [{ ...trace, text: text.map(literal), hovertemplate: "%{text}" }] : [];
+}
+
+const paired = (keys = [], values) => new Map(keys.map((key, row) => [key, values[row]]));
+
+/** Without times, anomalies count rows from 0, and the chart from the `lastRow`. */
+export function fanChart(history, rows, target, { holidays, anomalies, lastRow }) {
   const past = history.ds ?? upTo(lengthOf(history), 1 - lengthOf(history));
   const ahead = rows.ds ?? rows.step;
   const last = history[target].at(-1);
   const root = last == null ? null : [past.at(-1), last];
+  const values = paired([...past, ...ahead], [...history[target], ...rows.yhat]);
+  const flagged = paired(
+    anomalies?.ds.map((time) => (history.ds ? time : time - lastRow)),
+    anomalies?.expected.map((value) => `${Number(value.toPrecision(5))} was expected`),
+  );
+  const ring = { size: 13, symbol: "circle-open", line: { width: 2 } };
+  const diamond = { size: 9, symbol: "diamond" };
   return chart(
     `Fan chart of ${target}`,
     (colours) => ({
       traces: [
         ...fan(ahead, rows, colours, { root }),
         { ...observed(past, history[target], colours), legendrank: 1 },
+        ...(rows.baseline ? [line("Baseline", ahead, rows.baseline, colours.warm, DOTTED)] : []),
+        ...marks("Holiday", values, paired(holidays?.ds, holidays?.name), {
+          ...diamond,
+          color: colours.green,
+        }),
+        ...marks("Anomaly", values, flagged, { ...ring, color: colours.red }),
       ],
       x: timeAxis([past[0], ahead.at(-1)], history.ds ? null : "Steps from the last row"),
       y: { title: target },
@@ -100,7 +125,12 @@ export function backtestChart(rows, target) {
     traces: [
       ...cutoffs.flatMap((cutoff, index) => {
         const own = where(rows, "cutoff", cutoff);
-        return fan(own.ds, own, colours, { showlegend: index === 0 });
+        const showlegend = index === 0;
+        const look = { ...DOTTED, legendgroup: "naive", showlegend };
+        return [
+          ...fan(own.ds, own, colours, { showlegend }),
+          line("Naive", own.ds, own.naive, colours.muted, look),
+        ];
       }),
       { ...observed(times, [...outcomes.values()], colours), legendrank: 1 },
     ],

@@ -1,6 +1,7 @@
 // The pictures that explain a committee. Each takes the figures of one stage's decision.
 
 import { distinct, upTo } from "../columns.js";
+import { spaced } from "../format.js";
 import { band, chart, faded, line, literal, rule, wholeTicks } from "./chart.js";
 
 /** A logarithmic axis for values that span more than a factor of ten. */
@@ -103,10 +104,10 @@ export function membersChart(members) {
     const own = members.filter((member) => member.kind === kind);
     const points = own.map(({ bias, variance, name }) => ({ x: bias, y: variance, text: name }));
     const size = own.map(({ weight }) => 8 + 20 * Math.sqrt(Math.abs(weight)));
-    return dots(literal(kind), points, { size, color, opacity: 0.75 });
+    return dots(literal(spaced(kind)), points, { size, color, opacity: 0.75 });
   };
   return chart("Members' bias against variance", (colours) => {
-    const colourOf = { network: colours.accent, linear: colours.warm };
+    const colourOf = { network: colours.accent, linear: colours.warm, state_space: colours.violet };
     const kinds = distinct(members.map((member) => member.kind));
     return {
       traces: kinds.map((kind) => ofKind(kind, colourOf[kind] ?? colours.green)),

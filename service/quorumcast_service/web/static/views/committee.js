@@ -5,7 +5,7 @@ import { networkPicture } from "../charts/network.js";
 import { componentsChart, horizonChart, learningChart } from "../charts/stages.js";
 import { membersChart, subcommitteesChart } from "../charts/stages.js";
 import { fill, h } from "../dom.js";
-import { capitalised, number, percent } from "../format.js";
+import { capitalised, number, percent, spaced } from "../format.js";
 import { card, field, muted, plainChoices, select, table } from "../widgets.js";
 
 const MEMBER_COLUMNS = [
@@ -23,11 +23,17 @@ const MEMBER_COLUMNS = [
 
 const said = ({ choice, reason }) => `${capitalised(choice)}: ${reason}.`;
 
-function weights({ members, weight_by_kind: byKind }) {
-  const shares = Object.entries(byKind).map(([kind, weight]) => `${kind} ${percent(weight)}`);
+function weights({ members, weight_by_kind: byKind }, seat) {
+  const shares = Object.entries(byKind).map(
+    ([kind, weight]) => `${spaced(kind)} ${percent(weight)}`,
+  );
   return card(
     "Who holds the weight",
-    muted(`By kind: ${shares.join(", ")}.`),
+    muted(
+      seat > 0 &&
+        `Networks shared by the model's series have a seat of ${percent(seat)}. Its own members share the rest. `,
+      `By kind: ${shares.join(", ")}.`,
+    ),
     h("div", { class: "members" }, table("Members", MEMBER_COLUMNS, members)),
   );
 }
@@ -37,12 +43,7 @@ function decisions(stages) {
     h(
       "div",
       {},
-      h(
-        "dt",
-        {},
-        capitalised(stage.replaceAll("_", " ")),
-        figures.design && h("small", {}, figures.design),
-      ),
+      h("dt", {}, capitalised(spaced(stage)), figures.design && h("small", {}, figures.design)),
       h("dd", {}, capitalised(choice), h("small", {}, capitalised(reason))),
     );
   return card(
@@ -121,9 +122,9 @@ function designs({ members, stages }) {
 }
 
 /** Bias and variance are those of the first `target`. */
-export function committeeTab(committee, target) {
+export function committeeTab({ committee, shared_weight: seat }, target) {
   return [
-    weights(committee),
+    weights(committee, seat),
     h("div", { class: "halves" }, overallFigures(committee, target)),
     designs(committee),
     decisions(committee.stages),

@@ -1,17 +1,24 @@
 // A model's fan chart, its numbers and their download.
 
-import { fanChart, levelsOf } from "../charts/forecasts.js";
-import { lengthOf, upTo, where } from "../columns.js";
+import { fanChart } from "../charts/forecasts.js";
+import { where } from "../columns.js";
 import { h } from "../dom.js";
-import { count, precise } from "../format.js";
-import { actionButton, card, field, form, muted, noticeList } from "../widgets.js";
-import { numberInput, select, slot, table } from "../widgets.js";
+import { count } from "../format.js";
+import { memoryOf } from "../memory.js";
+import { card, downloadButton, field, form, muted, noticeList } from "../widgets.js";
+import { numberInput, select, slot } from "../widgets.js";
+import { effectsFigure } from "./effects.js";
 import { futureChooser } from "./future.js";
+import { anomalyNumbers, forecastNumbers } from "./numbers.js";
 
 const LEVELS = [
   ["80,95", "80% and 95%"],
   ["50,90", "50% and 90%"],
   ["90,99", "90% and 99%"],
+];
+const EFFECTS = [
+  ["hidden", "Hidden"],
+  ["shown", "Shown"],
 ];
 const MOST_HISTORY = 20_000;
 const SPANS = [
@@ -19,30 +26,6 @@ const SPANS = [
   [1000, "1,000 rows"],
   [MOST_HISTORY, "20,000 rows"],
 ];
-const MOST_TABLE_ROWS = 500;
-
-function numbers(rows, target) {
-  const levels = levelsOf(rows);
-  const text = precise(rows[`hi-${levels[0]}`][0] - rows[`lo-${levels[0]}`][0]);
-  const interval = (level) => ({
-    title: `${level}% interval`,
-    numeric: true,
-    cell: (row) => `${text(rows[`lo-${level}`][row])} to ${text(rows[`hi-${level}`][row])}`,
-  });
-  const columns = [
-    { title: rows.ds ? "Time" : "Step", cell: (row) => (rows.ds ?? rows.step)[row] },
-    { title: "Forecast", numeric: true, cell: (row) => h("strong", {}, text(rows.yhat[row])) },
-    ...levels.map(interval),
-  ];
-  const shown = Math.min(lengthOf(rows), MOST_TABLE_ROWS);
-  return h(
-    "details",
-    {},
-    h("summary", {}, "The numbers"),
-    table(`Forecast of ${target}`, columns, upTo(shown)),
-    shown < lengthOf(rows) && muted(`The first ${shown} steps. The download has them all.`),
-  );
-}
 
 /** `request(changes)` gives the body that the settings stand for at that moment. */
 function downloads(api, model, request) {
@@ -50,7 +33,7 @@ function downloads(api, model, request) {
   const button = (label, format, changes, attributes) => {
     const [name, path] = [`${model.name}-forecast.${format}`, `${model.path}/forecast`];
     const save = () => api.download(name, path, { format }, request(changes));
-    return actionButton(label, outcome, save, attributes);
+    return downloadButton(label, outcome, save, attributes);
   };
   const total = count(model.n_series, "series", "series");
   const all = button(`Download all ${total}`, "csv", { unique_id: null });
@@ -72,16 +55,26 @@ function downloads(api, model, request) {
   return { element, offer };
 }
 
-function settingsOf({ version, shown, options }, onChange) {
-  const horizon = numberInput(options.horizon, 1, 10_000);
-  const levels = select(LEVELS);
-  const span = select(SPANS);
+function settingsOf({ name, version, shown, options, columns }, onChange) {
+  const kept = memoryOf("forecast", name);
+  const hasCauses = Boolean(options.holidays || (columns.roles.inputs.length && !shown.readiness));
+  const controls = {
+    horizon: numberInput(kept.horizon ?? options.horizon, 1, 10_000),
+    levels: select(LEVELS, kept.levels),
+    span: select(SPANS, kept.span),
+    effects: select(EFFECTS, kept.effects ?? (hasCauses ? "shown" : "hidden")),
+  };
+  const { horizon, levels, span, effects } = controls;
+  for (const [key, control] of Object.entries(controls)) {
+    control.addEventListener("input", () => control.validity.valid && (kept[key] = control.value));
+  }
   const [season = 1] = shown.committee.seasons;
   const recent = () => Math.max(4 * horizon.valueAsNumber, Math.ceil(3 * season), 36);
   const fields = [
     field("Steps ahead", horizon),
     field("Intervals", levels),
     field("History shown", span),
+    field("Effects", effects),
   ];
   return {
     element: form({ class: "row", onchange: onChange }, onChange, fields),
@@ -90,46 +83,60 @@ function settingsOf({ version, shown, options }, onChange) {
       version,
       horizon: horizon.valueAsNumber,
       level: levels.value.split(",").map(Number),
+      explain: effects.value === "shown",
       unique_id: shown.unique_id == null ? null : [shown.unique_id],
     }),
   };
 }
 
+function pictures(shown, target, { forecast, history, holidays, anomalies }) {
+  const [rows, flagged] = [forecast, anomalies].map((own) => own && where(own, "target", target));
+  const marks = { holidays, anomalies: flagged, lastRow: shown.rows - 1 };
+  return [
+    fanChart(history, rows, target, marks),
+    effectsFigure(rows, target),
+    forecastNumbers(rows, target),
+    anomalyNumbers(flagged, target),
+  ];
+}
+
 export function forecastCard(api, model) {
   const { version, shown, path } = model;
   const { targets, inputs, controls } = model.columns.roles;
-  const historyOf = async (last) =>
-    (await api.get(`${path}/history`, { version, unique_id: shown.unique_id, last })).history;
+  const own = async (table, params) =>
+    (await api.get(`${path}/${table}`, { version, unique_id: shown.unique_id, ...params }))[table];
+  const historyOf = (last) => own("history", { last });
   const known = [...inputs, ...controls];
-  const future = known.length ? futureChooser(known, historyOf, update) : null;
+  const future = known.length ? futureChooser(model, known, historyOf, update) : null;
   const settings = settingsOf(model, update);
   const saving = downloads(api, model, request);
   const result = slot();
+  let flagged;
 
   function request(changes) {
     const options = { ...settings.options(), ...changes };
     return future?.bodyOf(options) ?? options;
   }
 
-  async function forecast() {
-    const [reply, history] = await Promise.all([
+  async function draw() {
+    const [last, { horizon }] = [settings.historyRows(), settings.options()];
+    const [{ forecast, notices }, history, holidays] = await Promise.all([
       api.post(`${path}/forecast`, request()),
-      historyOf(settings.historyRows()),
+      historyOf(last),
+      model.options.holidays && own("holidays", { last, horizon }),
     ]).catch((error) => {
       future?.offerFor([error.message]);
       throw error;
     });
-    // Values typed in for one series say nothing of the others.
-    saving.offer(model.n_series > 1 && (!future || future.isFile()));
-    const pictures = targets.map((target) => {
-      const rows = where(reply.forecast, "target", target);
-      return [fanChart(history, rows, target), numbers(rows, target)];
-    });
-    return [future && muted(future.assumption()), noticeList(reply.notices), pictures];
+    if (!shown.readiness?.operating_points) flagged ??= await own("anomalies");
+    saving.offer(model.n_series > 1 && (!future || future.servesAll()));
+    const tables = { forecast, history, holidays, anomalies: flagged };
+    const drawn = targets.map((target) => pictures(shown, target, tables));
+    return [future && muted(future.assumption()), noticeList(notices), drawn];
   }
 
   function update() {
-    if ((!future || future.isChosen()) && settings.element.reportValidity()) result.load(forecast);
+    if ((!future || future.isChosen()) && settings.element.reportValidity()) result.load(draw);
   }
 
   update();

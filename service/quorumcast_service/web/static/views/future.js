@@ -2,39 +2,45 @@
 
 import { formOf } from "../api.js";
 import { h } from "../dom.js";
-import { field, form, muted, slot } from "../widgets.js";
+import { memoryOf } from "../memory.js";
+import { field, fileButton, form, muted, slot } from "../widgets.js";
 import { readingOptions } from "./reading.js";
 
-const rounded = (value) => value && Number(value.toPrecision(7));
+function valueInput(value) {
+  if (typeof value === "string") return h("input", { required: true, value });
+  const rounded = value && Number(value.toPrecision(7));
+  return h("input", { type: "number", step: "any", required: true, value: rounded });
+}
 
-export function futureChooser(names, historyOf, onChoice) {
-  let chosen = null; // a File, or [name, value] pairs
-  const choose = (choice) => {
-    chosen = choice;
+const valueOf = (input) => (input.type === "number" ? input.valueAsNumber : input.value);
+
+/** A file is kept for all of a model's series, and typed values for the series they were typed for. */
+export function futureChooser(model, names, historyOf, onChoice) {
+  const shared = memoryOf("future", model.name);
+  const own = memoryOf("future", model.name, model.shown.unique_id, names);
+  let planned = false; // whether the stored rows end with inputs that have no target yet
+  const choose = (file, held) => {
+    [shared.file, own.held] = [file, held];
     onChoice();
   };
 
   async function steadyForm() {
     const latest = await historyOf(1);
-    const input = (name) =>
-      h("input", { type: "number", step: "any", required: true, value: rounded(latest[name][0]) });
-    const inputs = names.map(input);
+    const inputs = names.map((name, index) => valueInput(own.held?.[index] ?? latest[name]?.[0]));
+    planned = model.columns.roles.targets.every((target) => latest[target][0] == null);
+    if (planned && !shared.file && !own.held) onChoice();
     return form(
       { class: "row" },
-      () => choose(names.map((name, index) => [name, inputs[index].valueAsNumber])),
+      () => choose(null, inputs.map(valueOf)),
       names.map((name, index) => field(name, inputs[index])),
       h("button", {}, "Hold steady"),
     );
   }
 
-  const onchange = () => {
-    choose(picker.files[0]);
-    picker.value = "";
-  };
-  const picker = h("input", { type: "file", hidden: true, onchange });
-  const reading = readingOptions(onChoice);
+  const reading = readingOptions(onChoice, {}, memoryOf("reading", model.name));
   const steady = slot();
   steady.load(steadyForm);
+  const way = (words, control) => h("div", { class: "stack" }, muted(words), control);
   const element = h(
     "div",
     { class: "note info stack" },
@@ -48,22 +54,10 @@ export function futureChooser(names, historyOf, onChoice) {
     h(
       "div",
       { class: "halves" },
-      h(
-        "div",
-        { class: "stack" },
-        muted("Keep one value throughout. The latest is filled in."),
-        steady.element,
-      ),
-      h(
-        "div",
-        { class: "stack" },
-        muted("Or give a file with a row for each step ahead, and columns named as in training."),
-        h(
-          "p",
-          {},
-          h("button", { onclick: () => picker.click() }, "Choose a file of future values"),
-          picker,
-        ),
+      way("Keep one value throughout. The latest is filled in.", steady.element),
+      way(
+        "Or give a file with a row for each step ahead, and columns named as in training.",
+        h("p", {}, fileButton("Choose a file of future values", choose)),
       ),
     ),
     reading.offered,
@@ -71,20 +65,27 @@ export function futureChooser(names, historyOf, onChoice) {
 
   /** The body of a forecast request with these `options`. */
   function bodyOf(options) {
-    if (chosen instanceof File) return formOf(chosen, { ...reading.options(), ...options });
-    const columns = chosen.map(([name, value]) => [name, Array(options.horizon).fill(value)]);
+    if (shared.file) return formOf(shared.file, { ...reading.options(), ...options });
+    if (!own.held) return options;
+    const columns = names.map((name, index) => [
+      name,
+      Array(options.horizon).fill(own.held[index]),
+    ]);
     return { ...options, future: Object.fromEntries(columns) };
+  }
+
+  function assumption() {
+    if (shared.file) return `With the values in ${shared.file.name}.`;
+    if (!own.held) return "With the values in the last stored rows.";
+    return `With ${names.map((name, index) => `${name} held at ${own.held[index]}`).join(", ")}.`;
   }
 
   return {
     element,
-    isChosen: () => chosen != null,
-    isFile: () => chosen instanceof File,
+    isChosen: () => Boolean(shared.file || own.held || planned),
+    servesAll: () => Boolean(shared.file || !own.held),
     offerFor: reading.offerFor,
     bodyOf,
-    assumption: () =>
-      chosen instanceof File
-        ? `With the values in ${chosen.name}.`
-        : `With ${chosen.map(([name, value]) => `${name} held at ${value}`).join(", ")}.`,
+    assumption,
   };
 }

@@ -2,7 +2,8 @@
 
 import { fill, h } from "../dom.js";
 import { count, duration, moment } from "../format.js";
-import { modelAddress } from "../routes.js";
+import { memoryOf } from "../memory.js";
+import { jobsAddress, modelAddress, query } from "../routes.js";
 import { card, failure, muted, noticeList } from "../widgets.js";
 import { backtestResult } from "./backtest.js";
 import { follow, whyNoResult } from "./progress.js";
@@ -11,9 +12,26 @@ const TITLES = { train: "Training", backtest: "Backtest", upload: "Upload" };
 
 export const jobTitle = (job) => `${TITLES[job.kind]} of ${job.model ?? "a table"}`;
 
+/** Where to go from a job that has no result. */
+async function waysOn(api, job) {
+  const link = (href, text) => h("a", { class: "button", href }, text);
+  const { file } = memoryOf("job", job.id);
+  const exists = job.model && (await api.find(`models/${job.model}/versions`, { limit: 1 }));
+  return h(
+    "p",
+    { class: "row" },
+    file
+      ? link(`#/${query({ again: job.id })}`, `Set up ${file.name} again`)
+      : link("#/", "Choose a file"),
+    exists && link(modelAddress(job.model), `Back to ${job.model}`),
+    link(jobsAddress(), "All jobs"),
+  );
+}
+
 async function outcomeOf(api, job, goesOn) {
   const remarks = noticeList(job.notices.filter((notice) => notice.message !== job.error));
-  if (job.status !== "succeeded") return [whyNoResult(job), remarks];
+  if (job.status !== "succeeded") return [whyNoResult(job), remarks, await waysOn(api, job)];
+  delete memoryOf("job", job.id).file;
   if (job.kind === "backtest") return backtestResult(api, job);
   const href = modelAddress(job.model, { version: job.version });
   if (goesOn) location.replace(`${href}&job=${job.id}`);

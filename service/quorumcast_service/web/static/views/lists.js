@@ -1,8 +1,10 @@
 // The lists of models and of jobs, a page at a time.
 
 import { fill, h } from "../dom.js";
+import { finder } from "../finder.js";
 import { duration, moment, percent, whole } from "../format.js";
-import { jobAddress, jobsAddress, modelAddress, query } from "../routes.js";
+import { memoryOf } from "../memory.js";
+import { jobAddress, jobsAddress, modelAddress } from "../routes.js";
 import { badge, card, field, muted, plainChoices, select, table } from "../widgets.js";
 import { jobTitle } from "./job.js";
 import { isUnfinished } from "./progress.js";
@@ -13,13 +15,19 @@ const STATUSES = ["pending", "running", "succeeded", "failed", "cancelled"];
 
 const link = (id, href, text) => h("a", { id, href }, text);
 
+const column = (title, name, text, numeric) => ({
+  title,
+  numeric,
+  value: (model) => model[name],
+  cell: (model) => text(model[name], model),
+});
 const MODEL_COLUMNS = [
-  { title: "Name", cell: ({ name }) => link(null, modelAddress(name), name) },
-  { title: "Version", numeric: true, cell: (model) => model.version },
-  { title: "Series", numeric: true, cell: (model) => whole(model.series) },
-  { title: "Horizon", numeric: true, cell: (model) => model.horizon },
-  { title: "Preset", cell: (model) => model.preset },
-  { title: "Updated", cell: (model) => moment(model.updated_at) },
+  column("Name", "name", (name, { version }) => link(null, modelAddress(name, { version }), name)),
+  column("Version", "version", String, true),
+  column("Series", "series", whole, true),
+  column("Horizon", "horizon", String, true),
+  column("Preset", "preset", String),
+  column("Updated", "updated_at", moment),
 ];
 const JOB_COLUMNS = [
   { title: "Job", cell: (job) => link(`job-${job.id}`, jobAddress(job.id), jobTitle(job)) },
@@ -32,28 +40,28 @@ const JOB_COLUMNS = [
   { title: "Submitted", cell: (job) => moment(job.created_at) },
 ];
 
-function listing({ section, params }, columns, { items, next_cursor: next }) {
+function empty(what) {
+  const start = h("a", { class: "button primary", href: "#/" }, "Make a forecast");
+  return h("div", { class: "empty" }, muted(`There are no ${what} to show.`), start);
+}
+
+function jobList(params, { items, next_cursor: next }) {
   const turn = (id, cursor, text) =>
-    h("a", { id, class: "button", href: `#/${section}${query({ ...params, cursor })}` }, text);
-  const empty = h(
-    "div",
-    { class: "empty" },
-    muted(`There are no ${section} to show.`),
-    h("a", { class: "button primary", href: "#/" }, "Make a forecast"),
-  );
+    h("a", { id, class: "button", href: jobsAddress({ ...params, cursor }) }, text);
   const turns = [
     params.cursor && turn("first", null, "First page"),
     next && turn("next", next, "Next page"),
   ];
   return [
-    items.length ? table(`List of ${section}`, columns, items) : empty,
+    items.length ? table("List of jobs", JOB_COLUMNS, items) : empty("jobs"),
     turns.some(Boolean) && h("nav", { class: "row", "aria-label": "Pages" }, turns),
   ];
 }
 
-export async function modelsView(api, route) {
-  const page = await api.get("models", { limit: PAGE_SIZE, cursor: route.params.cursor });
-  return [h("h1", {}, "Models"), card(null, listing(route, MODEL_COLUMNS, page))];
+export async function modelsView(api) {
+  const models = await api.all("models");
+  const list = () => finder("List of models", MODEL_COLUMNS, models, memoryOf("models"));
+  return [h("h1", {}, "Models"), card(null, models.length ? list() : empty("models"))];
 }
 
 export async function jobsView(api, route) {
@@ -63,7 +71,7 @@ export async function jobsView(api, route) {
   async function refresh() {
     const page = await api.get("jobs", { limit: PAGE_SIZE, status, model, cursor });
     const focused = place.querySelector(":focus")?.id;
-    fill(place, listing(route, JOB_COLUMNS, page));
+    fill(place, jobList(route.params, page));
     if (focused) document.getElementById(focused)?.focus();
     if (page.items.some(isUnfinished)) refreshSoon();
   }

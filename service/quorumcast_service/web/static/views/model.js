@@ -1,121 +1,120 @@
 // A model: which version and series to look at, and a tab for each way of looking.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { count, extent, moment } from "../format.js";
+import { memoryOf } from "../memory.js";
 import { jobsAddress, modelAddress } from "../routes.js";
-import { actionButton, field, muted, noticeList, plainChoices, select, slot } from "../widgets.js";
+import { downloadButton, failure, muted, noticeList, slot } from "../widgets.js";
 import { backtestCard } from "./backtest.js";
+import { catalogueTab } from "./catalogue.js";
 import { committeeTab } from "./committee.js";
+import { inputsCard } from "./effects.js";
 import { forecastCard } from "./forecast.js";
+import { seriesPicker, versionPicker } from "./pickers.js";
 import { plantTab } from "./plant.js";
+import { updatingTab } from "./updating.js";
 
-const MOST_LISTED = 1000;
+const hasSeveral = (model) => model.n_series > 1;
+const isPlant = ({ columns, shown }) =>
+  shown?.readiness && (columns.roles.controls.length > 0 || shown.readiness.operating_points);
 
+/** Each has a title, whether a model has it, and what it shows. */
 const TABS = {
-  forecast: ["Forecast", (api, model) => [forecastCard(api, model), backtestCard(api, model)]],
+  forecast: [
+    "Forecast",
+    (model) => model.shown,
+    (api, model) => [forecastCard(api, model), inputsCard(model.shown), backtestCard(api, model)],
+  ],
+  series: ["All series", hasSeveral, catalogueTab],
   committee: [
     "Committee",
-    (_, { shown, columns }) => committeeTab(shown.committee, columns.roles.targets[0]),
+    (model) => model.shown,
+    (_, { shown, columns }) => committeeTab(shown, columns.roles.targets[0]),
   ],
-  plant: ["Plant", (_, model) => plantTab(model.shown.readiness)],
+  plant: ["Plant", isPlant, (_, model) => plantTab(model.shown.readiness)],
+  update: ["Update", () => true, updatingTab],
 };
 
-const isPlant = ({ columns, shown }) =>
-  columns.roles.controls.length > 0 || shown.readiness?.operating_points;
-
-async function versionPicker(api, model, go) {
-  const { items } = await api.get(`models/${model.name}/versions`, { limit: MOST_LISTED });
-  const choices = items.map(({ version, aliases }) => [
-    version,
-    aliases.includes("current") ? `${version} (current)` : version,
-  ]);
-  const onchange = ({ target }) => go({ version: target.value, series: null });
-  return (
-    items.length > 1 &&
-    field("Version", select(choices, model.version, { id: "version", onchange }))
-  );
-}
-
-async function seriesPicker(api, model, go) {
-  if (model.n_series === 1) return null;
-  const params = { version: model.version, limit: MOST_LISTED };
-  const { items } = await api.get(`models/${model.name}/series`, params);
-  const value = model.shown.unique_id;
-  const attributes = {
-    id: "series",
-    onchange: ({ target }) => go({ series: target.value || null }),
-  };
-  if (items.length === model.n_series) {
-    return field("Series", select(plainChoices(items), value, attributes));
-  }
-  const suggestions = items.map((id) => h("option", { value: id }));
+function summary({ n_series: total, shown, options, version, aliases, created_at: created }) {
+  const data = [total > 1 && count(total, "series", "series"), shown && extent(shown)];
+  const standing = aliases.includes("current") ? "" : ", not the current one";
   return [
-    field("Series (type any name)", h("input", { ...attributes, value, list: "series-names" })),
-    h("datalist", { id: "series-names" }, suggestions),
+    muted(data.filter(Boolean).join("; this one has ")),
+    muted(`Version ${version}${standing} · preset ${options.preset} · trained ${moment(created)}`),
   ];
 }
 
-function summary({ n_series: total, shown, options, version, created_at: created }) {
-  const data = total > 1 ? `${count(total, "series", "series")}; this one has ` : "";
-  return [
-    muted(`${data}${extent(shown)}`),
-    muted(`Version ${version} · preset ${options.preset} · trained ${moment(created)}`),
-  ];
-}
-
-function footer(api, { name, version }) {
+function footer(api, { name, path, version }) {
   const outcome = slot();
-  const save = () => api.download(`${name}-${version}.qcm`, `models/${name}/file`, { version });
+  const save = () => api.download(`${name}-${version}.qcm`, `${path}/file`, { version });
   const jobs = h(
     "a",
     { class: "button", href: jobsAddress({ model: name }) },
     "Jobs of this model",
   );
-  const buttons = h(
-    "p",
-    { class: "row" },
-    actionButton("Download the model file", outcome, save),
-    jobs,
-  );
-  return [buttons, outcome.element];
+  const buttons = [downloadButton("Download the model file", outcome, save), jobs];
+  return [h("p", { class: "row" }, buttons), outcome.element];
 }
 
-/** The parts get the description with its `path`, the `shown` series and the `job` that led here. */
-export async function modelView(api, { id: name, params: { job, ...params } }) {
+/** With the `shown` series; or, if the model has no such series, with that `refusal`. */
+async function describe(api, path, { version, series }) {
+  try {
+    const described = await api.get(path, { version, unique_id: series, limit: 1 });
+    // A description of one series does not list the totals.
+    const listing =
+      described.options.hierarchy?.length && !described.totals
+        ? await api.get(path, { version, limit: 0 })
+        : described;
+    return { ...described, shown: described.series[0], totals: listing.totals ?? [] };
+  } catch (refusal) {
+    if (series == null || refusal.status !== 422) throw refusal;
+    const described = await describe(api, path, { version });
+    return { ...described, shown: hasSeveral(described) ? null : described.shown, refusal };
+  }
+}
+
+function tabBar(model, tabs) {
+  const link = (tab) => {
+    const current = tab === model.tab && "page";
+    const attributes = { id: `tab-${tab}`, href: model.address({ tab }), "aria-current": current };
+    return h("a", attributes, TABS[tab][0]);
+  };
+  return h("nav", { class: "tabs", "aria-label": "Model" }, tabs.map(link));
+}
+
+/**
+ * The parts get the description with its `path`, the `shown` series, the open `tab`, the `job` that
+ * led here, and `address(changes)`, which keeps the version, the series and the tab.
+ */
+export async function modelView(api, { id: name, params: { job, search, ...params } }) {
   const path = `models/${name}`;
-  const described = await api.get(path, {
-    version: params.version,
-    unique_id: params.series,
-    limit: 1,
-  });
-  const model = { ...described, shown: described.series[0], path, job };
-  const address = (changes) => modelAddress(name, { ...params, ...changes });
-  const go = (changes) => (location.hash = address(changes));
-  const [versions, series, training] = await Promise.all([
-    versionPicker(api, model, go),
-    seriesPicker(api, model, go),
+  const model = { ...(await describe(api, path, params)), path, job };
+  const held = { version: model.version, ...params };
+  const tabs = Object.keys(TABS).filter((tab) => TABS[tab][1](model));
+  const facts = h("div", {}, summary(model));
+  model.tab = tabs.includes(params.tab) ? params.tab : tabs[0];
+  model.address = (changes) => modelAddress(name, { ...held, ...changes });
+  model.refreshSummary = async () => fill(facts, summary(await describe(api, path, held)));
+  if (search != null) Object.assign(memoryOf("catalogue", name), { search, page: 0 });
+
+  const [versions, training] = await Promise.all([
+    versionPicker(api, model),
     job && api.find(`jobs/${encodeURIComponent(job)}`),
   ]);
-
-  const tabs = Object.keys(TABS).filter((tab) => tab !== "plant" || isPlant(model));
-  const open = tabs.includes(params.tab) ? params.tab : "forecast";
-  const tabLink = (tab) =>
-    h(
-      "a",
-      { id: `tab-${tab}`, href: address({ tab }), "aria-current": tab === open && "page" },
-      TABS[tab][0],
-    );
+  api.signal.throwIfAborted();
+  history.replaceState(null, "", model.address({ job }));
   const remarks = (training?.notices ?? []).filter((notice) => notice.code !== "columns_chosen");
   return [
     h(
       "header",
       { class: "row apart" },
-      h("div", {}, h("h1", {}, name), summary(model)),
-      h("div", { class: "row" }, series, versions),
+      h("div", {}, h("h1", {}, name), facts),
+      h("div", { class: "row" }, hasSeveral(model) && seriesPicker(api, model), versions),
     ),
+    model.refusal && failure(model.refusal),
     noticeList(remarks),
-    h("nav", { class: "tabs", "aria-label": "Model" }, tabs.map(tabLink)),
-    TABS[open][1](api, model),
+    tabBar(model, tabs),
+    TABS[model.tab][2](api, model),
     footer(api, model),
   ];
 }

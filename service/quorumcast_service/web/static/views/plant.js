@@ -3,7 +3,7 @@
 import { chart, faded, figure, line, literal, rule } from "../charts/chart.js";
 import { upTo } from "../columns.js";
 import { h } from "../dom.js";
-import { capitalised, number, percent } from "../format.js";
+import { capitalised, distinguishing, number, percent } from "../format.js";
 import { badge, card, muted, noticeList, table } from "../widgets.js";
 
 const DASHES = ["dot", "solid", "dash"];
@@ -57,11 +57,10 @@ function freeRun({ by_target: byTarget, rmse }) {
 }
 
 function operatingPoints(points) {
-  const value = (name) => ({
-    title: name,
-    numeric: true,
-    cell: (point) => number(point.values[name]),
-  });
+  const value = (name) => {
+    const text = distinguishing(points.map((point) => point.values[name]));
+    return { title: name, numeric: true, cell: (point) => text(point.values[name]) };
+  };
   const columns = [
     { title: "Operating point", cell: (point) => capitalised(point.name) },
     ...Object.keys(points[0].values).map(value),
@@ -107,7 +106,8 @@ function trialCard({ cases, margins, tuning }) {
     {
       title: `Overshoot of ${name}`,
       numeric: true,
-      cell: ({ targets }) => (targets[name].overshoot === null ? "–" : percent(targets[name].overshoot)),
+      cell: ({ targets }) =>
+        targets[name].overshoot === null ? "–" : percent(targets[name].overshoot),
     },
     {
       title: `Settling time of ${name}`,
@@ -154,7 +154,9 @@ export function plantTab(readiness) {
     points && operatingPoints(points),
   );
   if (!points) return summary;
-  const runs = Object.keys(trial?.cases[0].trajectory ?? {}).map((name) => trajectories(trial, name));
+  const runs = Object.keys(trial?.cases[0].trajectory ?? {}).map((name) =>
+    trajectories(trial, name),
+  );
   const responses = points[0].responses.map((response, pair) =>
     stepResponse(points, response, pair),
   );

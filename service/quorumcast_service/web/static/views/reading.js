@@ -1,6 +1,6 @@
 // The options that settle how a file is read. Those that a message names come out beside it.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { field, plainChoices, select } from "../widgets.js";
 
 const AUTOMATIC = "Automatic";
@@ -60,12 +60,16 @@ export const OPTION_LABELS = Object.fromEntries(
   Object.entries({ ...FILE_OPTIONS, ...TIME_OPTIONS }).map(([name, [label]]) => [name, label]),
 );
 
-/** `onChange` is told whether the columns may have changed. */
-export function readingOptions(onChange, further = {}) {
+/** `onChange` is told whether the columns may have changed. The choices are noted in `kept`. */
+export function readingOptions(onChange, further = {}, kept = {}) {
   const entries = Object.entries({ ...FILE_OPTIONS, ...further }).map(
     ([name, [label, make, hint]]) => {
       const control = make();
-      control.addEventListener("change", () => onChange(RESHAPING.includes(name)));
+      control.value = kept[name] ?? "";
+      control.addEventListener("change", () => {
+        kept[name] = control.value;
+        onChange(RESHAPING.includes(name));
+      });
       return { name, control, element: field(label, control, hint) };
     },
   );
@@ -74,6 +78,11 @@ export function readingOptions(onChange, further = {}) {
     "div",
     { class: "fields" },
     entries.map((entry) => entry.element),
+  );
+
+  fill(
+    offered,
+    entries.filter(({ name }) => kept[name]).map((entry) => entry.element),
   );
 
   function offerFor(messages) {

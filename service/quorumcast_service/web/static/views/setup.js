@@ -4,12 +4,14 @@ import { formOf } from "../api.js";
 import { historyChart } from "../charts/forecasts.js";
 import { fill, h } from "../dom.js";
 import { count, extent } from "../format.js";
+import { memoryOf } from "../memory.js";
 import { jobAddress } from "../routes.js";
 import { actionButton, card, failure, field, muted, noticeList } from "../widgets.js";
 import { numberInput, select, slot } from "../widgets.js";
 import { backtestAfterTraining } from "./backtest.js";
 import { OPTION_LABELS, readingOptions, TIME_OPTIONS } from "./reading.js";
 import { ROLE_LABELS, roleChooser } from "./roles.js";
+import { totalsChooser } from "./totals.js";
 
 const PRESETS = [
   ["fast", "Fast: a first look"],
@@ -41,8 +43,8 @@ function understanding({ n_series: total, series: [first], sample, columns }) {
   return [muted(`${summary} ${extent(first)}.${part}`), historyChart(sample, target)];
 }
 
-/** The card of columns, once the first preview is in. `onRows` hears a series' length. */
-async function columnsCard(api, file, onRows) {
+/** The card of columns, once the first preview is in. `onSound` hears of each that has no problem. */
+async function columnsCard(api, file, onSound) {
   const verdict = slot();
   const picture = h("div", { class: "stack" });
   const roles = roleChooser(refresh);
@@ -58,7 +60,7 @@ async function columnsCard(api, file, onRows) {
       const preview = await api.post("preview", formOf(file, options())).catch(refused);
       if (!isLatest()) return null;
       const { problem, notices } = preview;
-      if (!problem) onRows(preview.series[0].rows);
+      if (!problem) onSound(preview);
       roles.show(preview);
       reading.listSheets(preview.sheets ?? [], preview.source?.sheet);
       reading.offerFor([problem ?? "", ...notices.map((notice) => notice.message)]);
@@ -126,9 +128,12 @@ function nameField(api, value) {
 
 export async function setup(api, file) {
   const horizon = numberInput(USUAL_HORIZON, 1, 10_000);
-  // A default gives way to whatever has been typed.
-  const suggest = (rows) => (horizon.defaultValue = Math.min(USUAL_HORIZON, Math.ceil(rows / 8)));
-  const columns = await columnsCard(api, file, suggest);
+  const totals = totalsChooser();
+  const columns = await columnsCard(api, file, (preview) => {
+    // A default gives way to whatever has been typed.
+    horizon.defaultValue = Math.min(USUAL_HORIZON, Math.ceil(preview.series[0].rows / 8));
+    totals.show(preview);
+  });
   const name = nameField(api, await freeName(api, file));
   const season = h("input", { placeholder: "Automatic", pattern: "\\s*\\d+([ ,]+\\d+)*\\s*" });
   const holidays = h("input", { placeholder: "None", spellcheck: "false" });
@@ -142,9 +147,11 @@ export async function setup(api, file) {
       horizon: horizon.valueAsNumber,
       preset: preset.value,
       holidays: holidays.value.trim() || null,
+      hierarchy: totals.hierarchy(),
       season_length: season.value.match(/\d+/g)?.map(Number),
     };
     const job = await api.post("models", formOf(file, { ...columns.options(), ...settings }));
+    Object.assign(memoryOf("job", job.id), { file });
     if (backtest.checked) backtestAfterTraining(job);
     location.hash = jobAddress(job.id, { then: "model" });
   }
@@ -171,6 +178,6 @@ export async function setup(api, file) {
   const last = h("div", { class: "row" }, start, check);
   return [
     columns.element,
-    card("Train", h("form", { class: "stack" }, fields, last, outcome.element)),
+    card("Train", h("form", { class: "stack" }, fields, totals.element, last, outcome.element)),
   ];
 }

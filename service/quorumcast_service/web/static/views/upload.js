@@ -2,7 +2,8 @@
 
 import { loadPlotly } from "../charts/chart.js";
 import { h } from "../dom.js";
-import { actionButton, muted, slot } from "../widgets.js";
+import { memoryOf } from "../memory.js";
+import { actionButton, fileButton, muted, slot } from "../widgets.js";
 import { setup } from "./setup.js";
 
 const STEPS = [
@@ -31,15 +32,10 @@ function acceptDrops(zone, open, signal) {
   });
 }
 
-export async function uploadView(api) {
+export async function uploadView(api, { params }) {
   await api.get("models", { limit: 1 }); // Asks for a key, if need be, before any file is sent.
   const chosen = slot();
   const open = (file) => file && chosen.load(() => setup(api, file));
-  const onchange = () => {
-    open(picker.files[0]);
-    picker.value = ""; // The same file may be chosen again once it is corrected.
-  };
-  const picker = h("input", { type: "file", hidden: true, onchange });
   const zone = h(
     "div",
     { class: "dropzone" },
@@ -47,11 +43,11 @@ export async function uploadView(api) {
     h(
       "div",
       { class: "row" },
-      h("button", { class: "primary", onclick: () => picker.click() }, "Choose a file"),
+      fileButton("Choose a file", open, { class: "primary" }),
       actionButton("Try the sunspot example", chosen, async () => setup(api, await example())),
     ),
-    picker,
   );
+  open(memoryOf("job", params.again).file);
   acceptDrops(zone, open, api.signal);
   loadPlotly().catch(() => {}); // Each chart reports a failure for itself.
   const steps = STEPS.map(([title, text]) => h("li", {}, h("strong", {}, title), muted(text)));
