@@ -101,6 +101,27 @@ def test_an_upload_of_other_data_says_what_it_could_not_carry(api):
     assert history(api) == months(0, 62)
 
 
+def test_an_upload_with_another_time_step_says_so_too(api):
+    years = [f"{1990 + i}-01-01" for i in range(20)]
+    upload = api.submit("m", {"unique_id": ["s0"] * 20, "ds": years, "y": list(range(20))})
+    api.append("m", months(60, 62))
+    assert api.wait(upload)["notices"][-1]["code"] == "changes_not_carried"
+
+
+def test_a_label_that_training_never_saw_is_kept(api):
+    def with_kind(rows, *kinds):
+        return rows | {"kind": [kinds[i % len(kinds)] for i in range(len(rows["y"]))]}
+
+    api.train("m", with_kind(months(0, 60), "b", "c"), inputs=["kind"])
+    upload = api.submit("m", with_kind(months(0, 60), "a", "b"), inputs=["kind"])
+    api.append("m", with_kind(months(60, 61), "a"))
+    api.append("m", with_kind(months(61, 63), "c", "new"))
+    assert history(api, unique_id="s0", last=3)["kind"] == ["a", "c", "new"]
+    api.wait(upload)
+    api.wait(retrain(api))
+    assert history(api, unique_id="s0", last=3)["kind"] == ["a", "c", "new"]
+
+
 def test_deleting_the_source_of_a_retraining_loses_no_row(api):
     api.train("m", months(0, 50))
     job = retrain(api, version=1, promote="never")

@@ -38,6 +38,7 @@ class JobSpec:
     backtest: the windows to score; None trains a version.
     tested_version: the version that is backtested. It is stored in the job's own row.
     has_committees: whether the chunks hold each series with its committee in the source.
+    steps: the time steps of an upload's series.
     """
 
     header: Header
@@ -47,6 +48,7 @@ class JobSpec:
     promote: Promotion = "always"
     source: Source | None = None
     has_committees: bool = False
+    steps: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -70,6 +72,7 @@ def write_spec(spec: JobSpec) -> Tree:
         "promote": spec.promote,
         "source": source and [source.version_id, source.lineage, source.revision],
         "committees": spec.has_committees,
+        "steps": list(spec.steps),
     }
 
 
@@ -84,6 +87,7 @@ def read_spec(tree: Mapping[str, Any]) -> JobSpec:
         promote=stored.value("promote", Promotion),
         source=source and Source(*source),
         has_committees=stored.value("committees", bool),
+        steps=stored.value("steps", tuple[str, ...]),
     )
 
 
@@ -91,6 +95,7 @@ def _upgrade_spec(old: Mapping[str, Any]) -> Tree:
     return dict(old) | {
         "source": old["source"] and [old["source"], old["lineage"], 0],
         "committees": old["promote"] == "if_better",
+        "steps": [],
     }
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.data.categories import new_labels
 from quorumcast.data.changes import Addition, overlay
 from quorumcast.data.columns import Layout
 from quorumcast.data.grid import MAX_ABSENT_STEPS, Placer
@@ -90,6 +91,9 @@ def append_rows(
     each_series(rows_by_series(table, layout, stored, "appending", None, notices), merger, notices)
     if layout.absent_is_zero:
         merger.extend_the_others()
+    if texts := new_labels(table, layout):
+        for patches in (merger.differing, merger.sent):
+            patches.update({key: _with_labels(patch, texts) for key, patch in patches.items()})
     return Appended(
         Addition(merger.differing, layout.absent_is_zero),
         Addition(merger.sent, layout.absent_is_zero),
@@ -98,6 +102,12 @@ def append_rows(
         tuple(merger.new_series),
         tuple(notices),
     )
+
+
+def _with_labels(patch: Series, texts: Mapping[float, str]) -> Series:
+    x = patch.records[-1].x
+    used = (texts[code] for code in set(x[x < 0].tolist()) if code in texts)
+    return replace(patch, new_labels=tuple(sorted(used)))
 
 
 def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:

@@ -1,5 +1,7 @@
 """Inputs that hold text. Each label stands as its position among the training table's labels."""
 
+import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +22,6 @@ from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
 MAX_CATEGORIES = 1_000
-UNSEEN = -1
 _FIRST_CELLS = 50
 # A sample with more distinct numbers than this spares a look at all the rows.
 _MANY_NUMBERS = 20
@@ -89,15 +90,36 @@ def read_input(table: Table, name: str, role: str, layout: Layout, notices: list
 
 
 def _codes(table: Table, name: str, labels: tuple[str, ...], notices: list[Notice]) -> Floats:
-    """The code of each cell. A label that is not among `labels` gets UNSEEN."""
+    """The code of each cell."""
     cells, rows = distinct_cells(table.columns[name])
-    codes = {label: code for code, label in enumerate(labels)}
-    if unseen := [cell for cell in cells if cell not in codes]:
+    if unseen := sorted(set(cells).difference(labels)):
         message = f"column {name!r} has labels that were not in training: {listing(unseen, 6)}"
         notices.append(Notice("unseen_category", message))
-    return np.array([codes.get(cell, UNSEEN) for cell in cells], np.float64)[rows]
+    return codes_among(cells, labels)[rows]
 
 
-def labels_of(codes: Floats, labels: tuple[str, ...]) -> list[str | None]:
-    """Codes as their labels, with null for a blank, a missing or an unseen one."""
-    return [labels[int(code)] or None if code >= 0 else None for code in codes.tolist()]
+def codes_among(texts: Sequence[str], labels: Sequence[str]) -> Floats:
+    """A text that is no label gets a code of its own just below −1, which members read as −1."""
+    codes = {label: code for code, label in enumerate(labels)}
+    return np.array(
+        [codes.get(text, -1 - zlib.crc32(text.encode()) / 2**40) for text in texts], float
+    )
+
+
+def labels_of(codes: Floats, labels: Sequence[str], new: Sequence[str] = ()) -> list[str | None]:
+    """Codes as their labels or as `new` texts, with null for a blank or a missing one."""
+    texts = dict(zip(codes_among(new, ()).tolist(), new, strict=True))
+    return [
+        (labels[int(code)] if code >= 0 else texts.get(code)) or None for code in codes.tolist()
+    ]
+
+
+def new_labels(table: Table, layout: Layout) -> dict[float, str]:
+    """By code, the texts in a later table's inputs that training never saw."""
+    texts = [
+        cell
+        for name, labels in layout.labels_by_input.items()
+        if (column := table.find(name))
+        for cell in set(distinct_cells(table.columns[column])[0]).difference(labels)
+    ]
+    return dict(zip(codes_among(texts, ()).tolist(), texts, strict=True))

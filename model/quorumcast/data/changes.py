@@ -104,7 +104,8 @@ def overlay(series: Series, patch: Series) -> Series:
         return series
     record = Record(_laid_over(old.y, new.y, offset), _laid_over(old.x, new.x, offset))
     records, start = (*series.records[:-1], record), series.start + min(offset, 0)
-    return Series(series.id, records, calendar, start, series.experiment, series.static)
+    labels = tuple(sorted({*series.new_labels, *patch.new_labels}))
+    return Series(series.id, records, calendar, start, series.experiment, series.static, labels)
 
 
 def _with_zeros(series: Series, first: int) -> Series:

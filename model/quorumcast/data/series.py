@@ -46,6 +46,7 @@ class Series:
 
     Forecasts and new observations continue the last record. `start` is the tick of its first
     row on `calendar`, and `experiment` its label. `static` follows `Layout.static_cols`.
+    `new_labels` are the texts in appended inputs that training never saw.
     """
 
     id: Label | None
@@ -54,6 +55,7 @@ class Series:
     start: int = 0
     experiment: Label | None = None
     static: Static = ()
+    new_labels: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -112,7 +114,7 @@ class Series:
             table["ds"] = times
         for name, values in zip(layout.value_cols, columns, strict=True):
             labels = layout.labels_by_input.get(name)
-            table[name] = labels_of(values, labels) if labels else nullable(values)
+            table[name] = labels_of(values, labels, self.new_labels) if labels else nullable(values)
         for name, value in zip(layout.static_cols, self.static, strict=True):
             table.setdefault(name, [value] * (self.length - first))
         return table

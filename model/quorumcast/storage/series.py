@@ -1,6 +1,7 @@
 """A batch of series, as it is stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -37,6 +38,7 @@ def series_tree(series: Sequence[Series]) -> Tree:
         "starts": np.array([each.start for each in series]),
         "experiments": [each.experiment for each in series],
         "static": [each.static for each in series],
+        "new_labels": {str(i): each.new_labels for i, each in enumerate(series) if each.new_labels},
         "records": np.array([len(each.records) for each in series]),
         "lengths": np.array([len(record.y) for record in records]),
         "y": np.concatenate([record.y for record in records]),
@@ -53,7 +55,7 @@ def series_from(stored: Section) -> list[Series]:
     require(not (np.isinf(y).any() or np.isinf(x).any()), "a value is infinite")
     records = [Record(y[a:b], x[a:b]) for a, b in pairwise([0, *lengths.cumsum().tolist()])]
     calendars = [tree and _calendar_from(Section(tree)) for tree in stored.value("calendars", list)]
-    return [
+    series = [
         Series(unique_id, tuple(records[a:b]), calendars[calendar], start, experiment, static)
         for unique_id, (a, b), calendar, start, experiment, static in zip(
             ids,
@@ -65,6 +67,9 @@ def series_from(stored: Section) -> list[Series]:
             strict=True,
         )
     ]
+    for place, labels in stored.value("new_labels", dict[int, tuple[str, ...]]).items():
+        series[place] = replace(series[place], new_labels=labels)
+    return series
 
 
 def _calendar_tree(calendar: Calendar) -> Tree:

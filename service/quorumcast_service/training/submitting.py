@@ -26,6 +26,7 @@ from quorumcast_service.training.schemas import (
 )
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
 from quorumcast_worker.specs import JobSpec, Source
+from quorumcast_worker.store.stored_changes import time_steps
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Plan:
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
     header, series = _prepare(settings, asked)
-    spec = JobSpec(header=header, model=asked.name, promote=asked.promote)
+    steps = tuple(time_steps(series))
+    spec = JobSpec(header=header, model=asked.name, promote=asked.promote, steps=steps)
     return Plan(spec, series)
 
 

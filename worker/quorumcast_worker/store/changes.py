@@ -8,7 +8,7 @@ since it was uploaded or last current. So `current` lacks no change, and no othe
 All that writes here holds the model's lock.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, case, delete, exists, func, insert, literal, null, select, update
@@ -84,14 +84,16 @@ def log_change(
     return revision
 
 
-def catch_up(connection: Connection, name: str, lineage: str, layout: Layout) -> int:
+def catch_up(
+    connection: Connection, name: str, lineage: str, layout: Layout, steps: Sequence[str]
+) -> int:
     """Give a lineage that becomes current what it owes. How many changes were about other data."""
     synced = select(lineages.c.synced).where(lineages.c.id == lineage).scalar_subquery()
     owed = select(changes.c.revision, changes.c.facts).where(
         changes.c.model == name, changes.c.live, changes.c.revision > synced
     )
     rows = connection.execute(owed.order_by(changes.c.revision)).all()
-    copied = [row.revision for row in rows if is_about(row.facts, layout)]
+    copied = [row.revision for row in rows if is_about(row.facts, layout, steps)]
     for revision in copied:
         own = literal(lineage), literal(_next_revision(connection, name)), literal(False)
         copy = select(changes.c.model, *own, changes.c.facts, changes.c.content)

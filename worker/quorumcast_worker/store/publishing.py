@@ -37,9 +37,9 @@ def publish(
     promoted, notices = True, list[Notice]()
     if current is not None:
         promoted, notices = _judge(spec, current.id, job.overruled, challenges, scores)
-    if promoted and (left := promote(connection, spec.model, number)):
-        message = f"{left} changes made during training are not in this version: its columns differ"
-        notices.append(Notice("changes_not_carried", message))
+    if promoted and (left := promote(connection, spec.model, number, spec.steps)):
+        message = f"{left} changes made during training are not in this version"
+        notices.append(Notice("changes_not_carried", f"{message}: its columns or time step differ"))
     if promoted and spec.promote != "never":
         earlier, retraining = jobs.c.number < job.number, jobs.c.lineage != jobs.c.id
         overrule(

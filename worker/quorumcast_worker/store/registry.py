@@ -1,5 +1,6 @@
 """Models, their immutable versions, and the aliases that point at them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -116,14 +117,14 @@ def current_version(connection: Connection, name: str) -> AnyRow | None:
     return connection.execute(query).first()
 
 
-def promote(connection: Connection, name: str, number: int) -> int:
+def promote(connection: Connection, name: str, number: int, steps: Sequence[str] = ()) -> int:
     """Make a version the one that serves requests which name none. Returns as `catch_up` does."""
     _point(connection, name, CURRENT, number)
     mark = update(versions).where(*_is_version(name, number)).values(was_current=True)
     lineage, header = connection.execute(
         mark.returning(versions.c.lineage, versions.c.header)
     ).one()
-    return catch_up(connection, name, lineage, read_header(header).layout)
+    return catch_up(connection, name, lineage, read_header(header).layout, steps)
 
 
 def overrule(connection: Connection, name: str, *which: ColumnElement[bool]) -> None:

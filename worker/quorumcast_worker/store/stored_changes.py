@@ -1,12 +1,12 @@
 """A change as it is stored: a few facts as JSON, and any rows as a blob."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.data.categories import codes_among, labels_of
 from quorumcast.data.changes import Addition, Change, Removal, Retirement
 from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series
@@ -17,7 +17,6 @@ from quorumcast.storage.series import read_series, write_series
 from quorumcast.stored import Tree
 
 ADDITION, REMOVAL, RETIREMENT = "addition", "removal", "retirement"
-_UNSEEN = -1  # the code of a label that training did not see
 
 
 def write_change(change: Change, layout: Layout) -> tuple[Tree, bytes]:
@@ -28,9 +27,9 @@ def write_change(change: Change, layout: Layout) -> tuple[Tree, bytes]:
         "has_ids": layout.id_col is not None,
     }
     if isinstance(change, Addition):
-        return facts | {"kind": ADDITION, "inputs": _inputs_of(layout)}, write_series(
-            list(change.patches.values())
-        )
+        patches = list(change.patches.values())
+        facts |= {"kind": ADDITION, "inputs": _inputs_of(layout), "steps": time_steps(patches)}
+        return facts, write_series(patches)
     facts["keys"] = sorted(change.keys)
     if isinstance(change, Retirement):
         return facts | {"kind": RETIREMENT}, b""
@@ -38,12 +37,17 @@ def write_change(change: Change, layout: Layout) -> tuple[Tree, bytes]:
     return facts | {"kind": REMOVAL, **span}, b""
 
 
-def is_about(facts: Mapping[str, Any], layout: Layout) -> bool:
-    """Whether a change concerns the same thing as a version with this layout."""
+def time_steps(series: Iterable[Series]) -> list[str]:
+    return sorted(map(str, {each.calendar.frequency for each in series if each.calendar}))
+
+
+def is_about(facts: Mapping[str, Any], layout: Layout, steps: Sequence[str]) -> bool:
+    """Whether a change concerns the same thing as a version with this layout and any `steps`."""
     return (
         facts["targets"] == list(layout.roles.targets)
         and facts["has_ids"] == (layout.id_col is not None)
         and bool(layout.time_cols)
+        and not (steps and facts.get("steps") and set(steps).isdisjoint(facts["steps"]))
     )
 
 
@@ -74,22 +78,23 @@ def _translated(patch: Series, own: Tree, wanted: Tree) -> Series:
     """The patch in another upload's columns and codes. What it lacks is missing."""
     record = patch.records[-1]
     x = np.full((patch.length, len(wanted["drivers"])), np.nan)
+    new = set(patch.new_labels)
     for column, name in enumerate(wanted["drivers"]):
         labels, theirs = own["labels"].get(name), wanted["labels"].get(name)
         if name in own["drivers"] and (labels is None) == (theirs is None):
             values = record.x[:, own["drivers"].index(name)]
-            x[:, column] = values if labels is None else _recoded(values, labels, theirs)
+            if labels is not None:
+                texts = [text or "" for text in labels_of(values, labels, patch.new_labels)]
+                values = np.where(np.isnan(values), np.nan, codes_among(texts, theirs))
+                new |= set(texts).difference(theirs)
+            x[:, column] = values
     static = tuple(
         patch.static[own["static"].index(column)] if column in own["static"] else None
         for column in wanted["static"]
     )
-    return replace(patch, records=(Record(record.y, x),), static=static)
-
-
-def _recoded(codes: Floats, labels: list[str], wanted: list[str]) -> Floats:
-    code_of = {label: code for code, label in enumerate(wanted)}
-    table = np.array([*(code_of.get(label, _UNSEEN) for label in labels), _UNSEEN])
-    return np.where(np.isnan(codes), np.nan, table[np.nan_to_num(codes).astype(np.int64)])
+    return replace(
+        patch, records=(Record(record.y, x),), static=static, new_labels=tuple(sorted(new))
+    )
 
 
 def _write_time(time: Times | None) -> Tree | None:

@@ -36,6 +36,7 @@ def series(old: Tree, arrays: Tree) -> Tree:
         "starts": np.array([old["start"]]),
         "experiments": [old["experiment"]],
         "static": [[]],
+        "new_labels": {},
         "records": np.array([len(old["lengths"])]),
         "lengths": np.array(old["lengths"]),
         "y": arrays["y"],
