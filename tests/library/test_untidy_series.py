@@ -222,3 +222,10 @@ def test_each_of_several_targets_is_cleaned(tmp_path):
     forecast = quorumcast.load(tmp_path / "m.qcm").forecast()
     assert error(forecast, np.tile(TRUTH[60:72], 2)) < 0.06
     assert forecast.table["hi-95"][0] < 1.5 * TRUTH[60] < forecast.table["hi-95"][12]
+
+
+def test_the_mean_of_small_counts_is_not_lifted_by_the_floor():
+    y = np.random.default_rng(0).poisson(1.2, 100 * 48)
+    table = {"unique_id": np.arange(100).repeat(48), "ds": np.tile(MONTHS[:48], 100), "y": y}
+    means = fit(table, shared=False).forecast(mean=True).table["mean"]
+    assert np.mean(means) == pytest.approx(1.2, rel=0.07)

@@ -49,7 +49,7 @@ class Cleaner(Batched):
     closers: likewise, the value of a regressor at which the target is always zero, or NaN
     smooth: (n_series,), as for `find_events`
     zero_is_none: whether a zero may mean that nothing could be sold
-    rare: whether most rows are zero. Members then forecast how often there is a sale.
+    rare: whether many rows are zero. Members then forecast how often there is a sale.
     others: one for each further target
     """
 

@@ -24,6 +24,8 @@ WILD = 6  # median absolute changes, beyond which a change teaches nothing of an
 SMOOTH = 2.0  # a sign test's score
 FEWEST_KEPT = 6  # rows
 RARE = 0.5  # the share of open rows without a sale, beyond which demand is rare
+# The same for whole numbers with a mean below so many, whose noise no symmetric shape can follow.
+RARE_COUNTS, SMALL_COUNT = 0.15, 4
 # A jump or a run of zeros is taken to last after two weeks of days, two days of hours, and else
 # after three rows, with one more for each 13 in a season (seven weeks).
 SHORT_CYCLES, PATIENCE, ROWS_PER_PATIENCE = (5, 6, 7, 24, 48, 96), 3, 13
@@ -88,8 +90,12 @@ def _fit_first(
     life = cleaner.life(batch.rows, 0)
     known = batch.present & ~life.closed & ~life.out
     idle = (known & (target == 0)).sum(axis=1)
+    sales, sold = known.sum(axis=1) - idle, (target * known).sum(axis=1)
+    counted = (sold < SMALL_COUNT * sales) & (
+        (target == np.rint(target)) | ~batch.observed[:, :, 0]
+    ).all(axis=1)
     rare = (
-        (idle > RARE * known.sum(axis=1))
+        (idle > np.where(counted, RARE_COUNTS, RARE) * known.sum(axis=1))
         & (batch.ranges[:, 0, 0] == 0)
         & (batch.ranges[:, 1, 0] > 0)
     )
