@@ -114,7 +114,11 @@ export function membersChart(members) {
       showlegend: true,
       hovermode: "closest",
       x: { title: "Bias (mean error)", rangemode: "tozero" },
-      y: { title: "Variance of the error" },
+      // Around a single point, Plotly would run the axis from -1 to 1.
+      y: {
+        title: "Variance of the error",
+        range: members.length > 1 ? null : [0, 2 * members[0].variance],
+      },
       shapes: [rule("x", 0, colours.muted)],
     };
   });

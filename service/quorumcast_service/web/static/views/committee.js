@@ -109,7 +109,7 @@ function designs({ members, stages }) {
     .map(({ figures }) => figures.design);
   if (!names.length) {
     return muted(
-      "No network was trained for this series, so it has no components or learning curves.",
+      "No network was trained on the lags of this series alone, so it has no components or learning curves.",
     );
   }
   const heaviest = members.find((member) => member.layers) ?? members[0];

@@ -36,7 +36,11 @@ function downloads(api, model, request) {
     return downloadButton(label, outcome, save, attributes);
   };
   const total = count(model.n_series, "series", "series");
-  const all = button(`Download all ${total}`, "csv", { unique_id: null });
+  const all = button(
+    `Download all ${total}${model.totals.length ? " and the totals" : ""}`,
+    "csv",
+    { unique_id: null },
+  );
   const buttons = [
     button("Download CSV", "csv", {}, { class: "primary" }),
     button("Download Parquet", "parquet"),
