@@ -229,3 +229,11 @@ def test_the_mean_of_small_counts_is_not_lifted_by_the_floor():
     table = {"unique_id": np.arange(100).repeat(48), "ds": np.tile(MONTHS[:48], 100), "y": y}
     means = fit(table, shared=False).forecast(mean=True).table["mean"]
     assert np.mean(means) == pytest.approx(1.2, rel=0.07)
+
+
+def test_a_rise_that_came_a_year_before_too_is_no_lasting_step():
+    days = pd.date_range("2021-06-01", "2022-12-28")
+    y = noisy(np.tile([5, 6, 6, 7, 9, 12, 4.0], 90)[: len(days)] * np.where(days.month == 12, 2, 1))
+    whole, short = (fit({"ds": days[first:], "y": y[first:]}, shared=False) for first in (0, 300))
+    assert not messages(whole.forecast(), "level_shift")
+    assert messages(short.forecast(), "level_shift")

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+LEVEL_DIGITS = 8  # for values of a plant, which may move very little about a high level
 
-def plain(value: Any) -> Any:
-    """Figures as JSON: five significant digits, and null for what is not finite."""
+
+def plain(value: Any, digits: int = 5) -> Any:
+    """Figures as JSON: so many significant digits, and null for what is not finite."""
     if isinstance(value, float):
-        return float(f"{value:.5g}") if math.isfinite(value) else None
+        return float(f"{value:.{digits}g}") if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return plain(value.tolist(), digits)
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, digits) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(plain, value))
+        return [plain(item, digits) for item in value]
     return value

@@ -47,7 +47,7 @@ class Cleaner(Batched):
     scale: on which effects add and the noise is about even
     effects: (n_series, n_regressors), on that scale
     closers: likewise, the value of a regressor at which the target is always zero, or NaN
-    smooth: (n_series,), as for `find_events`
+    patience, year, smooth: as for `find_events`
     zero_is_none: whether a zero may mean that nothing could be sold
     rare: whether many rows are zero. Members then forecast how often there is a sale.
     others: one for each further target
@@ -57,6 +57,7 @@ class Cleaner(Batched):
 
     seasons: tuple[int, ...]
     patience: int
+    year: int
     scale: Transform
     categories: tuple[int, ...]
     effects: Floats
@@ -128,7 +129,7 @@ class Cleaner(Batched):
             events = Events.none(cleaned)
         else:
             levels, driven = self.levels(rows)
-            events = find_events(levels, known, self.seasons, self.patience, self.smooth)
+            events = find_events(levels, known, self.seasons, self.patience, self.smooth, self.year)
             kept = known & ~events.odd
             changed = ~kept | (np.arange(rows.end) < events.step[:, None])
             restored = self.scale.undo(_near_the_rest(events.levels, kept) + driven)
@@ -156,6 +157,7 @@ class Cleaner(Batched):
         return {
             "seasons": self.seasons,
             "patience": self.patience,
+            "year": self.year,
             "scale": self.scale.to_stored(),
             "effects": self.effects,
             "closers": self.closers,
@@ -174,6 +176,7 @@ class Cleaner(Batched):
         return cls(
             seasons=stored.value("seasons", tuple[int, ...]),
             patience=stored.value("patience", int),
+            year=stored.value("year", int),
             scale=Transform.from_stored(stored.section("scale"), n_series),
             categories=categories,
             effects=stored.floats("effects", *shape),

@@ -8,6 +8,7 @@ from quorumcast.arrays import Bools, Floats, Ints, masked_median, mean_and_varia
 from quorumcast.committee.cleaning.jumps import Jump, find_jumps
 from quorumcast.committee.cleaning.usual import (
     MEAN_TO_DEVIATION,
+    RECURS,
     bridged,
     change_scale,
     least_scale,
@@ -44,13 +45,14 @@ class Events(NamedTuple):
 
 
 def find_events(
-    levels: Floats, known: Bools, seasons: tuple[int, ...], patience: int, smooth: Bools
+    levels: Floats, known: Bools, seasons: tuple[int, ...], patience: int, smooth: Bools, year: int
 ) -> Events:
     """`levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
 
     patience: the rows that a new level must hold, to be taken as lasting
     smooth: (n_series,), whether changes tend to go on. Then only a single wild one counts: a
         steep stretch is the series' own way.
+    year: its rows, or 0. A step that was also taken a year before is the calendar's.
     """
     if levels.shape[1] < FEWEST_ROWS:
         return Events.none(bridged(levels, known))
@@ -61,8 +63,10 @@ def find_events(
     odd[:] = _one_offs(rest, noise, seasons) & known
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
+    given = rest.copy()
     for series, jump in find_jumps(rest, known, noise, seasons, patience, smooth):
-        _take_out(jump, events, series, patience)
+        if jump.end or not _taken_before(given[series], jump, year, patience):
+            _take_out(jump, events, series, patience)
     least = np.minimum(np.where(smooth, np.inf, DOUBTED_SIZES[0]), ONE_OFF * noise[:, -1])
     if len(some := (np.abs(rest[:, -1] - rest[:, -2]) > least).nonzero()[0]):
         doubted = _doubted_change(rest[some], (known & ~odd)[some], cycles[some], seasons)
@@ -82,6 +86,13 @@ def _one_offs(rest: Floats, noise: Floats, seasons: tuple[int, ...]) -> Bools:
         return odd
     departures[:, -2:] = rest[:, -2:] - np.median(rest[:, -5:], axis=1, keepdims=True)
     return odd & ~recurs(departures, seasons)
+
+
+def _taken_before(rest: Floats, jump: Jump, year: int, patience: int) -> bool:
+    row, window = jump.row - year, min(len(rest) - jump.row, 2 * patience)
+    if not year or row < window:
+        return False
+    return bool((rest[row : row + window] - rest[row - window : row]).mean() / jump.size > RECURS)
 
 
 def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:

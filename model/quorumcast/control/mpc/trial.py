@@ -12,7 +12,7 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
-from quorumcast.committee.figures import plain
+from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.control.mpc.design import Design, design
 from quorumcast.control.mpc.prediction import Predictor, dead_time, step_responses
@@ -78,7 +78,7 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
     cases = [loop.report(case, options) for case in _cases(plant, options)]
     return Trial(
         settles=all(case["settles"] for case in cases),
-        setpoint=plain(dict(options.setpoint)),
+        setpoint=plain(dict(options.setpoint), LEVEL_DIGITS),
         load=plain(dict(zip(roles.controls, loads, strict=True))),
         load_step=loop.steps // 2 + 1,
         tuning=controller.describe(),
@@ -206,7 +206,8 @@ class _Loop:
                     "targets": figures,
                     "travel": dict(zip(roles.controls, travel, strict=True)),
                     "trajectory": shown,
-                }
+                },
+                LEVEL_DIGITS,
             )
         )
 

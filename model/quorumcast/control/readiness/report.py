@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quorumcast.committee.committee import Committee
-from quorumcast.committee.figures import plain
+from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.control.mpc.problem import MAX_UNKNOWNS
 from quorumcast.control.mpc.trial import trial
@@ -63,7 +63,7 @@ def readiness(committee: Committee, records: Sequence[Record]) -> Report | None:
             warnings += misleading_to_lags(log, records)
         report["trial"] = _trial(committee, points[1], warnings)
     listed = [{"code": warning.code, "message": warning.message} for warning in warnings]
-    return {"ready": not warnings, "warnings": listed, **plain(report)}
+    return {"ready": not warnings, "warnings": listed, **plain(report, LEVEL_DIGITS)}
 
 
 def _free_run_error(committee: Committee, pole: float, warnings: list[Notice]) -> Report:

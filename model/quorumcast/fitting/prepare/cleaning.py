@@ -29,6 +29,7 @@ RARE_COUNTS, SMALL_COUNT = 0.15, 4
 # A jump or a run of zeros is taken to last after two weeks of days, two days of hours, and else
 # after three rows, with one more for each 13 in a season (seven weeks).
 SHORT_CYCLES, PATIENCE, ROWS_PER_PATIENCE = (5, 6, 7, 24, 48, 96), 3, 13
+YEARS = {5: 260, 7: 364, 12: 12, 52: 52}  # the rows of a year, by the calendar's shortest season
 
 
 def cleaning_applies(spec: FitSpec, n_records: int) -> bool:
@@ -59,6 +60,7 @@ def plain_cleaner(batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...])
     return Cleaner(
         seasons=(*first, *(m for m in seasons if m not in first)),
         patience=_patience(min((*seasons, *spec.season_hints), default=1)),
+        year=YEARS.get(min(spec.season_hints, default=0), 0),
         scale=_scale(batch),
         categories=categories,
         effects=np.zeros(drivers.shape[:2]),
