@@ -20,6 +20,9 @@ from quorumcast.control.plant.plant import Plant
 # The peaks of sensitivity and of its complement. They leave a factor of 2.4 on the gain upward,
 # and of 3 downward.
 SENSITIVITY, COMPLEMENT = 1.7, 1.5
+# A load drives an integrating plant away until it is answered, so its loop must be quicker. It may
+# have these peaks, which leave factors of 2.2, and pass so many times as much noise.
+INTEGRATING_PEAKS, INTEGRATING_NOISE = (1.83, 1.83), 2.0
 # A sensor's noise may reach the plant's output by this share, or up to this share of the output's
 # standard deviation; and it may shake a control by this share of the control's.
 NOISE_PASSED, OUTPUT_NOISE, CONTROL_NOISE = 0.3, 0.01, 0.1
@@ -84,9 +87,11 @@ def _faults(loop: Loop, weights: Weights) -> Floats:
         loop.root_mean_square(answer.loci).max(axis=1) / passed.min(),
         (shaking / plant.scale[plant.controls]).max(axis=1) / CONTROL_NOISE,
     )
+    sensitivity, complement = INTEGRATING_PEAKS if plant.integrating else (SENSITIVITY, COMPLEMENT)
+    noisy /= INTEGRATING_NOISE if plant.integrating else 1
     faults = [
-        np.abs(1 - answer.loci).max(axis=(1, 2)) / SENSITIVITY,
-        np.abs(answer.loci).max(axis=(1, 2)) / COMPLEMENT,
+        np.abs(1 - answer.loci).max(axis=(1, 2)) / sensitivity,
+        np.abs(answer.loci).max(axis=(1, 2)) / complement,
         np.where(noisy > 1, 1.1 - 0.1 / np.maximum(noisy, 1), 0),
     ]
     return np.asarray(np.nan_to_num(np.max(faults, axis=0), nan=1e3) + 1e6 * (not answer.stable))
