@@ -43,7 +43,7 @@ def spoiled(rows, factor, seed=0):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("rows", "factor"),
-    [([57], 6), ([59], 0.2), ([59], 4), ([50, 51, 52], 0.15), ([54, 55], 0), ([3], 20)],
+    [([57], 6), ([58], 3), ([59], 0.2), ([59], 4), ([50, 51, 52], 0.15), ([54, 55], 0), ([3], 20)],
 )
 def test_wild_rows_do_no_harm_at_a_fit_after_an_append_or_in_a_history(rows, factor, seed):
     y = spoiled(rows, factor, seed)

@@ -17,7 +17,9 @@ from quorumcast.committee.cleaning.usual import (
 )
 
 ONE_OFF = 4.5  # standard deviations of a change, from which a row is a one-off
-FEWEST_ROWS = 6
+# Among the newest rows, which weigh most in a forecast, this share of that is enough.
+NEWEST_ROWS, NEWEST_SHARE = 4, 0.65
+FEWEST_ROWS, MANY_CYCLES = 6, 4
 # Nothing follows the last row to show what it is. It is doubted by degrees, as its change goes from
 # the first to the second of these: in standard deviations, and as a logarithm (a quarter more, to
 # two thirds more). Small changes mostly last, however unusual, unless they are absurdly so.
@@ -77,14 +79,19 @@ def find_events(
 
 
 def _one_offs(rest: Floats, noise: Floats, seasons: tuple[int, ...]) -> Bools:
-    """Rows far from the median of five, which finds one or two in a row."""
+    """Rows far from the median of five, which finds one or two in a row.
+
+    The last but one may be the end of a shock, so it must be far from both of its neighbours.
+    """
     around = np.abs(np.arange(rest.shape[1] - 2)[:, None] + np.arange(-2, 3))
-    departures = np.zeros(rest.shape)  # the last two rows may be the end of a shock
+    departures, limits = np.zeros(rest.shape), ONE_OFF * noise
     departures[:, :-2] = rest[:, :-2] - np.sort(rest[:, around], axis=2)[..., 2]
-    odd = np.abs(departures) > ONE_OFF * noise
+    departures[:, -2] = rest[:, -2] - np.sort(rest[:, -3:], axis=1)[:, 1]
+    limits[:, -NEWEST_ROWS:] *= NEWEST_SHARE
+    odd = np.abs(departures) > limits
     if not odd.any():
         return odd
-    departures[:, -2:] = rest[:, -2:] - np.median(rest[:, -5:], axis=1, keepdims=True)
+    departures[:, -1] = rest[:, -1] - np.median(rest[:, -5:], axis=1)
     return odd & ~recurs(departures, seasons)
 
 
@@ -121,5 +128,9 @@ def _doubted_change(rest: Floats, known: Bools, cycles: Floats, seasons: tuple[i
     noise *= MEAN_TO_DEVIATION * (1 + 1 / cycles) * (1 + 1 / np.maximum(count, 1))
     score = size / (noise + least_scale(rest))
     share = np.interp(score, DOUBTED_SCORES, (0, 1)) * np.interp(size, DOUBTED_SIZES, (0, 1))
-    judged = known[:, -1] & ~recurs(changes, seasons)[:, -1] & (count >= FEWEST_CHANGES)
+    # With many cycles, what recurs is in the usual pattern, and one like change is chance.
+    echoed = (recurs(changes, seasons[:1]) & (cycles < MANY_CYCLES)[:, None]) | recurs(
+        changes, seasons[1:]
+    )
+    judged = known[:, -1] & ~echoed[:, -1] & (count >= FEWEST_CHANGES)
     return np.asarray(np.maximum(share, score > ABSURD) * judged * change)
