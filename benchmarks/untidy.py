@@ -56,10 +56,9 @@ def read(path, count, horizon):
     series = []
     for rows in groups:
         ds = rows.ds if "ds" in rows else pd.date_range(end="2020", periods=len(rows), freq="MS")
-        step = pd.infer_freq(pd.DatetimeIndex(ds))
-        if step and rows.y.notna().all():
-            last = pd.DatetimeIndex(ds)[-horizon - 1]
-            series.append((rows.y.to_numpy(float), last, step))
+        times = pd.DatetimeIndex(ds, freq="infer")
+        if times.freq and rows.y.notna().all():
+            series.append((rows.y.to_numpy(float), times[-horizon - 1], times.freq))
     return series[:: -(-len(series) // count)]
 
 
