@@ -1,6 +1,7 @@
 """Wide tables and historians' exports give what the same data in plain rows gives."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -241,3 +242,82 @@ def test_nothing_is_held_through_an_outage():
     y = understood(rows, **ROLES).series[0].records[0].y[:, 0]
     assert np.isnan(y[110:450]).all()
     np.testing.assert_array_equal(y[-90:], TEMPERATURE[-90:])
+
+
+def summary(label, statistic, rows=slice(None), decimals=0):
+    return [label, "", *statistic(SALES[rows], axis=0).round(decimals)]
+
+
+MEAN = summary("Average", np.mean)
+SUMMARIES = {
+    "a mean": [*BODY, MEAN],
+    "on top": [summary("Mittelwert", np.mean, decimals=2), *BODY],
+    "by any name": [*BODY, summary("Keskiarvo", np.mean, decimals=1)],
+    "before a total": [*BODY, MEAN, total("Total", slice(None))],
+    "after a total by any name": [*BODY, total("Everything", slice(None)), MEAN],
+    "several": [*BODY, *(summary(f.__name__, f) for f in (np.min, np.max, np.median, np.std))],
+    "of groups": [
+        *(*BODY[:2], summary("north avg.", np.mean, slice(2))),
+        *(*BODY[2:], summary("south avg.", np.mean, slice(2, 4)), MEAN),
+    ],
+}
+
+
+@pytest.mark.parametrize("way", SUMMARIES)
+def test_a_summary_row_is_no_series(way):
+    found = understood(csv([header(), *SUMMARIES[way]]))
+    assert [each.id for each in found.series] == IDS
+    assert "totals_skipped" in [notice.code for notice in found.notices]
+
+
+def test_a_series_that_is_only_named_like_a_summary_is_kept_with_a_notice():
+    names = ["Poor", "Average", "Air Max", "Good"]
+    rows = [[name, *row] for name, row in zip(names, SALES, strict=True)]
+    found = understood(csv([header()[1:], *rows]))
+    assert [each.id for each in found.series] == names
+    assert [n.message[-8:] for n in found.notices if n.code == "summary_kept"] == [": line 3"]
+
+
+DAYS = pd.date_range("2024-01-01", periods=8)
+LOAD = np.random.default_rng(3).integers(100, 900, (8, 24))
+HOURS = [f"H{hour}" for hour in range(1, 25)]
+
+
+@pytest.mark.parametrize(
+    ("days", "hours"),
+    [
+        ({"Date": "%F"}, HOURS),
+        ({"Date": "%F", "Weekday": "%a"}, [f"HE{hour:02}" for hour in range(1, 25)]),
+        ({"Date": "%F"}, [f"Hour {hour}" for hour in range(24)]),
+        ({"year": "%Y", "month": "%-m", "day": "%-d"}, [name.lower() for name in HOURS]),
+    ],
+)
+def test_a_row_for_each_day_with_numbered_hours_is_one_hourly_series(days, hours):
+    rows = [[*map(day.strftime, days.values()), *row] for day, row in zip(DAYS, LOAD, strict=True)]
+    (series,) = understood(csv([[*days, *hours], *rows])).series
+    assert series.records[0].y[:, 0].tolist() == LOAD.ravel().tolist()
+    assert series.times_ahead(1) == ["2024-01-09T00:00:00"]
+
+
+def test_numbered_hours_of_two_meters_and_those_that_cannot_be_placed():
+    rows = [[f"{day:%F}", f"{day:%a}", m, *LOAD[i]] for i, day in enumerate(DAYS) for m in "ab"]
+    names = ["Date", "Weekday", "Meter", *HOURS]
+    assert [(s.id, s.length) for s in understood(csv([names, *rows])).series] == [
+        ("a", 192),
+        ("b", 192),
+    ]
+    assert understood(csv([names, *rows[::2]]), target="H2").series[0].length == 8
+    with pytest.raises(InvalidData, match="not the 24 hours of a day"):
+        understood(csv([[*names, "H25"], *rows]))
+    with pytest.raises(InvalidData, match="no column holds each row's date"):
+        understood(csv([row[1:] for row in [names, *rows]]))
+
+
+def test_an_error_in_an_old_workbook_is_not_taken_for_a_blank():
+    content = (Path(__file__).parents[1] / "fixtures/errors.xls").read_bytes()
+    with pytest.raises(InvalidData, match="line 4: '#DIV/0!'"):
+        understood(content)
+    table = quorumcast.read_table(content, missing=["#DIV/0!"])
+    np.testing.assert_array_equal(
+        understood(table).series[0].records[0].y[:5, 0], [10, 11, np.nan, np.nan, 14]
+    )

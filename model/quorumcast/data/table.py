@@ -151,6 +151,10 @@ class Table:
         """Where a row is, in the terms of whoever wrote the table."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
+    def places(self, rows: Bools) -> str:
+        """Where the first few of some rows are."""
+        return listing(map(self.place, np.flatnonzero(rows).tolist()), 5).replace("'", "")
+
     def describe(self, row: int, *names: str) -> str:
         """Quote a row's cells in some columns, and say where they are."""
         cells = " ".join(self.cell(name, row) for name in names)

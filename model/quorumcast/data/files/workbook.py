@@ -8,7 +8,7 @@ from typing import Any
 from xml.parsers.expat import ExpatError
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from quorumcast.data.files.header_rows import HEAD_ROWS, count_footer, find_frame, is_value
 from quorumcast.data.files.sheet import sheet_table
@@ -65,7 +65,7 @@ class _Book:
         """A sheet's cells as they would stand in a CSV file."""
         words = self.archive.words_of(name) if self.archive else {}
         sheet = self.book.get_sheet_by_name(name, load_merged_cells=False)
-        cells = sheet.to_python(skip_empty_area=False, nrows=count)
+        cells = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
         rows = [list(map(_text, row)) for row in cells]
         if words and count is None:
             height, width = (max(place) + 1 for place in zip(*words, strict=True))
@@ -79,7 +79,7 @@ class _Book:
 
 def _text(cell: Any) -> str:
     if not isinstance(cell, float):
-        return str(cell).strip()
+        return cell.value if isinstance(cell, CellError) else str(cell).strip()
     text = repr(cell).removesuffix(".0")
     # A fourth decimal keeps the point of a true number from passing for a thousands separator.
     return text + "0" if text[-4:-3] == "." and "e" not in text else text

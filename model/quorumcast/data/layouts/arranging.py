@@ -8,6 +8,7 @@ import numpy as np
 
 from quorumcast.data.columns import TIME_NAMES, kind_of
 from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, with_quality
+from quorumcast.data.layouts.hours import hour_columns, with_times_of_day
 from quorumcast.data.layouts.periods import Periods, find_periods
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
@@ -49,6 +50,8 @@ def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def _as_wide(table: Table, options: ColumnOptions, wanted: tuple[str, ...]) -> Table | None:
+    if not any(map(table.find, wanted)) and (hours := hour_columns(table)):
+        table = with_times_of_day(table, hours)
     names = list(table.columns)
     if not (periods := find_periods(names)):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats
 from quorumcast.data.columns import kind_of
 from quorumcast.data.numbers import marks_that_fit, read_numbers
-from quorumcast.data.table import Column, Table, listing
+from quorumcast.data.table import Column, Table
 from quorumcast.data.text import as_text, cells_of, sample_of
 from quorumcast.data.time.shapes import is_date
 from quorumcast.errors import InvalidData
@@ -75,8 +75,8 @@ def _sums(parts: Floats, total: Floats, slack: float) -> bool:
 
 def skipped_totals(table: Table, totals: Bools) -> Notice:
     """The notice that names such rows."""
-    places = listing((table.place(row) for row in np.flatnonzero(totals).tolist()), 5)
-    return Notice("totals_skipped", "skipped as the sum of other rows: " + places.replace("'", ""))
+    places = table.places(totals)
+    return Notice("totals_skipped", f"skipped as a total or summary of other rows: {places}")
 
 
 def without_totals(table: Table) -> Table:

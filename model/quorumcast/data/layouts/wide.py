@@ -8,7 +8,8 @@ import pandas as pd
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.columns import kind_of
 from quorumcast.data.layouts.periods import Periods
-from quorumcast.data.layouts.totals import TOTAL_WORD, skipped_totals, total_rows
+from quorumcast.data.layouts.summaries import summary_rows
+from quorumcast.data.layouts.totals import skipped_totals
 from quorumcast.data.numbers import read_numbers
 from quorumcast.data.table import Column, Table, listing
 from quorumcast.data.text import as_text
@@ -35,7 +36,8 @@ def periods_in_rows(
     right = [n for n in names[periods.columns[-1] + 1 :] if kind_of(table, n) == "text"]
     labels = {n: as_text(table.columns[n]) for n in names[:first] or right if n != across}
     kept = _data_rows(table, values, labels, notices, bool(across))
-    ids = tuple(table.require(name, "`id_col`") for name in ids) or _guess_ids(labels, kept, across)
+    ids = tuple(table.require(name, "`id_col`") for name in ids)
+    ids = ids or _guess_ids(labels, kept, as_text(table.columns[across]) if across else None)
     times = _times(table, periods, across, kept, notices)
     values = values[kept]
     inside = _spans(values, times)
@@ -78,14 +80,16 @@ def _data_rows(
     notices: list[Notice],
     are_times: bool,
 ) -> Ints:
-    """The rows that are neither totals nor empty, as the heading of a group is."""
-    worded = np.zeros(len(table), bool)
-    for cells in labels.values():
-        worded |= cells.str.contains(TOTAL_WORD).to_numpy()
-    totals = worded & False if are_times else total_rows(values, worded)
+    """The rows that are neither summaries nor empty, as the heading of a group is."""
+    totals = doubtful = np.zeros(len(table), bool)
+    if not are_times:
+        totals, doubtful = summary_rows(values, list(labels.values()))
     if totals.any():
         notices.append(skipped_totals(table, totals))
     empty = np.isnan(values).all(axis=1)
+    if (doubtful := doubtful & ~empty).any():
+        message = "named like a summary, but kept, as the other rows do not give its values: "
+        notices.append(Notice("summary_kept", message + table.places(doubtful)))
     if (empty | totals).all():
         raise InvalidData("the columns of the periods have no values to forecast from")
     if empty.any():
@@ -103,14 +107,19 @@ def _filled_down(cells: "pd.Series[str]") -> "pd.Series[str]":
 
 
 def _guess_ids(
-    labels: "dict[str, pd.Series[str]]", kept: Ints, across: str | None
+    labels: "dict[str, pd.Series[str]]", kept: Ints, times: "pd.Series[str] | None"
 ) -> tuple[str, ...]:
-    """The first columns that tell the rows apart."""
+    """The first columns that tell the rows apart, where their own `times` do not."""
     chosen: dict[str, pd.Series[str]] = {}
+    if times is not None:
+        if times.iloc[kept].is_unique:
+            return ()
+        # A weekday or a holiday's name follows from the time, and names no series.
+        labels = {n: c for n, c in labels.items() if c.groupby(times).nunique().max() > 1}
     for name, cells in labels.items():
         own = _filled_down(cells).iloc[kept]
         distinct = own.nunique()
-        if distinct == len(kept) and own.iloc[0] and not across:
+        if distinct == len(kept) and own.iloc[0] and times is None:
             return (name,)
         if distinct > 1:
             chosen[name] = own
