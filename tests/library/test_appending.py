@@ -204,3 +204,18 @@ def test_a_changed_process_drifts_and_loses_to_a_retraining(monthly):
     (notice,) = model.append(rows[100:112]).live_report().notices
     assert (notice.code, "outside" in notice.message) == ("drift", True)
     assert challenger_wins(challenge([model.append(rows[100:]).series[""]], model.header))
+
+
+@pytest.mark.parametrize(("freq", "week"), [("D", 7), ("B", 5)])
+def test_an_appended_sum_is_stored_only_for_a_whole_step(freq, week):
+    rows = pd.DataFrame({"ds": pd.date_range("2024-01-01", periods=30 * week, freq=freq), "y": 10})
+    end = 20 * week
+    model = quorumcast.fit(rows[:end], 1, preset="fast", freq="W", resample="sum")
+    for first, last, whole in ((0, week, 1), (0, week + 2, 1), (-2, 3 * week + 1, 3)):
+        longer = model.append(rows[end + first : end + last])
+        assert longer.history()["y"] == [10 * week] * (20 + whole)
+        assert ("partial_step" in [n.code for n in longer.notices]) == (last > week)
+    for count in (1, 3):
+        with pytest.raises(InvalidData, match="only a part of the step from 2024-05-20"):
+            model.append(rows[end : end + count])
+    assert model.append(rows[end : end + 3], allow_gap=True).history(last=1)["y"] == [30]

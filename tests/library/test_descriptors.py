@@ -98,7 +98,7 @@ def test_a_later_table_gives_static_inputs_only_for_a_new_series():
 
     def rows(**columns):
         table = shops()[:9].drop(columns=["store", "item", "area", "kind"]).assign(**columns)
-        return rows_by_series(table, layout, [like.key], "`history`", None, [])[0][1]
+        return rows_by_series(table, layout, [like.key], "`history`", [])[0][1]
 
     assert given_series(like, rows(unique_id="1/tea"), placer, layout, []).static == like.static
     with pytest.raises(InvalidData, match="give 'area', 'kind'"):

@@ -15,6 +15,7 @@ from quorumcast.data.isolation import SKIPPED, each_series, skipped
 from quorumcast.data.labels import Label, read_labels
 from quorumcast.data.later import new_series, rows_by_series
 from quorumcast.data.options import ColumnOptions
+from quorumcast.data.partial_steps import without_partial_steps
 from quorumcast.data.rows import Rows
 from quorumcast.data.series import Series, as_record, key_of, tagged
 from quorumcast.data.table import Data, Table, as_table, listing
@@ -78,7 +79,7 @@ def append_rows(
 ) -> Appended:
     """Merge rows into the stored series by their times. A null never erases a stored value.
 
-    `allow_gap` confirms rows that lie far past the end of their series.
+    `allow_gap` confirms rows that lie far past their series' end, or fill a step only in part.
     """
     if not layout.time_cols:
         raise Unsupported(
@@ -87,8 +88,10 @@ def append_rows(
         )
     table, absent = _with_every_column(as_table(data).read_like(layout.spelling), layout)
     notices: list[Notice] = []
+    if not allow_gap:
+        table = without_partial_steps(table, layout, options, notices)
     merger = _Merger(stored, layout, Placer(options), table, absent, allow_gap, notices)
-    each_series(rows_by_series(table, layout, stored, "appending", None, notices), merger, notices)
+    each_series(rows_by_series(table, layout, stored, "appending", notices), merger, notices)
     if layout.absent_is_zero:
         merger.extend_the_others()
     if texts := new_labels(table, layout):

@@ -41,6 +41,7 @@ class Layout:
     zone: the zone in which times without an offset are read.
     flags: the inputs in which a blank means 0.
     tag_step: the step of the grid on which a historian's tags were put.
+    row_pause: the usual time between rows, where several were summed or averaged into a step.
     absent_is_zero: whether the targets are zero in a step without a row.
     spelling: how the training file was written.
     """
@@ -57,6 +58,7 @@ class Layout:
     zone: str | None = None
     flags: tuple[str, ...] = ()
     tag_step: str | None = None
+    row_pause: float | None = None
     absent_is_zero: bool = False
     missing_codes: bool = True
     spelling: Spelling = field(default_factory=Spelling)

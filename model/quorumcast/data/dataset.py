@@ -15,6 +15,7 @@ from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, look_alikes, read_ids, read_labels
 from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.options import ColumnOptions
+from quorumcast.data.partial_steps import usual_pause
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
 from quorumcast.data.sharing import BlockPlacer
@@ -80,6 +81,7 @@ def _read(
     origin.layout = replace(layout, zone=_zone(rows, options))
     records = codes * len(experiments[0]) + experiments[1] if experiments else codes
     put_in_zone(rows, origin.layout.zone, records)
+    origin.layout = replace(origin.layout, row_pause=usual_pause(rows, records, options))
     return Groups(ids, read_statics(table, layout, codes, len(ids)), rows, codes), experiments
 
 

@@ -70,15 +70,10 @@ def rows_by_series(
     layout: Layout,
     keys: Collection[str],
     purpose: str,
-    ids: Sequence[Label] | None,
     notices: list[Notice],
 ) -> list[tuple[Label | None, Rows]]:
-    """Split a table of observations among a model's series, `keys`, or among those in `ids`."""
-    groups = _observations(data, layout, keys, purpose, ids, notices)
-    if ids is None:
-        return groups.each()
-    by_key = {key_of(group[0]): group for group in groups.each()}
-    return [by_key[key] for key in _positions(groups, ids, purpose)]
+    """Split a table of observations among a model's series, `keys`, and any new ones."""
+    return _observations(data, layout, keys, purpose, None, notices).each()
 
 
 def _observations(

@@ -24,17 +24,25 @@ class Extent:
         gaps = np.sort(np.diff(np.unique(moments)))[::-1]
         return cls(times[np.array([moments.argmin(), moments.argmax()])], gaps)
 
-    def whole_steps(self, calendar: Calendar) -> tuple[int, int]:
+    def usual_pause(self, calendar: Calendar) -> float | None:
+        """One that comes in every second step, as a night or a weekend does, is no lack of data.
+
+        None if the times span too few steps to show it.
+        """
+        first, last = calendar.floor(self.ends).tolist()
+        if last - first < 2:
+            return None
+        return float(self.gaps[min((last - first) // 2 - 1, len(self.gaps) // 4)])
+
+    def whole_steps(self, calendar: Calendar, known_pause: float | None = None) -> tuple[int, int]:
         """The first and the last tick, but for one that has room for a further row."""
         ends = self.ends
         first, last = calendar.floor(ends).tolist()
-        if last - first < 2:
+        if not (pause := max(self.usual_pause(calendar) or 0, known_pause or 0)):
             return first, last
-        # A pause that comes in every second step, as a night or a weekend does, is no lack of data.
-        pause = self.gaps[min((last - first) // 2 - 1, len(self.gaps) // 4)]
         if ends.dated and 28 * DAY <= pause <= 31 * DAY:
             months = ends.values.view("M8[us]").astype("M8[M]")
             ends = replace(ends, values=months.astype("M8[us]").view(np.int64) + 14 * DAY)
-        beyond = replace(ends, values=ends.values + np.array([-pause, pause]))
-        before, after = calendar.floor(beyond).tolist()
+        reach = np.array([-pause, pause], np.int64 if ends.dated else float)
+        before, after = calendar.floor(replace(ends, values=ends.values + reach)).tolist()
         return first + (before == first), last - (after == last)
