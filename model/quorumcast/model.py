@@ -1,6 +1,7 @@
 """A trained model: one committee for each series."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
@@ -18,7 +19,7 @@ from quorumcast.data.later import read_history
 from quorumcast.data.removing import remove_rows, retire_series
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
-from quorumcast.errors import InvalidOption, QuorumcastError, UnknownSeries
+from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError, UnknownSeries
 from quorumcast.explaining.effects import align_effects, explanation
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
@@ -51,6 +52,8 @@ class Model:
     notices: tuple[Notice, ...] = ()
     shared: Shared | None = None
     newcomers: frozenset[str] = frozenset()  # the keys of the series added since training
+    # A server may hold the rows of series that have no committee. `series.values()` omits them.
+    unserved: Callable[[], Iterable[Refusal]] = field(default=tuple, compare=False)
 
     def __repr__(self) -> str:
         targets = listing(self.layout.roles.targets)
@@ -151,9 +154,10 @@ class Model:
     ) -> tuple[int, Iterator[Subject]]:
         """How many series are asked for, and each with its stored or its given rows."""
         if history is None:
-            return len(self.series) if ids is None else len(set(map(key_of, ids))), self.subjects(
-                ids
-            )
+            if ids is not None:
+                return len(set(map(key_of, ids))), self.subjects(ids)
+            refused += self.unserved()
+            return len(self.series), self.subjects()
         stored = _RowsOf(self.series)
         given = read_history(history, self.layout, self.options, stored, ids, notices)
         return len(given), self._with_committees(given, stored.loaded, refused)
@@ -266,7 +270,7 @@ class Model:
         """The options and columns, and what was decided for the first `limit` series, or some."""
         from quorumcast.evaluation.description import describe_series
 
-        chosen = self.select(list(islice(self.series, limit)) if unique_id is None else unique_id)
+        chosen = self._one_by_one() if unique_id is None else self.select(unique_id)
         header = Header(self.options, self.layout).describe()
         return {
             "options": header["options"],
@@ -277,9 +281,23 @@ class Model:
             "series": describe_series(list(islice(chosen, limit)), self.header),
         }
 
+    def _one_by_one(self) -> Iterator[FittedSeries]:
+        """The series that have a committee, with none loaded ahead of its turn."""
+        for key in self.series:
+            with suppress(InvalidData):
+                yield self.series[key]
+
     def history(self, unique_id: Ids = None, last: int | None = None) -> Columns:
         """The stored rows as they were understood: all, or the `last` of each series."""
         return stack_tables(each.series.table(self.layout, last) for each in self.select(unique_id))
+
+    def holidays(
+        self, unique_id: Label | None = None, last: int | None = None, horizon: int = 0
+    ) -> Columns:
+        """The public holidays in one series' `last` rows, and in `horizon` steps past them."""
+        from quorumcast.forecasting.holidays import holidays_of
+
+        return holidays_of(next(iter(self.select(unique_id))).series, self.header, last, horizon)
 
     def append(self, data: Data, *, allow_gap: bool = False) -> "Model":
         """A model with new or corrected rows, and new series, with no refit.

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 from quorumcast.batches import in_batches
 from quorumcast.data.series import Series, key_of
-from quorumcast.errors import QuorumcastError
+from quorumcast.errors import InvalidData, QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.fitting.updating import follow
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.refusals import Refusal, report_refusals
+from quorumcast.header import Header
 from quorumcast.model import Model
 from quorumcast.records import Record
 from quorumcast.storage.fitted import read_fitted
@@ -23,6 +26,7 @@ from quorumcast_worker.store.database import Database
 _GROWTH, _BATCH_BYTES, _SERIES_BYTES = 2, 65_536, 1_500
 _BYTES_IN_A_READ = 4 * 2**20
 _NEWCOMERS_AT_ONCE = 1000
+_UNSERVED = "series_not_trained"
 
 Block = dict[str, FittedSeries]
 
@@ -70,7 +74,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
             return self._alone(key) if self.alone else self._updated(key, self._trained(key))
         (outcome,) = self._fit([self.catalogue.newcomers[key]])
         if isinstance(outcome, QuorumcastError):
-            raise outcome
+            raise InvalidData(f"the new series {key!r} cannot be forecast: {outcome}")
         return outcome
 
     def rows_of(self, key: str) -> Series:
@@ -81,12 +85,29 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return follow(key, trained, self.catalogue.in_turn) or trained
 
     def model(self) -> Model:
-        return Model.of(self.version.header, self, self.version.shared)
+        model = Model.of(self.version.header, self, self.version.shared)
+        return replace(model, unserved=self.unserved)
+
+    def header_without_unserved(self) -> Header:
+        """For work on `values()`: it names the series that those lack. Raises if that is all."""
+        header, unserved = self.version.header, self.unserved()
+        left_out = report_refusals(unserved, len(unserved) < len(self))
+        earlier = (each for each in header.notices if each.code != _UNSERVED)
+        return replace(header, notices=(*earlier, *(replace(n, code=_UNSERVED) for n in left_out)))
 
     def values(self) -> ValuesView[FittedSeries]:
         return _Values(self)
 
-    def in_order(self) -> Iterator[FittedSeries]:
+    def select_rows(self, ids: Sequence[str] | None) -> Iterator[Series]:
+        """The rows of these series or totals, or of all series. No newcomer is fitted."""
+        new = self.catalogue.newcomers
+        if ids is None:
+            return chain((each.series for each in self.trained()), new.values())
+        others = iter(self.model().select([key for key in ids if key not in new]))
+        return (new.get(key) or next(others).series for key in dict.fromkeys(ids))
+
+    def trained(self) -> Iterator[FittedSeries]:
+        """The series that were trained and not retired, in order."""
         catalogue = self.catalogue
         # A pass over more than this would only push everything else out of the cache.
         keep = sum(map(_memory, catalogue.blocks)) <= self.cache.capacity / 2
@@ -95,12 +116,21 @@ class StoredSeries(Mapping[str, FittedSeries]):
                 for key, fitted in block.items():
                     if key not in catalogue.retired:
                         yield self._updated(key, fitted)
-        yield from self.fitted_newcomers()
 
     def fitted_newcomers(self) -> Iterator[FittedSeries]:
-        """One that was added to another upload, or has lost rows, may be too short to be here."""
+        return (each for _, each in self._newcomers() if isinstance(each, FittedSeries))
+
+    def unserved(self) -> list[Refusal]:
+        """A newcomer that was added to another upload, or has lost rows, may be too short."""
+        return [
+            (each.id, InvalidData(f"its rows are stored, but it cannot be forecast: {why}"))
+            for each, why in self._newcomers()
+            if isinstance(why, QuorumcastError)
+        ]
+
+    def _newcomers(self) -> Iterator[tuple[Series, FittedSeries | QuorumcastError]]:
         for batch in in_batches(self.catalogue.newcomers.values(), _NEWCOMERS_AT_ONCE):
-            yield from (each for each in self._fit(batch) if isinstance(each, FittedSeries))
+            yield from zip(batch, self._fit(batch), strict=True)
 
     def _updated(self, key: str, fitted: FittedSeries) -> FittedSeries:
         series = follow(key, fitted.series, self.catalogue.in_turn)
@@ -175,11 +205,10 @@ class _Values(ValuesView[FittedSeries]):
         self._series = series
 
     def __iter__(self) -> Iterator[FittedSeries]:
-        return self._series.in_order()
+        return chain(self._series.trained(), self._series.fitted_newcomers())
 
     def __len__(self) -> int:
-        trained = len(self._series) - len(self._series.catalogue.newcomers)
-        return trained + sum(1 for _ in self._series.fitted_newcomers())
+        return len(self._series) - len(self._series.unserved())
 
 
 @dataclass(frozen=True, eq=False)

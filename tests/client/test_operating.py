@@ -80,3 +80,21 @@ def test_a_short_timeout_allows_for_the_wait_that_the_client_asks_for():
 
     with quorumcast.Client(timeout=10, transport=httpx.MockTransport(answer)) as client:
         assert client.job("j").wait().status == "succeeded"
+
+
+def test_a_file_that_is_read_here_takes_the_training_file_s_encoding(server, name):
+    rows = pd.DataFrame(monthly(2)).replace({"s0": "чай", "s1": "мёд"})
+    content = rows.to_csv(index=False).encode("cp1251")
+    local = quorumcast.fit(quorumcast.read_table(content, encoding="cp1251"), 2, preset="fast")
+    with quorumcast.Client(server.url) as client:
+        remote, later = client.upload(local, name=name), quorumcast.read_table(content)
+        assert remote.forecast(history=later).table == local.forecast().table
+        assert remote.append(later).history() == local.history()
+
+
+def test_the_holidays_of_a_local_and_a_remote_model(server, name):
+    rows = {"ds": pd.date_range("2024-11-01", periods=53), "y": [5, 6, 7] * 17 + [5, 6]}
+    local = quorumcast.fit(rows, 2, preset="fast", holidays="DE")
+    with quorumcast.Client(server.url) as client:
+        for model in (local, client.upload(local, name=name)):
+            assert model.holidays(horizon=2) == {"ds": ["2024-12-25"], "name": ["Christmas Day"]}

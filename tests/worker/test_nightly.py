@@ -149,3 +149,43 @@ def test_if_better_reports_both_scores(api):
     scores = job["scores"]
     assert job["promoted"] == (scores["challenger"] < scores["current"])
     assert all(f"{score:.4g}" in job["notices"][-1]["message"] for score in scores.values())
+
+
+def test_the_list_of_models_counts_added_and_retired_series(api):
+    def counted():
+        return api.call("GET", "/v1/models")["items"][0]["series"]
+
+    api.append("m", months(0, 60, ("s2",)))
+    assert counted() == 3
+    api.call("DELETE", "/v1/models/m/series", params={"unique_id": ["s0", "s1"]})
+    assert counted() == 1
+
+
+def test_a_carried_series_that_cannot_be_forecast_is_named_and_keeps_its_rows(api, tmp_path):
+    def with_control(rows):
+        return rows | {"u": [index % 5 for index in range(len(rows["y"]))]}
+
+    def named(notices):
+        return [n["unique_id"] for n in notices if "cannot be forecast" in n["message"]]
+
+    def forecast():
+        return api.forecast("m", horizon=1, future={"u": [1]})
+
+    upload = api.submit("m", with_control(months(0, 60, ("s0",))), controls=["u"])
+    api.append("m", months(0, 3, ("s2",)))
+    api.wait(upload)
+    for _ in range(2):
+        assert named(forecast()["notices"]) == ["s2"]
+        assert (
+            history(api, unique_id="s2")["y"]
+            == months(0, 3, ("s2",))["y"]
+            == history(api)["y"][60:]
+        )
+        assert len(api.call("GET", "/v1/models/m")["series"]) == 1
+        assert named(api.wait(retrain(api))["notices"]) == ["s2"]
+    (tmp_path / "m.qcm").write_bytes(api.get("/v1/models/m/file").content)
+    assert quorumcast.load(tmp_path / "m.qcm").notices[-1].unique_id == "s2"
+    api.append("m", with_control(months(3, 60, ("s2",))))
+    assert not named(api.wait(retrain(api))["notices"])
+    assert forecast()["forecast"]["unique_id"] == ["s0", "s2"]
+    assert history(api, unique_id="s2")["y"] == months(0, 60, ("s2",))["y"]

@@ -51,10 +51,14 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Workload:
-    """A job's chunks in order, and the pieces that they start from."""
+    """A job's chunks in order, and the pieces that they start from.
+
+    waiting: the series of a retrained version that are in no chunk, as they have no committee.
+    """
 
     chunks: list[Chunk]
     pieces: Pieces
+    waiting: Sequence[Series] = ()
 
     @property
     def work(self) -> float:

@@ -11,8 +11,8 @@ from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
 from quorumcast.control.options import export_format
 from quorumcast.control.results import Linearization, Plan, Simulation, Trial
-from quorumcast.data.labels import Ids
-from quorumcast.data.table import Columns, Data
+from quorumcast.data.labels import Ids, Label
+from quorumcast.data.table import Columns, Data, Spelling, Table
 from quorumcast.notices import Notice, notices_of
 from quorumcast.progress import Progress
 from quorumcast.results import Anomalies, Backtest, Forecast, LiveReport
@@ -72,8 +72,17 @@ class RemoteModel:
         """The stored rows as they were understood: all, or the `last` of each series."""
         return dict(self._get("/history", unique_id=unique_id, last=last)["history"])
 
+    def holidays(
+        self, unique_id: Label | None = None, last: int | None = None, horizon: int = 0
+    ) -> Columns:
+        """The public holidays in one series' `last` rows, and in `horizon` steps past them."""
+        return dict(
+            self._get("/holidays", unique_id=unique_id, last=last, horizon=horizon)["holidays"]
+        )
+
     def append(self, data: Source, *, allow_gap: bool = False, **reading: Any) -> Self:
         """Store new or corrected rows, and new series. Sending them again changes nothing."""
+        data = self._as_trained(data)
         body = data_body(data, version=self.version, allow_gap=allow_gap or None, **reading)
         reply = self.connection.json("POST", self._path("/observations"), **body)
         return replace(self, notices=notices_of(reply))
@@ -137,7 +146,17 @@ class RemoteModel:
         params["version"] = self.version
         return dict(self.connection.json("GET", self._path(tail), params=params))
 
+    def _as_trained(self, value: Any) -> Any:
+        """A file that was read here and left its encoding open takes the training file's."""
+        if isinstance(value, list) and value and isinstance(value[0], Table):
+            return list(map(self._as_trained, value))
+        if not (isinstance(value, Table) and value.recode):
+            return value
+        encoding = self.describe(limit=0)["columns"]["spelling"]["encoding"]
+        return value.read_like(Spelling(encoding=encoding))
+
     def _post(self, action: str, **fields: Any) -> dict[str, Any]:
+        fields = {name: self._as_trained(value) for name, value in fields.items()}
         body = json_body(**{"version": self.version} | fields)
         return dict(self.connection.json("POST", self._path(f"/{action}"), **body))
 

@@ -1,6 +1,8 @@
 """Stored models: lists, descriptions, versions, aliases and files."""
 
 import io
+import math
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -9,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from quorumcast.model import Model
 from quorumcast.storage.modelfile import read_model, write_model
-from quorumcast_service.backend import MEDIUM_SERIES, backend_of, off_loop
+from quorumcast_service.backend import MEDIUM_SERIES, Backend, backend_of, off_loop
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import read_body, read_json
 from quorumcast_service.http.fields import (
@@ -33,22 +35,39 @@ from quorumcast_service.http.replies import (
     page_of,
 )
 from quorumcast_service.models.schemas import AliasRequest, ModelDescription, UploadReply
+from quorumcast_worker.errors import NotFound
 from quorumcast_worker.store import registry
+from quorumcast_worker.store.changes import models_with_changes
 from quorumcast_worker.store.intake import store_model
 from quorumcast_worker.store.registry import ModelSummary, VersionSummary
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
+_LIGHT_IDS = 1000  # the most series that are light work to count
 _FILE = {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 @router.get("")
-def list_models(
+async def list_models(
     request: Request, limit: Limit = PAGE_SIZE, cursor: ModelName | None = None
 ) -> Page[ModelSummary]:
     """Models in the order of their names."""
-    rows = registry.list_models(backend_of(request).database, after=cursor, limit=limit + 1)
+    backend = backend_of(request)
+    rows = await off_loop(registry.list_models, backend.database, after=cursor, limit=limit + 1)
+    changed = await off_loop(models_with_changes, backend.database, [each.name for each in rows])
+    work = sum(each.series for each in rows if each.name in changed)
+    backend.require(Weight.of(work, _LIGHT_IDS, math.inf))
+    rows = [await _counted(backend, each) if each.name in changed else each for each in rows]
     return page_of(rows, limit, lambda model: (model.name, model))
+
+
+async def _counted(backend: Backend, model: ModelSummary) -> ModelSummary:
+    """With the series that were added since training, and without the retired ones."""
+    try:
+        opened = await backend.open_model(model.name, model.version)
+        return replace(model, series=await off_loop(len, opened.series))
+    except NotFound:  # It was deleted meanwhile.
+        return model
 
 
 @router.get("/{name}", response_model=ModelDescription)
@@ -144,8 +163,9 @@ async def download_model(
     opened = await backend.open_model(name, version)
     backend.require(Weight.of(await opened.count(), 0, MEDIUM_SERIES))
     headers = attachment(f"{name}-{opened.version.number}.qcm")
+    header = await off_loop(opened.series.header_without_unserved)
     return StreamingResponse(
-        write_model(opened.version.header, opened.series.values(), opened.version.shared),
+        write_model(header, opened.series.values(), opened.version.shared),
         headers=headers,
         media_type=BINARY,
     )

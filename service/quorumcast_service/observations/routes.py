@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query, Request, Response
 
 from quorumcast.data.table import Columns, check_result_size
 from quorumcast.evaluation.monitoring import cutoffs_each
-from quorumcast.forecasting.holidays import holidays_of
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
 from quorumcast_service.backend import OpenModel, backend_of
@@ -117,8 +116,7 @@ async def get_holidays(
     opened = await backend.open_model(name, version)
 
     def find() -> Response:
-        series = next(iter(opened.model.select(unique_id))).series
-        table = holidays_of(series, opened.version.header, last, horizon)
+        table = opened.model.holidays(unique_id, last, horizon)
         return json_reply({"version": opened.version.number, "holidays": table})
 
     return await backend.run_over(1, find, light=False)
@@ -148,8 +146,8 @@ async def get_history(
 
 def _histories(opened: OpenModel, ids: list[str] | None, last: int | None) -> Iterator[Columns]:
     values = 0
-    for fitted in opened.in_bulk.select(ids):
-        table = fitted.series.table(opened.version.header.layout, last)
+    for series in opened.series.select_rows(ids):
+        table = series.table(opened.version.header.layout, last)
         values += count_rows(table) * len(table)
         check_result_size(values, "ask for some series, or for the `last` rows")
         yield table

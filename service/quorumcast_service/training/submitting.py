@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from quorumcast.data.dataset import count_series
 from quorumcast.data.isolation import each_series
-from quorumcast.data.series import Series
+from quorumcast.data.series import Series, key_of
 from quorumcast.data.table import as_table, check_result_size
 from quorumcast.evaluation.backtesting import check_backtest
 from quorumcast.fitting.batch import prepare_for_fit
@@ -35,6 +35,7 @@ class Plan:
 
     current, source: the committees and shared networks of the version that it retrains.
     of_current: whether that was asked for as whichever version is current.
+    waiting: that version's series which are too short to train, and pass on as rows.
     """
 
     spec: JobSpec
@@ -42,12 +43,13 @@ class Plan:
     current: Sequence[FittedSeries] = ()
     source: Shared | None = None
     of_current: bool = False
+    waiting: Sequence[Series] = ()
 
     def workload(self, settings: ApiSettings) -> Workload:
         check_limit(settings, "max_work", least_work(self.spec, self.series), "units of work")
         workload = cut_into_chunks(self.spec, self.series, self.current, self.source)
         check_limit(settings, "max_work", workload.work, "units of work")
-        return workload
+        return replace(workload, waiting=self.waiting)
 
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
@@ -62,7 +64,7 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
     changes = asked.model_dump(include={"preset", "seed"}, exclude_none=True)
     options = FitOptions.of(version.header.options.model_dump() | changes)
     spec = JobSpec(
-        header=replace(version.header, options=options),
+        header=replace(opened.series.header_without_unserved(), options=options),
         model=version.model,
         promote=asked.promote,
         source=Source(version.id, version.lineage, opened.series.revision),
@@ -70,7 +72,8 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
     )
     current = list(opened.series.values())
     series = [fitted.series for fitted in current]
-    return Plan(spec, series, current, version.shared, opened.is_current)
+    waiting = [opened.series.rows_of(key_of(each)) for each, _ in opened.series.unserved()]
+    return Plan(spec, series, current, version.shared, opened.is_current, waiting)
 
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
@@ -80,8 +83,8 @@ def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
 
 def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
     series = [fitted.series for fitted in opened.series.values()]
-    version = opened.version
-    spec = JobSpec(header=version.header, model=version.model, tested_version=version.number)
+    version, header = opened.version, opened.series.header_without_unserved()
+    spec = JobSpec(header=header, model=version.model, tested_version=version.number)
     return _backtest(spec, asked, series)
 
 

@@ -15,6 +15,9 @@ from sqlalchemy import Connection, case, delete, exists, func, insert, literal, 
 
 from quorumcast.data.changes import Addition, Change, fold
 from quorumcast.data.columns import Layout
+from quorumcast.data.series import Series
+from quorumcast.fitting.updating import follow
+from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.blocks import Version
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.schema import changes, jobs, lineages, models, versions
@@ -49,6 +52,15 @@ def load_changes(
     }
 
 
+def models_with_changes(database: Database, names: Sequence[str]) -> set[str]:
+    """Those of these models whose series may differ from the trained ones."""
+    changed = exists().where(changes.c.model == models.c.name)
+    with database.reading() as connection:
+        return set(
+            connection.scalars(select(models.c.name).where(models.c.name.in_(names), changed))
+        )
+
+
 def start_lineage(connection: Connection, name: str, lineage: str) -> None:
     """An upload stands for all that was appended before it."""
     revision = select(models.c.revision).where(models.c.name == name).scalar_subquery()
@@ -74,13 +86,37 @@ def log_change(
     connection: Connection, version: Version, stored: tuple[dict[str, Any], bytes], live: bool
 ) -> int:
     """Add a change as `write_change` gave it, and return the model's new revision."""
-    facts, content = stored
-    revision = _next_revision(connection, version.model)
-    row = {"model": version.model, "lineage": version.lineage, "revision": revision, "live": live}
-    connection.execute(insert(changes), row | {"facts": facts, "content": content})
+    revision = _insert(connection, version.model, version.lineage, stored, live)
     if live:
         _mark_synced(connection, version.lineage, revision)
         _fold_newest(connection, version)
+    return revision
+
+
+def pass_on(connection: Connection, spec: JobSpec, waiting: Sequence[Series]) -> None:
+    """Log again the rows of series that a retraining leaves out, so that its version has them."""
+    assert spec.model is not None and spec.source is not None
+    lineage, layout = spec.source.lineage, spec.header.layout
+    query = select(changes.c.facts, changes.c.content).where(
+        changes.c.lineage == lineage, changes.c.revision > spec.source.revision
+    )
+    rows = connection.execute(query.order_by(changes.c.revision)).all()
+    meanwhile = [read_change(*row, layout) for row in rows]
+    patches = {each.key: now for each in waiting if (now := follow(each.key, each, meanwhile))}
+    if patches:
+        _insert(connection, spec.model, lineage, write_change(Addition(patches), layout), False)
+
+
+def _insert(
+    connection: Connection,
+    name: str,
+    lineage: str,
+    stored: tuple[dict[str, Any], bytes],
+    live: bool,
+) -> int:
+    revision = _next_revision(connection, name)
+    row = {"model": name, "lineage": lineage, "revision": revision, "live": live}
+    connection.execute(insert(changes), row | {"facts": stored[0], "content": stored[1]})
     return revision
 
 

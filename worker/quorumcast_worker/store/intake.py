@@ -9,7 +9,7 @@ from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
 from quorumcast_worker.specs import JobSpec, Promotion
 from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
-from quorumcast_worker.store.changes import log_change, retired_since, start_lineage
+from quorumcast_worker.store.changes import log_change, pass_on, retired_since, start_lineage
 from quorumcast_worker.store.database import LONG_SECONDS, AnyRow, Database, lock_name
 from quorumcast_worker.store.jobs import (
     UNFINISHED,
@@ -51,6 +51,8 @@ def submit_job(
         _insert_chunks(connection, created, workload)
         if spec.kind == "train":  # Last, so that a large job does not keep its model locked.
             _join_lineage(connection, created.id, spec, of_current)
+        if workload.waiting:
+            pass_on(connection, spec, workload.waiting)
         return read_job(connection, created.id)
 
 
