@@ -14,7 +14,7 @@ from quorumcast.data.appending import Appended
 from quorumcast.data.changes import Change
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
-from quorumcast.data.labels import Ids, Label
+from quorumcast.data.labels import Ids, Label, id_list
 from quorumcast.data.later import read_history
 from quorumcast.data.removing import remove_rows, retire_series
 from quorumcast.data.series import Series, key_of, look_up
@@ -197,7 +197,7 @@ class Model:
         """The series or totals with these ids, or all series, each loaded when its turn comes."""
         if unique_id is None:
             return self.series.values()
-        ids = (unique_id,) if isinstance(unique_id, str | int) else unique_id
+        ids = id_list(unique_id)
         totals = self._totals(self._totals_among(ids))
         asked = {key_of(one): one for one in ids}
         return (totals.get(key) or look_up(self.series, one) for key, one in asked.items())

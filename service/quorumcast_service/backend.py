@@ -20,7 +20,7 @@ from quorumcast_worker.errors import Unavailable
 from quorumcast_worker.store.blocks import Version, load_version
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.jobs import STATUS_OF_JOB
-from quorumcast_worker.store.registry import CURRENT, HEAD, explain_absence
+from quorumcast_worker.store.lookups import CURRENT, HEAD, explain_absence
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -212,3 +212,14 @@ def test_tiny_and_close_values_can_be_read(visit, server, api, name):
     written = """async values =>
         values.map((await import("./static/format.js")).distinguishing(values))"""
     assert page.evaluate(written, [1200.3, 1200.8]) == ["1,200.300", "1,200.800"]
+
+
+def test_a_label_can_be_held_when_the_latest_one_is_blank(visit, server, api, name):
+    data = monthly()
+    events = ["" if row % 5 else "fair" for row in range(len(data["y"]) - 1)]
+    api.train(name, data | {"event": [*events, ""]}, inputs=["event"])
+    page = visit(server, f"#/models/{name}")
+    page.get_by_label("event", exact=True).fill("fair")
+    button(page, "Hold steady").click()
+    expected = api.forecast(name, future={"event": ["fair"] * 4})["forecast"]["yhat"]
+    assert drawn(page, "Fan chart")["Forecast"]["y"] == pytest.approx(expected)

@@ -16,7 +16,7 @@ from quorumcast_worker.store.leases import (
     release_chunks,
     renew_lease,
 )
-from quorumcast_worker.store.registry import list_versions
+from quorumcast_worker.store.lookups import list_versions
 from quorumcast_worker.store.schema import blocks, chunk_inputs, chunks
 
 LEASE = 60

@@ -1,6 +1,5 @@
 """What both halves read from the environment, each as `QUORUMCAST_<NAME>`."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,15 +9,10 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from quorumcast.errors import InvalidOption
+from quorumcast_worker.cores import usable_cores
 
 PREFIX = "QUORUMCAST_"
 LOCAL_BROKER = "memory://"
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Settings(BaseSettings):
@@ -30,7 +24,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     database_password_file: Path | None = None
     broker_url: str = Field(LOCAL_BROKER, repr=False, pattern=r"^(memory|rediss?)://")
-    workers: int = Field(default_factory=_usable_cores, ge=1)
+    workers: int = Field(default_factory=usable_cores, ge=1)
     # Training yields the processor to the API. At 10 it still delays over one forecast in 100 by a
     # whole scheduler tick.
     worker_nice: int = Field(19, ge=0, le=19)

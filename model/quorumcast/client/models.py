@@ -11,7 +11,7 @@ from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
 from quorumcast.control.options import export_format
 from quorumcast.control.results import Linearization, Plan, Simulation, Trial
-from quorumcast.data.labels import Ids, Label
+from quorumcast.data.labels import Ids, Label, id_list
 from quorumcast.data.table import Columns, Data, Spelling, Table
 from quorumcast.notices import Notice, notices_of
 from quorumcast.progress import Progress
@@ -161,9 +161,8 @@ class RemoteModel:
         return dict(self.connection.json("POST", self._path(f"/{action}"), **body))
 
     def _delete(self, tail: str, ids: Ids, *, repeatable: bool, **params: Any) -> Self:
-        listed = [ids] if ids is None or isinstance(ids, str | int) else list(ids)
-        for some in in_batches(listed, _IDS_IN_A_URL):
-            query = params | {"unique_id": None if ids is None else some, "version": self.version}
+        for some in [None] if ids is None else in_batches(id_list(ids), _IDS_IN_A_URL):
+            query = params | {"unique_id": some, "version": self.version}
             self.connection.send("DELETE", self._path(tail), params=query, repeatable=repeatable)
         return replace(self, notices=())
 

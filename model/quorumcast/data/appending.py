@@ -88,8 +88,7 @@ def append_rows(
         )
     table, absent = _with_every_column(as_table(data).read_like(layout.spelling), layout)
     notices: list[Notice] = []
-    if not allow_gap:
-        table = without_partial_steps(table, layout, options, notices)
+    table = without_partial_steps(table, layout, options, allow_gap, notices)
     merger = _Merger(stored, layout, Placer(options), table, absent, allow_gap, notices)
     each_series(rows_by_series(table, layout, stored, "appending", notices), merger, notices)
     if layout.absent_is_zero:

@@ -7,6 +7,7 @@ import numpy as np
 
 from quorumcast.arrays import Ints
 from quorumcast.data.absent import calendar_of_zeros
+from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.categories import with_input_kinds
 from quorumcast.data.columns import Layout, resolve_layout
 from quorumcast.data.grid import Grid, Placer
@@ -18,7 +19,6 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.partial_steps import usual_pause
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
-from quorumcast.data.sharing import BlockPlacer
 from quorumcast.data.statics import read_statics, with_static_kinds
 from quorumcast.data.table import Data, Table, as_table
 from quorumcast.data.time.calendar import Calendar

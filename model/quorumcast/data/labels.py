@@ -25,6 +25,11 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _is_whole = re.compile("0|-?[1-9][0-9]{0,14}").fullmatch
 
 
+def id_list(ids: Sequence[Label] | Label) -> list[Label]:
+    """One id or several, as a list."""
+    return [ids] if isinstance(ids, str | int) else list(ids)
+
+
 def is_label(value: object) -> bool:
     """Whether a value can name a series in a database and in JSON."""
     if type(value) is int:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.columns import Layout, guess_times
 from quorumcast.data.grid import Grid, Placer
 from quorumcast.data.groups import Groups
@@ -12,7 +13,6 @@ from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, key_of, tagged
-from quorumcast.data.sharing import BlockPlacer
 from quorumcast.data.statics import Static, of_new_series, over, read_statics
 from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.data.time.coverage import Extent

@@ -36,9 +36,12 @@ def usual_pause(rows: Rows, series: Ints, options: ColumnOptions) -> float | Non
 
 
 def without_partial_steps(
-    table: Table, layout: Layout, options: ColumnOptions, notices: list[Notice]
+    table: Table, layout: Layout, options: ColumnOptions, confirmed: bool, notices: list[Notice]
 ) -> Table:
-    """Without the rows of a first or last step that the table covers only in part."""
+    """Without the rows of a first or last step that the table covers only in part.
+
+    A table that has no other rows is refused, unless it is `confirmed`.
+    """
     if options.resample not in ("sum", "mean") or layout.tag_step:
         return table
     rows = read_later(table, layout, layout.value_cols, "appending", []).rows
@@ -48,7 +51,7 @@ def without_partial_steps(
     ticks = calendar.floor(times)
     first, last = Extent.of(times).whole_steps(calendar, layout.row_pause)
     whole = (ticks >= first) & (ticks <= last)
-    if whole.all():
+    if whole.all() or (confirmed and not whole.any()):
         return table
     steps = _named(calendar, np.unique(ticks[~whole]).tolist())
     if not whole.any():

@@ -7,7 +7,7 @@ import numpy as np
 
 from quorumcast.data.changes import Removal, Retirement
 from quorumcast.data.columns import Layout
-from quorumcast.data.labels import Ids
+from quorumcast.data.labels import Ids, id_list
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import as_table
 from quorumcast.data.time.calendar import Times
@@ -60,8 +60,7 @@ def retire_series(stored: Mapping[str, Series], ids: Ids) -> Retirement:
 
 
 def _keys(stored: Mapping[str, Series], ids: Ids) -> frozenset[str]:
-    named = [ids] if isinstance(ids, str | int) else ids
-    if not named:
+    if ids is None or not (named := id_list(ids)):
         if len(stored) > 1:
             raise InvalidOption(f"there are {len(stored)} series: name some as `unique_id`")
         return frozenset(stored)

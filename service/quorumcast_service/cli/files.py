@@ -1,6 +1,5 @@
 """The commands that work on a file, with no server."""
 
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +24,7 @@ from quorumcast_service.cli.terminal import (
     show_table,
     write_table,
 )
+from quorumcast_worker.cores import usable_cores
 
 if TYPE_CHECKING:
     from quorumcast.client import RemoteModel
@@ -184,7 +184,7 @@ def _read(path: Path, flags: Mapping[str, Any]) -> "Table":
 
 
 def _cores(workers: int | None) -> int:
-    return workers or os.cpu_count() or 1
+    return workers or usable_cores()
 
 
 def _check_destinations(

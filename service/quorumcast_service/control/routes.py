@@ -9,7 +9,7 @@ from quorumcast.control.export import formats
 from quorumcast.control.mpc.trial import trial as run_trial
 from quorumcast.control.options import ControllerOptions, ExportFormat, LinearizeOptions
 from quorumcast.control.plant import simulation
-from quorumcast_service.backend import backend_of
+from quorumcast_service.backend import backend_of, off_loop
 from quorumcast_service.control.schemas import (
     ControlReply,
     ControlRequest,
@@ -20,7 +20,7 @@ from quorumcast_service.control.schemas import (
     TrialReply,
     TrialRequest,
 )
-from quorumcast_service.http.bodies import SMALL_BYTES, parse_json, part_of, read_body, read_json
+from quorumcast_service.http.bodies import SMALL_BYTES, parse_body, part_of, read_body, read_json
 from quorumcast_service.http.fields import ModelName, VersionInQuery
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import (
@@ -48,8 +48,7 @@ _CONTROL_EXAMPLE = {
 )
 async def control(request: Request, name: ModelName) -> Response:
     """The next moves of the model's `controls`, always within their bounds."""
-    body = await read_body(request)
-    asked = await parse_json(body, ControlRequest)
+    asked = await read_json(request, ControlRequest)
     opened = await backend_of(request).open_model(name, asked.version)
 
     def answer() -> Response:
@@ -58,7 +57,7 @@ async def control(request: Request, name: ModelName) -> Response:
         return json_reply({"version": opened.version.number, **plan.to_reply()})
 
     # A plant is waiting, so this does not queue behind heavy work unless its body is large.
-    return await body.process(answer)
+    return await off_loop(answer)
 
 
 @router.post(
@@ -70,7 +69,7 @@ async def control(request: Request, name: ModelName) -> Response:
 async def simulate(request: Request, name: ModelName, format: Format = "json") -> Response:
     """Run the model freely, for as many steps as `future` has rows."""
     backend, body = backend_of(request), await read_body(request)
-    asked = await parse_json(body, SimulateRequest)
+    asked = await parse_body(body, SimulateRequest)
     opened = await backend.open_model(name, asked.version)
 
     def answer() -> Response:
@@ -79,7 +78,7 @@ async def simulate(request: Request, name: ModelName, format: Format = "json") -
         return table_reply({"version": opened.version.number, **run.to_reply()}, "forecast", format)
 
     heavy = asked.jacobian or len(body.content) > SMALL_BYTES
-    return await (backend.run_heavy(answer) if heavy else body.process(answer))
+    return await (backend.run_heavy(answer) if heavy else off_loop(answer))
 
 
 @router.post(

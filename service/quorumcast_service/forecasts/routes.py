@@ -8,7 +8,7 @@ from quorumcast.model import Model
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
 from quorumcast_service.helpers.weights import Weight
-from quorumcast_service.http.bodies import parse_json, read_json_or_form
+from quorumcast_service.http.bodies import parse_body, read_json_or_form
 from quorumcast_service.http.fields import ModelName
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import TABLE_FILES, Format, table_reply
@@ -32,7 +32,7 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     In a form, `file` is the `future`.
     """
     body = await read_json_or_form(request)
-    asked = await parse_json(body, ForecastRequest)
+    asked = await parse_body(body, ForecastRequest)
     opened = await body.backend.open_model(name, asked.version)
     series, header = await _count_series(asked, opened), opened.version.header
     if totals := header.options.hierarchy:  # All series take part.

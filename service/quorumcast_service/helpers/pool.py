@@ -49,7 +49,8 @@ class Helpers:
         """Write the reply's body to `reply`, and return its head. Cancelling ends the work."""
         while True:
             async with self._turns[weight]:
-                reply.seek(0), reply.truncate()
+                reply.seek(0)
+                reply.truncate()
                 ending = await self._ask(await self._take(), scope, weight, reply)
             if "weight" not in ending:
                 return ending

@@ -52,14 +52,13 @@ class AccessGuard:
 
 def _check_local(headers: dict[bytes, bytes]) -> Response | None:
     """A foreign Host betrays DNS rebinding; a foreign Origin or fetch site, another site's page."""
-    host = headers.get(b"host", b"")
+    host, site = headers.get(b"host", b""), headers.get(b"sec-fetch-site", b"none")
+    own_origin = b"http://" + host
     if not _LOOPBACK_HOST.fullmatch(host):
         reason = "its Host is not localhost or a loopback address"
     elif any(name.startswith(_PROXY_HEADERS) for name in headers):
         reason = "a proxy has forwarded it"
-    elif headers.get(b"origin", b"http://" + host) != b"http://" + host or headers.get(
-        b"sec-fetch-site", b"none"
-    ) not in (b"none", b"same-origin"):
+    elif headers.get(b"origin", own_origin) != own_origin or site not in (b"none", b"same-origin"):
         reason = "its Origin is a page of another site"
     else:
         return None

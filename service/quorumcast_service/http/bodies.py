@@ -8,7 +8,7 @@ import gzip
 import hashlib
 import io
 import zlib
-from collections.abc import AsyncGenerator, Callable, Container
+from collections.abc import AsyncGenerator, Container
 from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
@@ -29,7 +29,6 @@ from quorumcast_service.http.problems import Refusal
 from quorumcast_worker.store.jobs import Submission
 
 Schema = TypeVar("Schema", bound=Options)
-T = TypeVar("T")
 
 # Below this, parsing is quicker than a change of thread is worth.
 SMALL_BYTES = 64 * 1024
@@ -95,10 +94,6 @@ class Body:
         digest.update(self.content)
         return Submission(key, digest.hexdigest())
 
-    async def process(self, work: Callable[[], T]) -> T:
-        """Do blocking `work` on this body in a thread. A large body is in a helper already."""
-        return await off_loop(work)
-
 
 def table_field(fields: Container[str]) -> str:
     """Which of a request's fields a form's file stands for."""
@@ -112,13 +107,14 @@ def part_of(request: Options, part: type[Schema]) -> Schema:
 
 async def read_json(request: Request, schema: type[Schema]) -> Schema:
     """The request's JSON as `schema`."""
-    return await parse_json(await read_body(request), schema)
+    return await parse_body(await read_body(request), schema)
 
 
-async def parse_json(body: Body, schema: type[Schema]) -> Schema:
+async def parse_body(body: Body, schema: type[Schema]) -> Schema:
+    """A body that is not small is parsed in a thread. A large one is in a helper already."""
     if body.is_small:
         return body.parse(schema)
-    return await body.process(lambda: body.parse(schema))
+    return await off_loop(body.parse, schema)
 
 
 async def read_body(request: Request, limit: int | None = None) -> Body:

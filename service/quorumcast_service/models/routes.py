@@ -36,10 +36,10 @@ from quorumcast_service.http.replies import (
 )
 from quorumcast_service.models.schemas import AliasRequest, ModelDescription, UploadReply
 from quorumcast_worker.errors import NotFound
-from quorumcast_worker.store import registry
+from quorumcast_worker.store import lookups, registry
 from quorumcast_worker.store.changes import models_with_changes
 from quorumcast_worker.store.intake import store_model
-from quorumcast_worker.store.registry import ModelSummary, VersionSummary
+from quorumcast_worker.store.lookups import ModelSummary, VersionSummary
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -53,7 +53,7 @@ async def list_models(
 ) -> Page[ModelSummary]:
     """Models in the order of their names."""
     backend = backend_of(request)
-    rows = await off_loop(registry.list_models, backend.database, after=cursor, limit=limit + 1)
+    rows = await off_loop(lookups.list_models, backend.database, after=cursor, limit=limit + 1)
     changed = await off_loop(models_with_changes, backend.database, [each.name for each in rows])
     work = sum(each.series for each in rows if each.name in changed)
     backend.require(Weight.of(work, _LIGHT_IDS, math.inf))
@@ -83,7 +83,7 @@ async def describe_model(
     opened = await backend.open_model(name, version)
 
     def describe() -> Response:
-        stored = registry.get_version(backend.database, name, opened.version.number)
+        stored = lookups.get_version(backend.database, name, opened.version.number)
         known = {"version": stored.version, "aliases": stored.aliases}
         described = opened.model.describe(unique_id, limit)
         return json_reply({"name": name, **known, "created_at": stored.created_at, **described})
@@ -122,9 +122,7 @@ def list_versions(
     request: Request, name: ModelName, limit: Limit = PAGE_SIZE, cursor: NumberCursor = None
 ) -> Page[VersionSummary]:
     """A model's versions, newest first."""
-    rows = registry.list_versions(
-        backend_of(request).database, name, before=cursor, limit=limit + 1
-    )
+    rows = lookups.list_versions(backend_of(request).database, name, before=cursor, limit=limit + 1)
     return page_of(rows, limit, lambda version: (version.version, version))
 
 

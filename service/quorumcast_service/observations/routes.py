@@ -10,7 +10,7 @@ from quorumcast.evaluation.monitoring import cutoffs_each
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
 from quorumcast_service.backend import OpenModel, backend_of
-from quorumcast_service.http.bodies import read_json_or_form
+from quorumcast_service.http.bodies import parse_body, read_json_or_form
 from quorumcast_service.http.fields import ModelName, SeriesInQuery, VersionInQuery
 from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.http.openapi import accepts
@@ -35,7 +35,7 @@ _APPEND = accepts(AppendRequest, {"data": {"ds": [1724, 1725], "y": [21, 40]}}, 
 async def append_observations(request: Request, name: ModelName) -> AppendReply:
     """Add rows and series, or correct rows, with no refit. The same rows again change nothing."""
     body = await read_json_or_form(request)
-    asked = await body.process(lambda: body.parse(AppendRequest))
+    asked = await parse_body(body, AppendRequest)
     check_limit(body.backend.settings, "max_rows", count_rows(asked.data), "rows")
     return await changing.append(body.backend, name, asked)
 

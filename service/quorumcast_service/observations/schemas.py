@@ -11,7 +11,9 @@ class AppendRequest(Options):
     """New rows, or corrections of stored ones, in the columns that the model was trained on."""
 
     data: Table
-    allow_gap: bool = Field(False, description="Confirms rows far past the end of their series.")
+    allow_gap: bool = Field(
+        False, description="Confirms rows far past their series' end, or that fill a step in part."
+    )
     version: VersionRef | None = None
 
 

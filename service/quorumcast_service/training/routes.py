@@ -10,12 +10,12 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.preview import Preview
 from quorumcast.data.table import SheetNeeded
 from quorumcast.fitting.previewing import preview_fit
-from quorumcast_service.backend import MEDIUM_SERIES, OpenModel
+from quorumcast_service.backend import MEDIUM_SERIES, OpenModel, off_loop
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import (
     Body,
     Schema,
-    parse_json,
+    parse_body,
     part_of,
     read_body,
     read_json_or_form,
@@ -91,7 +91,7 @@ async def preview_file(request: Request) -> Response:
             return json_reply(Preview({}, 0, [], (), unread.sheets, str(unread)))
         return json_reply(preview_fit(asked.data, part_of(asked, ColumnOptions)))
 
-    return await body.process(look)
+    return await off_loop(look)
 
 
 async def _from_upload(
@@ -117,7 +117,7 @@ async def _from_stored(
     plan: Callable[[OpenModel, OfVersion], Plan],
 ) -> Response:
     body = await read_body(request)
-    asked = await parse_json(body, schema)
+    asked = await parse_body(body, schema)
     opened = await body.backend.open_model(name, asked.version)
     body.backend.require(Weight.of(await opened.count(), 0, MEDIUM_SERIES))
     return await body.backend.run_writing(_submit, request, body, key, partial(plan, opened, asked))

@@ -1,16 +1,11 @@
-"""Models, their immutable versions, and the aliases that point at them."""
+"""Adding and deleting a model's immutable versions, and moving the aliases that point at them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
-    BindParameter,
     ColumnElement,
     Connection,
-    Integer,
-    bindparam,
     delete,
     func,
     insert,
@@ -19,62 +14,28 @@ from sqlalchemy import (
 )
 
 from quorumcast.storage.header import read_header, write_header
-from quorumcast_worker.errors import Conflict, NotFound
+from quorumcast_worker.errors import Conflict
 from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.blocks import count_series
 from quorumcast_worker.store.changes import catch_up, drop_spent_changes
-from quorumcast_worker.store.database import AnyRow, Database, Query, lock_name, now, upsert
+from quorumcast_worker.store.database import AnyRow, Database, lock_name, now, upsert
 from quorumcast_worker.store.jobs import (
     UNFINISHED,
     Status,
     end_job,
     lock_unfinished,
-    moment,
     unfinished_training,
 )
+from quorumcast_worker.store.lookups import (
+    CURRENT,
+    LATEST,
+    VersionSummary,
+    no_model,
+    no_version,
+    read_version,
+    read_versions,
+)
 from quorumcast_worker.store.schema import aliases, blocks, jobs, lineages, models, versions
-
-CURRENT = "current"
-LATEST = "latest"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSummary:
-    """A model, by its current version."""
-
-    name: str
-    version: int
-    series: int
-    horizon: int
-    preset: str
-    created_at: datetime
-    updated_at: datetime
-
-
-@dataclass(frozen=True, kw_only=True)
-class VersionSummary:
-    """One version of a model."""
-
-    version: int
-    aliases: list[str]
-    series: int
-    horizon: int
-    preset: str
-    created_at: datetime
-
-
-def _head() -> Query:
-    name: BindParameter[str] = bindparam("name", "")
-    aliased = select(aliases.c.number).where(
-        aliases.c.model == name, aliases.c.alias == bindparam("alias", "")
-    )
-    number = func.coalesce(bindparam("number", None, Integer), aliased.scalar_subquery())
-    query = select(versions.c.id, models.c.revision).join_from(versions, models)
-    return query.where(versions.c.model == name, versions.c.number == number)
-
-
-# From a name, and a number or an alias, to the two values that identify what a forecast reads.
-HEAD = _head()
 
 
 def add_version(
@@ -153,107 +114,19 @@ def lock_model(connection: Connection, name: str) -> int:
     return revision
 
 
-def no_model(name: str) -> NotFound:
-    return NotFound(f"there is no model named {name}")
-
-
-def explain_absence(database: Database, name: str, version: int | str) -> NotFound:
-    """Why a name and version lead nowhere."""
-    with database.reading() as connection:
-        exists = connection.scalar(select(models.c.name).where(models.c.name == name))
-        pending = unfinished_training(connection, name)
-    if exists:
-        return _no_version(name, version)
-    if pending:
-        return NotFound(f"model {name} is not trained yet: wait for job {pending[0]}")
-    return no_model(name)
-
-
-def _no_version(name: str, version: int | str) -> NotFound:
-    kind = "version" if isinstance(version, int) else "alias"
-    return NotFound(f"model {name} has no {kind} {version}")
-
-
-def _summary_columns() -> tuple[Any, ...]:
-    return (
-        versions.c.number.label("version"),
-        versions.c.series,
-        versions.c.horizon,
-        versions.c.preset,
-    )
-
-
-def list_models(database: Database, *, after: str | None, limit: int) -> list[ModelSummary]:
-    """Models in the order of their names."""
-    is_current = (aliases.c.model == versions.c.model) & (aliases.c.number == versions.c.number)
-    query = (
-        select(models.c.name, models.c.created_at, models.c.updated_at, *_summary_columns())
-        .join_from(models, versions)
-        .join(aliases, is_current & (aliases.c.alias == CURRENT))
-        .where(models.c.name > (after or ""))
-        .order_by(models.c.name)
-        .limit(limit)
-    )
-    with database.reading() as connection:
-        return [ModelSummary(**_dated(row._asdict())) for row in connection.execute(query)]
-
-
-def list_versions(
-    database: Database, name: str, *, before: int | None, limit: int
-) -> list[VersionSummary]:
-    """A model's versions, newest first."""
-    with database.reading() as connection:
-        return _versions(connection, name, before, limit)
-
-
-def _versions(
-    connection: Connection, name: str, before: int | None, limit: int
-) -> list[VersionSummary]:
-    pointers = select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
-    named = connection.execute(pointers).all()
-    if not named:
-        raise no_model(name)
-    query = select(versions.c.created_at, *_summary_columns()).where(versions.c.model == name)
-    if before is not None:
-        query = query.where(versions.c.number < before)
-    return [
-        VersionSummary(
-            aliases=[pointer.alias for pointer in named if pointer.number == row.version],
-            **_dated(row._asdict()),
-        )
-        for row in connection.execute(query.order_by(versions.c.number.desc()).limit(limit))
-    ]
-
-
-def _dated(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: moment(value) if key.endswith("_at") else value for key, value in row.items()}
-
-
-def get_version(database: Database, name: str, number: int) -> VersionSummary:
-    with database.reading() as connection:
-        return _version(connection, name, number)
-
-
-def _version(connection: Connection, name: str, number: int) -> VersionSummary:
-    found = _versions(connection, name, number + 1, 1)
-    if not found or found[0].version != number:
-        raise _no_version(name, number)
-    return found[0]
-
-
 def set_alias(database: Database, name: str, alias: str, number: int) -> VersionSummary:
     """Make or move an alias."""
     if alias == LATEST:
         raise Conflict(f"the alias {LATEST} always names the highest version")
     with database.writing() as connection:
         lock_model(connection, name)
-        _version(connection, name, number)
+        read_version(connection, name, number)
         if alias == CURRENT:
             promote(connection, name, number)
             overrule(connection, name)
         else:
             _point(connection, name, alias, number)
-        return _version(connection, name, number)
+        return read_version(connection, name, number)
 
 
 def delete_alias(database: Database, name: str, alias: str) -> None:
@@ -263,7 +136,7 @@ def delete_alias(database: Database, name: str, alias: str) -> None:
         lock_model(connection, name)
         pointer = delete(aliases).where(aliases.c.model == name, aliases.c.alias == alias)
         if not connection.execute(pointer).rowcount:
-            raise _no_version(name, alias)
+            raise no_version(name, alias)
 
 
 def roll_back(database: Database, name: str) -> VersionSummary:
@@ -282,7 +155,7 @@ def roll_back(database: Database, name: str) -> VersionSummary:
         connection.execute(retire)
         promote(connection, name, number)
         overrule(connection, name)
-        return _version(connection, name, number)
+        return read_version(connection, name, number)
 
 
 def delete_version(database: Database, name: str, number: int) -> None:
@@ -290,13 +163,13 @@ def delete_version(database: Database, name: str, number: int) -> None:
 
     def remove(connection: Connection) -> None:
         lock_model(connection, name)
-        if held := [a for a in _version(connection, name, number).aliases if a != LATEST]:
+        if held := [a for a in read_version(connection, name, number).aliases if a != LATEST]:
             raise Conflict(f"version {number} has the alias {held[0]}; move that first")
         gone = delete(versions).where(*_is_version(name, number)).returning(versions.c.id)
         version_id = connection.scalar(gone)
         connection.execute(delete(blocks).where(blocks.c.version_id == version_id))
         drop_spent_changes(connection, name)
-        _point(connection, name, LATEST, _versions(connection, name, None, 1)[0].version)
+        _point(connection, name, LATEST, read_versions(connection, name, None, 1)[0].version)
 
     database.freeing_space(remove)
 

@@ -63,17 +63,17 @@ class _Book:
 
     def rows(self, name: str, count: int | None = None) -> list[list[str]]:
         """A sheet's cells as they would stand in a CSV file."""
-        words = self.archive.words_of(name) if self.archive else {}
+        formulas = self.archive.formulas_of(name) if self.archive else {}
         sheet = self.book.get_sheet_by_name(name, load_merged_cells=False)
         cells = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
         rows = [list(map(_text, row)) for row in cells]
-        if words and count is None:
-            height, width = (max(place) + 1 for place in zip(*words, strict=True))
+        if formulas and count is None:
+            height, width = (max(place) + 1 for place in zip(*formulas, strict=True))
             rows += [[] for _ in range(height - len(rows))]
             width = max(width, len(rows[0]))
             rows = [row + [""] * (width - len(row)) for row in rows]
-            for (row, column), word in words.items():
-                rows[row][column] = word
+            for (row, column), formula in formulas.items():
+                rows[row][column] = formula
         return rows
 
 

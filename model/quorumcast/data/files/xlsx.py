@@ -1,4 +1,4 @@
-"""What the XML of an .xlsx workbook shows and its loader does not: sizes, errors and formulas."""
+"""What the XML of an .xlsx workbook shows and its loader does not: sizes and formulas."""
 
 import io
 import posixpath
@@ -30,11 +30,11 @@ class Archive:
         if "xl/sharedstrings.xml" in self.parts:
             self._scan("xl/sharedstrings.xml", self.shared)
 
-    def words_of(self, sheet: str) -> dict[tuple[int, int], str]:
-        """Check a sheet's size. Returns its errors and uncalculated formulas by row and column."""
+    def formulas_of(self, sheet: str) -> dict[tuple[int, int], str]:
+        """Check a sheet's size. Returns its uncalculated formulas by row and column."""
         cells = _Cells(self.shared.sizes)
         self._scan(self._path(sheet), cells)
-        return cells.words
+        return cells.formulas
 
     def _path(self, sheet: str) -> str:
         links = self._elements("xl/_rels/workbook.xml.rels")
@@ -79,7 +79,7 @@ class _Cells:
     """Follows a sheet's cells. One need not state its place, and one without a value is none."""
 
     def __init__(self, shared: list[int]) -> None:
-        self.shared, self.words = shared, dict[tuple[int, int], str]()
+        self.shared, self.formulas = shared, dict[tuple[int, int], str]()
         self.row = self.column = self.rows = self.columns = self.elements = self.size = 0
         self.tag = self.kind = self.value = ""
         self.formula: str | None = None
@@ -116,8 +116,8 @@ class _Cells:
         if self.row > self.rows or self.column > self.columns:
             self.rows, self.columns = max(self.rows, self.row), max(self.columns, self.column)
             _check_count(self.rows * self.columns)
-        if self.kind == "e" or not value:
-            self.words[self.row - 1, self.column - 1] = value or f"=({formula})"
+        if not value:
+            self.formulas[self.row - 1, self.column - 1] = f"=({formula})"
         elif self.kind == "s":
             self.size += self.shared[int(value) + 1]
             check_bytes(self.size)

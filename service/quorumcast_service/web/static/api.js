@@ -7,7 +7,7 @@ import { query } from "./routes.js";
 const LARGEST_PAGE = 1000;
 
 /** A refusal, with the server's explanation. Status 0: the server was not reached. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;

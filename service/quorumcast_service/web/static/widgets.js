@@ -14,7 +14,7 @@ export const muted = (...children) => h("p", { class: "muted" }, children);
 export const badge = (text, kind = text) => h("span", { class: `badge ${kind}` }, text);
 
 /** A message of the server's, with its `option` names set as code. */
-export function sentence(message) {
+function sentence(message) {
   const parts = capitalised(message).split(/`([a-z_]+)`/);
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }

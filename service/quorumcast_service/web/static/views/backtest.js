@@ -20,7 +20,7 @@ const resultPath = (job) => `jobs/${job.id}/result`;
 export const backtestScores = (api, job) => api.get(resultPath(job), { rows: false });
 
 /** The recent backtests of a model's version, newest first. A deleted model's are not its own. */
-export async function backtestsOf(api, { name, version, created_at: created }) {
+async function backtestsOf(api, { name, version, created_at: created }) {
   const { items } = await api.get("jobs", { model: name, limit: 200 });
   const isLater = (job) => new Date(job.created_at) >= new Date(created);
   return items.filter((job) => job.kind === "backtest" && job.version === version && isLater(job));

@@ -6,8 +6,9 @@ import { memoryOf } from "../memory.js";
 import { field, fileButton, form, muted, slot } from "../widgets.js";
 import { readingOptions } from "./reading.js";
 
-function valueInput(value) {
-  if (typeof value === "string") return h("input", { required: true, value });
+/** Among labels, a blank is one too. */
+function valueInput(value, isText) {
+  if (isText) return h("input", { value });
   const rounded = value && Number(value.toPrecision(7));
   return h("input", { type: "number", step: "any", required: true, value: rounded });
 }
@@ -26,7 +27,9 @@ export function futureChooser(model, names, historyOf, onChoice) {
 
   async function steadyForm() {
     const latest = await historyOf(1);
-    const inputs = names.map((name, index) => valueInput(own.held?.[index] ?? latest[name]?.[0]));
+    const inputs = names.map((name, index) =>
+      valueInput(own.held?.[index] ?? latest[name]?.[0], model.columns.labels[index]?.length > 0),
+    );
     planned = model.columns.roles.targets.every((target) => latest[target][0] == null);
     if (planned && !shared.file && !own.held) onChoice();
     return form(
