@@ -1,9 +1,10 @@
 """One `control` call in the library and in the exported C, beside do-mpc on the exported model.
 
 All solve at every step of one closed loop, each starting from its own last solution. The library's
-time is the whole call, from the table to the plan, and the C's includes its observer too. do-mpc's
-is its solve alone, with IPOPT on CasADi's SX expressions, from a state that it is handed. For the
-cost ratio, the library solves that same problem, without its observer.
+time is the whole call, from the history's table to the moves; the plan's own table, which is made
+when it is read, is not read. The C's includes its observer too. do-mpc's is its solve alone, with
+IPOPT on CasADi's SX expressions, from a state that it is handed. For the cost ratio, the library
+solves that same problem, without its observer.
 """
 
 import argparse

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -73,6 +74,15 @@ def test_the_forecast_is_the_free_run_plus_the_reported_offset(heater):
     free = simulate_moves(heater, plan.moves, inputs)
     assert np.any(plan.table["offset"])
     np.testing.assert_allclose(plan.table["yhat"], free + plan.table["offset"], atol=1e-12)
+
+
+def test_a_plan_keeps_its_table_though_the_history_changes_or_it_is_copied(reactor):
+    history = {name: np.array(own, dtype=float) for name, own in awaiting(reactor).items()}
+    read, unread, copied = (reactor.control(history, setpoint={"product": 1}) for _ in range(3))
+    table = read.table
+    history["product"][:] = 0
+    assert unread.table == table
+    assert pickle.loads(pickle.dumps(copied)) == read
 
 
 @pytest.mark.parametrize(

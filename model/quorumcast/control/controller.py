@@ -22,7 +22,7 @@ from quorumcast.control.plant.state_space import whole
 from quorumcast.control.readiness.report import readiness_of
 from quorumcast.control.results import Plan
 from quorumcast.data.series import tagged
-from quorumcast.data.table import Data, listing
+from quorumcast.data.table import Columns, Data, listing
 from quorumcast.errors import InvalidData
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns, by_target, key_columns
@@ -88,21 +88,27 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
     solution, margins = _solve_within_limits(
         problem, predictor, prospect, guesses, options.level, deadline
     )
-    table = key_columns([subject.series], roles.targets, problem.steps)
-    offset = solution.point - prospect.free_run(solution.moves)
-    table |= {"yhat": by_target(solution.point), "offset": by_target(offset)}
-    if options.level:
-        names, _ = bound_columns((options.level,))
-        table.update(zip(names, by_target(solution.point + margins), strict=True))
     notices += plan_notices(committee, options, problem, solution, margins)
     return Plan(
-        table,
+        lambda: _table(subject, prospect, solution, margins, options.level),
         tuple(tagged(dict.fromkeys(notices), subject.series.id)),
         moves=dict(zip(roles.controls, solution.moves.T.tolist(), strict=True)),
         cost=solution.cost,
         status=solution.status,
         iterations=solution.iterations,
     )
+
+
+def _table(
+    subject: Subject, prospect: Prospect, solution: Solution, margins: Floats, level: float | None
+) -> Columns:
+    table = key_columns([subject.series], prospect.committee.roles.targets, prospect.steps)
+    offset = solution.point - prospect.free_run(solution.moves)
+    table |= {"yhat": by_target(solution.point), "offset": by_target(offset)}
+    if level:
+        names, _ = bound_columns((level,))
+        table.update(zip(names, by_target(solution.point + margins), strict=True))
+    return table
 
 
 def _start(subject: Subject, future: "Data | None", steps: int, notices: list[Notice]) -> Start:

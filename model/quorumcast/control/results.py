@@ -1,12 +1,13 @@
 """What the calls on a plant return, and each one's form as an HTTP reply."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.data.table import Columns
 from quorumcast.notices import Notice, notices_of
 from quorumcast.results import Forecast
 
@@ -38,17 +39,38 @@ class Simulation(Forecast):
         return cls(reply["forecast"], notices_of(reply), jacobian=jacobian)
 
 
-@dataclass(frozen=True, kw_only=True)
+class _Deferred:
+    """The field `table`, which may be given as a function that is called at its first reading."""
+
+    def __get__(self, plan: "Plan | None", _: type) -> Columns:
+        if plan is None:
+            raise AttributeError("table")  # which tells the dataclass that there is no default
+        if callable(table := vars(plan)["table"]):
+            table = vars(plan)["table"] = table()
+        return cast(Columns, table)
+
+    def __set__(self, plan: "Plan", table: Columns | Callable[[], Columns]) -> None:
+        vars(plan)["table"] = table
+
+
+@dataclass(frozen=True)
 class Plan(Forecast):
     """The moves, of which the first is to be applied now, and the forecast under them.
 
-    The table's `yhat` is the model's free run plus the table's `offset`.
+    The table's `yhat` is the model's free run plus the table's `offset`. That run is a quarter of
+    a call's work and a loop needs only the moves, so the table is made when it is first read.
     """
 
+    table: _Deferred = _Deferred()
+    _: KW_ONLY
     moves: dict[str, list[float]]
     cost: float
     status: Status
     iterations: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds the table, and not the model that would make it."""
+        return vars(self) | {"table": self.table}
 
     def to_reply(self) -> dict[str, Any]:
         return {

@@ -9,6 +9,9 @@ The hard constraints are linear in u, so every iterate satisfies them, and the s
 any time. The damping is Levenberg and Marquardt's: it grows when the tangent promised more than
 the step gave, which makes up for the curvature that Gauss–Newton leaves out. Moves are measured
 in their standard deviations, and the cost in `Problem.cost_scale`.
+
+Near the optimum, each undamped step gains about the same share of the one before. So two steps
+foretell the third, which is not worked out if it would be negligible.
 """
 
 import time
@@ -53,7 +56,7 @@ def solve(
     costs = problem.cost(guesses, points.swapaxes(0, 1))
     best = int(np.where(np.isnan(costs), np.inf, costs).argmin())
     moves, point, trail, cost = guesses[best], points[:, best], trails[:, best], float(costs[best])
-    damping, programme = LEAST_DAMPING, None
+    damping, programme, gained_before = LEAST_DAMPING, None, 0.0
 
     def stop(status: Status, iterations: int) -> Solution:
         return Solution(moves, point, cost, status, iterations)
@@ -72,7 +75,8 @@ def solve(
         promised = cost - float(problem.cost(trial, expected))
         if predictor.is_linear and damping == LEAST_DAMPING and promised > 0:
             return Solution(trial, expected, cost - promised, "converged", iteration + 1)
-        if promised <= RELATIVE_GAIN * cost + ABSOLUTE_GAIN * problem.cost_scale:
+        negligible = RELATIVE_GAIN * cost + ABSOLUTE_GAIN * problem.cost_scale
+        if promised <= negligible:
             return stop("converged", iteration + 1)
         reached, followed = predictor.run(trial)
         gained = cost - float(problem.cost(trial, reached))
@@ -82,6 +86,9 @@ def solve(
         )
         if gained > 0:
             moves, point, trail, cost, programme = trial, reached, followed, cost - gained, None
+            if damping == LEAST_DAMPING and promised * promised <= negligible * gained_before:
+                return stop("converged", iteration + 1)
+            gained_before = gained
     return stop("iteration_limit", iterations)
 
 

@@ -212,7 +212,7 @@ static int qc_minimise(qc_controller *c, double damping, double *step) {
 
 /* Gauss–Newton iterations, damped as Levenberg and Marquardt do. Returns whether they converged. */
 static int qc_improve(qc_controller *c) {
-    double damping = QC_LEAST_DAMPING, step[QC_MOVES];
+    double damping = QC_LEAST_DAMPING, gained_before = 0, step[QC_MOVES];
     int derived = c->factored;
     for (int iteration = 0; iteration < QC_ITERATIONS && damping <= QC_MOST_DAMPING; iteration++) {
         if (!derived) qc_simulate(c, &c->best, derived = 1), qc_curve(c);
@@ -233,12 +233,16 @@ static int qc_improve(qc_controller *c) {
         qc_price(c, &c->tried);
         const double promised = c->best.cost - c->tried.cost;
         if (c->factored && promised > 0) return c->best = c->tried, 1;
-        if (promised <= QC_RELATIVE_GAIN * c->best.cost + QC_ABSOLUTE_GAIN) return 1;
+        const double negligible = QC_RELATIVE_GAIN * c->best.cost + QC_ABSOLUTE_GAIN;
+        if (promised <= negligible) return 1;
         qc_simulate(c, &c->tried, 0);
         const double kept = (c->best.cost - c->tried.cost) / promised;
         if (kept > 0.75) damping = fmax(damping / 5, QC_LEAST_DAMPING);
         else if (!(kept > 0.3)) damping += fmin(1 - kept, 4) * promised / qc_dot(step, step, QC_MOVES);
-        if (kept > 0) c->best = c->tried, derived = 0;
+        if (!(kept > 0)) continue;
+        c->best = c->tried, derived = 0;
+        if (damping == QC_LEAST_DAMPING && promised * promised <= negligible * gained_before) return 1;
+        gained_before = kept * promised;
     }
     return 0;
 }
