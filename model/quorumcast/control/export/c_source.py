@@ -89,6 +89,10 @@ def _settings(problem: Problem) -> dict[str, float]:
         "ABSOLUTE_GAIN": sqp.ABSOLUTE_GAIN,
         "LEAST_DAMPING": sqp.LEAST_DAMPING,
         "MOST_DAMPING": sqp.MOST_DAMPING,
+        "WELL_KEPT": sqp.WELL_KEPT,
+        "BADLY_KEPT": sqp.BADLY_KEPT,
+        "EASING": sqp.EASING,
+        "MOST_MISSED": sqp.MOST_MISSED,
         "TOLERANCE": sqp.TOLERANCE,
     }
 

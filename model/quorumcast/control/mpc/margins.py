@@ -75,7 +75,7 @@ class Loop:
         """The observers' map at the point."""
         dynamics = self.observers[0].filter.dynamics
         state = np.pad(self.point.state, (0, dynamics.states - len(self.point.state)))
-        signals = dynamics.step(state, dynamics.drive(self.point.levels[dynamics.taps[:, 0]]))[1]
+        signals = dynamics.step(state, dynamics.drive(dynamics.steady(self.point.levels)))[1]
         return tangent(dynamics, dynamics.slopes(signals))
 
     @cached_property

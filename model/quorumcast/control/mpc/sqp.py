@@ -29,6 +29,9 @@ MAX_ITERATIONS = 100
 # Converged: the tangent promises less than this share of the cost, or of one step's `cost_scale`.
 RELATIVE_GAIN, ABSOLUTE_GAIN = 1e-7, 1e-12
 LEAST_DAMPING, MOST_DAMPING = 1e-9, 1e12
+# A step that keeps more than the first share of its promise eases the damping by the factor, and
+# one that keeps less than the second raises it, by at most so many times its own curvature.
+WELL_KEPT, BADLY_KEPT, EASING, MOST_MISSED = 0.75, 0.3, 5, 4
 TOLERANCE = 1e-9  # by which a step may break a constraint
 _OPEN = 1e30  # DAQP's infinity
 
@@ -94,12 +97,12 @@ def solve(
 
 def _next_damping(damping: float, kept: float, curvature: float) -> float:
     """`kept` is the share of the promise that came true, `curvature` the promise over ‖d‖²."""
-    if kept > 0.75:
-        return max(damping / 5, LEAST_DAMPING)
-    if kept > 0.3:
+    if kept > WELL_KEPT:
+        return max(damping / EASING, LEAST_DAMPING)
+    if kept > BADLY_KEPT:
         return damping
     # About the curvature that the tangent missed along this step.
-    return damping + min(1 - kept, 4) * curvature
+    return damping + min(1 - kept, MOST_MISSED) * curvature
 
 
 def _programme(

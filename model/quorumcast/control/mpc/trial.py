@@ -29,6 +29,7 @@ STEP, LOAD = 0.1, 0.05  # of a control's trained range
 LARGEST_STEP = 0.4  # of a target's standard deviation; also the step of one that integrates
 DELAY_ERROR = 0.2  # of the dead time
 PLANS = 30  # in one horizon at most. On a plant sampled faster, the rows between follow the plan.
+ITERATIONS = 2  # of the solver for each plan, which starts from the one before
 # A target has settled when it stays within this share of its step, plus its sensor's noise. A step
 # counts as at least this share of the target's standard deviation, and after the load as at least
 # the error that the load caused.
@@ -89,11 +90,8 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
 
 def _usual_steps(plant: Plant) -> tuple[Floats, Floats]:
     """Setpoints that half the gain can reach, and loads."""
-    middle, targets, (low, high) = (
-        plant.points[0],
-        len(plant.noise),
-        plant.ranges[:, plant.controls],
-    )
+    middle, targets = plant.points[0], len(plant.noise)
+    low, high = plant.ranges[:, plant.controls]
     roomy = np.where(2 * middle.levels[plant.controls] > low + high, -1, 1) * (high - low)
     # Unequal steps, so that the controls must also work against each other.
     change = STEP * roomy * np.where(np.arange(len(roomy)) % 2, -0.5, 1)
@@ -142,24 +140,19 @@ class _Loop:
 
     def run(self, case: Case) -> Floats:
         """(n_steps, n_columns): the true outputs, beside the controls that brought them about."""
-        plant, own, horizon = (
-            self.controller.plant,
-            self.controller.observer,
-            self.controller.horizon,
-        )
+        plant, horizon = self.controller.plant, self.controller.horizon
+        observer, lead = self.controller.observer.filter, self.controller.observer.rows
         true, outputs, controls = case.dynamics, case.dynamics.outputs, plant.controls
         lags = np.maximum(true.taps[:, 1] + case.delay * (true.taps[:, 0] >= controls[0]), 1)
         true = replace(true, taps=np.column_stack([true.taps[:, 0], lags]))
         values = np.tile(case.rest.levels, (2 + self.steps + horizon.steps, 1))  # row 0 is the past
         felt, usual = values.copy(), case.rest.levels[controls]
-        hiss = np.random.default_rng(self.seed).standard_normal((own.rows + self.steps, outputs))
-        hiss *= np.pad(self.noise, (0, outputs - len(self.noise)))
+        noise = np.random.default_rng(self.seed).standard_normal((lead + self.steps, outputs))
+        noise *= np.pad(self.noise, (0, outputs - len(self.noise)))
 
-        taps, measured = (
-            horizon.dynamics.read(values, np.zeros(own.rows, int)),
-            values[0, :outputs] + hiss[self.steps :],
-        )
-        belief = own.filter.follow(own.filter.begin(taps[0], measured[0]), taps, measured)[0]
+        taps = horizon.dynamics.read(values, np.zeros(lead, int))
+        measured = values[0, :outputs] + noise[self.steps :]
+        belief = observer.follow(observer.begin(taps[0], measured[0]), taps, measured)[0]
         state, moves = case.rest.state, np.tile(usual, (horizon.steps, 1))
         stride, ahead = max(horizon.steps // PLANS, 1), np.arange(1, horizon.steps + 1)
         for row in range(1, self.steps + 1, stride):
@@ -170,7 +163,7 @@ class _Loop:
             )
             warm = moves.take(ahead + stride - 1, axis=0, mode="clip")
             moves = solve(
-                replace(self.problem, last=last), predictor, warm[None], iterations=2
+                replace(self.problem, last=last), predictor, warm[None], iterations=ITERATIONS
             ).moves
             rows = row + ahead[: min(stride, self.steps + 1 - row)]
             applied, load = moves[: len(rows)], np.outer(rows > self.steps // 2 + 1, self.load)
@@ -178,8 +171,8 @@ class _Loop:
             felt[rows[:, None] - 1, controls] = usual + case.gain * (applied - usual) + load
             trail = true.run(state, true.read(felt, rows))
             state, values[rows, :outputs] = trail[-1, : true.states], trail[:, true.states :]
-            measured = values[rows, :outputs] + hiss[rows - 2]
-            belief = own.filter.follow(belief, horizon.dynamics.read(values, rows), measured)[0]
+            measured = values[rows, :outputs] + noise[rows - 2]
+            belief = observer.follow(belief, horizon.dynamics.read(values, rows), measured)[0]
         values[1:, controls] = values[:-1, controls]
         return values[2 : self.steps + 2]
 

@@ -30,6 +30,9 @@ NOISE_PASSED, OUTPUT_NOISE, CONTROL_NOISE = 0.3, 0.01, 0.1
 PENALTIES = 0.1 * 4.0 ** np.arange(7)
 SHORTEST_WINDOW, LONGEST_WINDOW, WINDOW_RATIO = 4, 1_000, 1.3
 WINDOW_HORIZONS = 4  # the longest window that is tried, with any dead time added to the horizon
+AS_GOOD = 1.05  # times the least fault: where none is within its limits, the quickest such is taken
+SLIGHT_FAULT = 0.1  # the most that noise counts for beyond its limit: it is a nuisance, no danger
+LARGEST_RESPONSE = 3  # standard deviations for each of a control's, beyond which no log went
 FAINT_EFFECT = 1e-4  # of the targets' variance: a control with less is priced as if it had this
 
 
@@ -52,12 +55,12 @@ def tune(plant: Plant, weights: Weights, window: int | None) -> Tuning:
     tried = []
     for own in _penalties(plant, weights):
         faults = np.max([_faults(loop, own) for loop in loops], axis=0)
-        best = int(np.maximum(faults, max(1, 1.05 * faults.min())).argmin())
+        best = int(np.maximum(faults, max(1, AS_GOOD * faults.min())).argmin())
         tried.append((faults[best], own, best))
         if faults[best] <= 1:
             break
     least = min(fault for fault, _, _ in tried)
-    _, weights, best = next(each for each in tried if each[0] <= max(1, 1.05 * least))
+    _, weights, best = next(each for each in tried if each[0] <= max(1, AS_GOOD * least))
     loops = [replace(loop, observers=[observers[best]]) for loop in loops]
     gains, phases, delays, peaks = zip(
         *(loop.margins(loop.answer(weights)) for loop in loops), strict=True
@@ -70,7 +73,7 @@ def _penalties(plant: Plant, weights: Weights) -> Iterator[Weights]:
     """From the lightest up. An unstable plant's response is taken as far as the log went."""
     responses = [step_responses(plant, point, weights.steps) for point in plant.points]
     units = plant.scale[: len(plant.noise), None] / plant.scale[plant.controls]
-    peaks = np.minimum(np.abs(responses).max(axis=1), 3 * units)
+    peaks = np.minimum(np.abs(responses).max(axis=1), LARGEST_RESPONSE * units)
     effect = weights.weight @ np.maximum((peaks**2).mean(axis=0), FAINT_EFFECT * units**2)
     unset = np.isnan(weights.move_penalty)
     for factor in PENALTIES[: None if unset.any() else 1]:
@@ -82,7 +85,6 @@ def _faults(loop: Loop, weights: Weights) -> Floats:
     plant, answer = loop.plant, loop.answer(weights)
     passed = np.maximum(NOISE_PASSED, OUTPUT_NOISE * plant.scale[: len(plant.noise)] / plant.noise)
     shaking = np.linalg.norm(loop.root_mean_square(answer.by_noise), axis=2)
-    # Noise is a nuisance and no danger, so it never counts for more than a slight fault.
     noisy = np.maximum(
         loop.root_mean_square(answer.loci).max(axis=1) / passed.min(),
         (shaking / plant.scale[plant.controls]).max(axis=1) / CONTROL_NOISE,
@@ -92,6 +94,6 @@ def _faults(loop: Loop, weights: Weights) -> Floats:
     faults = [
         np.abs(1 - answer.loci).max(axis=(1, 2)) / sensitivity,
         np.abs(answer.loci).max(axis=(1, 2)) / complement,
-        np.where(noisy > 1, 1.1 - 0.1 / np.maximum(noisy, 1), 0),
+        np.where(noisy > 1, 1 + SLIGHT_FAULT - SLIGHT_FAULT / np.maximum(noisy, 1), 0),
     ]
     return np.asarray(np.nan_to_num(np.max(faults, axis=0), nan=1e3) + 1e6 * (not answer.stable))

@@ -12,7 +12,7 @@ from quorumcast.arrays import Bools, Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 
 SETTLING_STEPS, NEWTON_STEPS = 100, 40
-MOST_POLES = 128
+MOST_POLES = 128  # that are worked out
 NEUTRAL = 1e-7  # a pole this close to one is an integrator's
 # In standard deviations of the columns:
 TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
@@ -46,7 +46,7 @@ class Statics:
 
     def settled(self, state: Floats, levels: Floats) -> Floats:
         """The state after a while at `levels`, unless that takes the outputs far from them."""
-        dynamics, taps = self.dynamics, levels[..., self.dynamics.taps[:, 0]]
+        dynamics, taps = self.dynamics, self.dynamics.steady(levels)
         taps = np.broadcast_to(taps, (SETTLING_STEPS, *state.shape[:-1], taps.shape[-1]))
         with np.errstate(over="ignore", invalid="ignore"):
             end, outputs = np.split(dynamics.run(state, taps)[-1], [dynamics.states], axis=-1)
@@ -62,7 +62,7 @@ class Statics:
         sums = (dynamics.taps[:, :1] == moved) * self.scale[moved]
         enough = TOLERANCE * (1 + np.abs(levels / self.scale).max())
         for _ in range(NEWTON_STEPS):
-            joint, signals = dynamics.step(state, dynamics.drive(levels[..., dynamics.taps[:, 0]]))
+            joint, signals = dynamics.step(state, dynamics.drive(dynamics.steady(levels)))
             slopes, gaps = dynamics.slopes(signals), (joint[..., :size] - state) / self.state_scale
             found = np.abs(gaps).max(axis=-1, initial=0) < enough
             if found.all():

@@ -79,9 +79,7 @@ class Plant:
         return [self.rest_near(own) for own in levels[: 3 if self.dynamics.layers else 1]]
 
     def rest_near(self, levels: Floats) -> Rest:
-        taps, outputs = levels[self.dynamics.taps[:, 0]], levels[: self.dynamics.outputs]
-        state = self.filter.begin(taps, outputs).state
-        return rest_in_range(self, self.statics, state, levels)
+        return rest_in_range(self, self.statics, self.filter.near(levels), levels)
 
     @cached_property
     def sums(self) -> Floats:

@@ -52,8 +52,7 @@ class Replicas:
     def near(self, levels: Floats) -> Floats:
         """Each replica's likely plant state (n_replicas, n_states) at steady `levels`."""
         if isinstance(self.group, StateSpaceMembers):
-            taps, outputs = levels[self.plant.taps[:, 0]], levels[: self.plant.outputs]
-            return self.group.filter.begin(taps, outputs).state[:, : self.plant.states]
+            return self.group.filter.near(levels)[:, : self.plant.states]
         return np.tile(levels[np.array(self.entries)[:, 0]], (len(self.shares), 1))
 
     def statics(self, dynamics: Dynamics) -> Statics:

@@ -18,6 +18,8 @@ MOST_ROWS = 5_000
 # A control was under feedback if its surprises go with a target's by this correlation, and by so
 # many standard errors.
 FEEDBACK, FEEDBACK_ERRORS = 0.2, 5.0
+BUSY = 0.5  # of the rows, in which a control under feedback moves at least
+SPARSE = 0.2  # of a control's cells: with more of them empty, it was stored only now and then
 
 
 class Log(NamedTuple):
@@ -122,16 +124,14 @@ def misleading_to_lags(log: Log, records: Sequence[Record]) -> Iterator[Notice]:
     remedy = "train again, with no season and the default method, for a state-space member"
     for at, name in enumerate(roles.controls):
         own = log.lagged[:, :2, at - len(roles.controls)]
-        busy = np.mean(own[:, 0] != own[:, 1]) > 0.5  # a controller moves in most rows
+        busy = np.mean(own[:, 0] != own[:, 1]) > BUSY
         if busy and links[at - len(roles.controls)] > max(
             FEEDBACK, FEEDBACK_ERRORS / len(signs) ** 0.5
         ):
             message = f"{name!r} was under feedback, which misleads lag networks: {remedy}"
             yield Notice("logged_under_feedback", message)
-        if (
-            np.isnan(np.hstack([each.x[:, len(roles.inputs) + at] for each in records])).mean()
-            > 0.2
-        ):
+        stored = np.hstack([each.x[:, len(roles.inputs) + at] for each in records])
+        if np.isnan(stored).mean() > SPARSE:
             message = (
                 f"{name!r} was stored only now and then, and may have been interpolated: {remedy}"
             )

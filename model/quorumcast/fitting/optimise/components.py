@@ -10,8 +10,8 @@ from quorumcast.fitting.optimise.generalisation import bootstrap
 from quorumcast.options import ComponentRule
 
 VARIANCE_SHARE = 0.8  # report 1.4.3
-SIGNIFICANCE = 0.05
-RESAMPLES = 15
+# A component is kept if it passes its test at this level in most of so many bootstraps.
+SIGNIFICANCE, RESAMPLES = 0.05, 15
 
 
 @dataclass(frozen=True)

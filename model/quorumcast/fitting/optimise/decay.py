@@ -24,6 +24,12 @@ COMMITTEE_SHARE = 0.75
 LARGEST_CHANGE = 4.0
 # Single precision leaves the curvature uncertain by about this share of its diagonal.
 ROUNDING = 3e-7
+# The first decay, as a share of the noise over the weights' mean square: light, as the evidence
+# will raise it. Without a skip path it is a share of the noise alone, and lighter still: nearly all
+# of the error is still signal, and the weights must grow.
+FIRST_SHARE, FIRST_SHARE_WITHOUT_SKIP = 0.3, 1e-3
+LEAST_FREEDOM = 0.25  # of the rows, left to the noise however many weights the data determine
+LEAST_DETERMINED = 0.5  # weights added to a layer's count, so that an idle layer's size is finite
 
 
 def noise_of(objective: Objective, error: Floats) -> Floats:
@@ -39,15 +45,16 @@ def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Fl
     noise = noise_of(objective, error)[:, None]
     if not topology.hidden:
         return np.asarray(noise * np.ones_like(weights))
-    if not topology.skip:  # nearly all of the error is still signal, and the weights must grow
-        return np.asarray(1e-3 * noise * np.ones_like(weights))
+    if not topology.skip:
+        return np.asarray(FIRST_SHARE_WITHOUT_SKIP * noise * np.ones_like(weights))
     sizes = _sums(weights**2, topology.layers) / np.bincount(topology.layers)[topology.layers]
-    return np.asarray(0.3 * noise / (sizes + 1e-12))
+    return np.asarray(FIRST_SHARE * noise / (sizes + 1e-12))
 
 
 def determined(curvature: Signals, decay: Floats) -> Floats:
     """γ for each weight. Its sum is the effective number of parameters."""
     diagonal = curvature.diagonal(axis1=1, axis2=2)
+    # Well above the rounding, so that a direction that holds nothing else counts as undetermined.
     ridge = decay + ROUNDING * (8 * diagonal + 1e-3 * diagonal.mean(axis=1, keepdims=True)) + 1e-30
     shares = np.zeros_like(ridge)
     for index, own in enumerate(curvature):
@@ -66,8 +73,8 @@ def evidence_decay(
     """One step from `decay` towards the stationary point."""
     groups, layers = objective.topology.groups, objective.topology.layers
     rows = objective.independent_rows
-    noise = error / np.maximum(rows - shares.sum(axis=1), rows / 4)
-    in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + 0.5)
+    noise = error / np.maximum(rows - shares.sum(axis=1), LEAST_FREEDOM * rows)
+    in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + LEAST_DETERMINED)
     size = (_sums(weights**2, groups) + POOLING * in_layer) / (_sums(shares, groups) + POOLING)
     wanted = (COMMITTEE_SHARE if objective.topology.hidden else 1) * noise[:, None] / size
     return np.asarray(np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18))

@@ -10,7 +10,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.options import Estimate
 
-SPLIT_SHARE = 0.2
+SPLIT_SHARE = 0.2  # the newest rows, which `split` sets aside
 RESAMPLES, RESAMPLE_ROWS = 15, 36  # paper III-B
 
 
@@ -21,10 +21,14 @@ class Monitor:
     estimate: Estimate
     attention: Floats
 
+    @property
+    def counts_parameters(self) -> bool:
+        return self.estimate in ("aic", "fpe", "mdl")
+
     def __call__(self, networks: Ints, losses: Floats, parameters: Floats) -> Floats:
         attention = self.attention[networks]
         mean: Floats = np.vecdot(losses, attention) / np.maximum(attention.sum(axis=1), 1e-300)
-        if self.estimate not in ("aic", "fpe", "mdl"):
+        if not self.counts_parameters:
             return mean
         rows = np.maximum(np.count_nonzero(attention, axis=1), 2)
         return mean * penalty(self.estimate, rows, parameters)

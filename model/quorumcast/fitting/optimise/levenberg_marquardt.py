@@ -36,6 +36,14 @@ from quorumcast.options import Decay
 
 ATTEMPTS = 6  # at raising the damping within one epoch
 EVIDENCE_EVERY = 3  # epochs: an update costs as much as two steps
+# The first damping. A skip path starts at its least squares, so such a network is near its goal.
+FIRST_DAMPING, FIRST_DAMPING_WITH_SKIP = 1.0, 1e-3
+# Failed steps raise the damping by growing powers of this, and from a floor that grows tenfold
+# each time, as a linear model starts with none.
+DAMPING_GROWTH, LEAST_RAISED_DAMPING = 5.0, 1e-8
+LARGEST_EASING = 1 / 3  # the factor on the damping after a step that kept its promise (Nielsen)
+# Backpropagation's first rate, over the rows; and its factors after a good and a bad step.
+FIRST_RATE, FASTER, SLOWER = 0.5, 1.2, 0.5
 _KEPT = ("weights", "decay", "damping", "error")  # of each network's best epoch
 
 
@@ -93,7 +101,7 @@ def train(
     stops = np.full(count, StopReason.EPOCH_LIMIT, dtype=object)
     active, stalled = np.arange(count), np.zeros(count, dtype=bool)
     gains = np.full(count, np.inf)
-    counted = monitor is not None and monitor.estimate in ("aic", "fpe", "mdl")
+    counted = monitor is not None and monitor.counts_parameters
     for epoch in range(schedule.epochs + 1):
         schedule.tick()
         error = estimate = batch.error / batch.rows
@@ -205,9 +213,9 @@ class _Batch:
             (trying,) = (gain <= 0).nonzero()
             if not len(trying):
                 break
-            raised = self.damping[trying] * 5.0 ** (attempt + 1)
-            self.damping[trying] = np.maximum(raised, 1e-8 * 10.0**attempt)
-            carried *= 0.5
+            raised = self.damping[trying] * DAMPING_GROWTH ** (attempt + 1)
+            self.damping[trying] = np.maximum(raised, LEAST_RAISED_DAMPING * 10.0**attempt)
+            carried /= 2  # the momentum may be what failed
         return np.asarray(gain / np.maximum(cost, 1e-300))
 
     def _try(self, some: Ints, step: Floats, predicted: Floats, cost: Floats) -> Floats:
@@ -221,13 +229,14 @@ class _Batch:
         self.weights[kept], self.errors[kept] = weights[good], errors[good]
         self.error[kept], self.last_step[kept] = error[good], step[good]
         ratio = gained / np.maximum(predicted[good], gained)
-        self.damping[kept] *= np.maximum(1 / 3, 1 - (2 * ratio - 1) ** 3)
+        self.damping[kept] *= np.maximum(LARGEST_EASING, 1 - (2 * ratio - 1) ** 3)
         return gain
 
 
 def _first_damping(topology: Topology) -> float:
-    """A skip path starts at its least squares, so such a network is near its goal."""
-    return 0.0 if not topology.hidden else 1e-3 if topology.skip else 1.0
+    if not topology.hidden:
+        return 0.0
+    return FIRST_DAMPING_WITH_SKIP if topology.skip else FIRST_DAMPING
 
 
 def _solve(curvature: Signals, diagonals: Floats, right: Floats, networks: Ints) -> Floats:
@@ -246,12 +255,12 @@ def backpropagate(objective: Objective, weights: Floats, epochs: int) -> Floats:
     """Batch gradient descent. A network's rate grows while its error falls, and halves if not."""
     weights = weights.copy()
     errors = objective.errors(weights)
-    rate = 0.5 / np.maximum(objective.emphasis.sum(axis=1), 1)
+    rate = FIRST_RATE / np.maximum(objective.emphasis.sum(axis=1), 1)
     for _ in range(epochs):
         _, gradient = objective.normal_equations(weights, errors)
         tried = weights - rate[:, None] * gradient
         tried_errors = objective.errors(tried)
         good = objective.total(tried_errors) < objective.total(errors)
         weights[good], errors[good] = tried[good], tried_errors[good]
-        rate *= np.where(good, 1.2, 0.5)
+        rate *= np.where(good, FASTER, SLOWER)
     return weights

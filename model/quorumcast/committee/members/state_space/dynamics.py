@@ -109,6 +109,10 @@ class Dynamics:
         """
         return values[..., np.maximum(rows[..., None] - self.taps[:, 1], 0), self.taps[:, 0]]
 
+    def steady(self, levels: Floats) -> Floats:
+        """The taps while the columns rest at `levels` (…, n_columns)."""
+        return levels[..., self.taps[:, 0]]
+
     @cached_property
     def _entry(self) -> tuple[Floats, Floats, Floats]:
         """The linear path and the first layer as one: by the state, by the taps, and the bias."""

@@ -48,6 +48,10 @@ class Filter:
         row = np.concatenate([taps, outputs, np.ones_like(outputs[..., :1])], axis=-1)
         return Belief(np.matvec(self.guess, row), self.doubt)
 
+    def near(self, levels: Floats) -> Floats:
+        """The likely state while the columns rest at `levels`."""
+        return self.begin(self.dynamics.steady(levels), levels[: self.dynamics.outputs]).state
+
     def follow(self, belief: Belief, taps: Floats, measured: Floats) -> tuple[Belief, Floats]:
         """The belief after some rows, and (x⁺, y) as it was estimated in each of them.
 

@@ -237,8 +237,8 @@ static int qc_improve(qc_controller *c) {
         if (promised <= negligible) return 1;
         qc_simulate(c, &c->tried, 0);
         const double kept = (c->best.cost - c->tried.cost) / promised;
-        if (kept > 0.75) damping = fmax(damping / 5, QC_LEAST_DAMPING);
-        else if (!(kept > 0.3)) damping += fmin(1 - kept, 4) * promised / qc_dot(step, step, QC_MOVES);
+        if (kept > QC_WELL_KEPT) damping = fmax(damping / QC_EASING, QC_LEAST_DAMPING);
+        else if (!(kept > QC_BADLY_KEPT)) damping += fmin(1 - kept, QC_MOST_MISSED) * promised / qc_dot(step, step, QC_MOVES);
         if (!(kept > 0)) continue;
         c->best = c->tried, derived = 0;
         if (damping == QC_LEAST_DAMPING && promised * promised <= negligible * gained_before) return 1;

@@ -1,5 +1,7 @@
 """Which lags of which columns a member might read, and the dead time of each driver."""
 
+from itertools import compress
+
 import numpy as np
 
 from quorumcast.committee.members.lags.embedding import Lags, depth_of
@@ -8,20 +10,23 @@ from quorumcast.fitting.candidates.lags.embedding import plain_embedding
 from quorumcast.fitting.context import FitContext
 
 DEEPEST = 48  # without seasons, a forecast needs no more history than this
-ORDERS = (2, 4, 8, 14, 24)
+ORDERS = (2, 4, 8, 14, 24)  # each nearly twice the last, so that few span the range
 DRIVEN_ORDERS = ((2, 3), (4, 6), (8, 12), (16, 20), (8, 40))  # of the targets and of the drivers
-ROWS_PER_TAP = 5
-MOST_TAPS = 96
-CLEAR_RESPONSE = 3.5  # standard errors
+MANY_CYCLES = 7  # of the shortest season, in the largest design: a week of days
+# A design must leave so many rows for each tap, and fit so many times into the longest record.
+ROWS_PER_TAP, DEPTHS_IN_RECORD = 5, 3
+MOST_TAPS = 96  # an epoch's cost grows with their square
+# The linear model that finds dead times: its most lags of a driver, which leave a design room
+# behind the dead time; of what is forecast; and of all columns together.
+SCANNED_LAGS, SCANNED_OWN_LAGS, SCANNED_TAPS = DEEPEST - 8, 12, 240
+ROWS_PER_SCANNED_TAP, FEWEST_SCANNED_LAGS, SCANNED_ROWS = 6, 6, 5_000
+CLEAR_RESPONSE = 3.5  # standard errors, which chance hardly reaches in so many lags
 
 
 def lags_of_order(context: FitContext, order: int, driver_order: int, dead: dict[str, int]) -> Lags:
     """`order` recent values of what is forecast, and `driver_order` of each known driver."""
     roles, values = context.spec.roles, context.training.values
-    lags, text = (
-        [],
-        {name for name, count in zip(roles.inputs, roles.categories, strict=False) if count},
-    )
+    lags, text = [], set(compress(roles.inputs, roles.categories))
     for index, name in enumerate(roles.columns):
         first = (0 if name in roles.inputs else 1) + dead.get(name, 0)
         count = driver_order if name in roles.known else order
@@ -71,7 +76,7 @@ def candidate_lags(context: FitContext, dead: dict[str, int]) -> list[Lags]:
                 seasonal_lags(
                     context, lags_of_order(context, 3, 3, dead), within=True, cycles=cycles
                 )
-                for cycles in (1, 7)
+                for cycles in (1, MANY_CYCLES)
             ),
             *recent,
         ]
@@ -82,9 +87,8 @@ def candidate_lags(context: FitContext, dead: dict[str, int]) -> list[Lags]:
 def _affordable(context: FitContext, lags: Lags) -> bool:
     depth = depth_of(lags)
     rows = np.count_nonzero((context.training.age >= depth) & context.training.observed[:, 0])
-    return 3 * depth <= context.longest_record and sum(map(len, lags)) <= min(
-        rows / ROWS_PER_TAP, MOST_TAPS
-    )
+    fits = DEPTHS_IN_RECORD * depth <= context.longest_record
+    return fits and sum(map(len, lags)) <= min(rows / ROWS_PER_TAP, MOST_TAPS)
 
 
 def dead_times(context: FitContext) -> dict[str, int]:
@@ -93,14 +97,14 @@ def dead_times(context: FitContext) -> dict[str, int]:
     The answer errs early: one row less than the first clear response, and none without one.
     """
     roles, training = context.spec.roles, context.training
-    span = min(
-        DEEPEST - 8, context.longest_record // (6 * len(roles.columns)), 240 // len(roles.columns)
-    )
-    if not roles.known or span < ROWS_PER_TAP + 1 or context.seasons or context.recipe.lags:
+    affordable = min(context.longest_record // ROWS_PER_SCANNED_TAP, SCANNED_TAPS)
+    span = min(SCANNED_LAGS, affordable // len(roles.columns))
+    if not roles.known or span < FEWEST_SCANNED_LAGS or context.seasons or context.recipe.lags:
         return {}
-    embedding = plain_embedding(training, lags_of_order(context, min(span, 12), span, {}), RAW)
+    lags = lags_of_order(context, min(span, SCANNED_OWN_LAGS), span, {})
+    embedding = plain_embedding(training, lags, RAW)
     standard = embedding.standardise(training.values)
-    rows = training.origins(embedding.depth, 5_000)
+    rows = training.origins(embedding.depth, SCANNED_ROWS)
     taps, targets = embedding.read(standard, rows, 1)[:, 0], standard[rows, : context.n_targets]
     inverse = np.linalg.inv(taps @ taps.T + 1e-8 * len(rows) * np.eye(len(taps)))
     slopes = inverse @ taps @ targets

@@ -10,7 +10,9 @@ from quorumcast.fitting.optimise.components import choose_components, principal_
 from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 
-PCA_ROWS = 5_000
+PCA_ROWS = 5_000  # evenly spread; more hardly turn the components
+WHITENING = 0.2  # the power of its variance that divides a score: 0.5 would make them white
+LEAST_VARIANCE = 1e-8  # so that a component of mere rounding is not blown up
 
 
 def plain_embedding(training: TrainingSet, lags: Lags, transform: Transform) -> Embedding:
@@ -54,8 +56,8 @@ def fit_embedding(
             for index in choose_components(recipe.components, found.variances, scores, target, rng)
         ]
     )
-    variances = np.maximum(found.variances[kept], 1e-8)
-    gains = variances**-0.2
+    variances = np.maximum(found.variances[kept], LEAST_VARIANCE)
+    gains = variances**-WHITENING
     gains *= recipe.input_scale / np.sqrt(np.mean(variances * gains**2))
     projection = found.directions[kept] * gains[:, None]
     return replace(plain, projection=projection, variances=found.variances, kept=kept)

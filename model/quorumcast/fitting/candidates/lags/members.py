@@ -31,6 +31,7 @@ from quorumcast.fitting.optimise.layer_pca import size_layers
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule
 
 LINEAR_DONE, SEARCH_DONE, TRAINING_DONE = 0.1, 0.3, 0.9  # shares of a fit's time
+FEW_DESIGNS = 3  # among more, the smallest is left to the linear member
 RETRAINING = 3  # epochs after each round of pruning by saliency
 
 
@@ -40,7 +41,7 @@ def lag_candidates(context: FitContext) -> list[Candidates]:
     lags, finalists = candidate_lags(context, dead), []
     decisions: tuple[Decision, ...] = (Decision.of("dead_time", rows=dead),) if dead else ()
     linear = [Design(lags=own, linear=True) for own in lags if recipe.linear]
-    networks = [Design(lags=own) for own in (lags[1:] if len(lags) > 3 else lags)]
+    networks = [Design(lags=own) for own in (lags[1:] if len(lags) > FEW_DESIGNS else lags)]
     for designs, count, done in (
         (linear, 1, LINEAR_DONE),
         (networks, recipe.finalists, SEARCH_DONE),

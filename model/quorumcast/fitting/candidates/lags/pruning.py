@@ -15,6 +15,7 @@ from quorumcast.fitting.optimise.objective import Objective
 
 SMALL_RISE = 0.02  # in all, as a share of the criterion; the papers give no figure
 ROUNDS, ROUND_SHARE = 6, 0.1  # of pruning by saliency, and of the connections in each
+RETREAT = 3  # after a round that was undone, the next removes so many times fewer
 CONFIDENCE = 1.645  # one-sided 95%
 
 # From errors (n_networks, n_rows) to the criteria (n_networks, n_resamples, n_steps).
@@ -114,5 +115,6 @@ def prune_by_saliency(
         good = (removed > 0) & (
             objective.total(objective.errors(tried)) <= error + budgets * removed
         )
-        weights, most = np.where(good[:, None], tried, weights), np.where(good, most, 1 + most // 3)
+        weights = np.where(good[:, None], tried, weights)
+        most = np.where(good, most, 1 + most // RETREAT)
     return weights

@@ -17,11 +17,13 @@ from quorumcast.fitting.combine.held_out import HeldOutSet
 from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.recipe import Effort
 
-NARROWEST, WIDEST = 3, 24
+NARROWEST, WIDEST = 3, 24  # hidden units
+BASE_UNITS, UNITS_PER_INPUT = 4, 2  # at most, as few inputs need few units
 CLOSE = 1.5  # times the best error, for a design to stay in the running
-ROWS_PER_WEIGHT, FEWEST_EPOCHS = 3, 12
-NOISY = 0.35  # a multi-step error, in standard deviations
-SHORT = 600  # rows
+ROWS_PER_WEIGHT = 3  # at least, or the data leave the weights open
+FEWEST_EPOCHS = 12  # however short and noisy the series
+NOISY = 0.35  # a multi-step error, in standard deviations, from which the epochs are fewest
+SHORT = 600  # rows, under which a design is judged on every fold
 HANDICAP = 0.5  # on the error, for each tap on a driver, over the rows
 
 
@@ -58,7 +60,8 @@ def plan_training(
     budget = min(
         effort.weights, min(len(context.training) * outputs, effort.rows) / ROWS_PER_WEIGHT
     )
-    width = int(np.clip(budget / (inputs + outputs + 1), NARROWEST, min(WIDEST, 4 + 2 * inputs)))
+    widest = min(WIDEST, BASE_UNITS + UNITS_PER_INPUT * inputs)
+    width = int(np.clip(budget / (inputs + outputs + 1), NARROWEST, widest))
     topology = Topology(
         inputs=inputs,
         hidden=() if design.linear else recipe.hidden or (width,),

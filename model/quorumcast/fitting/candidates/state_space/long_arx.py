@@ -24,15 +24,16 @@ from quorumcast.fitting.candidates.state_space.polynomials import (
     stabilised,
 )
 
-LAGS, SCANNED_LAGS = 10, 2
+LAGS, SCANNED_LAGS = 10, 2  # of each signal; and of a driver whose dead time is sought
 TIME_CONSTANTS = (3, 9, 27, 81, 243)  # rows, of the low-pass filters
-ROWS_PER_TERM = 8
+SETTLINGS = 10  # time constants in a record, for such a filter to be of use
+ROWS_PER_TERM = 8  # at least, for each lag
 MOST_ROWS = 3_000  # in one regression of the scan
 STRIDE = 3  # between the dead times that are tried first
 # Twice the log-likelihood by which a longer dead time must beat a shorter one. Chance gives
 # about this much over some hundred tries.
 CLEARLY = 25.0
-ITERATIONS = 6
+ITERATIONS = 6  # of Steiglitz–McBride, whose result is only a start
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Channel:
         """(n_terms, n_rows): the signal's last `lags` values, and its low-pass filters."""
         terms = [signal[self.earlier(lag)] for lag in range(lags)]
         for rows in TIME_CONSTANTS:
-            if 10 * rows <= self.age.max():
+            if SETTLINGS * rows <= self.age.max():
                 share, pole = np.array([1 / rows]), np.array([1, 1 / rows - 1])
                 parts = [signal[record] for record in self.records]
                 terms.append(np.hstack([filtered(share, pole, p - p[0]) + p[0] for p in parts]))
@@ -126,21 +127,18 @@ def _scan(terms: Floats, rows: Ints, basis: Floats, left: Floats, longest: int) 
 class LongArx:
     """A·y = Σ B·u + e, as what it does to test signals. Then B/A takes `causes` to `effect`.
 
-    causes: A·u. effect: Σ B·u. whitened: A times the white noise `hiss`.
+    causes: A·u. effect: Σ B·u. whitened: A times the white `shocks`.
     """
 
     causes: Floats
     effect: Floats
-    hiss: Floats
+    shocks: Floats
     whitened: Floats
 
     @classmethod
     def fit(cls, channel: Channel, dead: tuple[int, ...]) -> "LongArx":
-        drivers, rows, lags = (
-            channel.arriving(dead),
-            channel.rows(max(dead, default=0)),
-            channel.lags,
-        )
+        drivers, lags = channel.arriving(dead), channel.lags
+        rows = channel.rows(max(dead, default=0))
         own = channel.past(channel.output)
         design = np.vstack([own, *(channel.terms(u, lags) for u in drivers), np.ones(own.shape[1])])
         slopes = regress(design[:, rows], channel.output[rows])
@@ -149,12 +147,13 @@ class LongArx:
         # The test signals are the drivers as one record, from rest.
         signals, age = drivers - drivers[:, :1], np.arange(len(channel.age))
         alone = replace(channel, age=np.minimum(age, channel.age.max()))
-        hiss = np.random.default_rng(0).standard_normal(len(age)) * (age > 0)
-        whitened = np.array([s - on_own @ alone.terms(delayed(s), lags) for s in (hiss, *signals)])
-        effect = np.zeros(len(hiss))
+        shocks = np.random.default_rng(0).standard_normal(len(age)) * (age > 0)
+        tested = (shocks, *signals)
+        whitened = np.array([s - on_own @ alone.terms(delayed(s), lags) for s in tested])
+        effect = np.zeros(len(shocks))
         for slope, signal in zip(on_drivers, signals, strict=True):
             effect += slope @ alone.terms(signal, lags)
-        return cls(whitened[1:], effect, hiss, whitened[0])
+        return cls(whitened[1:], effect, shocks, whitened[0])
 
     def plant(self, order: int) -> tuple[Floats, Floats]:
         """The numerators and the denominator of this order, which may be unstable."""
@@ -162,7 +161,7 @@ class LongArx:
 
     def noise(self, order: int) -> tuple[Floats, Floats]:
         """The same for the noise, both monic and stable."""
-        numerator, denominator = _reduced(self.whitened[None], self.hiss, order)
+        numerator, denominator = _reduced(self.whitened[None], self.shocks, order)
         return stabilised(numerator[0] / numerator[0, 0]), stabilised(denominator)
 
 

@@ -19,6 +19,7 @@ from quorumcast.fitting.context import FitContext
 
 FEWEST_ROWS = 30  # in the longest record
 CONTROLLING_REPLICAS = 2  # the best; each one adds its states to the controller and its export
+# The rows that a member's filter reads: so many of its slowest time constants, to forget its start.
 SHORTEST_SPAN, LONGEST_SPAN, SPAN_TIME_CONSTANTS = 24, 120, 4
 BEYOND_DOUBT = 0.02  # of the linear model's squared error: networks that leave less are right
 TYPICAL_ROWS = 1_200  # that show which states go with which measurements
@@ -53,8 +54,8 @@ def state_space_candidates(context: FitContext, until: float) -> list[Candidates
         # To a linear model, a plant whose gain changes sign looks like one that drifts.
         settling = _versions(log, ())
         rivals = fit_networks(log, settling[0][:targets])
-        left = _left(networks.targets if networks else versions[0][:targets])
-        if rivals and _left(rivals.targets) < left + np.log(PROMISING):
+        left = _log_variance(networks.targets if networks else versions[0][:targets])
+        if rivals and _log_variance(rivals.targets) < left + np.log(PROMISING):
             versions, networks = settling, rivals
     context.meter.advance(until)
     found = []
@@ -74,7 +75,7 @@ def _versions(log: Log, integrating: tuple[str, ...] | None) -> list[tuple[Outpu
     return list(zip(*(linear_outputs(log, own, integrating) for own in columns), strict=True))
 
 
-def _left(targets: Sequence[Output]) -> float:
+def _log_variance(targets: Sequence[Output]) -> float:
     """The mean logarithm of the prediction errors' variances."""
     return float(np.log([own.model.variance for own in targets]).mean())
 
@@ -140,17 +141,19 @@ def _with_guess(log: Log, dynamics: Dynamics, noise: Floats) -> Filter:
     return replace(vague, guess=slopes.mT.copy(), doubt=doubt)
 
 
+def _behaviour(target: Output) -> str:
+    if target.model.shared:
+        return "unstable"
+    return "integrating" if target.model.integrating else "stable"
+
+
 def _decision(log: Log, outputs: Sequence[Output], networks: Networks | None) -> Decision:
     names, targets = log.context.spec.roles.columns, outputs[: log.context.n_targets]
     found = {
         names[own.column]: {
             "order": own.model.order + own.model.integrating,
             "noise_order": len(own.model.noise_zeros) - 1,
-            "behaviour": "unstable"
-            if own.model.shared
-            else "integrating"
-            if own.model.integrating
-            else "stable",
+            "behaviour": _behaviour(own),
             "dead_time": {
                 names[c]: d for c, d in zip(own.sources[:, 0], own.model.dead, strict=True)
             },
@@ -161,7 +164,7 @@ def _decision(log: Log, outputs: Sequence[Output], networks: Networks | None) ->
         f"{name}: {own['behaviour']}, order {own['order']}" for name, own in found.items()
     )
     reason = "by the evidence of prediction errors under a noise model; " + (
-        f"networks leave {networks.error:.0%} of its held-out squared error"
+        f"networks leave {100 * networks.error:.2g}% of its held-out squared error"
         if networks
         else "networks did no better"
     )

@@ -20,7 +20,9 @@ from quorumcast.fitting.candidates.state_space.windows import Whitening, Windows
 from quorumcast.fitting.context import Stream
 from quorumcast.fitting.recipe import Effort
 
+# Networks get as many units as the rows can carry. With fewer than the fewest there are none.
 MOST_UNITS, FEWEST_UNITS, ROWS_PER_WEIGHT = 12, 3, 5
+# The rows that lead up to a window's own: so many time constants, to forget its start.
 SHORTEST_LEAD, LONGEST_LEAD, LEAD_TIME_CONSTANTS = 12, 300, 3
 SLOWEST_NOISE_ZERO = 0.97  # so that a window's start is forgotten within its lead
 SLOWEST_LEADS = 0.2  # the linear path must forget its start at least this much in a lead
@@ -28,7 +30,8 @@ SLOWEST_LEADS = 0.2  # the linear path must forget its start at least this much 
 # no state. Lags with so many time constants in the horizon are a better start.
 USELESS, NEUTRAL_SPEEDS = 0.7, (2.5, 10.0)
 TRYOUT = 5  # epochs, which must show a gain for the training to go on
-# The held-out squared error, over the linear model's, that networks must get under.
+# The held-out squared error, over the linear model's, that networks must get under to go
+# on and to be seated; and under which their free run alone may judge them, if little is left.
 PROMISING, DECISIVE = 0.95, 0.25
 NEGLIGIBLE = 0.003  # of a target's variance
 STEP_COST, WEIGHT_COST = 2.5e6, 120  # in multiplications: of a step, and of a weight on one row
@@ -83,10 +86,7 @@ def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
     )
     if error > PROMISING or not beaten:
         return None
-    errors = trainer.errors(trainer.weights)[0]
-    overall = trainer.mean_square(
-        errors, np.broadcast_to(trainer.windows.scored[:, None], errors.shape)
-    )
+    overall = trainer.overall(trainer.errors(trainer.weights)[0])
     return Networks(
         _centred(trainer),
         overall.argsort().tolist(),
@@ -124,8 +124,7 @@ def _epochs(trainer: Trainer, effort: Effort) -> int:
 
 def _negligible(trainer: Trainer) -> bool:
     """Whether so little is left unexplained that no load can have misled the networks."""
-    windows = trainer.windows
-    errors = np.median(trainer.errors(trainer.weights, whiten=False)[0], axis=1)
+    windows, errors = trainer.windows, trainer.residuals()
     left, whole = (np.var(own, (0, 1), where=windows.scored) for own in (errors, windows.outputs))
     return bool((left <= NEGLIGIBLE * whole).all())
 
@@ -207,8 +206,7 @@ def _whitening(noise: Sequence[Transfer], units: Sequence[Transfer] = ()) -> Whi
 def _noise(trainer: Trainer) -> list[Transfer]:
     """Models of what the networks leave of each target."""
     windows = trainer.windows
-    errors = np.median(trainer.errors(trainer.weights, whiten=False)[0], axis=1)
-    errors = errors.swapaxes(0, 1)[windows.own.T].T
+    errors = trainer.residuals().swapaxes(0, 1)[windows.own.T].T
     scored = windows.scored.swapaxes(0, 1)[windows.own.T].T
     nothing = np.empty((0, len(windows.age)))
     return [
@@ -218,6 +216,7 @@ def _noise(trainer: Trainer) -> list[Transfer]:
 
 
 def _latest(seen: Bools) -> Ints:
+    """Each row's last measured one, or else the first that is."""
     return np.maximum(np.maximum.accumulate(np.arange(len(seen)) * seen), seen.argmax())
 
 

@@ -1,13 +1,13 @@
 """The order, the dead times and the kind of one output's linear model, by their evidence."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from quorumcast.fitting.candidates.state_space.long_arx import Channel, LongArx, find_dead_times
-from quorumcast.fitting.candidates.state_space.polynomials import ONE, radius, stabilised
+from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, changes, refine
 
 HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
@@ -17,7 +17,7 @@ WORTHWHILE = 0.002
 START_PRICE = 3.0  # of each number that is fitted to a record's start
 SLOW = 0.97  # a pole from which an integrator is tried in its place
 SETTLINGS = 15  # time constants in a record, from which a plant has been seen to settle
-UNSTABLE = 1.001
+UNSTABLE = 1.001  # a pole that is clearly beyond an integrator's
 # Twice the log-likelihood by which a model that does not settle must beat one that does. An
 # unstable one must also lower the variance by a share.
 PROOF, PROOF_SHARE = 30.0, 0.05
@@ -25,6 +25,7 @@ DEAD_SHARE = 0.02  # the same for a long dead time
 LEEWAY = 10.0  # by which an integrator may lose to a pole that has not been seen to settle
 DENSE = 0.8  # of the measurements, that follow another
 BRIEF = 6  # iterations for a start that may lose
+FRUITLESS_ORDERS = 2  # tried beyond the best, as a pair of poles may help where one does not
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Knowledge:
 def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tuple[Transfer, int]:
     """The best model, and the rows at the start of each record that it was not fitted on."""
     dead = tuple(find_dead_times(channel, known.longest, known.dead))
+    # The rows by which the search may lengthen a dead time. All models skip them, to compare.
     reach = 2 + max(dead, default=0) // 4 + min(int(channel.age.max()) // 50, 20)
     search = _Search(channel, known, max(dead, default=0) + reach, tick)
     if known.shared:
@@ -58,14 +60,10 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
         margin = PROOF if settles else -LEEWAY
         if search.integrates(level) and search.score(level) < search.score(best) - margin:
             best = level
-    if (
-        not known.integrating
-        and dead
-        and dense
-        and (loose := search.shared(best.dead, stable=False))
-    ):
+    may_be_unstable = not known.integrating and dead and dense
+    if may_be_unstable and (unstable := search.shared(best.dead, stable=False)):
         proof = max(PROOF, PROOF_SHARE * search.rows)
-        best = loose if search.score(loose) < search.score(best) - proof else best
+        best = unstable if search.score(unstable) < search.score(best) - proof else best
     return best, search.skipped
 
 
@@ -147,7 +145,7 @@ class _Search:
         lowest = int(not integrating)
         best = last = self.fit(self.start(dead, lowest, integrating))
         for order in range(lowest + 1, min(HIGHEST_ORDER, self.channel.lags) + 1):
-            if order > best.order + 2:
+            if order > best.order + FRUITLESS_ORDERS:
                 break
             grown = replace(
                 last,
@@ -199,7 +197,7 @@ class _Search:
             best = fewer
         return best
 
-    def by_noise(self, best: Transfer, orders: "range | tuple[int, ...]") -> Transfer:
+    def by_noise(self, best: Transfer, orders: Iterable[int]) -> Transfer:
         long = self.long(best.dead, best.integrating)
         for order in orders:
             if order <= min(len(best.noise_poles) + 1, self.channel.lags):
@@ -213,10 +211,8 @@ class _Search:
 
         Otherwise it is only the noise that drifts.
         """
-        from scipy.signal import lfilter
-
         steps = np.ones(max(int(self.channel.age.max()) // 4, 2))
-        rates = np.array([lfilter(own, model.poles, steps) for own in model.numerators])
+        rates = np.array([filtered(own, model.poles, steps) for own in model.numerators])
         ramps = np.abs(rates[:, -1]).max() * len(steps)
         return bool(ramps > 0.5 * np.abs(rates.cumsum(axis=1)).max())
 
@@ -229,11 +225,10 @@ class _Search:
             if (radius(own.poles) < 1 if stable else radius(own.poles) > UNSTABLE)
         ]
         best = min(wanted, key=self.score, default=None)
-        return best if stable or best is None else self._if_unstable(self.by_dead_time(best))
-
-    @staticmethod
-    def _if_unstable(model: Transfer) -> Transfer | None:
-        return model if radius(model.poles) > UNSTABLE else None
+        if stable or best is None:
+            return best
+        best = self.by_dead_time(best)
+        return best if radius(best.poles) > UNSTABLE else None
 
     def _shared_starts(self, dead: tuple[int, ...], stable: bool) -> Iterator[Transfer]:
         long = self.long(dead, False)

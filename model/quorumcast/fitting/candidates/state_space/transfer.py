@@ -29,8 +29,13 @@ from quorumcast.fitting.candidates.state_space.polynomials import (
 )
 
 ITERATIONS = 25
+# Levenberg–Marquardt's damping: at first, at least, and where the search gives up. It rises by one
+# factor after a failed step, and falls by the other after a good one.
+FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-6, 1e-11, 100
+RAISING, EASING = 20, 10
 SETTLED = 0.3  # twice the log-likelihood: a step that gains less is the last
-DRIFTING = 0.99  # a pole of the noise
+DRIFTING = 0.99  # a pole of the noise from which it hides the level
+FORGOTTEN = 3  # time constants, after which a record's unknown start no longer shows
 EXACT = 1e-10  # the least error variance, in the output's own
 
 
@@ -174,18 +179,18 @@ def refine(
         errors = np.hstack([f.errors * s.counted for f, s in zip(found, stretches, strict=True)])
         return replace(model, variance=float(errors @ errors) / rows + EXACT), found, errors
 
-    (model, found, errors), damping = judged(model), 1e-6
+    (model, found, errors), damping = judged(model), FIRST_DAMPING
     for _ in range(iterations):
         slopes = np.hstack([s.slopes(model, f) for s, f in zip(stretches, found, strict=True)])
         while True:
             trial = judged(model.moved(regress(slopes, errors, damping)))
             if trial[0].variance < model.variance:
                 break
-            damping *= 20
-            if damping > 100:
+            damping *= RAISING
+            if damping > MOST_DAMPING:
                 return model
         gain = rows * np.log(model.variance / trial[0].variance)
-        (model, found, errors), damping = trial, max(damping / 10, 1e-11)
+        (model, found, errors), damping = trial, max(damping / EASING, LEAST_DAMPING)
         if gain < SETTLED:
             break
     return model
@@ -196,7 +201,7 @@ def centred(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> 
     stretches = _stretches(channel, model, skipped, counted)
     if model.shared or radius(model.noise_poles) < DRIFTING or not stretches:
         return model
-    settled = 3 / (1 - radius(model.poles))
+    settled = FORGOTTEN / (1 - radius(model.poles))
     residuals = np.hstack(
         [
             own.errors(model).residual[own.counted & (np.arange(len(own.counted)) >= settled)]
