@@ -6,12 +6,12 @@ from sqlalchemy import func, select
 from deployments import monthly
 from quorumcast.options import BacktestOptions
 from quorumcast_worker.errors import Conflict, KeyReused, NotFound, QueueFull
-from quorumcast_worker.store import blocks, census, jobs, registry
+from quorumcast_worker.store import blocks, census, jobs, lookups, registry
 from quorumcast_worker.store.schema import metadata
 
 
 def aliases(database):
-    found = registry.list_versions(database, "m", before=None, limit=99)
+    found = lookups.list_versions(database, "m", before=None, limit=99)
     return {version.version: version.aliases for version in found}
 
 
@@ -93,7 +93,7 @@ def test_names_sort_alike_in_both_databases(database, submit, finish):
     names = ["B", "a", "a-b", "a.a", "ab"]
     for name in reversed(names):
         finish(submit(name))
-    assert [model.name for model in registry.list_models(database, after="B", limit=9)] == names[1:]
+    assert [model.name for model in lookups.list_models(database, after="B", limit=9)] == names[1:]
 
 
 def test_any_text_can_name_a_series_or_a_column(local):

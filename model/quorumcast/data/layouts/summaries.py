@@ -24,7 +24,7 @@ _ANY_STATISTIC = rf"(?i)\b(?:{'|'.join(_STATISTICS)})\b"
 _NO_OTHER_WORD = rf"(?i)^(?:(?:grand )?total|{'|'.join(_STATISTICS)})\W*$"
 # A row may miss a statistic by this share of the scatter among its parts: little without a word
 # for it, and more with one, since values may have been edited after it was pasted.
-_UNNAMED_SLACK, _NAMED_SLACK = 0.005, 0.05
+_UNNAMED_SLACK, _NAMED_SLACK = 0.005, 0.01
 _FEWEST_UNNAMED_PARTS = 3
 _PERIODS_SEEN = 60
 # More labels with such a word are products, as "Air Max 90" is. Only groups are then tried.
