@@ -189,3 +189,11 @@ def test_a_carried_series_that_cannot_be_forecast_is_named_and_keeps_its_rows(ap
     assert not named(api.wait(retrain(api))["notices"])
     assert forecast()["forecast"]["unique_id"] == ["s0", "s2"]
     assert history(api, unique_id="s2")["y"] == months(0, 60, ("s2",))["y"]
+
+
+def test_a_stored_model_refuses_a_part_of_a_summed_step(local):
+    days = pd.date_range("2024-01-01", periods=143).strftime("%F").tolist()
+    local.train("m", {"ds": days[:140], "y": [10] * 140}, freq="W", resample="sum")
+    part = {"data": {"ds": days[140:], "y": [10] * 3}}
+    reply = local.post("/v1/models/m/observations", json=part)
+    assert (reply.status_code, "only a part" in reply.text) == (422, True)

@@ -40,6 +40,7 @@ def write_header(header: Header) -> Tree:
         },
         "reading": {
             "absent_is_zero": layout.absent_is_zero,
+            "row_pause": layout.row_pause,
             "missing_codes": layout.missing_codes,
             "decimal": spelling.usual_decimal,
             "delimiter": spelling.delimiter,
@@ -77,6 +78,7 @@ def read_header(tree: Mapping[str, Any]) -> Header:
         flags=columns.value("flags", names),
         tag_step=columns.value("tag_step", str | None),
         absent_is_zero=reading.value("absent_is_zero", bool),
+        row_pause=reading.value("row_pause", float | None),
         missing_codes=reading.value("missing_codes", bool),
         spelling=Spelling(
             usual_decimal=reading.value("decimal", Decimal | None),

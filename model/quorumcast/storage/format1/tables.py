@@ -17,7 +17,7 @@ def header(old: Mapping[str, Any]) -> Tree:
         "options": old["options"],
         "columns": columns | {"holidays": None, "zone": None, "tag_step": None},
         "reading": {"absent_is_zero": False, "missing_codes": True, "missing": []}
-        | dict.fromkeys(("decimal", "delimiter", "date_order", "encoding")),
+        | dict.fromkeys(("decimal", "delimiter", "date_order", "encoding", "row_pause")),
         "notices": notices(old),
     }
 
