@@ -23,10 +23,11 @@ HORIZON, WEEK = 28, 7
 LEVELS = np.arange(1, 10) / 10
 QUANTILES = [f"q-{level:g}" for level in LEVELS]
 PEER = """
-import json, sys, time
+import json, sys, time, warnings
 import pandas as pd
 source, result, horizon, levels = json.load(sys.stdin)
 past = pd.read_parquet(source)
+warnings.simplefilter("ignore")
 {setting_up}
 started = time.process_time()
 {forecasting}

@@ -177,12 +177,13 @@ class Smoothers(Batched):
         """The remainder's forecast: what the past leaves pending, spread by the response."""
         pending, response = self._filters
         parts: list[Floats] = []
-        for _ in range(0, steps, BLOCK):
+        for done in range(0, steps, BLOCK):
             if parts:
                 remainder = np.concatenate([remainder, parts[-1]], axis=3)[..., -self.span :]
-            own = np.ascontiguousarray(pending[..., -remainder.shape[3] :])
-            parts.append(remainder @ own.mT @ response)
-        return np.concatenate(parts, axis=3)[..., :steps]
+            count = min(BLOCK, steps - done)
+            own = pending[:, :, None, :count, -remainder.shape[3] :]
+            parts.append(np.vecdot(own, remainder[..., None, :]) @ response[..., :count, :count])
+        return np.concatenate(parts, axis=3)
 
     def response(self, steps: int) -> Floats:
         """How an innovation moves its step and the later ones: (n_series, n_members, n_steps)."""

@@ -17,6 +17,8 @@ from quorumcast.fitting.prepare.effects import input_effects
 # The most rows that a smoother reads: for a short series, for a long one, and in seasons.
 SHORT_SPAN, LONG_SPAN, SPAN_CYCLES = 232, 1_024, 8
 SHORT = 200  # rows
+# Shared networks read the years before. This still shows the cleaning last year's steps.
+SPAN_BESIDE_SHARED = 448
 WARM_UP, WARM_UP_CYCLES = 24, 3  # rows and seasons, after which a smoother's errors are typical
 
 
@@ -27,6 +29,7 @@ def fit_smoothers(
     batch, seasons, categories = context.batch, context.seasons, categories_of(context.spec.roles)
     styles = RARE_STYLES if context.rare else styles
     unset = np.zeros((len(batch), len(styles), 3 + len(seasons)))
+    long_span = SPAN_BESIDE_SHARED if context.spec.beside_shared else LONG_SPAN
     smoothers = Smoothers(
         names=tuple(f"smoother: {style.name}" for style in styles),
         transform=context.curved[-1] if context.curved else RAW,
@@ -40,7 +43,7 @@ def fit_smoothers(
         effects=np.zeros((len(batch), len(styles), len(sources(categories)[0]))),
         categories=categories,
         span=max(
-            LONG_SPAN if batch.width > SHORT else SHORT_SPAN, SPAN_CYCLES * max(seasons, default=0)
+            long_span if batch.width > SHORT else SHORT_SPAN, SPAN_CYCLES * max(seasons, default=0)
         ),
     )
     if smoothers.effects.size:
