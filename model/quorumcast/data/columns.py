@@ -81,7 +81,9 @@ class Layout:
 
 def kind_of(table: Table, name: str) -> Kind:
     """What most cells of a column are, judging by a sample."""
-    kinds = Counter(map(_cell_kind, sample_of(table.columns[name])))
+    kinds = Counter[Kind]()
+    for cell, count in Counter(sample_of(table.columns[name])).items():
+        kinds[_cell_kind(cell)] += count
     del kinds["empty"]
     return kinds.most_common(1)[0][0] if kinds else "empty"
 

@@ -83,9 +83,10 @@ def _one_offs(rest: Floats, noise: Floats, seasons: tuple[int, ...]) -> Bools:
 
     The last but one may be the end of a shock, so it must be far from both of its neighbours.
     """
-    around = np.abs(np.arange(rest.shape[1] - 2)[:, None] + np.arange(-2, 3))
+    mirrored = np.concatenate([rest[:, 2:0:-1], rest], axis=1)
+    around = (mirrored[:, first : first + rest.shape[1] - 2] for first in range(5))
     departures, limits = np.zeros(rest.shape), ONE_OFF * noise
-    departures[:, :-2] = rest[:, :-2] - np.sort(rest[:, around], axis=2)[..., 2]
+    departures[:, :-2] = rest[:, :-2] - _median_of_five(*around)
     departures[:, -2] = rest[:, -2] - np.sort(rest[:, -3:], axis=1)[:, 1]
     limits[:, -NEWEST_ROWS:] *= NEWEST_SHARE
     odd = np.abs(departures) > limits
@@ -93,6 +94,13 @@ def _one_offs(rest: Floats, noise: Floats, seasons: tuple[int, ...]) -> Bools:
         return odd
     departures[:, -1] = rest[:, -1] - np.median(rest[:, -5:], axis=1)
     return odd & ~recurs(departures, seasons)
+
+
+def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Floats:
+    """The last, held between the middle two of the others."""
+    one = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    other = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.asarray(np.minimum(np.maximum(e, np.minimum(one, other)), np.maximum(one, other)))
 
 
 def _taken_before(rest: Floats, jump: Jump, year: int, patience: int) -> bool:

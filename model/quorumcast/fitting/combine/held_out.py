@@ -96,9 +96,9 @@ class HeldOutSet(Batched):
 
     def mean(self, values: Floats, steps: int) -> Floats:
         """Of values for each member's forecasts, over the origins and the first `steps`."""
-        usable = self.usable[:, None, :, :steps]
-        sums = (values[:, :, :, :steps] * usable).sum(axis=3).sum(axis=2)
-        return np.asarray(sums / np.maximum(usable.sum(axis=(2, 3)), 1))
+        usable = self.usable[:, :, :steps].astype(np.float64)
+        sums = np.einsum("smoht,soht->smt", values[:, :, :, :steps], usable)
+        return np.asarray(sums / np.maximum(usable.sum(axis=(1, 2)), 1)[:, None])
 
     def mean_error(self, forecasts: Floats, steps: int) -> Floats:
         """The mean absolute error (n_series, n_members, n_targets) over the first `steps`."""

@@ -114,9 +114,13 @@ class Smoothers(Batched):
     def forecast(self, rows: Aligned, origins: Ints, steps: int) -> Floats:
         (count, n_origins), members = origins.shape, len(self.names)
         ahead = np.empty((count, members, n_origins, steps))
-        window = members * min(rows.end, self.span)
+        window, reach = members * min(rows.end, self.span), rows.end + steps
         for series in blocks(count, n_origins * window, CACHED_VALUES):
-            own = self if len(self.zeros) == 1 else self.take(np.arange(count)[series])
+            own = self
+            if (
+                len(self.zeros) > 1
+            ):  # Its filters are made for this call, and no longer than needed.
+                own = replace(self.take(np.arange(count)[series]), span=min(self.span, reach))
             part = rows.take(series)
             levels, driven = own.levels(part.values)
             for some in blocks(n_origins, window, CACHED_VALUES * 4):
