@@ -37,7 +37,7 @@ class Recipe:
     components: ComponentRule = "all"
     pruning: Pruning = "none"
     decay: Decay = "evidence"
-    combiner: Combining = "network"
+    combiner: Combining = "convex"
     input_noise: float = 0.0  # in standard deviations of each input
 
     # Who may stand for a seat.
@@ -94,7 +94,6 @@ class Recipe:
 PRESETS: dict[Preset, Recipe] = {
     "default": Recipe(),
     "fast": Recipe(
-        combiner="convex",
         networks="sparingly",
         finalists=1,
         effort=Effort(rows=2_000, epochs=16, weights=120, overlap=5, tolerance=3e-4),
@@ -119,6 +118,7 @@ PRESETS: dict[Preset, Recipe] = {
         components="t",
         pruning="elimination",
         decay="none",
+        combiner="network",
         smoothers=False,
         linear=False,
         networks="always",
