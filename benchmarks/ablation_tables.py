@@ -4,13 +4,15 @@
 
 TASKS is the leaderboard's folder of tasks. Each is fitted once, before the windows that its last
 fit serves, and up to 300 of its series are forecast in those. A figure is the geometric mean over a
-family of the scaled quantile loss, relative to that of the unchanged model.
+family of the scaled quantile loss, relative to that of the unchanged model. Beside it is the mean
+coverage of the 80% interval.
 """
 
 import argparse
 import json
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +64,7 @@ def variants(model):
         "Own members alone": with_seats(model, 0.0),
         "Shared networks alone": with_seats(model, 1.0),
         "Equal seats": with_seats(model, 0.5),
-        "One shared network of four": with_networks(model, networks=networks.networks[:1]),
+        "One shared network of two": with_networks(model, networks=networks.networks[:1]),
         "No effects of dates": with_networks(
             model, encoding=replace(networks.encoding, effects=NO_EFFECTS)
         ),
@@ -70,7 +72,6 @@ def variants(model):
         "A blend's interval not drawn in": with_shared(model, synergy=0.0),
         "Histories not cleaned": without(model, "history_spec", "cleaner"),
         "No widths by state": without(model, "calibration", "state"),
-        "No combining network": without(model, "ensemble", "network"),
     }
 
 
@@ -87,22 +88,22 @@ def fitted(task, past, seed):
     return quorumcast.fit(past, task["horizon"], seed=seed, **options)
 
 
-def loss(task, model, splits):
+def loss_and_coverage(task, model, splits):
     ids = pd.Series([each.series.id for each in model.series.values()])
     ids, losses = ids.sample(min(len(ids), MOST_SERIES), random_state=0), []
     for split in splits:
         past, ahead = (rows[rows.unique_id.isin(ids)] for rows in split)
         future = ahead[["unique_id", "ds", *task["inputs"]]] if task["inputs"] else None
         found = model.forecast(history=past, future=future, quantiles=LEVELS.tolist())
-        losses.append(errors(past, ahead, found.to_pandas(), task["season"])[1])
-    return np.mean(losses)
+        losses.append(errors(past, ahead, found.to_pandas(), task["season"])[1:])
+    return np.mean(losses, axis=0)
 
 
 def measure(job):
     folder, task, seed = job
     splits = list(windows(task, pd.read_parquet(folder / f"{task['name']}.parquet")))
     model = fitted(task, splits[0][0], seed)
-    return {name: loss(task, changed, splits) for name, changed in variants(model).items()}
+    return {name: loss_and_coverage(task, each, splits) for name, each in variants(model).items()}
 
 
 def main():
@@ -111,11 +112,13 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     tasks = json.loads((args.tasks / "tasks.json").read_text())
-    losses = pd.DataFrame(on_all_cores(measure, [(args.tasks, task, args.seed) for task in tasks]))
-    logs = np.log(losses.div(losses.pop("Unchanged"), axis=0))
-    ratios = np.exp(logs.groupby([task["family"] for task in tasks], sort=False).mean())
-    rows = [[name, *(f"{ratio:.3f}" for ratio in own)] for name, own in ratios.items()]
-    print_table(["", *ratios.index], rows)
+    results = pd.DataFrame(on_all_cores(measure, [(args.tasks, task, args.seed) for task in tasks]))
+    losses, coverage = (results.map(itemgetter(index)) for index in (0, 1))
+    families = [task["family"] for task in tasks]
+    logs = np.log(losses.div(losses.Unchanged, axis=0))
+    ratios, covered = (each.groupby(families, sort=False).mean() for each in (logs, coverage))
+    cells = np.exp(ratios).map("{:.3f}, ".format) + covered.map("{:.1%}".format)
+    print_table(["", *cells.index], [[name, *own] for name, own in cells.items()])
 
 
 if __name__ == "__main__":

@@ -83,13 +83,15 @@ def theirs(python, script, past):
 
 
 def errors(past, ahead, found, season=WEEK):
-    """MASE, and the scaled quantile loss of a forecast that has quantiles."""
+    """MASE; and with quantiles, their scaled loss and the share that the 80% interval covers."""
     change = past.groupby("unique_id").y.diff(season).abs().groupby(past.unique_id).mean()
     rows = ahead.dropna(subset="y").merge(found, how="left", on=["unique_id", "ds"])
     scale = rows.unique_id.map(change)
     misses = rows.reindex(columns=QUANTILES).rsub(rows.y, axis=0).div(scale, axis=0)[scale > 0]
     loss = 2 * np.maximum(LEVELS * misses, (LEVELS - 1) * misses).to_numpy().mean()
-    return misses["q-0.5"].abs().mean(skipna=False), loss if np.isfinite(loss) else ""
+    covered = ((misses["q-0.1"] >= 0) & (misses["q-0.9"] <= 0)).mean()
+    mase = misses["q-0.5"].abs().mean(skipna=False)
+    return (mase, loss, covered) if np.isfinite(loss) else (mase, "", "")
 
 
 def main():
@@ -110,7 +112,7 @@ def main():
     peers = {"LightGBM": (args.lightgbm, LIGHTGBM), "Chronos-2": (args.chronos, CHRONOS)}
     runs |= {name: theirs(*peer, past) for name, peer in peers.items() if peer[0]}
     rows = [[name, seconds, *errors(past, ahead, found)] for name, (seconds, found) in runs.items()]
-    print_table(["", "CPU s", "MASE", "Quantile loss"], rows)
+    print_table(["", "CPU s", "MASE", "Quantile loss", "80% covers"], rows)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 
 from quorumcast.data.series import Series
 from quorumcast.data.table import TooLarge
-from quorumcast.fitting.batch import PART_ROWS, wants_own_networks
-from quorumcast.fitting.candidates.triage import LONG
+from quorumcast.fitting.batch import PART_ROWS, may_train_alone, wants_own_networks
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.shared_plan import SharedPlan
@@ -110,11 +109,10 @@ def _series_chunks(
     spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries], spared: bool
 ) -> Iterator[Chunk]:
     """A series that trains networks of its own, unless all are `spared` that, ends its chunk."""
-    always = spec.header.layout.roles.drivers or spec.header.options.preset in ("best", "paper")
     whole = spec.backtest and spec.header.options.hierarchy  # Its windows are reconciled.
     first = rows = 0
     for end, each in enumerate(series, start=1):
-        networks = not spared and (always or each.n_rows >= LONG)
+        networks = not spared and may_train_alone(each, spec.header)
         rows += max(each.n_rows, _NETWORK_ROWS if networks else _LEAST_ROWS)
         if end == len(series) or (not whole and (networks or rows * spec.n_fits >= PART_ROWS)):
             part = slice(first, end)

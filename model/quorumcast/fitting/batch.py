@@ -197,15 +197,20 @@ def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress 
     return [outcomes[place] for place in range(len(series))]
 
 
+def may_train_alone(series: Series, header: Header) -> bool:
+    """Whether a series is likely to get members of its own, which take far longer than a batch."""
+    always = header.layout.roles.drivers or header.options.preset in ("best", "paper")
+    return bool(always) or series.n_rows >= LONG
+
+
 def cut_by_work(
     series: Sequence[Series], header: Header, shared: Shared | None = None
 ) -> list[Sequence[Series]]:
     """Consecutive parts of about a second's work. Only the data and the options decide them."""
-    networks = header.layout.roles.drivers or header.options.preset in ("best", "paper")
     cheap = shared and not shared.own_networks and not wants_own_networks(header.options)
     parts, first, work = [], 0, 0
     for place, each in enumerate(series, start=1):
-        work += PART_ROWS if not cheap and (networks or each.n_rows >= LONG) else each.n_rows
+        work += PART_ROWS if not cheap and may_train_alone(each, header) else each.n_rows
         if work >= PART_ROWS or place == len(series):
             parts.append(series[first:place])
             first, work = place, 0
