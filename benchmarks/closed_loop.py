@@ -163,10 +163,8 @@ def main():
     print("| Plant | MPC on | Tracking error | Ratio to the true model |\n|---|---|--:|--:|")
     for plant in PLANTS:
         log, wanted = plant.log(args.rows, noise=args.noise), setpoints(plant, args.changes)
-        model, arx = (
-            quorumcast.fit(log, HORIZON, preset=args.preset, **plant.roles),
-            fit_arx(plant, log),
-        )
+        model = quorumcast.fit(log, HORIZON, preset=args.preset, **plant.roles)
+        arx = fit_arx(plant, log)
         controllers = {
             "true state and equations": reference_mpc(plant, true_model(plant)),
             "Quorumcast": quorumcast_mpc(plant, model),

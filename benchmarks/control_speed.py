@@ -78,10 +78,8 @@ def run_compiled(plant, compiled, wanted):
 
 def compare(plant, args):
     model = quorumcast.fit(plant.log(args.rows), HORIZON, preset=args.preset, **plant.roles)
-    wanted, posed = (
-        setpoints(plant, args.changes),
-        {"bounds": plant.bounds, "move_penalty": plant.move_penalty},
-    )
+    wanted = setpoints(plant, args.changes)
+    posed = {"bounds": plant.bounds, "move_penalty": plant.move_penalty}
     with TemporaryDirectory() as folder:
         model.export(Path(folder, "step.onnx"))
         solver = ExportedMpc(Path(folder, "step.onnx").read_bytes(), horizon=HORIZON, **posed)

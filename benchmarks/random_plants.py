@@ -46,10 +46,8 @@ class RandomPlant:
 
     def run(self, controller, rows, rng, loads, loops=1, gain=1.0):
         """True outputs, measurements and controls, under `controller(row, measured)`."""
-        state, pipe = (
-            np.zeros((loops, len(self.a))),
-            np.zeros((rows + self.dead.max(), loops, self.size)),
-        )
+        state = np.zeros((loops, len(self.a)))
+        pipe = np.zeros((rows + self.dead.max(), loops, self.size))
         own, log = np.arange(self.size), np.empty((3, rows, loops, self.size))
         for row, hiss in enumerate(self.noise * rng.standard_normal((rows, self.size))):
             level = state @ self.c.T

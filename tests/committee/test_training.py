@@ -71,10 +71,8 @@ def test_rows_without_emphasis_teach_nothing(rng):
     objective = regression(inputs, np.sin(inputs[0]), (3,))
     objective.emphasis[:, 40:] = 0
     spoiled = replace(objective, targets=objective.targets + 50 * (np.arange(60) >= 40))
-    start, schedule = (
-        random_weights(objective.topology, 1, rng),
-        Schedule(epochs=10, decay="evidence"),
-    )
+    start = random_weights(objective.topology, 1, rng)
+    schedule = Schedule(epochs=10, decay="evidence")
     np.testing.assert_array_equal(
         train(objective, start, schedule).weights, train(spoiled, start, schedule).weights
     )

@@ -81,10 +81,8 @@ def test_some_series_get_the_numbers_that_all_get(model):
 
 
 def test_the_means_are_those_of_dense_weighted_least_squares():
-    rng, structure = (
-        np.random.default_rng(0),
-        Structure(list("tab"), np.array([[0] * 4, [1, 1, 2, 2]])),
-    )
+    rng = np.random.default_rng(0)
+    structure = Structure(list("tab"), np.array([[0] * 4, [1, 1, 2, 2]]))
     free = np.tile([[-np.inf], [np.inf]], (4, 1, 1))
     series = Marginals(rng.normal(size=(4, 1)), rng.uniform(1, 2, (4, 1)), None, free)
     totals = Marginals(rng.normal(size=(3, 1)), rng.uniform(4, 5, (3, 1)), None, None)

@@ -29,10 +29,8 @@ def rare_demand(history: Floats, present: Bools, point: Floats, scores: Floats) 
     sizes, count = np.sort(history * recent, axis=1)[:, ::-1], recent.sum(axis=1)[:, None, None]
     # Each score stands for the probabilities within half a step of it, so that the mean is kept.
     half = (scores[1] - scores[0]) / 2
-    above, cell = (
-        special.ndtr(-scores - half),
-        special.ndtr(half - scores) - special.ndtr(-scores - half),
-    )
+    above = special.ndtr(-scores - half)
+    cell = special.ndtr(half - scores) - special.ndtr(-scores - half)
     share = np.clip((chance - above) / cell, 0, 1)
     larger = np.minimum(special.ndtr(-scores) / chance, 1)  # the share of sales that are
     rank = np.minimum((count * larger).astype(np.int64), np.maximum(count - 1, 0))

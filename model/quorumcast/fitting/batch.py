@@ -187,10 +187,8 @@ def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress 
     )
     groups = grouped(id(specs[place]) for place in accepted)
     for index, group in enumerate(accepted[group] for group in groups):
-        records, share = (
-            [series[place].records for place in group],
-            share_of(progress, index, len(groups)),
-        )
+        records = [series[place].records for place in group]
+        share = share_of(progress, index, len(groups))
         for places, committee in fit_committees(records, specs[group[0]], share):
             for seat, place in enumerate(group[places].tolist()):
                 outcomes[place] = FittedSeries(series[place], committee, seat, series[place].length)

@@ -42,10 +42,8 @@ def fit_committees(
     done = 0
     for places, context in cohorts(series, spec):
         for proposal in propose(context, lambda: share_of(progress, done, len(series))):  # noqa: B023
-            committee, own = (
-                _committee(proposal.held_out, proposal.candidates),
-                places[proposal.series],
-            )
+            committee = _committee(proposal.held_out, proposal.candidates)
+            own = places[proposal.series]
             yield own, _tried(committee, series[own[0]]) if spec.roles.controls else committee
             done += len(proposal.series)
             if progress:

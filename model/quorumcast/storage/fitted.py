@@ -33,10 +33,8 @@ def read_fitted(blob: bytes, shared: Shared | None = None) -> list[FittedSeries]
     with open_blob(blob, "fitted", _from_format_1) as stored:
         series = series_from(stored.section("series"))
         batches = list(map(Committee.from_stored, stored.sections("committees")))
-        seats, trained = (
-            stored.ints("seats", len(series), 2),
-            stored.ints("trained_lengths", len(series)),
-        )
+        seats = stored.ints("seats", len(series), 2)
+        trained = stored.ints("trained_lengths", len(series))
         sizes = np.array(list(map(len, batches)))[seats[:, 0]]
         require((seats >= 0).all() and (seats[:, 1] < sizes).all(), "a series has no committee")
         shares = stored.floats("shared_seats", len(series))

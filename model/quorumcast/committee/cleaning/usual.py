@@ -9,10 +9,8 @@ from quorumcast.committee.batch import by_cycle, pick
 MEAN_TO_DEVIATION = 1.25  # a normal variable's standard deviation over its mean absolute value
 RECURS = 0.4  # of a departure: as much a season earlier or later makes it a peak that recurs
 SMALL_SAMPLE = 6  # a scale is raised by this share, over the independent values that set it
-NEARBY, WILDEST = (
-    12,
-    3,
-)  # rows on either side that show a rough stretch, each held to so many scales
+NEARBY = 12  # rows on either side that show a rough stretch
+WILDEST = 3  # scales, beyond which a change makes it no rougher
 SPANS = 8  # in a history, so that a step or two lie in few of them
 ROUNDING = 1e-9  # of the largest level: the least scale
 

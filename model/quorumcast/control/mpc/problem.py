@@ -139,10 +139,8 @@ class Problem:
 
     def feasible(self, moves: Floats) -> Floats:
         """Moves (…, n_steps, n_controls), each cut to what the one before allows."""
-        moves, free = (
-            np.minimum(np.maximum(moves, self.bounds[0]), self.bounds[1]),
-            self.weights.free,
-        )
+        moves = np.minimum(np.maximum(moves, self.bounds[0]), self.bounds[1])
+        free = self.weights.free
         if np.isfinite(self.max_move).any():
             moves[..., 0, :] = np.clip(moves[..., 0, :], *self.first_bounds)
             for step in range(1, free):

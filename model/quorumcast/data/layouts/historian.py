@@ -123,10 +123,8 @@ def _good_rows(table: Table, quality: str, notices: list[Notice]) -> Bools:
 
 def with_quality(table: Table, tagged: bool) -> Table:
     """A table of values and their quality that stays in rows, with the bad values missing."""
-    value, quality = (
-        _named(table, _VALUE_NAMES),
-        _named(table, _QUALITY_NAMES[: None if tagged else 3]),
-    )
+    value = _named(table, _VALUE_NAMES)
+    quality = _named(table, _QUALITY_NAMES[: None if tagged else 3])
     if not (value and quality):
         return table
     words = [cell.lower() for cell in distinct_cells(table.columns[quality])[0]]

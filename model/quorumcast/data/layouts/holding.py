@@ -56,10 +56,8 @@ def on_grid(
     frequency = _step(next(iter(own.values()))[0], times.dated, options.freq)
     step = frequency.count * (DAY if frequency.unit == "day" else 1)
     late = type(step)(_JITTER * step)
-    first, last = (
-        -((late - min(t[0] for t, _ in own.values())) // step),
-        (moments.max() + late) // step,
-    )
+    first = -((late - min(t[0] for t, _ in own.values())) // step)
+    last = (moments.max() + late) // step
     if not 0 < (last - first + 1) * len(own) <= min(MAX_GRID_CELLS, _MOST_HELD * len(moments)):
         raise InvalidData(
             f"the tags span {last - first + 1:,} steps of {frequency}; "

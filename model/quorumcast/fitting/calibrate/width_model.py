@@ -16,6 +16,7 @@ PRIOR_WEIGHTS = np.array([1e-9, 25, 25, 25, 20])
 HEADROOM = np.array([1.0, 0, 0, 1.5])[:, None]
 # Shares of the mean that are added to what is typical, so that it is never near zero.
 SPREAD_FLOOR, RECENT_FLOOR = 1e-3, 0.1
+ROUNDING = 1e-12  # of the largest forecast: the least deviation
 SCORING_STEPS = 8
 WILDEST = 8  # times its expected size, that an error counts as
 
@@ -24,10 +25,8 @@ def fit_width_model(
     state: State, scaled: Floats, held_out: HeldOutSet, wanted: Bools
 ) -> WidthModel:
     """A ridge regression of |scaled| with a log link, for the series in which it is `wanted`."""
-    real, points = (
-        held_out.real[:, :, None, None],
-        state.point.reshape(len(wanted), -1, scaled.shape[3]),
-    )
+    real = held_out.real[:, :, None, None]
+    points = state.point.reshape(len(wanted), -1, scaled.shape[3])
     origins = np.maximum(real.sum(axis=1), 1)
     floor = SPREAD_FLOOR * (state.spread * real).sum(axis=1) / origins + TINY
     known = ~np.isnan(state.recent) & real[:, :, 0]
@@ -38,20 +37,19 @@ def fit_width_model(
     typical = (
         masked_median(recent, known.mT) + RECENT_FLOOR * mean_and_variance(recent, known.mT)[0]
     )
+    least = ROUNDING * np.abs(points).max(axis=1) + TINY
     model = WidthModel(
         spread=np.exp((np.log(state.spread + floor[:, None]) * real).sum(axis=1) / origins),
         recent=np.where(wanted[:, None], typical + TINY, 1),
         centre=centre,
-        deviation=np.where(wanted[:, None], np.sqrt(variance) + TINY, 1),
+        deviation=np.where(wanted[:, None], np.sqrt(variance) + least, 1),
         limits=np.empty(0),
         slopes=np.empty(0),
     )
     features = model.features(state).reshape(len(wanted), -1, N_FEATURES, scaled.shape[3])
     limits = np.stack([features.min(axis=1), features.max(axis=1) + HEADROOM], axis=1)
-    sizes, usable = (
-        np.abs(scaled).reshape(points.shape).mT,
-        held_out.usable.reshape(points.shape).mT,
-    )
+    sizes = np.abs(scaled).reshape(points.shape).mT
+    usable = held_out.usable.reshape(points.shape).mT
     count = held_out.independent(held_out.context.steps)
     slopes = _regress(features.transpose(0, 3, 2, 1), sizes, usable & wanted[:, None, None], count)
     return replace(

@@ -139,10 +139,8 @@ def _scale(batch: TrainingBatch) -> Transform:
 def _closers(batch: TrainingBatch, drivers: Floats) -> Floats:
     """For each regressor, 0 or 1 if the target is zero whenever it has that value."""
     observed = batch.observed[:, None, :, 0]
-    zeros, closers = (
-        observed & (batch.values[:, None, :, 0] == 0),
-        np.full(drivers.shape[:2], np.nan),
-    )
+    zeros = observed & (batch.values[:, None, :, 0] == 0)
+    closers = np.full(drivers.shape[:2], np.nan)
     for value in (0.0, 1.0):
         rows, idle = (((drivers == value) & each).sum(axis=2) for each in (observed, zeros))
         rate = (zeros.sum(axis=2) - idle + 0.5) / (observed.sum(axis=2) - rows + 1)

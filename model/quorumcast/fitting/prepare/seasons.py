@@ -135,11 +135,9 @@ class _Search:
         freedom = (
             self.mask[series].sum(axis=1) - self.table[series].any(axis=2).sum(axis=1) - period
         )
-        testable, added, freedom = (
-            (freedom > 1) & (added > 0),
-            np.maximum(added, 1),
-            np.maximum(freedom, 1),
-        )
+        testable = (freedom > 1) & (added > 0)
+        added = np.maximum(added, 1)
+        freedom = np.maximum(freedom, 1)
         gain = np.maximum(residual(self.table[series]) / residual(left) - 1, 0) * testable
         statistic = gain * freedom / added
         share = np.maximum(1 - (1 + added / freedom) / (1 + gain), 0)

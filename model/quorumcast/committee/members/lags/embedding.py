@@ -121,11 +121,9 @@ class Embedding:
 
     @classmethod
     def from_stored(cls, stored: Section, roles: Roles) -> Self:
-        lags, columns, fed_back = (
-            stored.value("lags", Lags),
-            len(roles.columns),
-            len(roles.forecast),
-        )
+        lags = stored.value("lags", Lags)
+        columns = len(roles.columns)
+        fed_back = len(roles.forecast)
         require(len(lags) == columns, "there are not lags for each column")
         return cls(
             transform=Transform.from_stored(stored.section("transform"), 1),

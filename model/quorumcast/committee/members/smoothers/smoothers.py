@@ -239,10 +239,8 @@ class Smoothers(Batched):
 
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
-        names, seasons = (
-            stored.value("names", tuple[str, ...]),
-            stored.value("seasons", tuple[int, ...]),
-        )
+        names = stored.value("names", tuple[str, ...])
+        seasons = stored.value("seasons", tuple[int, ...])
         shape, gains = (n_series, len(names)), stored.section("gains")
         return cls(
             names=names,

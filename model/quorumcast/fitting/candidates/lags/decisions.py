@@ -50,11 +50,9 @@ def size_decision(
     plan: TrainingPlan, design: Design, outcome: Outcome, members: LagMembers
 ) -> Decision:
     """Model size against data size (report 2.4.2), measured on the first network."""
-    objective, trained, training = (
-        outcome.objective.only(np.arange(1)),
-        outcome.last,
-        plan.context.training,
-    )
+    objective = outcome.objective.only(np.arange(1))
+    trained = outcome.last
+    training = plan.context.training
     weights = trained.weights[:1]
     curvature, _ = objective.normal_equations(weights, objective.errors(weights))
     kept = np.count_nonzero(members.networks) / len(members.networks)

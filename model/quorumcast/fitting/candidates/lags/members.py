@@ -119,10 +119,8 @@ def _select_and_prune(plan: TrainingPlan, outcome: Outcome, members: LagMembers)
     if recipe.subcommittees:
         seats, chosen = choose_seats(members, objective, resamples, recipe.subcommittees)
         decisions.append(chosen)
-    weights, resamples = (
-        members.networks[seats.networks],
-        Resamples(resamples.shares[seats.networks]),
-    )
+    weights = members.networks[seats.networks]
+    resamples = Resamples(resamples.shares[seats.networks])
 
     def criterion(errors: Floats) -> Floats:
         context.meter.tick()

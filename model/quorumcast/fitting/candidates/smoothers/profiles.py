@@ -43,10 +43,8 @@ def _power(harmonics: NDArray[np.complex128]) -> Floats:
 def _nearby_mean(values: Floats) -> Floats:
     """For each harmonic, the mean over those within `NEIGHBOURS` of it, but for the constant."""
     harmonics = np.arange(values.shape[2])
-    before, last = (
-        np.maximum(harmonics - NEIGHBOURS - 1, 0),
-        np.minimum(harmonics + NEIGHBOURS, harmonics[-1]),
-    )
+    before = np.maximum(harmonics - NEIGHBOURS - 1, 0)
+    last = np.minimum(harmonics + NEIGHBOURS, harmonics[-1])
     sums = np.zeros_like(values)
     np.add.accumulate(values[..., 1:], axis=2, out=sums[..., 1:])
     return np.asarray((sums[..., last] - sums[..., before]) / (last - before))
