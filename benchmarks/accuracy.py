@@ -1,4 +1,4 @@
-"""Live accuracy of a monthly catalogue through `quorumcast serve`, and the drift it finds.
+"""Live accuracy of a monthly catalogue through `quorumcast serve`, with drift and anomalies.
 
     python benchmarks/accuracy.py [--series 10000] [--preset fast]
 
@@ -33,10 +33,12 @@ def main():
         model.append(table[row >= TRAINED])
         drifted = set(model.live_report().drifted)
         seconds = float(np.median(times(model.live_report, 3)))
+        flagged = sum(each not in stepped for each in model.anomalies().table["unique_id"])
+    share = f"{flagged / (~table.unique_id.isin(stepped)).sum():.2%}"
     found = f"{len(drifted & stepped)} of {len(stepped)}"
     print_table(
-        ["Series", "Seconds", "Steps found", "False alarms"],
-        [[asked.series, seconds, found, len(drifted - stepped)]],
+        ["Series", "Seconds", "Steps found", "False alarms", "Clean rows flagged"],
+        [[asked.series, seconds, found, len(drifted - stepped), share]],
     )
 
 

@@ -63,7 +63,7 @@ def read(path, count, horizon):
 
 
 def measure(job):
-    """Our error and the peer's."""
+    """Our error and the peer's, and the share that our 80% interval covers."""
     series, horizon, season, spoiler, seed, args = job
     rng = np.random.default_rng(seed)
     past = [spoiler(y[:-horizon].copy(), rng) if spoiler else y[:-horizon] for y, *_ in series]
@@ -71,17 +71,19 @@ def measure(job):
         pd.DataFrame({"unique_id": i, "ds": pd.date_range(None, last, len(y), step), "y": y})
         for i, (y, (_, last, step)) in enumerate(zip(past, series, strict=True))
     )
-    forecasts = [quorumcast.fit(table, horizon, preset=args.preset).forecast().table["yhat"]]
+    found = quorumcast.fit(table, horizon, preset=args.preset).forecast().to_pandas()
+    forecasts = [found.yhat.to_numpy()]
     if args.peer:
         forecasts.append(run_peer(args.peer, PEER, [[y.tolist() for y in past], horizon, season]))
     truth = np.array([y[-horizon:] for y, *_ in series])
     scale = np.array(
         [np.abs(y[season:-horizon] - y[: -horizon - season]).mean() for y, *_ in series]
     )
-    return [
+    errors = [
         (np.abs(np.reshape(each, truth.shape) - truth)[scale > 0] / scale[scale > 0, None]).mean()
         for each in forecasts
     ]
+    return errors, np.mean((found["lo-80"] <= truth.ravel()) & (truth.ravel() <= found["hi-80"]))
 
 
 def main():
@@ -96,12 +98,14 @@ def main():
     for name in args.files:
         path, horizon, season = name.rsplit(":", 2)
         task = read(Path(path), args.series, int(horizon)), int(horizon), int(season)
-        clean, *spoiled = on_all_cores(measure, [(*task, *case, args) for case in cases])
+        (clean, covered), *others = on_all_cores(measure, [(*task, *case, args) for case in cases])
+        spoiled = [errors for errors, _ in others]
         ratios = np.reshape(spoiled, (len(SPOILERS), args.seeds, -1)).mean(axis=1) / clean
         for model, error, own in zip(("Quorumcast", "AutoETS"), clean, ratios.T, strict=False):
-            rows.append([Path(path).name.split(".")[0], model, error, *own])
+            share = f"{covered:.0%}" * (model == "Quorumcast")
+            rows.append([Path(path).name.split(".")[0], model, error, share, *own])
     names = [spoiler.__name__.replace("_", " ").capitalize() for spoiler in SPOILERS]
-    print_table(["Series", "", "Clean MASE", *names], rows)
+    print_table(["Series", "", "Clean MASE", "80% covers", *names], rows)
 
 
 if __name__ == "__main__":
