@@ -237,3 +237,10 @@ def test_a_rise_that_came_a_year_before_too_is_no_lasting_step():
     whole, short = (fit({"ds": days[first:], "y": y[first:]}, shared=False) for first in (0, 300))
     assert not messages(whole.forecast(), "level_shift")
     assert messages(short.forecast(), "level_shift")
+
+
+def test_one_false_last_value_does_not_undo_a_settled_step():
+    y = noisy(np.r_[np.full(50, 200.0), np.full(9, 100.0), 190])
+    forecast = fit(months(y), 3).forecast()
+    assert error(forecast, np.full(3, 100.0)) < 0.1
+    assert forecast.table["hi-95"][0] > 170

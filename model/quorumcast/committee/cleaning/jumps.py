@@ -13,6 +13,7 @@ WINDOWS, ROWS_PER_WINDOW = (1, 3, 9, 27), 10  # rows on either side, whose means
 MEDIAN_TO_DEVIATION = 1.4826  # a normal variable's deviation over its median absolute value
 RETURNED = 0.4  # of a jump: a shock is over when less than this is left
 SHOCK_PATIENCES, SHOCK_SHARE = 4, 0.25  # the longest shock: in patiences, or of the history
+SETTLED_PATIENCES = 2  # after which the last row alone, which may be false, shows no return
 MOST_JUMPS = 6  # in one history
 
 
@@ -54,6 +55,8 @@ def find_jumps(
         for _ in range(MOST_JUMPS):
             if (jump := _next_jump(rest[series], windows, own_limits, done, longest)) is None:
                 break
+            if jump.end == width - 1 and jump.end - jump.row > SETTLED_PATIENCES * patience:
+                jump = jump._replace(end=0)
             yield series, jump
             done = jump.end or jump.row + jump.window
 
