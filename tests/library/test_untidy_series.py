@@ -244,3 +244,17 @@ def test_one_false_last_value_does_not_undo_a_settled_step():
     forecast = fit(months(y), 3).forecast()
     assert error(forecast, np.full(3, 100.0)) < 0.1
     assert forecast.table["hi-95"][0] > 170
+
+
+def test_a_spike_halfway_is_no_season_of_half_the_length():
+    y = noisy(np.full(14, 50.0), share=0.01)
+    y[7] *= 6
+    assert error(fit({"y": y}, 3).forecast(), np.full(3, 50.0)) < 0.05
+
+
+def test_a_false_last_value_is_caught_after_a_steep_launch():
+    growth = 1.1 ** np.arange(20) * np.exp(0.15 * np.sin(np.arange(20) / 2))
+    truth = 1e3 * np.r_[1, 1, 4, 12, 35, 80, 110, 160 * growth]
+    y = noisy(truth[:-3], share=0.01)
+    y[-1] *= 2.5
+    assert error(fit({"y": y}, 3).forecast(), truth[-3:]) < 0.2

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints, masked_median, mean_and_variance
-from quorumcast.committee.cleaning.jumps import Jump, find_jumps
+from quorumcast.committee.cleaning.jumps import MEDIAN_TO_DEVIATION, Jump, find_jumps
 from quorumcast.committee.cleaning.usual import (
     MEAN_TO_DEVIATION,
+    NEARBY,
     RECURS,
     bridged,
     change_scale,
@@ -69,8 +70,7 @@ def find_events(
     for series, jump in find_jumps(rest, known, noise, seasons, patience, smooth):
         if jump.end or not _taken_before(given[series], jump, year, patience):
             _take_out(jump, events, series, patience)
-    least = np.minimum(np.where(smooth, np.inf, DOUBTED_SIZES[0]), ONE_OFF * noise[:, -1])
-    if len(some := (np.abs(rest[:, -1] - rest[:, -2]) > least).nonzero()[0]):
+    if len(some := _ends_oddly(rest, noise[:, -1], smooth).nonzero()[0]):
         doubted = _doubted_change(rest[some], (known & ~odd)[some], cycles[some], seasons)
         some, doubted = some[doubted != 0], doubted[doubted != 0]
         rest[some, -1] -= doubted
@@ -125,6 +125,15 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
         events.doubt[series] = -size
 
 
+def _ends_oddly(rest: Floats, noise: Floats, smooth: Bools) -> Bools:
+    """Whether the last change is worth a closer look. A launch's growth inflates `noise`."""
+    newest = rest[:, -NEARBY - 1 :]
+    sizes = np.abs(newest[:, 1:] - newest[:, :-1])
+    lately = MEDIAN_TO_DEVIATION * np.sort(sizes, axis=1)[:, sizes.shape[1] // 2]
+    least = np.where(smooth, ONE_OFF * lately, DOUBTED_SIZES[0])
+    return np.asarray(sizes[:, -1] > np.minimum(least, ONE_OFF * noise))
+
+
 def _doubted_change(rest: Floats, known: Bools, cycles: Floats, seasons: tuple[int, ...]) -> Floats:
     """(n_series,): the part of the change into the last row that is not believed."""
     changes, recent = np.diff(rest), slice(-RECENT_CHANGES - 1, -1)
@@ -141,4 +150,6 @@ def _doubted_change(rest: Floats, known: Bools, cycles: Floats, seasons: tuple[i
         changes, seasons[1:]
     )
     judged = known[:, -1] & ~echoed[:, -1] & (count >= FEWEST_CHANGES)
-    return np.asarray(np.maximum(share, score > ABSURD) * judged * change)
+    # A return from a wild row must not be undone, so it counts little further than it departs.
+    doubted = np.clip(change, -2 * size, 2 * size)
+    return np.asarray(np.maximum(share, score > ABSURD) * judged * doubted)

@@ -43,6 +43,13 @@ def profile_share(series: Floats, present: Bools, periods: Ints) -> Floats:
     return np.where((freedom < 1) | (variance < 1e-18), 0, share)
 
 
+def two_cycle_share(series: Floats, period: int) -> float:
+    """The share of the changes' variance that the last two cycles of one series have in common."""
+    changes = np.diff(series[-2 * period :].reshape(2, period))
+    changes -= changes.mean()
+    return float(2 * changes[0] @ changes[1] / ((changes**2).sum() + TINY))
+
+
 def peak_lags(series: Floats, present: Bools) -> Ints:
     """The lags of the highest autocorrelation peaks, of each series and of its changes.
 

@@ -17,6 +17,7 @@ from quorumcast.fitting.prepare.periods import (
     peak_lags,
     profile_share,
     residual,
+    two_cycle_share,
 )
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 
@@ -155,8 +156,10 @@ class _Search:
             periods[wanted, -peaks.shape[1] :] = peaks
             tried = (periods > 0) & (2 * periods <= self.lengths[:, None])
             shares = self._explained(self.target, periods, tried)
-            bare = usual & (2 * periods == self.lengths[:, None])  # too short to show a share
-            periods *= bare | (shares > np.where(usual, USUAL_SHARE, UNUSUAL_SHARE))
+            # Two cycles are too few for a moving average, so their changes are compared.
+            for series, place in np.argwhere(usual & (2 * periods == self.lengths[:, None])):
+                shares[series, place] = two_cycle_share(self.target[series], periods[series, place])
+            periods *= shares > np.where(usual, USUAL_SHARE, UNUSUAL_SHARE)
             # An output that repeats because its excitation does has no season of its own.
             for driver in self.drivers.swapaxes(0, 1):
                 periods *= self._explained(driver, periods, periods > 0) < REPEATED_DRIVER
