@@ -176,6 +176,12 @@ class Api(httpx.Client):
     def wait(self, job, seconds=150):
         return self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": seconds})
 
+    def finish(self, job):
+        """Wait for a job however long it takes. It must succeed."""
+        while job["status"] in ("pending", "running"):
+            job = self.wait(job)
+        assert job["status"] == "succeeded", job["error"]
+
     def train(self, name, data, **options):
         """The finished job. Unless told otherwise, the preset is `fast` and the horizon 4."""
         job = self.wait(self.submit(name, data, **options))

@@ -39,9 +39,7 @@ def measure(n_series, days, preset):
     ):
 
         def train():
-            job = api.call("POST", "/v1/models", data=fields, files=history)
-            while job["status"] in ("pending", "running"):
-                job = api.wait(job)
+            api.finish(api.call("POST", "/v1/models", data=fields, files=history))
 
         def forecast():
             assert api.post(FORECAST).content.count(b"\n") == 1 + n_series * HORIZON

@@ -77,8 +77,7 @@ def measure(n_series, workers, preset):
         cpu, started = cpu_seconds(server), time.perf_counter()
         job = api.call("POST", "/v1/models", content=body)
         accepted = time.perf_counter()
-        while job["status"] in ("pending", "running"):
-            job = api.wait(job)
+        api.finish(job)
         trained = time.perf_counter()
         csv = api.post("/v1/models/m/forecast?format=csv").raise_for_status().content
         times = accepted - started, trained - accepted, time.perf_counter() - trained

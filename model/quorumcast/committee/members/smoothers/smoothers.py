@@ -117,9 +117,8 @@ class Smoothers(Batched):
         window, reach = members * min(rows.end, self.span), rows.end + steps
         for series in blocks(count, n_origins * window, CACHED_VALUES):
             own = self
-            if (
-                len(self.zeros) > 1
-            ):  # Its filters are made for this call, and no longer than needed.
+            if len(self.zeros) > 1:
+                # Its filters are made for this call, and no longer than needed.
                 own = replace(self.take(np.arange(count)[series]), span=min(self.span, reach))
             part = rows.take(series)
             levels, driven = own.levels(part.values)
