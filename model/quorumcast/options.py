@@ -74,6 +74,11 @@ class FitOptions(ColumnOptions):
         description="For some inputs or controls: the rows that pass before they act, beyond the "
         "one that a control always takes. Default: found.",
     )
+    sample_every: DeadTimes | None = Field(
+        default=None,
+        description="For targets from a slow analyser: the rows between two samples, such as "
+        '`{"quality": 20}`. Default: found.',
+    )
     integrating: Names | None = Field(
         default=None,
         description="The targets that never settle unaided, such as a level. Default: found.",

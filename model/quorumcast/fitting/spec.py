@@ -16,6 +16,7 @@ class FitSpec:
     slow: whether the rows are a week or more apart, so that inputs alone make no plant.
     floor: None is zero for a target that was never negative; -inf lifts that.
     dead_time: the rows of those drivers that it is known for. integrating: None finds them.
+    sample_every: the rows between the samples of those targets that it is known for.
     """
 
     horizon: int
@@ -28,6 +29,7 @@ class FitSpec:
     cap: float | None = None
     seed: int = 0
     dead_time: tuple[tuple[str, int], ...] = ()
+    sample_every: tuple[tuple[str, int], ...] = ()
     integrating: tuple[str, ...] | None = None
     beside_shared: bool = False
 

@@ -37,5 +37,6 @@ def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> Fit
         cap=options.cap,
         seed=options.seed,
         dead_time=tuple((options.dead_time or {}).items()),
+        sample_every=tuple((options.sample_every or {}).items()),
         integrating=options.integrating,
     )

@@ -14,7 +14,7 @@ from safetensors.numpy import load, save
 from quorumcast.errors import InvalidModelFile
 from quorumcast.stored import Section, Tree, require
 
-FORMAT = 2
+FORMAT = 3
 _ARRAY, _DOUBLES = "$array", "$doubles"  # the second are stored in single precision, which is exact
 _DAMAGE = (SafetensorError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
@@ -34,10 +34,16 @@ def to_blob(holds: str, tree: Tree) -> bytes:
 
 
 @contextmanager
-def open_blob(blob: bytes, holds: str, upgrade: Callable[[Tree, Tree], Tree]) -> Iterator[Section]:
+def open_blob(
+    blob: bytes,
+    holds: str,
+    from_format_1: Callable[[Tree, Tree], Tree],
+    from_format_2: Callable[[Tree], Tree] = dict,
+) -> Iterator[Section]:
     """What `to_blob` stored. Whatever is amiss in it raises InvalidModelFile.
 
-    `upgrade` makes today's tree from the JSON and the arrays of a blob of format 1.
+    `from_format_1` makes a tree of format 2 from the JSON and the arrays of a blob of format 1.
+    `from_format_2` makes today's tree from that; by default the two formats are the same.
     """
     try:
         arrays = load(bytes(blob))
@@ -45,11 +51,11 @@ def open_blob(blob: bytes, holds: str, upgrade: Callable[[Tree, Tree], Tree]) ->
             arrays.pop("json").tobytes(),
             object_hook=partial(_with_array, arrays),
         )
-        if format_of(tree) == 1:
-            tree = upgrade(tree, arrays)
+        if (found := format_of(tree)) == 1:
+            tree = from_format_1(tree, arrays)
         else:
             require(tree["holds"] == holds, f"this is no {holds}")
-        yield Section(tree)
+        yield Section(tree if found == FORMAT else from_format_2(tree))
     except InvalidModelFile:
         raise
     except (*_DAMAGE, RecursionError) as error:
