@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 
 from quorumcast_service.control import routes as control
@@ -15,6 +15,7 @@ from quorumcast_service.http.access import AccessGuard
 from quorumcast_service.http.openapi import complete_openapi
 from quorumcast_service.http.problems import handle_errors, problem_responses
 from quorumcast_service.http.recording import Recorder
+from quorumcast_service.http.strictness import refuse_ignored_parts
 from quorumcast_service.jobs import routes as jobs
 from quorumcast_service.models import routes as models
 from quorumcast_service.observations import routes as observations
@@ -34,6 +35,7 @@ def create_app() -> FastAPI:
         responses=problem_responses(),
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
+        dependencies=[Depends(refuse_ignored_parts)],
     )
     for feature in _FEATURES:
         app.include_router(feature.router)

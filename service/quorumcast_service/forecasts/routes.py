@@ -11,7 +11,7 @@ from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import parse_body, read_json_or_form
 from quorumcast_service.http.fields import ModelName
 from quorumcast_service.http.openapi import accepts
-from quorumcast_service.http.replies import TABLE_FILES, Format, table_reply
+from quorumcast_service.http.replies import TABLE_FILES, Format, check_format, table_reply
 
 router = APIRouter(tags=["forecasts"])
 
@@ -33,6 +33,7 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     """
     body = await read_json_or_form(request)
     asked = await parse_body(body, ForecastRequest)
+    check_format(format, ["paths"] if asked.paths else [])
     opened = await body.backend.open_model(name, asked.version)
     series, header = await _count_series(asked, opened), opened.version.header
     if totals := header.options.hierarchy:  # All series take part.

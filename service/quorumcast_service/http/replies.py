@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from quorumcast.data.files.writing import to_csv, to_parquet
 from quorumcast.data.isolation import SKIPPED
+from quorumcast.errors import InvalidOption
 from quorumcast.notices import Notice
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ PAGE_SIZE = 100
 BINARY = "application/octet-stream"
 
 _HEADER_BYTES = 3000  # nginx allows 4 KB for all the headers of a reply
+_ONLY_IN_JSON = ("paths", "jacobian")
 _FILES = {
     "csv": ("text/csv", to_csv),
     "parquet": ("application/vnd.apache.parquet", to_parquet),
@@ -48,11 +50,21 @@ def table_reply(content: dict[str, Any], table: str, file_format: str) -> Respon
     """All of `content` as JSON, or `content[table]` as a file."""
     if file_format == "json":
         return json_reply(content)
+    check_format(file_format, [name for name in _ONLY_IN_JSON if content.get(name)])
     media_type, write = _FILES[file_format]
     headers = attachment(f"{table}.{file_format}")
     if notices := content.get("notices"):
         headers["Quorumcast-Notices"] = _in_a_header(notices)
     return Response(write(content[table]), headers=headers, media_type=media_type)
+
+
+def check_format(file_format: str, beside_table: Sequence[str]) -> None:
+    """Refuse a file if it was asked to hold more than its one table."""
+    if file_format != "json" and beside_table:
+        raise InvalidOption(
+            f"`{beside_table[0]}` cannot be sent as {file_format}, which holds one table; "
+            "ask for JSON, or leave it out"
+        )
 
 
 def _in_a_header(notices: Sequence[Notice]) -> str:

@@ -50,8 +50,7 @@ async def remove_observations(
     version: VersionInQuery = None,
 ) -> RemovalReply:
     """Remove rows. Those in the middle of a series become missing, and those at an end go."""
-    span = start or None, end or None
-    return await changing.remove(backend_of(request), name, version, unique_id, span)
+    return await changing.remove(backend_of(request), name, version, unique_id, (start, end))
 
 
 @router.delete("/series")
