@@ -133,10 +133,10 @@ def test_a_row_for_each_year_is_one_monthly_series():
 
 
 def test_a_row_starts_at_its_first_value_and_a_bad_cell_costs_only_its_row():
-    rows = [header(), ["a", "new", *[""] * 20, 1, 2, 3, 4], ["b", "bad", "oops", *SALES[0, 1:]]]
+    rows = [header(), ["a", "new", *[""] * 20, 1, 2, 3, 4], ["b", "bad", "=C1", *SALES[0, 1:]]]
     found = understood(csv([*rows, BODY[0]]), id_col="Item", static_inputs="Region")
     assert [(each.id, each.length) for each in found.series] == [("new", 4), ("tea", 24)]
-    assert "line 3: 'oops'" in found.notices[-1].message
+    assert "line 3: '=C1'" in found.notices[-1].message
 
 
 def test_blanks_among_small_counts_are_zeros():

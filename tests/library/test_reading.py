@@ -194,7 +194,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         ("date,y,y\n" + rows("{0:%F},{1},7"), "'y' more than once"),
         ("date,sales\n" + rows("{0:%F},{1:,}"), "line 3 has more cells than the header"),
         (CLEAN + rows() * 4 + "2030-01-01,1,2\n", "line 152"),
-        (CLEAN.replace("900.0", "lots"), "line 2: 'lots' is not a finite number"),
+        (CLEAN.replace(".0\n", " or so\n"), "line 2: '900 or so' is not a finite number"),
         (CLEAN.replace("2022-01-01", '"2022-01-01'), "quote"),
         (workbook(data=CELLS)[:-200], "workbook cannot be read"),
         (FRAME.to_parquet()[:-20], "Parquet file cannot be read"),

@@ -155,10 +155,10 @@ def test_real_values_are_kept(real):
 
 
 def test_the_words_that_a_refusal_lists_can_be_given_as_missing():
-    text = "t;y\n1;5,5\n2;Bad Input\n3;<1\n4;4\n"
-    with pytest.raises(InvalidData, match=r"'Bad Input', '<1' as missing.*`missing`"):
+    text = "t;y\n1;5,5\n2;Bad Input\n3;Off\n4;4\n"
+    with pytest.raises(InvalidData, match=r"'Bad Input', 'Off' as missing.*`missing`"):
         understood(text)
-    np.testing.assert_array_equal(first(text, missing="Bad Input,<1")[0], [5.5, np.nan, np.nan, 4])
+    np.testing.assert_array_equal(first(text, missing="Bad Input,Off")[0], [5.5, np.nan, np.nan, 4])
 
 
 @pytest.mark.parametrize(

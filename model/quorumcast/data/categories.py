@@ -14,10 +14,12 @@ from quorumcast.data.numbers import (
     holds_plain_numbers,
     is_missing,
     marks_that_fit,
+    parse_numbers,
     read_numbers,
 )
 from quorumcast.data.table import Table, listing
 from quorumcast.data.text import cells_of, sample_of
+from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -40,6 +42,8 @@ def holds_text(table: Table, name: str) -> bool:
     cells = [cell for cell in distinct if not is_missing(cell, table)]
     if all(cell.lower() in FLAGS for cell in cells):
         return False
+    if len(units := set(map(unit_of, cells))) == 1 and None not in units:
+        return False
     return 2 * sum(bool(marks_that_fit(cell)) for cell in cells) <= len(cells)
 
 
@@ -60,7 +64,7 @@ def _is_ticked(table: Table, name: str, notices: list[Notice]) -> bool:
     column = table.columns[name]
     if any(FLAGS.get(c.lower(), c)[:1] not in ("", "1") for c in cells_of(column, 0, _FIRST_CELLS)):
         return False
-    values = read_numbers(table, name, [], flags=True)
+    values = parse_numbers(table, name, [], flags=True)
     blank = np.isnan(values)
     if ticked := bool(blank.any() and not blank.all() and (blank | (values == 1)).all()):
         notices.append(Notice("blank_as_zero", f"in column {name!r}, a blank was read as 0"))
@@ -85,8 +89,10 @@ def read_input(table: Table, name: str, role: str, layout: Layout, notices: list
     """The column `name` as the layout's input `role`."""
     if labels := layout.labels_by_input.get(role):
         return _codes(table, name, labels, notices)
-    values = read_numbers(table, name, notices, flags=True)
-    return np.where(np.isnan(values), 0.0, values) if role in layout.flags else values
+    if role not in layout.flags:
+        return read_numbers(table, name, notices, flags=True)
+    values = parse_numbers(table, name, notices, flags=True)  # A stray word must not become a 0.
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def _codes(table: Table, name: str, labels: tuple[str, ...], notices: list[Notice]) -> Floats:

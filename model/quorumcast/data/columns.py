@@ -13,7 +13,7 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Spelling, Table, listing
 from quorumcast.data.text import as_text, sample_of
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
-from quorumcast.data.times import CLOCK_PARTS
+from quorumcast.data.times import CLOCK_PARTS, read_times
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
 from quorumcast.records import Roles
@@ -35,6 +35,7 @@ class Layout:
 
     time_cols: none, one, or the parts of one timestamp, such as year, month and day.
     id_col: `unique_id` if the id is joined from the columns `id_parts`.
+    excluded: the ids that training left out, and that later tables leave out too.
     static_cols: the static inputs, of which `static_text` hold text and the others numbers.
     holidays_col: the static input that names each series' country.
     labels: those of each of `roles.inputs`, by code; empty as `roles.categories` is.
@@ -43,6 +44,7 @@ class Layout:
     tag_step: the step of the grid on which a historian's tags were put.
     row_pause: the usual time between rows, where several were summed or averaged into a step.
     absent_is_zero: whether the targets are zero in a step without a row.
+    sums_inputs: whether `resample` summed the numeric inputs too, as it did up to format 2.
     spelling: how the training file was written.
     """
 
@@ -51,6 +53,7 @@ class Layout:
     id_col: str | None = None
     experiment_col: str | None = None
     id_parts: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
     static_cols: tuple[str, ...] = ()
     static_text: tuple[str, ...] = ()
     holidays_col: str | None = None
@@ -60,6 +63,7 @@ class Layout:
     tag_step: str | None = None
     row_pause: float | None = None
     absent_is_zero: bool = False
+    sums_inputs: bool = False
     missing_codes: bool = True
     spelling: Spelling = field(default_factory=Spelling)
 
@@ -134,6 +138,7 @@ def resolve_layout(table: Table, options: ColumnOptions, notices: list[Notice]) 
         time_cols=times,
         id_col="unique_id" if len(ids) > 1 else next(iter(ids), None),
         id_parts=ids if len(ids) > 1 else (),
+        excluded=table.excluded,
         static_cols=statics,
         holidays_col=holidays_col,
         tag_step=str(table.source["step"]) if "step" in table.source else None,
@@ -212,10 +217,10 @@ def _date_and_clock(
 def _counts_rows(table: Table, name: str) -> bool:
     """Whether a column's values are distinct and nearly evenly spaced, as times are."""
     try:
-        values = read_numbers(table, name, [])
+        times, timeless = read_times(table, (name,), [])
     except InvalidData:
         return False
-    gaps = np.diff(np.sort(values[np.isfinite(values)]))
+    gaps = np.diff(np.sort(times.values if timeless is None else times.values[~timeless]))
     if len(gaps) < 2:
         return False
     step = np.median(gaps)

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.data.table import Column, Table
+from quorumcast.data.table import Column, Table, listing
 from quorumcast.data.text import as_text, cells_of
+from quorumcast.data.units import bare_numbers
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING = frozenset(
-    {"", ".", "..", "...", "-", "--", "–", "—", "?", ":"}
+    {"", ".", "..", "...", "-", "--", "---", "–", "—", "?", ":", "***", "****", "*****"}
     | {"na", "n/a", "n.a.", "#n/a", "<na>", "n/e", "nd", "nan", "nat", "null", "none", "\\n"}
 )
 
@@ -28,12 +30,17 @@ FLAGS = {
     ),
 }
 
-_WORDS_SHOWN = 5_000  # cells in which words are looked for
+_CELLS_SEARCHED = 5_000  # A refusal looks for its cause among this many unreadable cells.
+# Words are slips if they are at most this share of a column's filled cells. A cell with a digit
+# holds a real value, so only a handful of those may be given up.
+_MOST_STRAY_SHARE, _MOST_GARBLED = 0.1, 3
+_FLAGGED_MISSING = ": [a-z]{1,3}"  # Eurostat writes ": c" for a value that is confidential.
+_is_word = re.compile(r"[^0-9=][^0-9]*|#DIV/0!").fullmatch
 _PLAIN_TYPES = frozenset({float, int, type(None)})
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = _SPACES + "'’"
 # What spreadsheets put around a number: currency and percent signs, and guards that keep it text.
-_DRESS = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*"
+_DRESS = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*|[.,][-–]$"
 _NEGATIVE = r"^\((.*)\)$|^(.+)-$|^[−–](.*)$"
 
 
@@ -80,6 +87,11 @@ def holds_plain_numbers(column: Column) -> bool:
 
 def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool = False) -> Floats:
     """One column as floats. With `flags`, a column of true and false alone is ones and zeros."""
+    return without_strays(parse_numbers(table, name, notices, flags=flags), table, name, notices)
+
+
+def parse_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool = False) -> Floats:
+    """Like `read_numbers`, but every cell that is no number is infinity, however few they are."""
     column = table.columns[name]
     if holds_plain_numbers(column):
         with suppress(OverflowError):
@@ -94,13 +106,53 @@ def read_numbers(table: Table, name: str, notices: list[Notice], *, flags: bool 
     return _from_text(as_text(column), table, name, notices, flags)
 
 
+def without_strays(values: Floats, table: Table, name: str, notices: list[Notice]) -> Floats:
+    """The values of a column in a file or a data frame, with a few unreadable cells made missing.
+
+    A formula stays unreadable, and so does a number with the other decimal mark.
+    """
+    if not table.guess or holds_plain_numbers(table.columns[name]):
+        return values
+    if not len(rows := np.flatnonzero(np.isinf(values))):
+        return values
+    cells = _cells_at(table, name, rows)
+    words = [row for row, cell in cells.items() if _is_word(cell)]
+    garbled = [
+        row
+        for row, cell in cells.items()
+        if not (_is_word(cell) or cell.startswith("=") or marks_that_fit(cell))
+    ]
+    strays = sorted(words + garbled * (len(garbled) <= _MOST_GARBLED))
+    if not 0 < len(strays) <= _MOST_STRAY_SHARE * np.count_nonzero(~np.isnan(values)):
+        return values
+    named = ", ".join(f"{table.cell(name, row)} in {table.place(row)}" for row in strays[:5])
+    rest = f" and {len(strays) - 5} more" if len(strays) > 5 else ""
+    message = f"column {name!r}: taken as missing, since it is no number: {named}{rest}"
+    notices.append(Notice("stray_cells", message))
+    values = values.copy()
+    values[strays] = np.nan
+    return values
+
+
+def _cells_at(table: Table, name: str, rows: Ints) -> dict[int, str]:
+    own = replace(table, columns={name: table.columns[name]}).take(rows)
+    return dict(zip(rows.tolist(), cells_of(own.columns[name], 0, None), strict=True))
+
+
 def refuse_number(table: Table, name: str, rows: Ints) -> InvalidData:
-    """The error for rows that hold no finite number."""
-    words = dict.fromkeys(table.cell(name, row) for row in rows[:_WORDS_SHOWN].tolist())
-    advice = "leave a missing value empty or null"
-    if table.source:
-        advice = f"to take {', '.join(list(words)[:8])} as missing, list them in `missing`"
-    return InvalidData(f"{table.describe(int(rows[0]), name)} is not a finite number; {advice}")
+    """The error for rows that hold no finite number. It never advises to give up a real value."""
+    cells = _cells_at(table, name, rows[:_CELLS_SEARCHED])
+    row = next((row for row, cell in cells.items() if not _is_word(cell)), int(rows[0]))
+    if not table.source:
+        advice = "leave a missing value empty or null"
+    elif cells[row].startswith("="):
+        advice = "it is a formula without a value, so open the file in a spreadsheet and save it"
+    elif _is_word(cells[row]):
+        advice = f"to take {listing(dict.fromkeys(cells.values()), 8)} as missing, "
+        advice += "list them in `missing`"
+    else:
+        advice = "write each value as a plain number, all in one unit and with one decimal mark"
+    return InvalidData(f"{table.describe(row, name)} is not a finite number; {advice}")
 
 
 def _from_text(
@@ -108,18 +160,32 @@ def _from_text(
 ) -> Floats:
     lower = text.str.lower()
     missing = lower.isin(MISSING | {code.lower() for code in table.spelling.missing})
-    text = text.mask(missing)
+    text = text.mask(missing := missing | lower.str.fullmatch(_FLAGGED_MISSING))
     if flags and (missing | lower.isin(FLAGS)).all():
         text = lower.map(FLAGS)
     with suppress(ValueError):
         return _plain(text, table)
     text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
+    text = _without_units(text, name, notices)
     mark = table.spelling.decimal or _choose_mark(text, table, name, notices)
     if text.str.contains("[.,]", na=False).any():
         table.settled["usual_decimal"] = mark
     readable = text.str.fullmatch(_GRAMMARS[mark], na=False)
     digits = text.where(readable).str.replace(f"[^-+0-9eE{mark}]", "", regex=True)
     return np.where(readable | missing, _cast(digits.str.replace(",", ".")), np.inf)
+
+
+def _without_units(text: "pd.Series[str]", name: str, notices: list[Notice]) -> "pd.Series[str]":
+    others = text.notna() & ~text.str.fullmatch("|".join(_GRAMMARS.values()), na=False)
+    if not (bare := bare_numbers(text[others].unique())):
+        return text
+    numbers = text.map(bare).astype("str")
+    message = (
+        f"column {name!r}: {numbers.count()} numbers were read without their unit or flag, "
+        f"as in {listing(bare, 3)}"
+    )
+    notices.append(Notice("units_dropped", message))
+    return numbers.fillna(text)
 
 
 def _cast(text: "pd.Series[str]") -> Floats:

@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field
 
 from quorumcast.data.time.frequency import parse_frequency
-from quorumcast.option_types import NUMERIC, Name, Names, Options
+from quorumcast.option_types import LISTED, NUMERIC, Name, Names, Options
+
+MAX_EXCLUDED = 10_000
 
 
 def _known_frequency(text: str) -> str:
@@ -58,6 +60,9 @@ class ColumnOptions(Options):
         default=None,
         description="The column that names each row's series, or several, which are joined by `/` "
         "and are static inputs. Default: `unique_id`.",
+    )
+    exclude: Annotated[tuple[Name | int, ...], Field(max_length=MAX_EXCLUDED), LISTED] = Field(
+        default=(), description="The ids of series to leave out, such as a row of totals."
     )
     experiment_col: Name | None = Field(
         default=None, description="A column that separates several records of one plant."

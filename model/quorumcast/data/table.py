@@ -66,6 +66,8 @@ class Table:
     source: what the reader found out, such as the format and the delimiter.
     sheets: all those of its workbook.
     roles: the columns that options stand for if they are not given, where the layout tells.
+    excluded: the ids of the series that were left out, as totals or by `exclude`.
+    blank: the rows that stand for a wide table's blank cells, which are steps without a row.
     arranged: whether it has been brought to a row for each series and time.
     recode: reads the file again in an encoding, where its bytes left that open.
     settled: the fields of Spelling that reading the columns has shown.
@@ -79,6 +81,8 @@ class Table:
     notices: tuple[Notice, ...] = ()
     sheets: tuple[str, ...] = ()
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    excluded: tuple[str, ...] = ()
+    blank: Bools | None = None
     arranged: bool = False
     recode: "Callable[[str], Table] | None" = None
     settled: dict[str, Any] = field(default_factory=dict)
@@ -96,7 +100,9 @@ class Table:
             for name, cells in self.columns.items()
         }
         lines = None if self.lines is None else self.lines[rows]
-        return replace(self, columns=columns, lines=lines, notices=(*self.notices, *notices))
+        blank = None if self.blank is None else self.blank[rows]
+        notices = (*self.notices, *notices)
+        return replace(self, columns=columns, lines=lines, blank=blank, notices=notices)
 
     def as_read(self) -> Spelling:
         """How the cells proved to be written, as defaults for later tables."""

@@ -72,9 +72,12 @@ def _plain_list(column: list[Any], name: str) -> Times | None:
     return None
 
 
-def _may_be_packed(number: float) -> bool:
-    """Whether a number could be a date without separators, as 202301 or 20230131."""
-    return 160_001 <= number <= 220_053 or 16_000_101 <= number <= 22_001_231
+def _may_be_packed(number: int) -> bool:
+    """Whether a number could be a date without separators, as 202301 or 2023013109."""
+    digits = str(number)
+    if len(digits) > 8:  # Unix times are far more common than these, and start with 1.
+        return len(digits) in (10, 12, 14) and "19" <= digits < "22"
+    return len(digits) in (6, 8) and "1600" <= digits[:4] <= "2200"
 
 
 def _one_column(table: Table, name: str, notices: list[Notice]) -> Times:

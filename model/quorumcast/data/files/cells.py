@@ -83,6 +83,9 @@ def _padded(row: str, delimiter: str, width: int, line: int) -> list[str]:
         cells = next(csv.reader(io.StringIO(row), delimiter=delimiter, strict="\n" in row), [])
     except csv.Error:
         raise InvalidData(f"line {line} has a stray or open quote; {_ADVICE}") from None
-    if any(map(str.strip, cells[width:])):
+    # In aligned text, words after a row's last number are a remark, such as "Provisional".
+    has_digit = [bool(re.search("[0-9]", cell)) for cell in cells[width - 1 :]]
+    is_remark = delimiter == " " and has_digit[:1] == [True] and not any(has_digit[1:])
+    if any(map(str.strip, cells[width:])) and not is_remark:
         raise InvalidData(f"line {line} has more cells than the header; {_ADVICE}")
     return (cells + [""] * width)[:width]

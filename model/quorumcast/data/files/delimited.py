@@ -27,6 +27,8 @@ _FEW_LINES = 160
 # What spreadsheets save. Among all encodings, the few accents of a table are mostly misjudged.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAIL_BYTES = _LONGEST_LINE = 100_000
+# A line that starts with # is a remark, unless its first cell is a number such as an order's #1001.
+_is_remark = re.compile(r"#(?![\w-]*[0-9][\w-]*[,;|\t])").match
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Table:
@@ -128,7 +130,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
     """The cells of each line. A row with a line break in quotes is followed by empty rows."""
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
-    harmless = (line.replace('"', "") if line.startswith("#") else line for line in lines)
+    harmless = (line.replace('"', "") if _is_remark(line) else line for line in lines)
     reader = csv.reader(
         (f"{line}\n" for line in harmless), delimiter=delimiter, skipinitialspace=True
     )
@@ -145,7 +147,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
 
 def _find_delimiter(head: Sequence[str]) -> str:
     """The first delimiter that splits most lines, and leaves numbers or times."""
-    lines = [line for line in head if line.strip() and not line.startswith("#")]
+    lines = [line for line in head if line.strip() and not _is_remark(line)]
     sample = lines[len(lines) // 2 :][-20:]
     if _is_one_column(lines, sample):
         return ";"

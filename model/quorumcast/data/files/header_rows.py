@@ -9,6 +9,7 @@ from quorumcast.data.columns import TIME_NAMES
 from quorumcast.data.layouts.periods import counted_on, find_periods, with_years
 from quorumcast.data.numbers import MISSING, marks_that_fit
 from quorumcast.data.time.shapes import is_clock, is_date
+from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
 
 Row = Sequence[str]
@@ -67,7 +68,8 @@ def _cell(row: Row, column: int) -> str:
 
 
 def _is_prose(row: Row) -> bool:
-    return not any(map(is_value, row)) and any(cell.lower() not in MISSING for cell in row)
+    has_values = any(map(is_value, row)) or sum(bool(unit_of(cell)) for cell in row) > 2
+    return not has_values and any(cell.lower() not in MISSING for cell in row)
 
 
 def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
@@ -82,8 +84,12 @@ def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
     if header_row:
         if header_row > len(rows):
             raise InvalidData(f"`header_row` is {header_row}, but there are {len(rows)} rows")
-        return Frame(header_row - 1, _uncommented(rows[header_row - 1]), header_row, lead)
+        has_units = header_row < len(rows) - 1 and _is_prose(rows[header_row]) and width > 1
+        names = _uncommented(rows[header_row - 1])
+        return Frame(header_row - 1, names, header_row + has_units, lead)
     first = next((i for i in used if _starts_data(rows, i, lead, width)), used[-1] + 1)
+    if lead and first < used[-1] and _heads_numbers(rows[first], body, lead):
+        first = next(index for index in used if index > first)
     above = [index for index in used if index < first]
     if header_row is None and (wide := _under_periods(rows, used[:_MOST_TITLES], lead, width)):
         return wide
@@ -97,6 +103,11 @@ def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
     if start - 1 > header and _filled(below) == 1 and below[0].lower() in TIME_NAMES:
         return replace(frame, names=[below[0], *frame.names[1:]], height=start - frame.rows[0])
     return frame
+
+
+def _heads_numbers(row: Row, body: Sequence[Row], lead: int) -> bool:
+    """Whether a row has a date above a column of numbers, as a table of one period does."""
+    return is_date(_cell(row, lead)) and any(marks_that_fit(_cell(each, lead)) for each in body)
 
 
 def _may_be_data(row: Row, lead: int) -> bool:
@@ -115,10 +126,11 @@ def _under_periods(rows: Sequence[Row], used: list[int], lead: int, width: int) 
         top = used[position - 1] if position else index
         for header, own in ((top, with_years(names, rows[top])), (index, list(names))):
             periods = find_periods(own) if header == index or own != list(names) else None
-            fits = periods and 2 * len(periods.columns) >= _filled(own)
             if (
                 periods
-                and fits
+                and 2 * len(periods.columns) >= _filled(own)
+                # A row that starts with another number or date is a row of data.
+                and (periods.columns[0] == 0 or not is_value(names[0]))
                 and (header == index or periods.dated)
                 and _differs(own, rows[below])
             ):
@@ -171,14 +183,17 @@ def _starts_data(rows: Sequence[Row], index: int, lead: int, width: int) -> bool
 
 def _find_header(rows: Sequence[Row], above: list[int], first: int, width: int) -> int | None:
     """The row of names: of full width, and nearest to the data unless a row of units is between."""
+    # In aligned text, later rows may be longer by a remark, and a title has a cell for each word.
+    n_cells = len(rows[first]) if first < len(rows) else width
 
     def spans(row: Row) -> bool:
-        return _filled(row) + (not row[0]) >= width
+        return _filled(row) + (not row[0]) >= min(width, n_cells)
 
     wordy = [i for i in above if _is_prose(rows[i]) and spans(rows[i])]
     if (
         len(wordy) > 1
         and wordy[-2] == wordy[-1] - 1
+        and _filled(rows[wordy[-2]]) <= max(width, n_cells)
         and _are_units(rows[wordy[-1]], rows[wordy[-2]])
     ):
         return wordy[-2]

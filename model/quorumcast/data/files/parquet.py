@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +19,8 @@ def read_parquet(content: bytes, options: ReadOptions, max_cells: int) -> Table:
         frame = _load(content, max_cells)
     except QuorumcastError:
         raise
+    except pa.ArrowNotImplementedError as error:
+        raise InvalidData(f"the Parquet file uses a feature that is not read: {error}") from None
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
         raise InvalidData("the Parquet file cannot be read: it is damaged or cut short") from None
     return replace(as_table(frame), spelling=spelling_of(options), source={"format": "parquet"})
@@ -35,8 +38,19 @@ def _load(content: bytes, max_cells: int) -> pd.DataFrame:
     table = pq.ParquetFile(
         pa.BufferReader(content), read_dictionary=names, coerce_int96_timestamp_unit="us"
     ).read(names, use_threads=False)
+    table = pa.table(
+        list(map(_plain, table.columns)), table.column_names, metadata=table.schema.metadata
+    )
     frame: pd.DataFrame = table.to_pandas(
         date_as_object=False, split_blocks=True, self_destruct=True, use_threads=False
     )
     pa.default_memory_pool().release_unused()
     return frame
+
+
+def _plain(column: "pa.ChunkedArray[Any]") -> "pa.ChunkedArray[Any]":
+    """A column of JSON or of UUIDs as text, which pandas knows, and any other as it is."""
+    if isinstance(column.type, pa.UuidType):
+        return pa.chunked_array([[cell and str(cell) for cell in column.to_pylist()]], pa.string())
+    is_json = isinstance(column.type, pa.JsonType)
+    return column.cast(column.type.storage_type) if is_json else column

@@ -110,9 +110,19 @@ def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
                 "put quotes around cells that hold the delimiter, or set `delimiter`"
             )
         names.append(name or f"column_{column + 1}")
-    # A table of years by months may give each row's year again at its right edge.
-    if len(names) > 2 and names[0] == names[-1] and body.iloc[:, 0].equals(body.iloc[:, -1]):
-        names[-1] = f"column_{len(names)}"
+    for later, name in enumerate(names):
+        if (first := names.index(name)) < later and _repeats(
+            body.iloc[:, later], body.iloc[:, first]
+        ):
+            names[later] = f"column_{later + 1}"
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InvalidData(f"the header has {listing(twice)} more than once: rename or remove one")
+        raise InvalidData(
+            f"line {(frame.header or 0) + 1} was read as the header, and has {listing(twice)} more "
+            "than once: rename or remove one, or set `header_row` to the line of the column names"
+        )
     return names
+
+
+def _repeats(cells: "pd.Series[str]", original: "pd.Series[str]") -> bool:
+    """Whether a column only says again what another does, as a year at both edges of a table."""
+    return bool(((cells == original) | (cells == "")).all())

@@ -17,6 +17,8 @@ from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import SheetNeeded, Table, folded
 from quorumcast.errors import InvalidData, QuorumcastError
 
+Area = tuple[tuple[int, int], tuple[int, int]]  # The row and column of two corners.
+
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, SyntaxError, StopIteration)
 
 
@@ -25,7 +27,7 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
     try:
         book = _Book(content)
         name = book.choose(options.sheet)
-        rows = book.rows(name)
+        rows, merged = book.cells(name)
     except QuorumcastError:
         raise
     except (*_DAMAGE, RuntimeError, EOFError, LookupError, ValueError):
@@ -33,6 +35,7 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
             "the workbook cannot be read: it is damaged, or has a password; save it again as .xlsx"
         ) from None
     frame = find_frame(rows[:HEAD_ROWS], options.header_row)
+    _fill_merged(rows, [area for area in merged if area[0][0] >= frame.start])
     end = len(rows) - count_footer(rows[frame.start :], frame)
     body = pd.DataFrame(rows[frame.start : end], range(frame.start + 1, end + 1), dtype="str")
     skipped = [row for index, row in enumerate(rows[: frame.start]) if index not in frame.rows]
@@ -41,7 +44,20 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
     return replace(table, sheets=tuple(book.names))
 
 
+def _fill_merged(rows: list[list[str]], areas: list[Area]) -> None:
+    """A merged cell's value is stored in its first row, and holds for all of them."""
+    for (top, column), (bottom, _) in areas:
+        if top >= len(rows) or column >= len(rows[top]) or not rows[top][column]:
+            continue
+        for row in range(top + 1, min(bottom + 1, len(rows))):
+            if rows[row][column]:
+                break
+            rows[row][column] = rows[top][column]
+
+
 class _Book:
+    """An open workbook of either format."""
+
     def __init__(self, content: bytes) -> None:
         self.archive = Archive(content) if content.startswith(b"PK") else None
         self.book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -59,12 +75,12 @@ class _Book:
         return found[0]
 
     def _holds_a_table(self, name: str) -> bool:
-        return sum(any(map(is_value, row)) for row in self.rows(name, 100)) >= 3
+        return sum(any(map(is_value, row)) for row in self.cells(name, 100)[0]) >= 3
 
-    def rows(self, name: str, count: int | None = None) -> list[list[str]]:
-        """A sheet's cells as they would stand in a CSV file."""
+    def cells(self, name: str, count: int | None = None) -> tuple[list[list[str]], list[Area]]:
+        """A sheet's rows as they would stand in a CSV file, and its merged cells."""
         formulas = self.archive.formulas_of(name) if self.archive else {}
-        sheet = self.book.get_sheet_by_name(name, load_merged_cells=False)
+        sheet = self.book.get_sheet_by_name(name, load_merged_cells=True)
         cells = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
         rows = [list(map(_text, row)) for row in cells]
         if formulas and count is None:
@@ -74,7 +90,7 @@ class _Book:
             rows = [row + [""] * (width - len(row)) for row in rows]
             for (row, column), formula in formulas.items():
                 rows[row][column] = formula
-        return rows
+        return rows, sheet.merged_cell_ranges
 
 
 def _text(cell: Any) -> str:

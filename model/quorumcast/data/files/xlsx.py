@@ -34,7 +34,12 @@ class Archive:
         """Check a sheet's size. Returns its uncalculated formulas by row and column."""
         cells = _Cells(self.shared.sizes)
         self._scan(self._path(sheet), cells)
-        return cells.formulas
+        # Some writers store 0 for every formula, and ask the spreadsheet to calculate on opening.
+        unsure = not cells.has_results and any(
+            element.get("fullCalcOnLoad") in ("1", "true")
+            for element in self._elements("xl/workbook.xml")
+        )
+        return cells.formulas | (cells.zero_formulas if unsure else {})
 
     def _path(self, sheet: str) -> str:
         links = self._elements("xl/_rels/workbook.xml.rels")
@@ -76,10 +81,16 @@ class _SharedText:
 
 
 class _Cells:
-    """Follows a sheet's cells. One need not state its place, and one without a value is none."""
+    """Follows a sheet's cells. One need not state its place, and one without a value is none.
+
+    formulas: those without a stored value. zero_formulas: those whose stored value is 0.
+    has_results: whether any formula has another value.
+    """
 
     def __init__(self, shared: list[int]) -> None:
         self.shared, self.formulas = shared, dict[tuple[int, int], str]()
+        self.zero_formulas: dict[tuple[int, int], str] = {}
+        self.has_results = False
         self.row = self.column = self.rows = self.columns = self.elements = self.size = 0
         self.tag = self.kind = self.value = ""
         self.formula: str | None = None
@@ -116,8 +127,11 @@ class _Cells:
         if self.row > self.rows or self.column > self.columns:
             self.rows, self.columns = max(self.rows, self.row), max(self.columns, self.column)
             _check_count(self.rows * self.columns)
-        if not value:
-            self.formulas[self.row - 1, self.column - 1] = f"=({formula})"
+        if formula is not None and value in ("", "0"):
+            found = self.zero_formulas if value else self.formulas
+            found[self.row - 1, self.column - 1] = f"=({formula})"
+        elif formula is not None:
+            self.has_results = True
         elif self.kind == "s":
             self.size += self.shared[int(value) + 1]
             check_bytes(self.size)

@@ -6,41 +6,66 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.data.columns import TIME_NAMES, kind_of
+from quorumcast.data.columns import TIME_NAMES, Layout, kind_of
+from quorumcast.data.excluding import rows_to_train_on
 from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, with_quality
 from quorumcast.data.layouts.hours import hour_columns, with_times_of_day
-from quorumcast.data.layouts.periods import Periods, find_periods
+from quorumcast.data.layouts.periods import FEWEST_PERIODS, MANY_PERIODS, Periods, find_periods
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.table import Table, listing
+from quorumcast.data.table import Table, folded, listing
 from quorumcast.data.text import as_text, cells_of
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.shapes import is_date, part_named
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
 
-# Fewer names such as T1 to T4, of which the options name one, are sensors and not periods.
-_MANY_PERIODS = 12
 _YEAR, _QUARTER = "[0-9]{4}", "(?i)[0-9]{4}[- ]?q[1-4]"
 
 
 def arrange(table: Table, options: ColumnOptions) -> Table:
-    """The table with a row for each series and time, and no totals."""
+    """A training table with a row for each series and time, and no totals or excluded series."""
     if table.arranged:
         return table
-    return replace(_arranged(table, options), arranged=True)
+    return replace(rows_to_train_on(_arranged(table, options), options), arranged=True)
 
 
-def _arranged(table: Table, options: ColumnOptions) -> Table:
+def arrange_later(table: Table, layout: Layout, names: tuple[str, ...]) -> Table:
+    """A table for a trained model, with a row for each series and time and the columns `names`.
+
+    The model says what to expect, so a single period in columns is enough. And a historian's tag
+    that has no row, because its value did not move, is a column of missing values.
+    """
+    if table.arranged or (table.lines is None and {names[0], "y"} & table.columns.keys()):
+        return table
+    table = _with_missed_header(table, layout)
+    ids = layout.id_cols if all(map(table.find, layout.id_cols)) else None
+    known = {"target": names, "id_col": ids, "freq": layout.tag_step, "timezone": layout.zone}
+    options = ColumnOptions.model_construct(None, **known)
+    return replace(_arranged(table, options, trained=True), arranged=True)
+
+
+def _with_missed_header(table: Table, layout: Layout) -> Table:
+    """A header such as "Product,2025" passes for data, until the model tells the id's name."""
+    if table.source.get("header_row") != 0 or len(table) < 2 or not layout.id_cols:
+        return table
+    names = [cells_of(cells, 0, 1)[0] for cells in table.columns.values()]
+    if len(set(names)) < len(names) or folded(layout.id_cols[0]) not in map(folded, names):
+        return table
+    table = table.take(np.arange(1, len(table)))
+    return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+
+def _arranged(table: Table, options: ColumnOptions, trained: bool = False) -> Table:
     targets, ids = _listed(options.target), _listed(options.id_col)
     wanted = (*targets, *options.inputs, *options.controls, *options.past_inputs)
     if not table.guess and all(name in table.columns for name in (*wanted, *(targets or "y"))):
         return table
-    if not table.find("y") and (wide := _as_wide(table, options, wanted)):
+    if not table.find("y") and (wide := _as_wide(table, options, wanted, trained)):
         return wide
     tags = find_tags(table, wanted)
     if tags and not any(table.find(name) == tags.column for name in ids):
-        return _by_tag(table, tags, wanted, options)
+        return _by_tag(table, tags, wanted, options, trained)
     table = with_quality(table, tagged=bool(tags))
     return without_totals(_one_frequency(table, options)) if table.guess else table
 
@@ -49,22 +74,29 @@ def _listed(names: str | Sequence[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
-def _as_wide(table: Table, options: ColumnOptions, wanted: tuple[str, ...]) -> Table | None:
-    if not any(map(table.find, wanted)) and (hours := hour_columns(table)):
+def _as_wide(
+    table: Table, options: ColumnOptions, wanted: tuple[str, ...], trained: bool
+) -> Table | None:
+    """The table in plain rows, if its column names are clearly periods."""
+    named = [found for name in wanted if (found := table.find(name))]
+    if not named and (hours := hour_columns(table)):
         table = with_times_of_day(table, hours)
-    names = list(table.columns)
-    if not (periods := find_periods(names)):
+    names, expected = list(table.columns), trained and not named
+    if not (periods := find_periods(names, 1 if expected else FEWEST_PERIODS)):
         return None
     across, timed = _times_beside(table, periods, options)
-    if timed and not across and (options.time_col or not periods.dated):
+    few = len(periods.columns) < FEWEST_PERIODS
+    if timed and not across and (options.time_col or few or not periods.dated):
         return None
     if periods.kind == "clock" and not across:
         return None
-    if named := [found for name in wanted if (found := table.find(name))]:
+    labelled = periods.columns[0] > 0 and kind_of(table, names[0]) == "text"
+    if periods.may_be_sensors and not (labelled or options.id_col or expected):
+        return None
+    if named:
         is_period = names.index(named[0]) in periods.columns
-        labelled = periods.columns[0] > 0 and kind_of(table, names[0]) == "text"
-        may_be_sensors = len(periods.columns) < _MANY_PERIODS or len(wanted) > 1 or not labelled
-        if not is_period or (periods.kind == "step" and may_be_sensors):
+        is_signal = len(periods.columns) < MANY_PERIODS or len(wanted) > 1 or not labelled
+        if not is_period or (periods.kind == "step" and is_signal):
             return None
         raise InvalidOption(
             f"column {named[0]!r} is one period of a table with its periods in columns, where each "
@@ -94,8 +126,13 @@ def _times_beside(
     return across[0] if across else None, bool(timed)
 
 
-def _by_tag(table: Table, tags: Tags, wanted: tuple[str, ...], options: ColumnOptions) -> Table:
+def _by_tag(
+    table: Table, tags: Tags, wanted: tuple[str, ...], options: ColumnOptions, trained: bool
+) -> Table:
     if options.target and not table.find(wanted[0]):
+        unknown = [name for name in wanted if tags.find(name) is None]
+        if unknown and not (trained and len(unknown) < len(wanted)):
+            raise InvalidData(f"there is no tag {unknown[0]!r}; the tags are {listing(tags.names)}")
         return tags_in_columns(table, tags, wanted, options)
     if len(tags.names) == 1:
         return with_quality(table, tagged=True)

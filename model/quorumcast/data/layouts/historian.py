@@ -67,9 +67,10 @@ def _are_weekdays(names: list[str]) -> bool:
 def tags_in_columns(
     table: Table, tags: Tags, wanted: Sequence[str], options: ColumnOptions
 ) -> Table:
-    """A column for each `wanted` tag, on one grid. The first one, a target, sets its step."""
-    if unknown := [name for name in wanted if tags.find(name) is None]:
-        raise InvalidData(f"there is no tag {unknown[0]!r}; the tags are {listing(tags.names)}")
+    """A column for each `wanted` tag, on one grid. The first one, a target, sets its step.
+
+    A tag is missing before its first row, and throughout if it has none.
+    """
     notices, quality = list(table.notices), _named(table, _QUALITY_NAMES)
     free = [name for name in table.columns if name not in (tags.column, quality)]
     given = options.time_col and table.require(options.time_col, "`time_col`")
@@ -86,6 +87,8 @@ def tags_in_columns(
     for name in wanted:
         rows = np.flatnonzero(tags.codes == tags.find(name))
         samples[name] = Samples(rows, _values(table, value, rows, good, notices))
+    if silent := [name for name in wanted if tags.find(name) is None]:
+        notices.append(Notice("tags_absent", f"the export has no row for {listing(silent)}"))
     columns, step = on_grid(times, tags.codes, samples, options)
     message = f"the tags became columns with a step of {step}, each value held until the next"
     notices.append(Notice("tags_in_columns", f"{message}; `freq` sets another step"))

@@ -56,7 +56,7 @@ def on_grid(
     frequency = _step(next(iter(own.values()))[0], times.dated, options.freq)
     step = frequency.count * (DAY if frequency.unit == "day" else 1)
     late = type(step)(_JITTER * step)
-    first = -((late - min(t[0] for t, _ in own.values())) // step)
+    first = -((late - min(when[0] for when, _ in own.values() if len(when))) // step)
     last = (moments.max() + late) // step
     if not 0 < (last - first + 1) * len(own) <= min(MAX_GRID_CELLS, _MOST_HELD * len(moments)):
         raise InvalidData(
@@ -71,7 +71,7 @@ def on_grid(
     columns: dict[str, Column] = {"ds": stamps.dt.tz_convert(times.zone) if times.zone else stamps}
     for name, (when, values) in own.items():
         held = np.append(np.nan, values)[np.searchsorted(when, grid + late, side="right")]
-        if options.resample == "mean" and name not in options.controls:
+        if options.resample == "mean" and name not in options.controls and len(when):
             held = _means(when, values, np.append(grid, grid[-1] + step), held)
         columns[name] = pd.Series(np.where(logged, held, np.nan))
     return columns, str(frequency)

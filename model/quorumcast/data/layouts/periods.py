@@ -9,7 +9,7 @@ from itertools import pairwise
 from quorumcast.data.time.month_names import month_number
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
 
-_FEWEST, _FEWEST_MONTHS = 4, 6
+FEWEST_PERIODS, _FEWEST_MONTHS = 4, 6
 _YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
 _NUMBERED = {
     "year": rf"(\D*?)({_YEAR})(?:\.0| \[YR[0-9]{{4}}\])?",
@@ -17,14 +17,20 @@ _NUMBERED = {
     "serial": r"()([3-6][0-9]{4})",
     "step": r"([^\W\d]*)[ .-]?([0-9]{1,4})",
 }
+_SENSOR_LETTERS = ("t", "p")  # Temperatures and pressures come in any number.
+MANY_PERIODS = 12  # Few machines have as many signals under any other letter.
 _STEP_WORDS = ("", "w", "m", "d", "t", "p", "q", "y", "cw", "per", "period", "step")
 
 
 @dataclass(frozen=True)
 class Periods:
-    """The columns that are periods of one kind, and the part of each name that is the time."""
+    """The columns that are periods of one kind, and the part of each name that is the time.
+
+    word: what stands before the time in each name, in lower case: "w" for W1 and W2.
+    """
 
     kind: str
+    word: str
     columns: tuple[int, ...]
     times: tuple[str, ...]
 
@@ -33,18 +39,25 @@ class Periods:
         """Whether the names can be nothing but times."""
         return self.kind in ("date", "quarter", "packed")
 
+    @property
+    def may_be_sensors(self) -> bool:
+        """Whether the names could as well number signals, as T1 to T6 or M1 to M4 do."""
+        if self.kind != "step" or len(self.word) > 1:
+            return False
+        return self.word in _SENSOR_LETTERS or len(self.columns) < MANY_PERIODS
 
-def find_periods(names: Sequence[str]) -> Periods | None:
+
+def find_periods(names: Sequence[str], fewest: int = FEWEST_PERIODS) -> Periods | None:
     """The most common kind of period among `names`: yearly totals stand between months."""
-    if len(names) < _FEWEST:
+    if len(names) < fewest:
         return None
     groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for column, name in enumerate(names):
         if found := _period(name.strip()):
             groups[found[:2]][column] = found[2]
-    for (kind, _), times in sorted(groups.items(), key=lambda group: -len(group[1])):
-        if len(times) >= _FEWEST and _follow_on(kind, list(times.values())):
-            return Periods(kind, tuple(times), tuple(times.values()))
+    for (kind, word), times in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if len(times) >= fewest and _follow_on(kind, list(times.values())):
+            return Periods(kind, word, tuple(times), tuple(times.values()))
     # Telling names of months needs the tables of all languages, so it comes last.
     return _month_names(names) if len(names) > _FEWEST_MONTHS else None
 
@@ -70,7 +83,9 @@ def _follow_on(kind: str, times: list[str]) -> bool:
         return 2 * len(set(times)) > len(times)
     if kind == "packed":
         times = [re.sub(r"^(..)\.(....)$", r"\2\1", time).replace(".", "") for time in times]
-    steps = [abs(int(later) - int(earlier)) for earlier, later in pairwise(times)]
+    signed = [int(later) - int(earlier) for earlier, later in pairwise(times)]
+    newest_first = 2 * sum(step < 0 for step in signed) > len(signed)
+    steps = [-step if newest_first else step for step in signed]
     usual = {"year": (1, 5, 10), "serial": (1, 7, 28, 29, 30, 31), "packed": (1, 3, 7, 100)}
     return 4 * sum(step in usual.get(kind, (1,)) for step in steps) >= 3 * len(steps)
 
@@ -80,7 +95,7 @@ def _month_names(names: Sequence[str]) -> Periods | None:
     steps = {(later - earlier) % 12 for earlier, later in pairwise(months.values())}
     if len(months) < _FEWEST_MONTHS or steps not in ({1}, {11}):
         return None
-    return Periods("month", tuple(months), tuple(map(str, months.values())))
+    return Periods("month", "", tuple(months), tuple(map(str, months.values())))
 
 
 def counted_on(names: Sequence[str], periods: Periods) -> list[str]:

@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 
 from quorumcast.arrays import Bools, Floats, Ints
-from quorumcast.data.layouts.totals import TOTAL_WORD, total_rows
+from quorumcast.data.layouts.totals import (
+    FEWEST_PERIODS_UNNAMED,
+    TOTAL_WORD,
+    is_near_sum,
+    total_rows,
+)
 
 # Each is of (n_rows, n_periods), by period. A spreadsheet skips blanks; a person may count them.
 Statistic = Callable[[pd.DataFrame], Any]
@@ -35,15 +40,50 @@ def summary_rows(values: Floats, labels: "Sequence[pd.Series[str]]") -> tuple[Bo
     """The rows of (n_rows, n_periods) that summarise others, and those that only say they do."""
     says_total = _holding(labels, TOTAL_WORD, len(values))
     says_other = _holding(labels, _ANY_STATISTIC, len(values))
+    named = _clearly_totals(labels, says_total)
     found = np.zeros(len(values), bool)
     recent = values[:, np.flatnonzero(~np.isnan(values).all(axis=0))[-_PERIODS_SEEN:]]
     if says_other.any() and not says_other.all():
-        found[~says_other] = total_rows(values[~says_other], says_total[~says_other])
+        found[~says_other] = _totals(values, says_total, named, ~says_other)
         found = _named_statistics(recent, labels, says_other, found | says_total)
     found |= _unnamed_mean(recent, ~(found | says_total))
-    found[~found] = total_rows(values[~found], says_total[~found])
+    found[~found] = _totals(values, says_total, named, ~found)
     claimed = _holding(labels, _NO_OTHER_WORD, len(values))
     return found, claimed & ~found
+
+
+def named_totals(values: Floats, labels: "Sequence[pd.Series[str]]") -> Bools:
+    """The rows of (n_rows, n_periods) that are both named as totals and near a sum of others."""
+    worded = _holding(labels, TOTAL_WORD, len(values))
+    named = _clearly_totals(labels, worded)
+    return worded & _totals(values, worded, named, np.ones(len(values), bool))
+
+
+def _clearly_totals(labels: "Sequence[pd.Series[str]]", worded: Bools) -> Bools:
+    """Of the rows with a word for a total, those in which it is not part of a product's name.
+
+    Such a label says nothing else, or only the name of a group, or stands at an end of the table.
+    """
+    if not worded.any() or worded.all():
+        return np.zeros(len(worded), bool)
+    at_an_end = np.logical_and.accumulate(worded) | np.logical_and.accumulate(worded[::-1])[::-1]
+    groups = {"", "grand", *(label for cells in labels for label in cells.str.lower().unique())}
+    named = at_an_end
+    for cells in labels:
+        rest = cells.str.replace(TOTAL_WORD, "", regex=True).str.strip(" :-()").str.lower()
+        named |= (cells.str.contains(TOTAL_WORD) & rest.isin(groups)).to_numpy()
+    return np.asarray(named)
+
+
+def _totals(values: Floats, worded: Bools, named: Bools, among: Bools) -> Bools:
+    """Which of the rows `among` sum a run of rows beside them or, if `named`, all the others."""
+    values, worded, named = values[among], worded[among], named[among]
+    found = total_rows(values, worded, named)
+    parts = values[~(found | worded)]
+    for row in np.flatnonzero(named & ~found)[:_MOST_OVERALL]:
+        # A row of formulas without values has nothing to compare, and is no series either.
+        found[row] = not np.isfinite(values[row]).any() or is_near_sum(parts, values[row])
+    return found
 
 
 def _holding(labels: "Sequence[pd.Series[str]]", pattern: str, n_rows: int) -> Bools:
@@ -82,7 +122,7 @@ def _unnamed_mean(values: Floats, among: Bools) -> Bools:
     """The first or the last row, if it is the mean of all the others."""
     found, rows = np.zeros(len(values), bool), np.flatnonzero(among & ~np.isnan(values).all(axis=1))
     for row, parts in ((rows[0], rows[1:]), (rows[-1], rows[:-1])) if len(rows) else ():
-        if len(parts) >= _FEWEST_UNNAMED_PARTS:
+        if len(parts) >= _FEWEST_UNNAMED_PARTS and values.shape[1] >= FEWEST_PERIODS_UNNAMED:
             found[row] = _is_statistic(values[row], values[parts], _MEANS, named=False)
     return found
 

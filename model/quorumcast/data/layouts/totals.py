@@ -22,29 +22,43 @@ TOTAL_WORD = f"(?i){_WORDS}"
 _LEAST_EVIDENCE = 6
 # Values that are shown rounded miss their total by about this share.
 _ROUNDING = 2e-3
-# A labelled total misses by this much where values were edited after it was pasted.
-_STALE = 0.05
+# A total misses by this much where values were edited after it was pasted. One that is clearly
+# named as a total may be far more out of date, as when a product was added later.
+_EDITED, _STALE = 0.05, 0.3
+# Without a word for it, a row is taken for a summary only if it is one in this many periods.
+FEWEST_PERIODS_UNNAMED = 3
 _MOST_SUMMARIES, _COLUMNS_SEEN, _MOST_GROUPS = 3, 30, 100
 # A sum is at least this many times its largest part, and the end of a doubling series is not.
 _DWARFS = 2.5
 _says_total = re.compile(TOTAL_WORD).search
 
 
-def total_rows(values: Floats, worded: Bools) -> Bools:
+def total_rows(values: Floats, worded: Bools, named: Bools) -> Bools:
     """The rows of (n_rows, n_columns) that sum those above or below them, back to another total.
 
-    worded: the rows whose label says that they are totals.
+    worded: the rows whose label has a word for a total, which may be part of a product's name.
+    named: those among them that are clearly named as totals.
     """
     values = np.where(np.isfinite(values), values, 0.0)
-    totals = _after_parts(values, worded)
+    slack = np.select([named, worded], [_STALE, _EDITED], _ROUNDING)
+    totals = _after_parts(values, slack)
     rest = np.flatnonzero(~totals)[::-1]
     if len(rest):
-        totals[rest] = _after_parts(values[rest], worded[rest])
+        totals[rest] = _after_parts(values[rest], slack[rest])
     return totals
 
 
-def _after_parts(values: Floats, worded: Bools) -> Bools:
+def is_near_sum(parts: Floats, total: Floats) -> bool:
+    """Whether a row that is named as a total is near the sum of `parts`, where it has values."""
+    shown = np.isfinite(total)
+    parts = np.nan_to_num(parts[:, shown], posinf=0)
+    return len(parts) > 1 and _sums(parts, total[shown], _STALE)
+
+
+def _after_parts(values: Floats, slacks: Floats) -> Bools:
+    """The rows that sum those above them, each within its share of `slacks`."""
     totals, sums = np.zeros(len(values), bool), values.sum(axis=1)
+    worded = slacks > _ROUNDING
     counts = np.count_nonzero(values, axis=1)
     # For each total so far: its row, and the sum of all the data above it.
     marks, skipped = [(-1, 0.0)], 0.0
@@ -54,12 +68,14 @@ def _after_parts(values: Floats, worded: Bools) -> Bools:
     likely = worded | large | (sums.min() < 0)
     for row in np.flatnonzero(likely | np.roll(likely, 1)).tolist():
         own, says, running = sums[row], worded[row], above[row] - skipped
-        slack = _STALE if says else _ROUNDING
         for start, before in (*marks[: -_MOST_GROUPS if says else -2 : -1], marks[0]):
-            if not own or abs(running - before - own) > slack * abs(own):
+            added = running - before
+            if not own or abs(added - own) > slacks[row] * max(abs(own), abs(added)):
                 continue
             parts = start + 1 + np.flatnonzero(~totals[start + 1 : row])
             evident = np.count_nonzero(counts[parts]) > 1 and counts[parts].sum() >= _LEAST_EVIDENCE
+            evident &= counts[row] >= FEWEST_PERIODS_UNNAMED
+            slack = slacks[row] if len(parts) > 1 else _ROUNDING
             if (says or evident) and _sums(values[parts], values[row], slack):
                 totals[row] = True
                 marks.append((row, running))
@@ -69,8 +85,9 @@ def _after_parts(values: Floats, worded: Bools) -> Bools:
 
 
 def _sums(parts: Floats, total: Floats, slack: float) -> bool:
-    missed = np.abs(parts.sum(axis=0) - total)
-    return bool(missed.sum() <= slack * np.abs(total).sum())
+    expected = parts.sum(axis=0)
+    size = max(np.abs(total).sum(), np.abs(expected).sum())
+    return bool(np.abs(expected - total).sum() <= slack * size)
 
 
 def skipped_totals(table: Table, totals: Bools) -> Notice:
@@ -144,7 +161,7 @@ def _sums_up(value: float, others: Floats, labelled: bool) -> bool:
     """Whether a value dwarfs the others and is their sum."""
     if np.count_nonzero(others) < _LEAST_EVIDENCE or abs(value) < _DWARFS * np.abs(others).max():
         return False
-    return bool(abs(others.sum() - value) <= (_STALE if labelled else _ROUNDING) * abs(value))
+    return bool(abs(others.sum() - value) <= (_EDITED if labelled else _ROUNDING) * abs(value))
 
 
 def _subtotals(values: Floats, worded: Bools) -> Bools:

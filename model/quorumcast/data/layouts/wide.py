@@ -7,10 +7,11 @@ import pandas as pd
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.columns import kind_of
+from quorumcast.data.labels import ID_SEPARATOR
 from quorumcast.data.layouts.periods import Periods
 from quorumcast.data.layouts.summaries import summary_rows
 from quorumcast.data.layouts.totals import skipped_totals
-from quorumcast.data.numbers import read_numbers
+from quorumcast.data.numbers import parse_numbers, without_strays
 from quorumcast.data.table import Column, Table, listing
 from quorumcast.data.text import as_text
 from quorumcast.data.time.calendar import Times
@@ -31,11 +32,14 @@ def periods_in_rows(
     cells = _stacked([table.columns[names[column]] for column in periods.columns])
     lines = None if table.lines is None else np.tile(table.lines, len(periods.columns))
     stacked = replace(table, columns={value: cells}, lines=lines)
-    values = read_numbers(stacked, value, notices).reshape(-1, len(table)).T.copy()
+    reading: list[Notice] = []
+    parsed = parse_numbers(stacked, value, reading)
+    values = without_strays(parsed, stacked, value, reading).reshape(-1, len(table)).T.copy()
+    blank = np.isnan(parsed).reshape(-1, len(table)).T
     first = periods.columns[0]
     right = [n for n in names[periods.columns[-1] + 1 :] if kind_of(table, n) == "text"]
     labels = {n: as_text(table.columns[n]) for n in names[:first] or right if n != across}
-    kept = _data_rows(table, values, labels, notices, bool(across))
+    kept, summaries = _data_rows(table, values, labels, notices, bool(across))
     ids = tuple(table.require(name, "`id_col`") for name in ids)
     ids = ids or _guess_ids(labels, kept, as_text(table.columns[across]) if across else None)
     times = _times(table, periods, across, kept, notices)
@@ -50,6 +54,8 @@ def periods_in_rows(
     }
     if np.isinf(values).any():  # The refusal of such a series will quote its cell.
         long[value] = cells.take(np.nonzero(inside)[1] * len(table) + rows).reset_index(drop=True)
+    else:
+        notices += reading
     long.pop(across or "", None)
     if not (ids or across) and len(kept) > 1:
         ids, long["unique_id"] = ("unique_id",), pd.Series(rows + 1)
@@ -62,6 +68,8 @@ def periods_in_rows(
         lines=None if table.lines is None else table.lines[rows],
         source={**table.source, "layout": "wide"},
         notices=tuple(notices),
+        excluded=_names_of_summaries(table, periods, labels, ids, kept, summaries),
+        blank=blank[kept][inside],
         roles={"target": (value,), "time_col": ("ds",), "id_col": ids},
     )
 
@@ -79,17 +87,18 @@ def _data_rows(
     labels: "dict[str, pd.Series[str]]",
     notices: list[Notice],
     are_times: bool,
-) -> Ints:
-    """The rows that are neither summaries nor empty, as the heading of a group is."""
+) -> tuple[Ints, Ints]:
+    """The rows that hold a series, and the summaries. A group's empty heading is neither."""
     totals = doubtful = np.zeros(len(table), bool)
     if not are_times:
         totals, doubtful = summary_rows(values, list(labels.values()))
     if totals.any():
         notices.append(skipped_totals(table, totals))
-    empty = np.isnan(values).all(axis=1)
+    empty = np.isnan(values).all(axis=1) & ~totals
     if (doubtful := doubtful & ~empty).any():
-        message = "named like a summary, but kept, as the other rows do not give its values: "
-        notices.append(Notice("summary_kept", message + table.places(doubtful)))
+        message = "named like a summary, but kept, as the other rows do not give its values"
+        message += f"; `exclude` leaves it out: {table.places(doubtful)}"
+        notices.append(Notice("summary_kept", message))
     if (empty | totals).all():
         raise InvalidData("the columns of the periods have no values to forecast from")
     if empty.any():
@@ -97,7 +106,28 @@ def _data_rows(
             f"{empty.sum()} rows have no value, the first in {table.place(int(empty.argmax()))}"
         )
         notices.append(Notice("rows_skipped", message))
-    return np.flatnonzero(~(totals | empty))
+    return np.flatnonzero(~(totals | empty)), np.flatnonzero(totals)
+
+
+def _names_of_summaries(
+    table: Table,
+    periods: Periods,
+    labels: "dict[str, pd.Series[str]]",
+    ids: tuple[str, ...],
+    kept: Ints,
+    summaries: Ints,
+) -> tuple[str, ...]:
+    """The ids and labels of the skipped rows, by which they are known in a later table too."""
+    if not (len(summaries) and ids and set(ids) <= table.columns.keys()):
+        return ()
+    described = _descriptions(table, periods, labels, ids, np.arange(len(table)))
+    parts = zip(*(as_text(described[name]) for name in ids), strict=True)
+    joined = np.array([ID_SEPARATOR.join(each).strip(ID_SEPARATOR) for each in parts], object)
+    names = {
+        *joined[summaries],
+        *(cell for cells in labels.values() for cell in cells.iloc[summaries]),
+    }
+    return tuple(sorted(names.difference(joined[kept], [""])))
 
 
 def _filled_down(cells: "pd.Series[str]") -> "pd.Series[str]":

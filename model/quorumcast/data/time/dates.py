@@ -17,7 +17,7 @@ from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.inference import infer_calendar
 from quorumcast.data.time.month_names import MONTHS, WORD, in_english
-from quorumcast.data.time.shapes import CLOCK, RANGE_END
+from quorumcast.data.time.shapes import CLOCK, DIRECTION_MARKS, ODD_SPACES, RANGE_END
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -64,7 +64,7 @@ def parse_dates(
 ) -> Times:
     """Read a column of `table` as dates and times; a cell that is neither becomes NO_TIME."""
     codes, distinct = text.factorize(use_na_sentinel=False)
-    cells = pd.Series(distinct).fillna("").str.strip()
+    cells = _plainly_spaced(pd.Series(distinct).fillna("")).str.strip()
     if cells[:_FIRST_CELLS].str.fullmatch(RANGE_END).any():
         cells = cells.str.replace(RANGE_END, r"\1", regex=True)
     parts = pc.extract_regex(pa.array(cells), _STAMP)
@@ -101,6 +101,7 @@ def parse_iso(text: "pd.Series[str]") -> Times | None:
 
 def parse_times_of_day(text: "pd.Series[str]") -> Floats:
     """Seconds from the first midnight, for a log that may run past the next. NaN if unreadable."""
+    text = _plainly_spaced(text)
     of_day = _by_distinct(text.where(text.str.fullmatch(CLOCK), "?"), _parse_clocks)
     if (of_day < 0).any():
         return np.where(of_day < 0, np.nan, 0.0)
@@ -111,6 +112,12 @@ def microseconds(stamps: Any) -> Ints:
     """Naive pandas timestamps as integers, with NO_TIME for NaT."""
     values: Ints = np.asarray(stamps, dtype="M8[us]").view(np.int64)
     return values
+
+
+def _plainly_spaced(text: "pd.Series[str]") -> "pd.Series[str]":
+    return text.str.replace(ODD_SPACES, " ", regex=True).str.replace(
+        DIRECTION_MARKS, "", regex=True
+    )
 
 
 def _by_distinct(text: "pd.Series[str]", parse: Callable[["pd.Series[str]"], Ints]) -> Ints:
@@ -129,6 +136,7 @@ def _parse_offsets(endings: "pd.Series[str]") -> Ints:
 def _parse_clocks(clocks: "pd.Series[str]") -> Ints:
     """The time since midnight; negative where there is no such time."""
     plain = clocks.str.replace("^24:", "00:", regex=True).str.replace(",", ".")
+    plain = plain.str.replace(r"(?i)([ap])\.? ?m\.?$", r"\1m", regex=True)
     of_day = microseconds(pd.to_datetime("1970-01-01 " + plain, format="mixed", errors="coerce"))
     return np.where(clocks.str.startswith("24:"), of_day + DAY, of_day)
 

@@ -1,4 +1,4 @@
-"""Dates that are written as numbers: 20230131, 202305, 2023.05 or a spreadsheet's 44957."""
+"""Dates written as numbers: 20230131, 2023013109, 202305, 2023.05 or a spreadsheet's 44957."""
 
 import re
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pandas as pd
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.dates import parse_dates
-from quorumcast.data.time.frequency import DAY, SECOND
+from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.shapes import part_named
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
@@ -17,6 +17,7 @@ from quorumcast.notices import Notice
 _EXCEL_DAY_OF_1970, _EXCEL_DAY_OF_2119 = 25_569, 80_000
 _EXCEL_DAY_OF_2000, _EXCEL_DAY_OF_2050 = 36_526, 54_789
 _FIRST_YEAR, _LAST_YEAR = 1600, 2200
+_FIRST_CLOCKED_YEAR = 1900  # Ten digits that start with less are today's Unix seconds.
 
 
 def as_dates(times: Times, name: str, in_file: bool, notices: list[Notice]) -> Times | None:
@@ -34,7 +35,7 @@ def as_dates(times: Times, name: str, in_file: bool, notices: list[Notice]) -> T
         return year_and_number(times.values, name, notices, packed=True)
     if _FIRST_YEAR <= low // 10_000 <= high // 10_000 <= _LAST_YEAR:
         return _days(times.values, name)
-    return None
+    return _days_with_clock(times.values, name)
 
 
 def year_and_number(
@@ -62,16 +63,37 @@ def year_and_number(
 
 
 def _days(values: Ints, name: str) -> Times | None:
-    rows, distinct = pd.factorize(values)
-    dates = parse_dates(pd.Series(distinct).astype("str"), name).values
+    dates = _midnights(values, name)
     if (dates != NO_TIME).all():
-        return Times(dates[rows], dated=True)
-    if (distinct % 100).min() >= 1 and (distinct % 100).max() <= 53 and np.ptp(distinct // 100):
+        return Times(dates, dated=True)
+    if (values % 100).min() >= 1 and (values % 100).max() <= 53 and np.ptp(values // 100):
         raise InvalidData(
             f"column {name!r} looks like dates without separators, but "
-            f"{distinct[dates == NO_TIME][0]} is none; correct it, or write days as 2023-01-31"
+            f"{values[dates == NO_TIME][0]} is none; correct it, or write days as 2023-01-31"
         )
     return None
+
+
+def _days_with_clock(values: Ints, name: str) -> Times | None:
+    """2024040613, with minutes and seconds or without, if every number is such a time."""
+    n_digits = len(str(values.max()))
+    if n_digits not in (10, 12, 14):
+        return None
+    days, clock = np.divmod(values * 10 ** (14 - n_digits), 10**6)
+    hours, minutes, seconds = clock // 10_000, clock // 100 % 100, clock % 100
+    if not _FIRST_CLOCKED_YEAR <= days.min() // 10_000 <= days.max() // 10_000 <= _LAST_YEAR:
+        return None
+    if clock.max() > 240_000 or max(minutes.max(), seconds.max()) > 59:
+        return None
+    midnights = _midnights(days, name)
+    if (midnights == NO_TIME).any():
+        return None
+    return Times(midnights + hours * HOUR + minutes * MINUTE + seconds * SECOND, dated=True)
+
+
+def _midnights(days: Ints, name: str) -> Ints:
+    rows, distinct = pd.factorize(days)
+    return np.asarray(parse_dates(pd.Series(distinct).astype("str"), name).values[rows])
 
 
 def _serials(days: Floats, name: str, notices: list[Notice]) -> Times | None:

@@ -4,7 +4,9 @@ import re
 
 from quorumcast.data.time.month_names import MONTHS, WORD, in_english
 
-CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?:\s?[AaPp][Mm])?"
+CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?:\s?[AaPp]\.?\s?[Mm]\.?)?"
+# Programs put no-break and narrow spaces into times, and invisible marks of the writing direction.
+ODD_SPACES, DIRECTION_MARKS = "[\u00a0\u2009\u202f]", "[\u200e\u200f]"
 # The end of a range, which stands for its start: "00:00 - 00:15", "2024-01-01/2024-01-07".
 RANGE_END = r"^(.*[0-9]{2}.*?)(?:\s+(?:-|–|to|bis)\s+.*[0-9].*|/[0-9]{4}-[0-9]{2}-[0-9]{2})$"
 CLOCK_RANGE_END = r"^([0-9]{1,2}:[0-9]{2})\s?[-–]\s?[0-9]{1,2}:[0-9]{2}$"
@@ -22,7 +24,8 @@ _is_clock = re.compile(CLOCK).fullmatch
 
 def is_date(cell: str) -> bool:
     """Whether a cell has the shape of a date."""
-    day = _TIME_OF_DAY.sub("", re.sub(RANGE_END, r"\1", cell.strip().lower()[:80]))
+    text = re.sub(DIRECTION_MARKS, "", cell.strip().lower()[:80])
+    day = _TIME_OF_DAY.sub("", re.sub(RANGE_END, r"\1", text))
     if (words := WORD.findall(day)) and _HAS_YEAR.search(day):
         names = in_english(words)
         day = WORD.sub(lambda word: names.get(word[0], "?"), day).strip(" ,.")

@@ -36,6 +36,11 @@ def localised(zone: str, values: Ints, series: Ints) -> tuple[Times, Bools]:
     return Times(values, True, offsets, zone), unclear
 
 
+def skipped_by_clocks(zone: str, values: Ints) -> Bools:
+    """Which times never occur in the zone, because its clocks are put forward past them."""
+    return np.asarray(_offsets(zone, values, summer=True) == NO_TIME)
+
+
 def _offsets(zone: str, values: Ints, summer: bool) -> Ints:
     import pandas as pd
 

@@ -68,6 +68,16 @@ export class Api {
     return parsed(await this.#send(path, body));
   }
 
+  async put(path, body) {
+    return parsed(await this.#send(path, body, "PUT"));
+  }
+
+  /** The reply, or null if it has no content. */
+  async delete(path, params) {
+    const reply = await this.#send(path + query(params), undefined, "DELETE");
+    return reply.status === 204 ? null : parsed(reply);
+  }
+
   /** Save a reply as a file, and give its notices. A plain link could not carry the key. */
   async download(filename, path, params, body) {
     const reply = await this.#send(path + query(params), body);
@@ -77,17 +87,18 @@ export class Api {
     return fromJson(reply.headers.get("Quorumcast-Notices") ?? "[]");
   }
 
-  async #send(path, body) {
-    let reply = await this.#fetch(path, body);
-    while (reply.status === 401 && (await askForKey())) reply = await this.#fetch(path, body);
+  async #send(path, body, method = body ? "POST" : "GET") {
+    const attempt = () => this.#fetch(path, body, method);
+    let reply = await attempt();
+    while (reply.status === 401 && (await askForKey())) reply = await attempt();
     if (reply.ok) return reply;
     const problem = await reply.json().catch(() => ({}));
     throw new ApiError(reply.status, problem.detail ?? `the server answered ${reply.status}`);
   }
 
-  async #fetch(path, body) {
+  async #fetch(path, body, method) {
     const headers = storedKey() ? { Authorization: `Bearer ${storedKey()}` } : {};
-    const request = { method: body ? "POST" : "GET", headers, body, signal: this.signal };
+    const request = { method, headers, body, signal: this.signal };
     const isUpload = body instanceof FormData;
     if (body && !isUpload) {
       headers["Content-Type"] = "application/json";
