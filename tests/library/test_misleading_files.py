@@ -221,6 +221,8 @@ def test_a_total_of_formulas_without_values_is_no_series():
     content = saved(sheet([["Product", *MONTHS], ["Total", *["=SUM(B3:B7)"] * 24], *PRODUCTS]))
     found = understood(content)
     assert [notice.code for notice in found.notices] == ["totals_skipped", "periods_in_columns"]
+    with pytest.raises(InvalidData, match="formula without a value"):
+        understood(saved(sheet([["Product", *MONTHS], *[[n, *["=A1"] * 24] for n in NAMES]])))
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ class Frame:
 
 
 def is_value(cell: str) -> bool:
-    """Whether a cell is a number or a time."""
-    return bool(marks_that_fit(cell)) or is_date(cell) or is_clock(cell)
+    """Whether a cell is a number, a time, or a workbook's formula that lacks its value."""
+    return bool(marks_that_fit(cell)) or cell.startswith("=(") or is_date(cell) or is_clock(cell)
 
 
 def is_comment(row: Row) -> bool:
