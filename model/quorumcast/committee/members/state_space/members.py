@@ -27,6 +27,7 @@ class StateSpaceMembers:
     centre, scale: (n_columns,), the means and standard deviations in training
     rivals: the plant's part of each fold's model, for a controller to be tried on
     integrating: the targets that integrate
+    sample_every: the rows between two readings of each output and input; empty if all are 1
     """
 
     TAG: ClassVar[str] = "state_space"
@@ -39,6 +40,7 @@ class StateSpaceMembers:
     scale: Floats
     rivals: Dynamics | None = None
     integrating: tuple[int, ...] = ()
+    sample_every: tuple[int, ...] = ()
 
     kind = "state_space"
     recursive = False
@@ -111,6 +113,7 @@ class StateSpaceMembers:
             "scale": self.scale,
             "rivals": self.rivals and self.rivals.to_stored(),
             "integrating": self.integrating,
+            "sample_every": self.sample_every,
         }
 
     @classmethod
@@ -125,10 +128,13 @@ class StateSpaceMembers:
             scale=stored.floats("scale", sizes[1]),
             rivals=Dynamics.from_stored(rivals, *sizes) if rivals else None,
             integrating=stored.value("integrating", tuple[int, ...]),
+            sample_every=stored.value("sample_every", tuple[int, ...]),
         )
         fitting = 0 <= members.plant_states <= members.filter.dynamics.states
         require(fitting and members.depth <= members.span, "a member does not fit its map")
         require({*members.integrating} <= {*range(len(roles.targets))}, "no such target")
+        periods, read = members.sample_every, len(roles.columns) - len(roles.controls)
+        require(len(periods) in (0, read) and min(periods, default=1) > 0, "no such sample period")
         return members
 
 

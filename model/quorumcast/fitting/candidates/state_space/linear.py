@@ -9,6 +9,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.realisation import Output
+from quorumcast.fitting.candidates.state_space.sampling import usual_period
 from quorumcast.fitting.candidates.state_space.structure import Knowledge, identify
 from quorumcast.fitting.candidates.state_space.transfer import centred, refine
 from quorumcast.fitting.context import FitContext
@@ -51,6 +52,15 @@ class Log:
     def longest_dead_time(self) -> int:
         """A tenth of the log, if its records leave room for that."""
         return min(-(-len(self.age) // 10), int(self.age.max()) // 4, MAX_DEAD_TIME)
+
+    @cached_property
+    def sample_every(self) -> tuple[int, ...]:
+        """The rows between two readings of each output and input, as given or as logged."""
+        roles, given = self.context.spec.roles, dict(self.context.spec.sample_every)
+        return tuple(
+            given.get(name) or usual_period(self.observed[:, column])
+            for column, name in enumerate(roles.forecast + roles.inputs)
+        )
 
     def read(self, taps: Ints) -> Floats:
         """(n_rows, n_taps). Before its first row, a record is taken to have been steady."""

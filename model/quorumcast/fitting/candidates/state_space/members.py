@@ -103,6 +103,7 @@ def _candidates(
         centre=log.centre,
         scale=log.scale,
         integrating=tuple(own.column for own in outputs if own.model.integrating),
+        sample_every=log.sample_every,
     )
     rivals = folds.dynamics.first_states(states[0]) if context.spec.roles.controls else None
     members = replace(stand_ins, filter=every.each(lambda array: array[served]), rivals=rivals)
@@ -154,6 +155,7 @@ def _decision(log: Log, outputs: Sequence[Output], networks: Networks | None) ->
             "order": own.model.order + own.model.integrating,
             "noise_order": len(own.model.noise_zeros) - 1,
             "behaviour": _behaviour(own),
+            "sample_every": log.sample_every[own.column],
             "dead_time": {
                 names[c]: d for c, d in zip(own.sources[:, 0], own.model.dead, strict=True)
             },
