@@ -13,7 +13,7 @@ from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.kalman import Belief, Filter
 from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require
+from quorumcast.stored import Section, Tree, require, strictly
 
 MOST_SETTLING_ROWS = 8  # that a history must have, beyond the dead time
 
@@ -128,7 +128,7 @@ class StateSpaceMembers:
             scale=stored.floats("scale", sizes[1]),
             rivals=Dynamics.from_stored(rivals, *sizes) if rivals else None,
             integrating=stored.value("integrating", tuple[int, ...]),
-            sample_every=stored.value("sample_every", tuple[int, ...]),
+            sample_every=strictly(tuple[int, ...], stored.tree.get("sample_every", ())),
         )
         fitting = 0 <= members.plant_states <= members.filter.dynamics.states
         require(fitting and members.depth <= members.span, "a member does not fit its map")
