@@ -24,7 +24,7 @@ from quorumcast.notices import Notice
 class Future:
     """The columns `names` of a `future` table, which is read once however many series use it.
 
-    A table that names no series is for all of them.
+    A table that names no series is for all of them. With `allow_gaps`, a missing cell is NaN.
     """
 
     data: "Data | None"
@@ -32,6 +32,7 @@ class Future:
     options: ColumnOptions
     names: tuple[str, ...]
     notices: list[Notice]
+    allow_gaps: bool = False
 
     @cached_property
     def _places(self) -> "dict[str | None, tuple[_Plans, int]]":
@@ -123,7 +124,7 @@ class Future:
             raise InvalidData(f"too few rows in `future`: have {len(values)}, need {horizon}")
         order = _steps_ahead(series, rows, horizon, self.options)
         values = values[order]
-        if np.isnan(values).any():
+        if not self.allow_gaps and np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]
             place = rows.describe(int(order[row]), (rows.names[column],))
             raise InvalidData(f"`future`, {place} is missing; every step ahead needs a value")
