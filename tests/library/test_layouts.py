@@ -55,6 +55,7 @@ def total(label, rows):
 WIDE = {
     **{form: csv([header(form), *BODY]) for form in ("%F", "%b-%y", "%B %Y", "%Y%m", "%m.%Y")},
     **{form: csv([header(form), *BODY]) for form in ("%Y-%m", "%YM%m", "Sales %Y-%m", "%Y_%m")},
+    "%Y %m": csv([header("%Y %m"), *BODY]),
     "german": csv(
         [["Region", "Item", *(f"{m} {y}" for y in (22, 23) for m in GERMAN.split())], *BODY], ";"
     ),

@@ -152,6 +152,8 @@ def test_nines_within_the_data_are_data(real):
         ('year,n\n2001,987\n2002,"1,234"\n2003,"12,345"\n', [987, 1234, 12345]),
         ("year;n\n2001;1,234\n2002;2,345\n", [1.234, 2.345]),
         ("year,n\n2001,1.234\n2002,2.345\n", [1.234, 2.345]),
+        ("year,n\n2001,1.234E+03\n2002,987\n", [1234, 987]),
+        ("year,n\n2001,１２．５\n2002,7\n", [12.5, 7]),
     ],
 )
 def test_small_files(content, expected):
@@ -168,13 +170,19 @@ def test_small_files(content, expected):
             [1234, 987],
         ),
         ("year\tn\n2001\t1,234\n2002\t2,345\n", "`decimal`", {"decimal": "."}, [1234, 2345]),
+        (
+            workbook(a=[["t", "y"], [1, "1.234"], [2, 987]]),
+            "`decimal`",
+            {"decimal": ","},
+            [1234, 987],
+        ),
         ("d,n\n01/02/2020,2\n02/01/2020,1\n", "`date_order`", {"date_order": "dmy"}, [1, 2]),
         ("t,牛乳\n1,5\n2,7\n".encode("cp932"), "`encoding`", {"encoding": "shift_jis"}, [5, 7]),
         ("t\ty\n1\t5\n2\t7\n".encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}, [5, 7]),
         ("t,y\n1,5\n2,closed\n3,4\n", "line 3: 'closed'", {"missing": "closed"}, [5, np.nan, 4]),
         (workbook(a=CELLS, b=CELLS[:4]), "`sheet`: 'a', 'b'", {"sheet": "b"}, SALES[:3]),
     ],
-    ids=["dot", "comma", "order", "japanese", "no mark", "word", "sheet"],
+    ids=["dot", "comma", "text in a sheet", "order", "japanese", "no mark", "word", "sheet"],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, option, expected):
     with pytest.raises(InvalidData, match=message):

@@ -129,3 +129,17 @@ def new_labels(table: Table, layout: Layout) -> dict[float, str]:
         for cell in set(distinct_cells(table.columns[column])[0]).difference(labels)
     ]
     return dict(zip(codes_among(texts, ()).tolist(), texts, strict=True))
+
+
+def with_blanks_unticked(ahead: Floats, past: Floats, notices: list[Notice]) -> Floats:
+    """A plan's rows, with 0 for each blank of a flag that people only tick where it applies.
+
+    Such an input has been 0 or 1 in all the series' `past` rows, and is never 0 in those `ahead`.
+    """
+    blank = np.isnan(ahead)
+    is_flag = (np.isnan(past) | (past == 0) | (past == 1)).all(axis=0) & (past == 0).any(axis=0)
+    unticked = blank & is_flag & (blank | (ahead == 1)).all(axis=0)
+    notice = Notice("blank_as_zero", "in `future`, a blank among ones was read as 0")
+    if unticked.any() and notice not in notices:
+        notices.append(notice)
+    return np.where(unticked, 0.0, ahead)

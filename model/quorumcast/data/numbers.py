@@ -41,16 +41,17 @@ _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = _SPACES + "'’"
 # What spreadsheets put around a number: currency and percent signs, and guards that keep it text.
 _DRESS = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*|[.,][-–]$"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")  # as typed in East Asia
 _NEGATIVE = r"^\((.*)\)$|^(.+)-$|^[−–](.*)$"
 
 
 def _grammar(decimal: str, grouping: str) -> str:
-    group = f"[{grouping}{_GROUPING}]"
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    """The pattern of a number: with its thousands grouped, or else with any exponent."""
+    fraction = f"(?:[{decimal}][0-9]*)?"
+    thousands = f"[1-9][0-9]{{0,2}}(?:[{grouping}{_GROUPING}][0-9]{{3}})+"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if grouping == "," else ""
-    return (
-        f"[-+]?(?:(?:{whole}{lakhs})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    )
+    ungrouped = f"(?:[0-9]+{fraction}|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"[-+]?(?:(?:{thousands}{lakhs}){fraction}|{ungrouped})"
 
 
 _is_plain = re.compile(r"-?[0-9]+(\.[0-9]*)?").fullmatch
@@ -177,6 +178,7 @@ def _from_text(
 
 def _without_units(text: "pd.Series[str]", name: str, notices: list[Notice]) -> "pd.Series[str]":
     others = text.notna() & ~text.str.fullmatch("|".join(_GRAMMARS.values()), na=False)
+    text = text.mask(others, text[others].str.translate(_FULL_WIDTH))
     if not (bare := bare_numbers(text[others].unique())):
         return text
     numbers = text.map(bare).astype("str")
@@ -219,7 +221,7 @@ def _choose_mark(text: "pd.Series[str]", table: Table, name: str, notices: list[
         return "."
     row = int(marked.to_numpy().argmax())
     cell = text.iloc[row]
-    mark = table.spelling.usual_decimal or _conventional_mark(text, cell, table.spelling.delimiter)
+    mark = table.spelling.usual_decimal or _conventional_mark(text, cell, table)
     if mark is None:
         raise InvalidData(
             f"column {name!r}, {table.place(row)}: {cell!r} may have a decimal mark or a "
@@ -232,12 +234,13 @@ def _choose_mark(text: "pd.Series[str]", table: Table, name: str, notices: list[
     return mark
 
 
-def _conventional_mark(text: "pd.Series[str]", cell: str, delimiter: str | None) -> str | None:
+def _conventional_mark(text: "pd.Series[str]", cell: str, table: Table) -> str | None:
     """The mark of a column in which every number, like 1.234 or 1,234, fits both."""
     # 987 beside 1.234 looks like a count that passed a thousand.
     hundreds = bool(text.str.fullmatch("-?[0-9]{3}", na=False).any())
+    delimiter, in_file = table.spelling.delimiter, table.lines is not None
     if "." in cell:
-        return None if delimiter == ";" or (delimiter and hundreds) else "."
+        return None if delimiter == ";" or (in_file and hundreds) else "."
     if delimiter == ";" and not hundreds:
         return ","
     return "." if delimiter == "," else None

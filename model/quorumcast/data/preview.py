@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from statistics import median_high
 from typing import Any
 
 from quorumcast.data.columns import Kind, Layout, kind_of
@@ -47,6 +48,7 @@ class Preview:
     """What was read, and what would be trained on.
 
     sheets: those of a workbook.
+    median_rows: the length of a typical series.
     series: the first few. sample: the newest rows of the first series, as they were understood.
     problem: why the table cannot be used as it is; the fields after it are then empty.
     """
@@ -58,6 +60,7 @@ class Preview:
     sheets: list[str] = field(default_factory=list)
     problem: str | None = None
     n_series: int = 0
+    median_rows: int = 0
     series: list[SeriesPreview] = field(default_factory=list)
     sample: Columns = field(default_factory=dict)
 
@@ -79,6 +82,7 @@ def preview(
         _raw(table, tags, _roles(dataset.layout)),
         notices=dataset.notices[:_SAMPLE_NOTICES],
         n_series=len(dataset.series),
+        median_rows=median_high(series.n_rows for series in dataset.series),
         series=[SeriesPreview(**series.extent()) for series in dataset.series[:_SAMPLE_SERIES]],
         sample=dataset.series[0].table(dataset.layout, _SAMPLE_ROWS),
     )

@@ -130,7 +130,7 @@ def backtest(
     horizon: Horizon,
     output: Output = None,
     by_series: Annotated[
-        Path | None, Option(dir_okay=False, help="Write each series' scores here, the worst first.")
+        Path | None, Option(dir_okay=False, help="Write each series' scores here, by MASE.")
     ] = None,
     plot: Plot = None,
     workers: Workers = None,

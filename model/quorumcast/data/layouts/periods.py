@@ -13,7 +13,7 @@ FEWEST_PERIODS, _FEWEST_MONTHS = 4, 6
 _YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
 _NUMBERED = {
     "year": rf"(\D*?)({_YEAR})(?:\.0| \[YR[0-9]{{4}}\])?",
-    "packed": rf"(\D*?)({_YEAR}(?:[._]?[0-5][0-9]|[01][0-9][0-3][0-9])|[0-5][0-9]\.{_YEAR})",
+    "packed": rf"(\D*?)({_YEAR}(?:[._ ]?[0-5][0-9]|[01][0-9][0-3][0-9])|[0-5][0-9]\.{_YEAR})",
     "serial": r"()([3-6][0-9]{4})",
     "step": r"([^\W\d]*)[ .-]?([0-9]{1,4})",
 }
@@ -72,7 +72,7 @@ def _period(name: str) -> tuple[str, str, str] | None:
         if match := re.fullmatch(pattern, name):
             word = match[1].lower().strip("_")
             if kind != "step" or word in _STEP_WORDS or part_named(word):
-                return kind, word, match[2].replace("_", ".")
+                return kind, word, re.sub("[_ ]", ".", match[2])
     prefixed = re.fullmatch(r"([^\W\d_]+)[ _](.*[0-9].*)", name)
     return ("date", prefixed[1], prefixed[2]) if prefixed and is_date(prefixed[2]) else None
 
