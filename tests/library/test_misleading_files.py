@@ -72,6 +72,7 @@ STALE = {
     "lacks a product": [*PRODUCTS, ["Grand total", *SALES[:4].sum(axis=0)]],
     "on top": [["Total all shops", *(TOTAL * 0.85).round()], *PRODUCTS],
     "sorted among the products": [*PRODUCTS[:3], ["TOTAL", *(TOTAL + 150)], *PRODUCTS[3:]],
+    "of all": [*PRODUCTS, ["All products", *(TOTAL - 200)]],
     "not carried on": [*PRODUCTS, ["Summe", *TOTAL[:12], *[""] * 12]],
 }
 
@@ -133,6 +134,10 @@ def test_a_stray_cell_is_a_missing_value(stray, layout):
     assert f"{stray!r} in line" in message(found, "stray_cells")
 
 
+def test_a_stray_cell_does_not_hide_a_total_without_a_word():
+    assert ids(wide(["apples", "tbc", *SALES[0, 1:]], *PRODUCTS[1:], ["Company", *TOTAL])) == NAMES
+
+
 def column(cells):
     return csv([["month", "sold"], *zip(MONTHS, cells, strict=True)], ";")
 
@@ -146,7 +151,7 @@ def column(cells):
         ["{},0 Stk."],
         ["CHF {}.-"],
         ["R$ {}"],
-        ["{} pcs", "{} pcs."],
+        ["{} box", "{} boxes"],
         ["{}", "{} p", "{}", "{} be"],
         ["{}*", "{}", "{} (e)"],
     ],
@@ -156,6 +161,12 @@ def test_numbers_are_read_without_their_unit_or_flag(forms):
     found = understood(column(cells))
     np.testing.assert_array_equal(values(found), SALES[0])
     assert "without their unit or flag" in message(found, "units_dropped")
+
+
+def test_a_flag_on_every_value_under_names_with_commas():
+    rows = [[f"A,NR,{row[0]}", *(f"{n} {'ep'[n % 2]}" for n in row[1:])] for row in PRODUCTS]
+    found = understood(csv([["freq,unit,geo", *range(2000, 2024)], *rows], "\t"))
+    np.testing.assert_array_equal(values(found, 4), SALES[4])
 
 
 def test_units_in_every_cell_of_a_wide_table_and_of_an_input():
@@ -243,6 +254,15 @@ def test_numbered_sensors_are_no_periods(names, step):
     np.testing.assert_array_equal(values(understood(content, target=names[1])), readings[:, 1])
 
 
+@pytest.mark.parametrize(
+    ("letter", "first"), [("T", ["run", "idle"] * 12), ("D", np.arange(24) / 2)]
+)
+def test_a_log_that_starts_with_a_state_or_with_seconds_is_no_wide_table(letter, first):
+    rows = [[lead, *SALES[:, t], *SALES[:, t], *SALES[:, t]] for t, lead in enumerate(first)]
+    with pytest.raises(InvalidData, match="name it as `target`"):
+        understood(csv([["X", *(f"{letter}{n}" for n in range(1, 16))], *rows]))
+
+
 def test_numbered_weeks_beside_numbered_products_are_periods():
     rows = [[1001 + row, *SALES[row]] for row in range(5)]
     assert ids(csv([["SKU", *(f"W{n}" for n in range(1, 25))], *rows]))[0] == 1001
@@ -262,6 +282,8 @@ def test_a_first_row_of_counting_numbers_is_no_header(first):
         ("%Y%m%d%H", "h", "2024-05-01T16:00:00"),
         ("%Y%m%d%H%M", "15min", "2024-04-30T10:00:00"),
         ("%Y%m%d%H%M%S", "30s", "2024-04-30T00:20:00"),
+        ("%Y%m%d:%H%M", "15min", "2024-04-30T10:00:00"),
+        ("%Y%m%dT%H%M%S", "30s", "2024-04-30T00:20:00"),
         ("%d/%m/%Y, %I:%M\u202f%p", "h", "2024-05-01T16:00:00"),
         ("\u200e%d.\u200e%m.\u200e%Y\u00a0%H:%M", "h", "2024-05-01T16:00:00"),
         ("%d/%m/%Y %I:%M %P", "h", "2024-05-01T16:00:00"),
@@ -275,6 +297,13 @@ def test_times_of_day_as_programs_write_them(form, step, following):
         tables.append({"ds": list(map(int, times)), "y": list(range(40))})
     for table in tables:
         assert understood(table).series[0].times_ahead(1) == [following]
+
+
+def test_packed_hours_are_found_beside_a_stations_number():
+    hours = pd.date_range("2024-04-30", periods=24, freq="h").strftime("%Y%m%d%H")
+    rows = [[44, hour, value] for hour, value in zip(hours, SALES[0], strict=True)]
+    found = understood(csv([["STATION", "MESS_DATUM", "TT"], *rows[::-1]]), target="TT")
+    np.testing.assert_array_equal(values(found), SALES[0])
 
 
 def test_unix_seconds_stay_numbers():

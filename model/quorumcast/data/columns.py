@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Spelling, Table, listing
 from quorumcast.data.text import as_text, sample_of
-from quorumcast.data.time.shapes import is_clock, is_date, part_named
+from quorumcast.data.time.shapes import SAYS_DATE, is_clock, is_date, part_named
 from quorumcast.data.times import CLOCK_PARTS, read_times
 from quorumcast.errors import InvalidData, InvalidOption
 from quorumcast.notices import Notice
@@ -187,8 +188,9 @@ def guess_times(table: Table, free: list[str], has_target: bool) -> tuple[str, .
         if name and (word in TIME_NAMES or (name in numbers and _counts_rows(table, name))):
             return (name,)
     first = next(iter(table.columns))
-    leads = first in numbers and (has_target or len(numbers) > 1)
-    return (first,) if leads and _counts_rows(table, first) else ()
+    likely = (name for name in numbers if name == first or SAYS_DATE.search(name))
+    counting = (name for name in likely if _counts_rows(table, name))
+    return tuple(islice(counting, 1)) if has_target or len(numbers) > 1 else ()
 
 
 def _date_parts(by_name: Mapping[str, str]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ _LABELLED = re.compile(
     rf"(?P<after>\s?(?![-+.,]){_LETTER}{{1,10}})?"
 )
 # Agencies mark breaks, estimates and provisional values with these signs and letters.
-_is_flag = re.compile(r"\s?(?:[*#†‡?]+|(?!pc)[(\[]?[bcdefnprsuzEPR]{1,3}[)\]]?)").fullmatch
+_is_flag = re.compile(r"\s?(?:[*#†‡?]+|(?!pc)[(\[]?[bcdefinprsuzEPR]{1,3}[)\]]?)| m").fullmatch
 # Without these the number would be another: thousands and millions, and an O that is a zero.
 _changes_the_number = re.compile(
     r"(?i:[kmbo]|o+|\s?(?:mn|mio|mill?\w*|bn|bill\w*|mrd|tsd|thous\w*|lakhs?|cr|crores?)\.?)|\s[kMB]"
@@ -35,7 +35,7 @@ def bare_numbers(cells: Iterable[str]) -> dict[str, str]:
         label = (match["before"] or "") + (match["after"] or "")
         if not label or _changes_the_number(label):
             continue
-        unit = label.strip().casefold().removesuffix(".").removesuffix("s")
+        unit = re.sub(r"(?<=..)e?s?\.?$", "", label.strip().casefold())  # A box is one of "boxes".
         (flagged if _is_flag(label) else by_unit.setdefault(unit, {}))[match[0]] = match["number"]
     if len(by_unit) != 1:
         return flagged

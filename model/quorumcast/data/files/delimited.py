@@ -18,6 +18,7 @@ from quorumcast.data.files.sheet import sheet_table
 from quorumcast.data.numbers import marks_that_fit
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Table, TooLarge, check_size
+from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -154,7 +155,8 @@ def _find_delimiter(head: Sequence[str]) -> str:
     for delimiter in "\t;|, ":
         rows = [row for row in _split(sample, delimiter) if row]
         widths = Counter(len(row) > 1 for row in rows)
-        if widths[True] > widths[False] and any(is_value(cell) for row in rows for cell in row):
+        has_values = any(is_value(cell) or unit_of(cell) for row in rows for cell in row)
+        if widths[True] > widths[False] and has_values:
             return delimiter
     return ","
 

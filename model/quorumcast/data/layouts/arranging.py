@@ -14,7 +14,7 @@ from quorumcast.data.layouts.periods import FEWEST_PERIODS, MANY_PERIODS, Period
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Table, folded, listing
-from quorumcast.data.text import as_text, cells_of
+from quorumcast.data.text import as_text, cells_of, sample_of
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.shapes import is_date, part_named
 from quorumcast.errors import InvalidData, InvalidOption
@@ -90,8 +90,9 @@ def _as_wide(
         return None
     if periods.kind == "clock" and not across:
         return None
-    labelled = periods.columns[0] > 0 and kind_of(table, names[0]) == "text"
-    if periods.may_be_sensors and not (labelled or options.id_col or expected):
+    labelled = _has_named_rows(table, names[: periods.columns[0]])
+    is_log = periods.may_be_sensors or (periods.kind == "step" and _has_fractions(table, periods))
+    if is_log and not (labelled or options.id_col or expected):
         return None
     if named:
         is_period = names.index(named[0]) in periods.columns
@@ -111,6 +112,18 @@ def _as_wide(
 
     value = wanted[0] if wanted else "y"
     return periods_in_rows(table, periods, value, _listed(options.id_col), across)
+
+
+def _has_named_rows(table: Table, leading: list[str]) -> bool:
+    """Whether the text in the `leading` columns tells most rows apart, as names of series do."""
+    texts = [as_text(table.columns[name]) for name in leading if kind_of(table, name) == "text"]
+    return 2 * len(set(zip(*texts, strict=True))) > len(table)
+
+
+def _has_fractions(table: Table, periods: Periods) -> bool:
+    """Whether a column before the periods holds fractions, as a log's seconds do and no id."""
+    first = sample_of(next(iter(table.columns.values())))
+    return periods.columns[0] > 0 and any(re.fullmatch(r"[0-9]+[.,][0-9]+", cell) for cell in first)
 
 
 def _times_beside(

@@ -15,7 +15,10 @@ from quorumcast.data.time.shapes import is_date
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
-_WORDS = r"\b(?:sub)?(?:tota+l(?:s|e|t)?|sum|summe|somme|suma)\b|gesamt|ergebnis|итого"
+_WORDS = (
+    r"\b(?:sub)?(?:tota+l(?:s|e|t)?|sum|summe|somme|suma|razem|celkem|toplam)\b|gesamt|ergebnis"
+    r"|^(?:overall|all|all [a-z]+s)$|összesen|yhteensä|итого|合計|合计|总计|합계"
+)
 TOTAL_WORD = f"(?i){_WORDS}"
 
 # Without a word for it, a sum must be of this many values that are not zero: 1, 1, 2 is data.

@@ -39,7 +39,9 @@ def periods_in_rows(
     first = periods.columns[0]
     right = [n for n in names[periods.columns[-1] + 1 :] if kind_of(table, n) == "text"]
     labels = {n: as_text(table.columns[n]) for n in names[:first] or right if n != across}
-    kept, summaries = _data_rows(table, values, labels, notices, bool(across))
+    # A total misses the sum in a period with a stray cell, so such periods are not compared.
+    comparable = (blank | ~np.isnan(values)).all(axis=0)
+    kept, summaries = _data_rows(table, values, comparable, labels, notices, bool(across))
     ids = tuple(table.require(name, "`id_col`") for name in ids)
     ids = ids or _guess_ids(labels, kept, as_text(table.columns[across]) if across else None)
     times = _times(table, periods, across, kept, notices)
@@ -84,6 +86,7 @@ def _stacked(columns: list[Column]) -> "pd.Series[str]":
 def _data_rows(
     table: Table,
     values: Floats,
+    comparable: Bools,
     labels: "dict[str, pd.Series[str]]",
     notices: list[Notice],
     are_times: bool,
@@ -91,7 +94,9 @@ def _data_rows(
     """The rows that hold a series, and the summaries. A group's empty heading is neither."""
     totals = doubtful = np.zeros(len(table), bool)
     if not are_times:
-        totals, doubtful = summary_rows(values, list(labels.values()))
+        totals, doubtful = summary_rows(
+            values[:, comparable] if comparable.any() else values, list(labels.values())
+        )
     if totals.any():
         notices.append(skipped_totals(table, totals))
     empty = np.isnan(values).all(axis=1) & ~totals

@@ -17,7 +17,7 @@ from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.inference import infer_calendar
 from quorumcast.data.time.month_names import MONTHS, WORD, in_english
-from quorumcast.data.time.shapes import CLOCK, DIRECTION_MARKS, ODD_SPACES, RANGE_END
+from quorumcast.data.time.shapes import CLOCK, DIRECTION_MARKS, ODD_SPACES, PACKED_STAMP, RANGE_END
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -65,6 +65,9 @@ def parse_dates(
     """Read a column of `table` as dates and times; a cell that is neither becomes NO_TIME."""
     codes, distinct = text.factorize(use_na_sentinel=False)
     cells = _plainly_spaced(pd.Series(distinct).fillna("")).str.strip()
+    if cells[:_FIRST_CELLS].str.match(PACKED_STAMP).any():
+        cells = cells.str.replace(f"{PACKED_STAMP}([0-9]{{2}})", r"\1-\2-\3 \4:\5:\6", regex=True)
+        cells = cells.str.replace(PACKED_STAMP, r"\1-\2-\3 \4:\5", regex=True)
     if cells[:_FIRST_CELLS].str.fullmatch(RANGE_END).any():
         cells = cells.str.replace(RANGE_END, r"\1", regex=True)
     parts = pc.extract_regex(pa.array(cells), _STAMP)

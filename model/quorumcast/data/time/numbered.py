@@ -1,6 +1,5 @@
 """Dates written as numbers: 20230131, 2023013109, 202305, 2023.05 or a spreadsheet's 44957."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from quorumcast.arrays import Floats, Ints
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.dates import parse_dates
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
-from quorumcast.data.time.shapes import part_named
+from quorumcast.data.time.shapes import SAYS_DATE, part_named
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
@@ -101,7 +100,7 @@ def _serials(days: Floats, name: str, notices: list[Notice]) -> Times | None:
     gaps = set(np.diff(np.unique(days[:1000])).tolist())
     monthly = len(gaps) > 1 and (gaps <= {28, 29, 30, 31} or gaps <= {89, 90, 91, 92})
     part = part_named(name)
-    named = re.search("dat[eu]|timestamp|fecha", name.lower()) or part == "day"
+    named = SAYS_DATE.search(name) or part == "day"
     # A time of day is a fraction with more decimals than anyone gives a count of seconds.
     timed = (np.abs(days[:1000] - days[:1000].round(3)) > 1e-6).mean() > 0.5
     timed &= days.min() >= _EXCEL_DAY_OF_2000 and days.max() < _EXCEL_DAY_OF_2050

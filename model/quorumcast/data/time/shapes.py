@@ -10,6 +10,9 @@ ODD_SPACES, DIRECTION_MARKS = "[\u00a0\u2009\u202f]", "[\u200e\u200f]"
 # The end of a range, which stands for its start: "00:00 - 00:15", "2024-01-01/2024-01-07".
 RANGE_END = r"^(.*[0-9]{2}.*?)(?:\s+(?:-|–|to|bis)\s+.*[0-9].*|/[0-9]{4}-[0-9]{2}-[0-9]{2})$"
 CLOCK_RANGE_END = r"^([0-9]{1,2}:[0-9]{2})\s?[-–]\s?[0-9]{1,2}:[0-9]{2}$"
+# ISO 8601 without separators, 20240131T0930, for which some agencies write 20240131:0930.
+PACKED_STAMP = r"^([0-9]{4})([0-9]{2})([0-9]{2})[Tt:]([0-9]{2})([0-9]{2})"
+SAYS_DATE = re.compile("dat[eu]|timestamp|fecha", re.IGNORECASE)  # in a column's name
 
 _MONTH = f"(?:{'|'.join(MONTHS)})"
 _DATE = re.compile(
@@ -29,7 +32,7 @@ def is_date(cell: str) -> bool:
     if (words := WORD.findall(day)) and _HAS_YEAR.search(day):
         names = in_english(words)
         day = WORD.sub(lambda word: names.get(word[0], "?"), day).strip(" ,.")
-    return bool(_DATE.fullmatch(day))
+    return bool(_DATE.fullmatch(day) or re.match(PACKED_STAMP, text))
 
 
 def is_clock(cell: str) -> bool:
