@@ -24,6 +24,8 @@ Kind = Literal["number", "date", "clock", "text", "empty"]
 TIME_NAMES = ("ds", "date", "datetime", "timestamp", "time", "year")
 # These also name counters that start again, so they are times only if no value repeats.
 STEP_NAMES = ("month", "quarter", "week", "day", "hour", "period", "t", "step", "index")
+# A column counts the rows if this share of its gaps is within this share of the usual one.
+_EVEN_SHARE, _STEP_TOLERANCE = 0.8, 0.15
 _COLUMN_OPTIONS = (
     *("target", "time_col", "id_col", "experiment_col"),
     *("inputs", "controls", "past_inputs"),
@@ -226,7 +228,7 @@ def _counts_rows(table: Table, name: str) -> bool:
     if len(gaps) < 2:
         return False
     step = np.median(gaps)
-    return bool(step > 0 and np.mean(np.abs(gaps - step) <= 0.15 * step) >= 0.8)
+    return bool(step > 0 and np.mean(np.abs(gaps - step) <= _STEP_TOLERANCE * step) >= _EVEN_SHARE)
 
 
 def _holds_numbers(table: Table, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""One bad series never fails the others."""
+"""Working on many series so that one that is refused does not fail the others."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar

@@ -30,6 +30,11 @@ def id_list(ids: Sequence[Label] | Label) -> list[Label]:
     return [ids] if isinstance(ids, str | int) else list(ids)
 
 
+def plain_id(unique_id: object) -> str:
+    """An id as people name it: one that is joined from "All" and a blank is "All"."""
+    return str(unique_id).strip().strip(ID_SEPARATOR)
+
+
 def is_label(value: object) -> bool:
     """Whether a value can name a series in a database and in JSON."""
     if type(value) is int:

@@ -14,10 +14,16 @@ _LOW = {-code for code in _NINES | _WORD_LIMITS | {777, 888, 7777, 8888}}
 # These are also ordinary values, so they need more evidence.
 _SMALL = {-1.0, -9.0, -9.9, -9.99}
 _SENSORS = {-127.0, -200.0, -273.15}
-_LOWEST_OUTAGE = -99
-_FLOAT_LIMIT = 1e30
+_LOWEST_OUTAGE = -99  # No value above this is a code, but for the small ones.
+_FLOAT_LIMIT = 1e30  # Loggers write the largest float that they have, such as 3.4e38.
 # Fewer distinct values may be the settings of a switch, among which nothing stands apart.
 _FEWEST_LEVELS = 10
+# A high code is this many times the largest other value: less if it occurs repeatedly.
+_HIGH_FACTOR_REPEATED, _HIGH_FACTOR_ONCE = 5, 20
+# A low code that occurs once lies this many ranges of the other values below them.
+_LOW_RANGES_ONCE = 3
+# A small code is reached by leaps of this many ordinary steps.
+_LEAP_STEPS = 3
 
 _HIGH_CODES, _SMALL_CODES = np.array(list(_HIGH)), np.array(list(_SMALL))
 
@@ -38,7 +44,8 @@ def missing_code(values: Floats, low: float, high: float, past: Floats | None) -
         return low
     if suspect_high:
         rest = _without_codes(values, high)
-        times = 5 if np.count_nonzero(values == high) > 1 else 20
+        repeated = np.count_nonzero(values == high) > 1
+        times = _HIGH_FACTOR_REPEATED if repeated else _HIGH_FACTOR_ONCE
         if _is_varied(rest) and high > times * np.abs(rest).max():
             return high
     return None
@@ -62,7 +69,9 @@ def _is_low_code(values: Floats, low: float) -> bool:
         return low <= -999 and low in _LOW
     gap, spread, count = rest.min() - low, np.ptp(rest), np.count_nonzero(coded)
     if low in _LOW or low <= -_FLOAT_LIMIT:
-        far = gap > (spread if count > 1 else 3 * spread) or (count > 1 and rest.min() >= 0)
+        far = gap > (spread if count > 1 else _LOW_RANGES_ONCE * spread) or (
+            count > 1 and rest.min() >= 0
+        )
         return bool(far or (rest.min() in _LOW and low <= -999))
     if count < 2 or not _is_varied(rest):
         return False
@@ -71,7 +80,7 @@ def _is_low_code(values: Floats, low: float) -> bool:
         leaps = np.abs(np.diff(values))[coded[1:] != coded[:-1]]
         step = max(1.0, float(np.mean(np.abs(np.diff(rest)))))
         leaps = leaps[~np.isnan(leaps)]
-        return bool(rest.min() >= 0 and leaps.sum() > 3 * step * len(leaps))
+        return bool(rest.min() >= 0 and leaps.sum() > _LEAP_STEPS * step * len(leaps))
     # A failed sensor stays failed for a while. A fee or a refund of a round amount stands alone.
     in_runs = 2 * np.count_nonzero(coded[1:] & coded[:-1]) >= count
     return bool(gap > 2 * spread and (low in _SENSORS or (low % 100 == 0 and in_runs)))

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""Reading text files whose cells are delimited by commas, semicolons, tabs, bars or spaces."""
 
 import codecs
 import csv
@@ -13,7 +13,7 @@ from itertools import islice, pairwise, takewhile
 from charset_normalizer import CharsetMatch, from_bytes
 
 from quorumcast.data.files.cells import split_cells
-from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_frame, is_value
+from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_table_top, is_value
 from quorumcast.data.files.sheet import sheet_table
 from quorumcast.data.numbers import marks_that_fit
 from quorumcast.data.options import ReadOptions
@@ -24,7 +24,9 @@ from quorumcast.notices import Notice
 
 # A footer is looked for this far up.
 TAIL_LINES = 50
+# The header is looked for in this many lines, and in more only if they are not all alike.
 _FEW_LINES = 160
+_SAMPLE_LINES = 20  # These show the delimiter.
 # What spreadsheets save. Among all encodings, the few accents of a table are mostly misjudged.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAIL_BYTES = _LONGEST_LINE = 100_000
@@ -40,19 +42,19 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
     delimiter = options.delimiter or _find_delimiter(lines)
     aligned = delimiter == " " and options.header_row is None
     rows = _split(_without_crooked_remark(lines) if aligned else lines, delimiter)
-    frame = find_frame(rows, options.header_row)
+    top = find_table_top(rows, options.header_row)
     ending = text[-_TAIL_BYTES:]
     tail = _last_lines(ending)
     tail_rows = _split(_decoded(tail), delimiter)
-    kept = len(tail) - count_footer(tail_rows, frame)
-    begin = sum(len(line) + 1 for line in head[: frame.start])
+    kept = len(tail) - count_footer(tail_rows, top)
+    begin = sum(len(line) + 1 for line in head[: top.start])
     end = len(text) - len(ending) + len(ending.rstrip(b"\n"))
     end -= sum(len(line) + 1 for line in tail[kept:])
-    width = max([1, len(frame.names), *map(len, rows[frame.start : frame.start + 1])])
-    body = split_cells(text, slice(begin, end + 1), delimiter, width, frame.start + 1)
-    skipped = [row for index, row in enumerate(rows[: frame.start]) if index not in frame.rows]
+    width = max([1, len(top.names), *map(len, rows[top.start : top.start + 1])])
+    body = split_cells(text, slice(begin, end + 1), delimiter, width, top.start + 1)
+    skipped = [row for index, row in enumerate(rows[: top.start]) if index not in top.rows]
     source = {"format": "csv", "delimiter": delimiter, "encoding": encoding}
-    table = sheet_table(body, frame, skipped + tail_rows[kept:], options, source)
+    table = sheet_table(body, top, skipped + tail_rows[kept:], options, source)
     if encoding.startswith("utf"):
         return table
     table = replace(table, spelling=replace(table.spelling, encoding=encoding))
@@ -60,7 +62,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
         return table
     message = f"the text was read as {encoding}; set `encoding` if names look garbled"
     notices = (*table.notices, Notice("encoding_assumed", message))
-    return replace(table, notices=notices, recode=partial(_again, content, options))
+    return replace(table, notices=notices, recode=partial(_read_in_encoding, content, options))
 
 
 def _first_lines(text: bytes, least: int) -> list[bytes]:
@@ -74,7 +76,7 @@ def _first_lines(text: bytes, least: int) -> list[bytes]:
     return lines
 
 
-def _again(content: bytes, options: ReadOptions, encoding: str) -> Table:
+def _read_in_encoding(content: bytes, options: ReadOptions, encoding: str) -> Table:
     return read_delimited(content, options.model_copy(update={"encoding": encoding}))
 
 
@@ -149,7 +151,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
 def _find_delimiter(head: Sequence[str]) -> str:
     """The first delimiter that splits most lines, and leaves numbers or times."""
     lines = [line for line in head if line.strip() and not _is_remark(line)]
-    sample = lines[len(lines) // 2 :][-20:]
+    sample = lines[len(lines) // 2 :][-_SAMPLE_LINES:]
     if _is_one_column(lines, sample):
         return ";"
     for delimiter in "\t;|, ":

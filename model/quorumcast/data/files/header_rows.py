@@ -16,7 +16,10 @@ Row = Sequence[str]
 
 # A header is looked for in the upper half of this many rows.
 HEAD_ROWS = 1200
-_MOST_TITLES = 30
+_MOST_TITLES = 30  # A header of periods is looked for among this many rows.
+_BODY_ROWS = 20  # This many rows from further down show what a row of data looks like.
+_ROWS_TO_NAMES = 5  # The names follow a title that is a date within this many rows.
+_LAST_ROWS = 100  # The series that these rows name are no notes when they stand alone in a row.
 
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?\b|[a-z ]+:"
@@ -26,19 +29,19 @@ _SUMMARY = re.compile(
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The table's top edge.
+class TableTop:
+    """Where a table starts in its sheet, and what its columns are called.
 
     header: the row of the column names, if there is one.
     start: the first row of data.
-    lead: the first column that holds numbers or times, by which data is told from prose.
+    value_column: the first column that holds numbers or times, by which data is told from prose.
     height: the number of rows that the names take.
     """
 
     header: int | None
     names: Row
     start: int
-    lead: int
+    value_column: int
     height: int = 1
 
     @property
@@ -72,75 +75,92 @@ def _is_prose(row: Row) -> bool:
     return not has_values and any(cell.lower() not in MISSING for cell in row)
 
 
-def find_frame(rows: Sequence[Row], header_row: int | None) -> Frame:
-    """Frame a table from its first rows. `header_row` counts from 1, and 0 says there is none."""
+def find_table_top(rows: Sequence[Row], header_row: int | None) -> TableTop:
+    """The top of a table, from its first rows. `header_row` counts from 1, and is 0 for none."""
     used = [index for index, row in enumerate(rows) if any(row) and not is_comment(row)]
     if not used:
         raise InvalidData("the file has no rows")
-    body = [rows[index] for index in used[len(used) // 2 :][-20:]]
+    body = [rows[index] for index in used[len(used) // 2 :][-_BODY_ROWS:]]
     width = max(map(_filled, body))
     columns = range(max(map(len, body)))
-    lead = next((c for c in columns if 2 * sum(is_value(_cell(r, c)) for r in body) > len(body)), 0)
+    value_column = next(
+        (c for c in columns if 2 * sum(is_value(_cell(r, c)) for r in body) > len(body)), 0
+    )
     if header_row:
         if header_row > len(rows):
             raise InvalidData(f"`header_row` is {header_row}, but there are {len(rows)} rows")
         has_units = header_row < len(rows) - 1 and _is_prose(rows[header_row]) and width > 1
         names = _uncommented(rows[header_row - 1])
-        return Frame(header_row - 1, names, header_row + has_units, lead)
-    first = next((i for i in used if _starts_data(rows, i, lead, width)), used[-1] + 1)
-    if lead and first < used[-1] and _heads_numbers(rows[first], body, lead):
+        return TableTop(header_row - 1, names, header_row + has_units, value_column)
+    first = next((i for i in used if _starts_data(rows, i, value_column, width)), used[-1] + 1)
+    if value_column and first < used[-1] and _heads_numbers(rows[first], body, value_column):
         first = next(index for index in used if index > first)
     above = [index for index in used if index < first]
-    if header_row is None and (wide := _under_periods(rows, used[:_MOST_TITLES], lead, width)):
+    if header_row is None and (
+        wide := _under_periods(rows, used[:_MOST_TITLES], value_column, width)
+    ):
         return wide
     header = None if header_row == 0 else _find_header(rows, above, first, width)
     if header is None:
-        return Frame(None, (), first, lead)
-    start = next((i for i in above if i > header and _may_be_data(rows[i], lead)), first)
-    frame = _with_distinct_names(rows, Frame(header, _uncommented(rows[header]), start, lead))
+        return TableTop(None, (), first, value_column)
+    start = next((i for i in above if i > header and _may_be_data(rows[i], value_column)), first)
+    top = _with_distinct_names(
+        rows, TableTop(header, _uncommented(rows[header]), start, value_column)
+    )
     below = rows[start - 1]
     # Under names in several rows, pandas gives the first column's name a row of its own.
     if start - 1 > header and _filled(below) == 1 and below[0].lower() in TIME_NAMES:
-        return replace(frame, names=[below[0], *frame.names[1:]], height=start - frame.rows[0])
-    return frame
+        return replace(top, names=[below[0], *top.names[1:]], height=start - top.rows[0])
+    return top
 
 
-def _heads_numbers(row: Row, body: Sequence[Row], lead: int) -> bool:
+def _heads_numbers(row: Row, body: Sequence[Row], value_column: int) -> bool:
     """Whether a row has a date above a column of numbers, as a table of one period does."""
-    return is_date(_cell(row, lead)) and any(marks_that_fit(_cell(each, lead)) for each in body)
+    return is_date(_cell(row, value_column)) and any(
+        marks_that_fit(_cell(each, value_column)) for each in body
+    )
 
 
-def _may_be_data(row: Row, lead: int) -> bool:
+def _may_be_data(row: Row, value_column: int) -> bool:
     """Whether a row has values, and is not a pair such as "Release date" and a date."""
-    cell = _cell(row, lead)
-    is_key = not lead and cell.lower() not in MISSING and not re.search("[0-9]", cell)
+    cell = _cell(row, value_column)
+    is_key = not value_column and cell.lower() not in MISSING and not re.search("[0-9]", cell)
     return any(map(is_value, row)) and not is_key
 
 
-def _under_periods(rows: Sequence[Row], used: list[int], lead: int, width: int) -> Frame | None:
-    """The frame of a table whose names are periods, which would pass for a row of data."""
+def _under_periods(
+    rows: Sequence[Row], used: list[int], value_column: int, width: int
+) -> TableTop | None:
+    """The top of a table whose names are periods, which would pass for a row of data."""
     for position, index in enumerate(used[:-1]):
         names, below = rows[index], used[position + 1]
         if 2 * _filled(names) < width:
             continue
-        top = used[position - 1] if position else index
-        for header, own in ((top, with_years(names, rows[top])), (index, list(names))):
-            periods = find_periods(own) if header == index or own != list(names) else None
-            if (
-                periods
-                and 2 * len(periods.columns) >= _filled(own)
-                # A row that starts with another number or date is a row of data.
-                and (periods.columns[0] == 0 or not is_value(names[0]))
-                and (header == index or periods.dated)
-                and _differs(own, rows[below])
-            ):
-                start = next((i for i in used if i > index and any(map(is_value, rows[i]))), below)
-                # The heading of a first group stands alone in its row.
-                start -= start - 1 > index and _filled(rows[start - 1]) == 1
-                own = counted_on(own, periods)
-                return Frame(header, _uncommented(own), start, lead, index - header + 1)
+        if found := _period_names(rows, index, used[position - 1] if position else index, below):
+            header, own = found
+            start = next((i for i in used if i > index and any(map(is_value, rows[i]))), below)
+            # The heading of a first group stands alone in its row.
+            start -= start - 1 > index and _filled(rows[start - 1]) == 1
+            return TableTop(header, _uncommented(own), start, value_column, index - header + 1)
         if _filled(names) >= width and not find_periods(with_years(rows[below], names)):
             break
+    return None
+
+
+def _period_names(
+    rows: Sequence[Row], index: int, above: int, below: int
+) -> tuple[int, Row] | None:
+    """The header's first row and its names, if row `index` holds periods, alone or under years."""
+    plain = list(rows[index])
+    dated = with_years(plain, rows[above]) if above < index else plain
+    for header, names in [(above, dated)] * (dated != plain) + [(index, plain)]:
+        periods = find_periods(names)
+        if not periods or 2 * len(periods.columns) < _filled(names):
+            continue
+        # A row that starts with another number or date is a row of data.
+        is_data = periods.columns[0] > 0 and is_value(plain[0])
+        if (header == index or periods.dated) and not is_data and _differs(names, rows[below]):
+            return header, counted_on(names, periods)
     return None
 
 
@@ -150,34 +170,31 @@ def _differs(names: Row, below: Row) -> bool:
     return not (own and other) or own.kind != other.kind
 
 
-def _with_distinct_names(rows: Sequence[Row], frame: Frame) -> Frame:
+def _with_distinct_names(rows: Sequence[Row], top: TableTop) -> TableTop:
     """Names that repeat are told apart by the rows of words around them."""
-    top, names = frame.header or 0, frame.names
-
-    def repeats(names: Row) -> bool:
-        return len(set(names) - {""}) < _filled(names)
-
-    if not repeats(names):
-        return frame
-    if top and _is_prose(rows[top - 1]) and len(rows[top - 1]) == len(names) and rows[top - 1][-1]:
-        top -= 1
-    block = [row for row in rows[top : frame.start] if not is_comment(row)] or [names]
+    header, names = top.header or 0, top.names
+    if len(set(names) - {""}) == _filled(names):
+        return top
+    above = rows[header - 1] if header else ()
+    if len(above) == len(names) and above[-1] and _is_prose(above):
+        header -= 1
+    block = [row for row in rows[header : top.start] if not is_comment(row)] or [names]
     joined = [
         " ".join(filter(None, (_cell(row, column) for row in block)))
         if not name or block[0].count(name) > 1
         else name
         for column, name in enumerate(block[0])
     ]
-    return Frame(top, joined, frame.start, frame.lead, len(block))
+    return TableTop(header, joined, top.start, top.value_column, len(block))
 
 
-def _starts_data(rows: Sequence[Row], index: int, lead: int, width: int) -> bool:
-    if not is_value(_cell(rows[index], lead)):
+def _starts_data(rows: Sequence[Row], index: int, value_column: int, width: int) -> bool:
+    if not is_value(_cell(rows[index], value_column)):
         return False
     if width == 1 or sum(map(is_value, rows[index])) >= 2:
         return True
     # A title can be a date or a year. Then the names are still to come.
-    following = [row for row in rows[index + 1 : index + 6] if not is_comment(row)]
+    following = [row for row in rows[index + 1 : index + 1 + _ROWS_TO_NAMES] if not is_comment(row)]
     return not any(_is_prose(row) and _filled(row) >= width for row in following)
 
 
@@ -222,27 +239,26 @@ def _uncommented(names: Row) -> Row:
     return [names[0].lstrip("# "), *names[1:]] if names else names
 
 
-def count_footer(rows: Sequence[Row], frame: Frame) -> int:
+def count_footer(rows: Sequence[Row], top: TableTop) -> int:
     """How many of a table's last rows are blank, totals or notes."""
     # A row with a series' name and nothing else is a missing value, not a note.
-    names = {row[0] for row in rows[-100:] if frame.lead and is_value(_cell(row, frame.lead))} - {
-        ""
-    }
+    with_values = (row for row in rows[-_LAST_ROWS:] if is_value(_cell(row, top.value_column)))
+    names = {row[0] for row in with_values if top.value_column and row[0]}
 
     def is_footer(row: Row) -> bool:
-        return _cell(row, 0) not in names and _is_footer(row, frame)
+        return _cell(row, 0) not in names and _is_footer(row, top)
 
     return sum(1 for _ in takewhile(is_footer, reversed(rows)))
 
 
-def _is_footer(row: Row, frame: Frame) -> bool:
+def _is_footer(row: Row, top: TableTop) -> bool:
     if not any(row):
         # In a single column, a quoted empty cell is a missing value.
-        return len(row) != 1 or len(frame.names) > 1
+        return len(row) != 1 or len(top.names) > 1
     if is_comment(row):
         return True
-    if is_value(_cell(row, frame.lead)):
+    if is_value(_cell(row, top.value_column)):
         return False
     text = next(cell for cell in row if cell)
-    note = _is_prose(row) and (len(frame.names) > 1 or " " in text)
+    note = _is_prose(row) and (len(top.names) > 1 or " " in text)
     return note or bool(_SUMMARY.match(text))

@@ -1,4 +1,4 @@
-"""A framed sheet of text cells as a table. Text files and workbooks both end here."""
+"""From a sheet's text cells to a table. Text files and workbooks both end here."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from quorumcast.arrays import Bools
-from quorumcast.data.files.header_rows import Frame, Row, is_comment
+from quorumcast.data.files.header_rows import Row, TableTop, is_comment
 from quorumcast.data.numbers import MISSING, proven_mark
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Spelling, Table, listing
@@ -17,7 +17,9 @@ from quorumcast.data.text import sample_of
 from quorumcast.errors import InvalidData
 from quorumcast.notices import Notice
 
-_COLUMNS_SAMPLED = 12
+_COLUMNS_SAMPLED = (
+    12  # About this many columns are searched for a cell that shows the decimal mark.
+)
 
 
 def spelling_of(options: ReadOptions) -> Spelling:
@@ -27,23 +29,23 @@ def spelling_of(options: ReadOptions) -> Spelling:
 
 def sheet_table(
     body: pd.DataFrame,
-    frame: Frame,
+    top: TableTop,
     skipped: Sequence[Row],
     options: ReadOptions,
     source: Mapping[str, str | int],
 ) -> Table:
     """Name the columns of `body`, whose index is its line numbers, and drop what is not data."""
-    named = {column for column, name in enumerate(frame.names) if name}
+    named = {column for column, name in enumerate(top.names) if name}
     filled = {c for c in set(range(body.shape[1])) - named if (body[c].str.strip() != "").any()}
     if (kept := sorted(named | filled)) != list(range(body.shape[1])):
         body = body.reindex(columns=kept, fill_value="")
     notices = _skipped_notices(skipped)
-    if not body.empty and (stray := _not_data(body, frame, notices)).any():
+    if not body.empty and (stray := _not_data(body, top, notices)).any():
         body = body[~stray]
     if body.empty:
         raise InvalidData("the file has no rows of numbers")
     lines = body.index.to_numpy()
-    body = body.reset_index(drop=True).set_axis(_names(body, frame), axis=1)
+    body = body.reset_index(drop=True).set_axis(_names(body, top), axis=1)
     columns = {str(name): cells for name, cells in body.items()}
     some = list(columns.values())[:: 1 + len(columns) // _COLUMNS_SAMPLED]
     sample = (cell for cells in some for cell in sample_of(cells))
@@ -53,7 +55,7 @@ def sheet_table(
         usual_decimal=proven_mark(sample),
         delimiter=str(delimiter) if delimiter else None,
     )
-    source = {**source, "header_row": 0 if frame.header is None else frame.header + 1}
+    source = {**source, "header_row": 0 if top.header is None else top.header + 1}
     return Table(columns, True, spelling, lines, source, tuple(notices))
 
 
@@ -63,19 +65,19 @@ def _skipped_notices(rows: Sequence[Row]) -> list[Notice]:
     return [Notice("rows_skipped", message)] if texts else []
 
 
-def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
+def _not_data(body: pd.DataFrame, top: TableTop, notices: list[Notice]) -> Bools:
     """Blank rows, comments, and the header again where files were joined."""
-    if frame.lead in body and _start_with_digits(body[frame.lead], frame):
+    if top.value_column in body and _start_with_digits(body[top.value_column], top):
         return np.zeros(len(body), bool)
     first = body.iloc[:, 0].str.strip()
-    names = [frame.names[c] if c < len(frame.names) else "" for c in map(int, body.columns)]
+    names = [top.names[c] if c < len(top.names) else "" for c in map(int, body.columns)]
     stray = np.array((first == "") | first.str.startswith("#") | (first == names[0]))
     if not stray.any():
         return stray
     suspects = body[stray].apply(lambda cells: cells.str.strip())
-    lead, alone = suspects.iloc[:, 0], (suspects.iloc[:, 1:] == "").all(axis=1)
-    blank = alone & (lead == "")
-    remark = alone & lead.str.startswith("#") & ~lead.str.lower().isin(MISSING)
+    labels, alone = suspects.iloc[:, 0], (suspects.iloc[:, 1:] == "").all(axis=1)
+    blank = alone & (labels == "")
+    remark = alone & labels.str.startswith("#") & ~labels.str.lower().isin(MISSING)
     if body.shape[1] == 1 and 0 < blank.sum() < len(body) - blank.sum() - 1:
         # With no times to show a gap, a blank line is all that is left of a missing value.
         message = f"{blank.sum()} blank lines in the only column were taken as missing values"
@@ -86,9 +88,9 @@ def _not_data(body: pd.DataFrame, frame: Frame, notices: list[Notice]) -> Bools:
     return stray
 
 
-def _start_with_digits(cells: "pd.Series[str]", frame: Frame) -> bool:
-    """Whether every cell of the lead column does, which is quickly seen, and its name does not."""
-    name = frame.names[frame.lead] if frame.lead < len(frame.names) else ""
+def _start_with_digits(cells: "pd.Series[str]", top: TableTop) -> bool:
+    """Whether every cell starts with a digit, which is quickly seen, and the name does not."""
+    name = top.names[top.value_column] if top.value_column < len(top.names) else ""
     for chunk in pa.table([pa.array(cells, pa.large_string())], ["cells"])[0].chunks:
         edges = np.frombuffer(chunk.buffers()[1], np.int64)[chunk.offset :][: len(chunk) + 1]
         if (edges[1:] == edges[:-1]).any():
@@ -99,14 +101,14 @@ def _start_with_digits(cells: "pd.Series[str]", frame: Frame) -> bool:
     return not name[:1].isdigit()
 
 
-def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
+def _names(body: pd.DataFrame, top: TableTop) -> list[str]:
     names = []
     for column in map(int, body.columns):
-        name = " ".join(frame.names[column].split()) if column < len(frame.names) else ""
-        if not name and column >= len(frame.names) > 0:
+        name = " ".join(top.names[column].split()) if column < len(top.names) else ""
+        if not name and column >= len(top.names) > 0:
             line = (body[column].str.strip() != "").idxmax()
             raise InvalidData(
-                f"line {line} has more cells than the header on line {(frame.header or 0) + 1}; "
+                f"line {line} has more cells than the header on line {(top.header or 0) + 1}; "
                 "put quotes around cells that hold the delimiter, or set `delimiter`"
             )
         names.append(name or f"column_{column + 1}")
@@ -117,7 +119,7 @@ def _names(body: pd.DataFrame, frame: Frame) -> list[str]:
             names[later] = f"column_{later + 1}"
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InvalidData(
-            f"line {(frame.header or 0) + 1} was read as the header, and has {listing(twice)} more "
+            f"line {(top.header or 0) + 1} was read as the header, and has {listing(twice)} more "
             "than once: rename or remove one, or set `header_row` to the line of the column names"
         )
     return names

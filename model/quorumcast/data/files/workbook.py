@@ -10,7 +10,7 @@ from xml.parsers.expat import ExpatError
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from quorumcast.data.files.header_rows import HEAD_ROWS, count_footer, find_frame, is_value
+from quorumcast.data.files.header_rows import HEAD_ROWS, count_footer, find_table_top, is_value
 from quorumcast.data.files.sheet import sheet_table
 from quorumcast.data.files.xlsx import Archive
 from quorumcast.data.options import ReadOptions
@@ -19,6 +19,8 @@ from quorumcast.errors import InvalidData, QuorumcastError
 
 Area = tuple[tuple[int, int], tuple[int, int]]  # The row and column of two corners.
 
+# A sheet holds a table, and not only notes, if this many of its first rows have values.
+_FEWEST_ROWS, _ROWS_SAMPLED = 3, 100
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, SyntaxError, StopIteration)
 
 
@@ -34,13 +36,13 @@ def read_workbook(content: bytes, options: ReadOptions) -> Table:
         raise InvalidData(
             "the workbook cannot be read: it is damaged, or has a password; save it again as .xlsx"
         ) from None
-    frame = find_frame(rows[:HEAD_ROWS], options.header_row)
-    _fill_merged(rows, [area for area in merged if area[0][0] >= frame.start])
-    end = len(rows) - count_footer(rows[frame.start :], frame)
-    body = pd.DataFrame(rows[frame.start : end], range(frame.start + 1, end + 1), dtype="str")
-    skipped = [row for index, row in enumerate(rows[: frame.start]) if index not in frame.rows]
+    top = find_table_top(rows[:HEAD_ROWS], options.header_row)
+    _fill_merged(rows, [area for area in merged if area[0][0] >= top.start])
+    end = len(rows) - count_footer(rows[top.start :], top)
+    body = pd.DataFrame(rows[top.start : end], range(top.start + 1, end + 1), dtype="str")
+    skipped = [row for index, row in enumerate(rows[: top.start]) if index not in top.rows]
     source = {"format": "excel", "sheet": name}
-    table = sheet_table(body, frame, skipped + rows[end:], options, source)
+    table = sheet_table(body, top, skipped + rows[end:], options, source)
     return replace(table, sheets=tuple(book.names))
 
 
@@ -64,6 +66,7 @@ class _Book:
         self.names = self.book.sheet_names
 
     def choose(self, wanted: str | None) -> str:
+        """The name of the `wanted` sheet or, if none is, of the only one that holds a table."""
         if wanted in self.names or (wanted is None and len(self.names) == 1):
             return wanted or self.names[0]
         if wanted is None:
@@ -75,7 +78,8 @@ class _Book:
         return found[0]
 
     def _holds_a_table(self, name: str) -> bool:
-        return sum(any(map(is_value, row)) for row in self.cells(name, 100)[0]) >= 3
+        rows, _ = self.cells(name, _ROWS_SAMPLED)
+        return sum(any(map(is_value, row)) for row in rows) >= _FEWEST_ROWS
 
     def cells(self, name: str, count: int | None = None) -> tuple[list[list[str]], list[Area]]:
         """A sheet's rows as they would stand in a CSV file, and its merged cells."""

@@ -18,7 +18,7 @@ _MAX_INDEX_BYTES = 2**23
 
 
 class Archive:
-    """Refuses a small file that would unpack, or spread over a sheet, to a huge one."""
+    """The zip file of a workbook. It refuses one that would unpack to a huge size."""
 
     def __init__(self, content: bytes) -> None:
         self.zip = zipfile.ZipFile(io.BytesIO(content))
@@ -66,7 +66,7 @@ def _names(element: ElementTree.Element, sheet: str) -> bool:
 
 
 class _SharedText:
-    """Text is stored once, and copied into each cell that names it."""
+    """An XML handler for the size of each shared text, which is copied into many cells."""
 
     def __init__(self) -> None:
         self.sizes = [0]
@@ -81,7 +81,7 @@ class _SharedText:
 
 
 class _Cells:
-    """Follows a sheet's cells. One need not state its place, and one without a value is none.
+    """An XML handler for a sheet's cells. They need not state their places.
 
     formulas: those without a stored value. zero_formulas: those whose stored value is 0.
     has_results: whether any formula has another value.

@@ -1,4 +1,4 @@
-"""Telling a table's layout."""
+"""Telling a table's layout, and bringing it to a row for each series and time."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.data.columns import TIME_NAMES, Layout, kind_of
-from quorumcast.data.excluding import rows_to_train_on
+from quorumcast.data.columns import TIME_NAMES, Layout, kind_of, resolve_layout
+from quorumcast.data.excluding import without_excluded, without_skipped_hour
 from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, with_quality
 from quorumcast.data.layouts.hours import hour_columns, with_times_of_day
 from quorumcast.data.layouts.periods import FEWEST_PERIODS, MANY_PERIODS, Periods, find_periods
@@ -27,7 +27,21 @@ def arrange(table: Table, options: ColumnOptions) -> Table:
     """A training table with a row for each series and time, and no totals or excluded series."""
     if table.arranged:
         return table
-    return replace(rows_to_train_on(_arranged(table, options), options), arranged=True)
+    return replace(_rows_to_train_on(_arranged(table, options), options), arranged=True)
+
+
+def _rows_to_train_on(table: Table, options: ColumnOptions) -> Table:
+    has_totals = bool(getattr(options, "hierarchy", ()))
+    if not (options.exclude or options.timezone or has_totals):
+        return table
+    layout = resolve_layout(table, options, [])
+    if options.exclude:
+        table = without_excluded(table, layout.id_cols, options.exclude)
+    if has_totals and layout.id_cols and layout.time_cols and table.source.get("layout") != "wide":
+        from quorumcast.data.layouts.total_series import without_total_series
+
+        table = without_total_series(table, layout)
+    return without_skipped_hour(table, layout.time_cols, layout.roles.targets, options.timezone)
 
 
 def arrange_later(table: Table, layout: Layout, names: tuple[str, ...]) -> Table:

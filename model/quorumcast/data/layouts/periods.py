@@ -9,7 +9,10 @@ from itertools import pairwise
 from quorumcast.data.time.month_names import month_number
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
 
-FEWEST_PERIODS, _FEWEST_MONTHS = 4, 6
+FEWEST_PERIODS = (
+    4  # Fewer dates among the names are more likely columns such as a start and an end.
+)
+_FEWEST_MONTHS = 6  # Names of months without years need more, as many are also other words.
 _YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
 _NUMBERED = {
     "year": rf"(\D*?)({_YEAR})(?:\.0| \[YR[0-9]{{4}}\])?",

@@ -30,8 +30,8 @@ _NO_OTHER_WORD = rf"(?i)^(?:(?:grand )?total|{'|'.join(_STATISTICS)})\W*$"
 # A row may miss a statistic by this share of the scatter among its parts: little without a word
 # for it, and more with one, since values may have been edited after it was pasted.
 _UNNAMED_SLACK, _NAMED_SLACK = 0.005, 0.01
-_FEWEST_UNNAMED_PARTS = 3
-_PERIODS_SEEN = 60
+_FEWEST_UNNAMED_PARTS = 3  # A series may lie midway between two others by chance.
+_PERIODS_SEEN = 60  # Statistics are compared in this many of the newest periods.
 # More labels with such a word are products, as "Air Max 90" is. Only groups are then tried.
 _MOST_OVERALL = 20
 

@@ -30,7 +30,9 @@ _ROUNDING = 2e-3
 _EDITED, _STALE = 0.05, 0.3
 # Without a word for it, a row is taken for a summary only if it is one in this many periods.
 FEWEST_PERIODS_UNNAMED = 3
-_MOST_SUMMARIES, _COLUMNS_SEEN, _MOST_GROUPS = 3, 30, 100
+_MOST_SUMMARIES = 3  # More rows with a total's word, in plain rows, are a series or subtotals.
+_COLUMNS_SEEN = 30  # Only a table's first columns are searched for labels and sums.
+_MOST_GROUPS = 100  # A total may reach back over this many subtotals.
 # A sum is at least this many times its largest part, and the end of a doubling series is not.
 _DWARFS = 2.5
 _says_total = re.compile(TOTAL_WORD).search

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.columns import kind_of
-from quorumcast.data.labels import ID_SEPARATOR
+from quorumcast.data.labels import ID_SEPARATOR, plain_id
 from quorumcast.data.layouts.periods import Periods
 from quorumcast.data.layouts.summaries import summary_rows
 from quorumcast.data.layouts.totals import skipped_totals
@@ -40,7 +40,7 @@ def periods_in_rows(
     right = [n for n in names[periods.columns[-1] + 1 :] if kind_of(table, n) == "text"]
     labels = {n: as_text(table.columns[n]) for n in names[:first] or right if n != across}
     # A total misses the sum in a period with a stray cell, so such periods are not compared.
-    comparable = (blank | ~np.isnan(values)).all(axis=0)
+    comparable = np.asarray((blank | ~np.isnan(values)).all(axis=0))
     kept, summaries = _data_rows(table, values, comparable, labels, notices, bool(across))
     ids = tuple(table.require(name, "`id_col`") for name in ids)
     ids = ids or _guess_ids(labels, kept, as_text(table.columns[across]) if across else None)
@@ -127,7 +127,7 @@ def _names_of_summaries(
         return ()
     described = _descriptions(table, periods, labels, ids, np.arange(len(table)))
     parts = zip(*(as_text(described[name]) for name in ids), strict=True)
-    joined = np.array([ID_SEPARATOR.join(each).strip(ID_SEPARATOR) for each in parts], object)
+    joined = np.array([plain_id(ID_SEPARATOR.join(each)) for each in parts], object)
     names = {
         *joined[summaries],
         *(cell for cells in labels.values() for cell in cells.iloc[summaries]),

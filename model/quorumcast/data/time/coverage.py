@@ -25,9 +25,9 @@ class Extent:
         return cls(times[np.array([moments.argmin(), moments.argmax()])], gaps)
 
     def usual_pause(self, calendar: Calendar) -> float | None:
-        """One that comes in every second step, as a night or a weekend does, is no lack of data.
+        """The longest gap that comes in every second step, as a night or a weekend does.
 
-        None if the times span too few steps to show it.
+        Such a gap is no lack of data. It is None if the times span too few steps to show it.
         """
         first, last = calendar.floor(self.ends).tolist()
         if last - first < 2:

@@ -23,7 +23,9 @@ from quorumcast.notices import Notice
 
 _OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
 _STAMP = rf"^(?P<day>.*?)(?:,?[T\s]+(?P<clock>{CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
-_FIRST_CELLS = 20
+_FIRST_CELLS = 20  # These show whether the column holds ranges or packed times.
+_MOST_YEARS_AHEAD = 10  # A two-digit year that would be later is in the century before.
+_MOST_STEPS_PER_DATE = 1.5  # An order of day and month that leaves more gaps is not regular.
 _ORDERS = {"dmy": "%d %m {}", "mdy": "%m %d {}", "ymd": "{} %m %d"}
 _FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", "%G w %V %u"),
@@ -45,7 +47,10 @@ _REWRITES = (
 
 @dataclass(frozen=True)
 class _Column:
-    """clocked: whether it holds several times of day."""
+    """The column whose dates are being read.
+
+    clocked: whether it holds several times of day.
+    """
 
     name: str
     table: Table
@@ -182,7 +187,7 @@ def _parse_as(words: "pd.Series[str]", formats: tuple[str, ...], known: Ints) ->
             break
         stamps = pd.to_datetime(words[unread], format=form, errors="coerce")
         if "%y" in form:
-            ahead = stamps.dt.year > date.today().year + 10
+            ahead = stamps.dt.year > date.today().year + _MOST_YEARS_AHEAD
             stamps = stamps.mask(ahead, stamps - pd.DateOffset(years=100))
         values[unread] = microseconds(stamps)
     return values
@@ -215,4 +220,4 @@ def _is_regular(values: Ints, clocked: bool) -> bool:
     calendar, ticks, stray = infer_calendar(Times(days, dated=True), None)
     if clocked and calendar.frequency.unit == "month":
         return False
-    return stray is None and int(np.ptp(ticks)) < 1.5 * len(days)
+    return stray is None and int(np.ptp(ticks)) < _MOST_STEPS_PER_DATE * len(days)

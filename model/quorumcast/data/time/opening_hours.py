@@ -8,8 +8,8 @@ from quorumcast.arrays import Bools
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, MINUTE, WEEK
 
-_FEWEST_DAYS = 3
-_LEAST_CLOSED = 0.1
+_FEWEST_DAYS = 3  # Fewer days cannot show that the same hours are always closed.
+_LEAST_CLOSED = 0.1  # A smaller share of the week without rows is a run of outages.
 # Rows that are absent at random leave some hours unseen too, and many others half filled.
 _LEAST_FILLED, _LEAST_FILLED_IN_WEEKS, _MANY_WEEKS = 0.85, 0.6, 6
 
