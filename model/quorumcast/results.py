@@ -1,11 +1,12 @@
 """What a model gives back, whether it runs here or on a server."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Floats, Ints
 from quorumcast.data.files.writing import to_frame
 from quorumcast.data.labels import Label
+from quorumcast.data.steps import Step
 from quorumcast.data.table import Columns
 from quorumcast.notices import Notice
 
@@ -29,10 +30,44 @@ class Forecast(Tabular):
     """A row for each series, target and step.
 
     paths: if asked for, joint samples; `paths[k][i]` is sample k's value for row i of the table.
+    published: if a server keeps it, its `id`, `version`, `created_at` and `expires_at`.
     """
 
     notices: tuple[Notice, ...] = ()
     paths: list[list[float]] | None = None
+    published: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What a published forecast said of each stored series, in the form in which it is scored.
+
+    keys, starts, places: each series, its first step, and its place among the forecast's series.
+    said: the forecast's whole columns of the median, the usual bounds and the mean.
+    naive, scale: as `seasonal_naive` gave them at the time.
+    """
+
+    keys: list[str]
+    starts: list[Step]
+    places: Ints
+    said: dict[str, Floats]
+    naive: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True)
+class Publication:
+    """A forecast that a server keeps.
+
+    future: the plan that it was made for, as it was sent.
+    id_parts: for each column that is joined into the ids, its value by id.
+    claims: None if the rows are not steps of stored series, and so cannot be scored.
+    """
+
+    forecast: Forecast
+    future: Columns | None
+    id_parts: dict[str, dict[Label | None, Any]]
+    claims: Claims | None
 
 
 @dataclass(frozen=True)
@@ -66,8 +101,9 @@ class Anomalies(Tabular):
 class LiveReport:
     """Live error and coverage, over all, by step and by series, and the series that have drifted.
 
-    n_scored: the appended rows that were scored, at most the newest 60 of each series.
+    n_scored: the rows that were scored, which answer at most 60 forecasts of each series.
     by_series: the worst first, each with its `n_scored` and whether it has `drifted`.
+    n_published: the published forecasts that were scored. With 0, forecasts were made afresh.
     """
 
     n_series: int
@@ -77,6 +113,7 @@ class LiveReport:
     by_series: Columns
     drifted: list[Label | None]
     notices: tuple[Notice, ...]
+    n_published: int = 0
 
 
 @dataclass(frozen=True)

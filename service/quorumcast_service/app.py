@@ -7,6 +7,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 
 from quorumcast_service.control import routes as control
+from quorumcast_service.forecasts import published_routes as published
 from quorumcast_service.forecasts import routes as forecasts
 from quorumcast_service.health import routes as health
 from quorumcast_service.helpers.pool import HelpedResponse, Helpers
@@ -23,7 +24,7 @@ from quorumcast_service.training import routes as training
 from quorumcast_service.web import routes as web
 
 # Routes are tried in this order, so the busiest come first.
-_FEATURES = (forecasts, health, jobs, training, observations, models, control, web)
+_FEATURES = (forecasts, health, jobs, training, observations, published, models, control, web)
 
 
 def create_app() -> FastAPI:

@@ -6,10 +6,11 @@ from functools import cached_property
 from itertools import chain
 
 from quorumcast.batches import in_batches
+from quorumcast.data.changes import follow
 from quorumcast.data.series import Series, key_of
+from quorumcast.data.table_end import TableEnd
 from quorumcast.errors import InvalidData, QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
-from quorumcast.fitting.updating import follow
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.header import Header
@@ -17,8 +18,10 @@ from quorumcast.model import Model
 from quorumcast.records import Record
 from quorumcast.storage.fitted import read_fitted
 from quorumcast_service.cache import Cache
-from quorumcast_service.catalogue import Catalogue, load_catalogue
-from quorumcast_worker.store.blocks import BlockEntry, Version, load_blocks
+from quorumcast_service.catalogue import ID_BYTES, Catalogue, load_catalogue
+from quorumcast_service.series_ends import SeriesEnds
+from quorumcast_worker.errors import Conflict
+from quorumcast_worker.store.blocks import BlockEntry, Version, load_blocks, load_ends
 from quorumcast_worker.store.database import Database
 
 # About the memory of a batch that has been forecast: so many times its stored bytes, with the
@@ -60,6 +63,22 @@ class StoredSeries(Mapping[str, FittedSeries]):
         self.cache.put((self.version.id, "catalogue"), loaded, loaded.memory())
         return loaded
 
+    def table_end(self) -> TableEnd:
+        """Where the table ends after the changes."""
+        return self._ends.table
+
+    @cached_property
+    def _ends(self) -> SeriesEnds:
+        catalogue, name = self.catalogue, (self.version.id, "ends")
+        ends: SeriesEnds | None = self.cache.get(name)
+        if ends is not None and ends.log.keys() == catalogue.log.keys():
+            return ends
+        database = self._require_database()
+        ends = ends or SeriesEnds.before_changes(load_ends(database, self.version))
+        ends = ends.after(catalogue, self._own_rows) if ends.log or catalogue.log else ends
+        self.cache.put(name, ends, ID_BYTES * (len(ends.now) + len(ends.trained)))
+        return ends
+
     def __len__(self) -> int:
         return len(self.catalogue)
 
@@ -72,24 +91,47 @@ class StoredSeries(Mapping[str, FittedSeries]):
     def __getitem__(self, key: str) -> FittedSeries:
         if self.catalogue.is_trained(key):
             return self._alone(key) if self.alone else self._updated(key, self._trained(key))
-        (outcome,) = self._fit([self.catalogue.newcomers[key]])
+        (outcome,) = self._fit([self.rows_of(key)])
         if isinstance(outcome, QuorumcastError):
             raise InvalidData(f"the new series {key!r} cannot be forecast: {outcome}")
         return outcome
 
     def rows_of(self, key: str) -> Series:
         """A series without its committee, for which a newcomer would have to be fitted."""
+        if (series := self._own_rows(key)) is None:
+            raise KeyError(key)
+        return self._to_table_end(series)
+
+    def _own_rows(self, key: str) -> Series | None:
         if not self.catalogue.is_trained(key):
-            return self.catalogue.newcomers[key]
-        trained = self._trained(key).series
-        return follow(key, trained, self.catalogue.in_turn) or trained
+            return self.catalogue.newcomers.get(key)
+        return self._changed(key, self._trained(key).series)
+
+    def _changed(self, key: str, trained: Series) -> Series:
+        return follow(key, trained, self.catalogue.changes, self.catalogue.layout) or trained
+
+    def _to_table_end(self, series: Series) -> Series:
+        """In a list of sales, a series has sold nothing from its last row to the table's newest."""
+        grows = self.catalogue.layout.absent_is_zero and self.catalogue.log
+        return self.table_end().extended(series) if grows else series
+
+    def check_not_empty(self) -> None:
+        """Changes that were made apart may together have retired every series of a version."""
+        if not len(self):
+            raise Conflict(
+                f"version {self.version.number} has no series left; undo a retirement, make "
+                "another version current, or train again"
+            )
 
     def model(self) -> Model:
+        """The library's model over these series."""
+        self.check_not_empty()
         model = Model.of(self.version.header, self, self.version.shared)
         return replace(model, unserved=self.unserved)
 
     def header_without_unserved(self) -> Header:
         """For work on `values()`: it names the series that those lack. Raises if that is all."""
+        self.check_not_empty()
         header, unserved = self.version.header, self.unserved()
         left_out = report_refusals(unserved, len(unserved) < len(self))
         earlier = (each for each in header.notices if each.code != _UNSERVED)
@@ -102,9 +144,12 @@ class StoredSeries(Mapping[str, FittedSeries]):
         """The rows of these series or totals, or of all series. No newcomer is fitted."""
         new = self.catalogue.newcomers
         if ids is None:
-            return chain((each.series for each in self.trained()), new.values())
+            self.check_not_empty()
+            return chain((each.series for each in self.trained()), map(self.rows_of, new))
         others = iter(self.model().select([key for key in ids if key not in new]))
-        return (new.get(key) or next(others).series for key in dict.fromkeys(ids))
+        return (
+            self.rows_of(key) if key in new else next(others).series for key in dict.fromkeys(ids)
+        )
 
     def trained(self) -> Iterator[FittedSeries]:
         """The series that were trained and not retired, in order."""
@@ -129,12 +174,12 @@ class StoredSeries(Mapping[str, FittedSeries]):
         ]
 
     def _newcomers(self) -> Iterator[tuple[Series, FittedSeries | QuorumcastError]]:
-        for batch in in_batches(self.catalogue.newcomers.values(), _NEWCOMERS_AT_ONCE):
+        for batch in in_batches(map(self.rows_of, self.catalogue.newcomers), _NEWCOMERS_AT_ONCE):
             yield from zip(batch, self._fit(batch), strict=True)
 
     def _updated(self, key: str, fitted: FittedSeries) -> FittedSeries:
-        series = follow(key, fitted.series, self.catalogue.in_turn)
-        return fitted if series is fitted.series or series is None else fitted.with_series(series)
+        series = self._to_table_end(self._changed(key, fitted.series))
+        return fitted if series is fitted.series else fitted.with_series(series)
 
     def _alone(self, key: str) -> FittedSeries:
         """With nothing of its block, which may leave the cache before it does."""
@@ -220,7 +265,11 @@ class StoredRows(Mapping[str, Series]):
     def __getitem__(self, key: str) -> Series:
         return self.stored.rows_of(key)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self.stored
+
     def __iter__(self) -> Iterator[str]:
+        self.stored.check_not_empty()
         return iter(self.stored)
 
     def __len__(self) -> int:

@@ -91,7 +91,7 @@ def test_a_new_series_that_cannot_be_forecast_is_named_and_the_others_are_stored
     longer = model.append(both)
     assert [(n.code, n.unique_id) for n in longer.notices] == [("series_skipped", "b")]
     assert (list(longer.series), len(longer.history()["y"])) == (["a"], 60)
-    with pytest.raises(InvalidData, match="'b' cannot be forecast: too few"):
+    with pytest.raises(InvalidData, match=r"'b'.* cannot be forecast: too few"):
         model.append(both[10:])
 
 

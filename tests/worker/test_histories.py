@@ -14,16 +14,47 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-IDS, TIMES = st.sampled_from("abcd"), st.integers(5, 14)
+IDS, DAYS = st.sampled_from("abcd"), st.integers(5, 14)
+SELDOM = st.sampled_from([False, False, True])
 NAMES = (f"m{number}" for number in itertools.count())
+# The ways in which an upload may read its rows. Under `resample`, a day has two of them.
+RULES = {
+    "plain": {"absent": "missing"},
+    "sales": {"absent": "zero"},
+    "sums": {"absent": "missing", "freq": "D", "resample": "sum"},
+    "means": {"absent": "missing", "freq": "D", "resample": "mean"},
+}
+
+
+def date(day):
+    return None if day is None else f"2024-01-{day + 1:02}"
+
+
+def table(rules, cells):
+    """Rows that give each (id, day, value) under these rules."""
+    hours = ("T00:00", "T12:00") if "resample" in RULES[rules] else ("",)
+    share = 2 if rules == "sums" else 1
+    rows = [(key, date(day) + hour, y / share) for key, day, y in cells for hour in hours]
+    return dict(zip(("unique_id", "ds", "y"), zip(*rows, strict=True), strict=True))
 
 
 @dataclass
 class Upload:
-    """Rows as {id: {time: value}}, and how many changes were acknowledged before them."""
+    """Rows as {id: {day: value}}, and how many changes were acknowledged before them."""
 
     rows: dict
+    rules: str
     after: int
+
+
+@dataclass
+class Change:
+    id: int
+    rules: str
+    kind: str
+    key: str
+    days: object = None
+    undone: bool = False
 
 
 @dataclass
@@ -66,31 +97,38 @@ class Histories(RuleBasedStateMachine):
 
         return any(overrules(by) for when, by in self.moves if when > job.asked_at)
 
+    @property
+    def current_rules(self):
+        return self.versions[self.current].rules
+
     def expected_rows(self):
         upload = self.versions[self.current]
         rows = {key: dict(own) for key, own in upload.rows.items()}
-        for kind, key, *rest in self.changes[upload.after :]:
-            if kind == "append":
-                rows.setdefault(key, {}).update(*rest)
-            elif kind == "retire":
-                rows.pop(key, None)
-            elif key in rows:
-                rows[key] = {t: y for t, y in rows[key].items() if t not in rest[0]} or rows[key]
-        return rows
+        for change in self.changes[upload.after :]:
+            if change.undone or change.rules != upload.rules:
+                continue
+            own = rows.pop(change.key, {})
+            if change.kind == "append":
+                rows[change.key] = own | change.days
+            elif change.kind == "remove":
+                rows[change.key] = {day: y for day, y in own.items() if day not in change.days}
+        return {key: own for key, own in rows.items() if own}
 
-    @initialize()
-    def start(self):
-        self.upload({"a", "b"}, 10, True)
+    @initialize(rules=st.lists(st.sampled_from(list(RULES)), min_size=2, max_size=2))
+    def start(self, rules):
+        self.two_rules = rules
+        self.upload({"b"}, 10, True, False)
         self.finish(0)
 
-    @rule(ids=st.sets(IDS, min_size=1), end=st.integers(8, 12), promote=st.booleans())
-    def upload(self, ids, end, promote):
-        now = next(self.clock)
-        rows = {key: {t: now + t / 16 for t in range(end)} for key in sorted(ids)}
-        cells = [(key, t, y) for key, own in rows.items() for t, y in own.items()]
-        data = dict(zip(("unique_id", "ds", "y"), zip(*cells, strict=True), strict=True))
-        job = self.api.submit(self.name, data, promote="always" if promote else "never")
-        self.jobs.append(Job(job["id"], Upload(rows, len(self.changes)), now, False, promote))
+    @rule(ids=st.sets(IDS), end=st.integers(8, 12), promote=st.booleans(), other=st.booleans())
+    def upload(self, ids, end, promote, other):
+        now, rules = next(self.clock), self.two_rules[other]
+        rows = {key: {day: now + day / 16 for day in range(end)} for key in sorted({"a", *ids})}
+        data = table(rules, [(key, *cell) for key, own in rows.items() for cell in own.items()])
+        promotion = "always" if promote else "never"
+        job = self.api.submit(self.name, data, promote=promotion, **RULES[rules])
+        upload = Upload(rows, rules, len(self.changes))
+        self.jobs.append(Job(job["id"], upload, now, False, promote))
 
     @precondition(lambda self: self.current and self.expected_rows())
     @rule()
@@ -115,34 +153,66 @@ class Histories(RuleBasedStateMachine):
     def cancel(self):
         self.api.call("POST", f"/v1/jobs/{self.jobs.pop(0).id}/cancel")
 
-    def acknowledge(self, reply, *change):
-        assert reply.status_code in (200, 422), reply.text
-        if reply.is_success:
-            self.changes.append(change)
+    def seen(self):
+        """The history and the forecast of every version."""
+        return [
+            (
+                self.api.get(f"{self.path}/history", params={"version": number}).text,
+                self.api.post(f"{self.path}/forecast", json={"version": number}).text,
+            )
+            for number in self.versions
+        ]
 
-    @precondition(lambda self: self.current and self.expected_rows())
-    @rule(key=IDS, first=TIMES, count=st.integers(1, 5), repeat=st.booleans())
-    def append(self, key, first, count, repeat):
-        for t in range(first, first + count):
+    def change(self, method, route, query, body, take_back, *described):
+        """Try a change in a dry run, make it, and perhaps undo it at once."""
+        before, address = take_back and self.seen(), f"{self.path}/{route}"
+        tried = self.api.request(method, address, params=query | {"dry_run": True}, json=body)
+        reply = self.api.request(method, address, params=query, json=body)
+        assert reply.status_code == tried.status_code in (200, 422), reply.text
+        if not reply.is_success or (change_id := reply.json()["id"]) is None:
+            return reply
+        for count in ("added", "corrected", "removed", "new_series"):
+            assert reply.json()[count] == tried.json()[count]
+        self.changes.append(Change(change_id, self.current_rules, *described, undone=take_back))
+        if take_back:
+            self.api.call("POST", f"{self.path}/changes/{change_id}/undo")
+            assert self.seen() == before
+        return reply
+
+    @precondition(lambda self: self.current)
+    @rule(key=IDS, first=DAYS, count=st.integers(1, 5), repeat=st.booleans(), take_back=SELDOM)
+    def append(self, key, first, count, repeat, take_back):
+        for day in range(first, first + count):
             known = self.expected_rows().get(key, {})
-            y = known[t] if repeat and t in known else float(next(self.clock))
-            request = {"data": {"unique_id": [key], "ds": [t], "y": [y]}, "allow_gap": True}
-            reply = self.api.post(f"{self.path}/observations", json=request)
-            assert reply.is_success or t < min(known), reply.text
-            self.acknowledge(reply, "append", key, {t: y})
+            y = known[day] if repeat and day in known else float(next(self.clock))
+            body = {"data": table(self.current_rules, [(key, day, y)]), "allow_gap": True}
+            back = take_back and day == first
+            reply = self.change("POST", "observations", {}, body, back, "append", key, {day: y})
+            assert reply.is_success or day < min(known, default=99), reply.text
 
     @precondition(lambda self: self.current)
-    @rule(key=IDS, first=TIMES, last=st.none() | TIMES)
-    def remove(self, key, first, last):
-        query = {"unique_id": key, "from": first, "to": last}
-        reply = self.api.delete(f"{self.path}/observations", params=query)
-        self.acknowledge(reply, "remove", key, range(first, (last or 99) + 1))
+    @rule(key=IDS, first=DAYS, last=st.none() | DAYS, take_back=SELDOM)
+    def remove(self, key, first, last, take_back):
+        query = {"unique_id": key, "from": date(first)} | ({"to": date(last)} if last else {})
+        days = range(first, (last or 99) + 1)
+        self.change("DELETE", "observations", query, None, take_back, "remove", key, days)
 
     @precondition(lambda self: self.current)
-    @rule(key=IDS)
-    def retire(self, key):
-        reply = self.api.delete(f"{self.path}/series", params={"unique_id": key})
-        self.acknowledge(reply, "retire", key)
+    @rule(key=st.sampled_from("bcd"), take_back=SELDOM)
+    def retire(self, key, take_back):
+        self.change("DELETE", "series", {"unique_id": key}, None, take_back, "retire", key, None)
+
+    @precondition(lambda self: self.current and self.changes)
+    @rule(back=st.integers(0, 3))
+    def undo(self, back):
+        listed = self.api.call("GET", f"{self.path}/changes", params={"limit": 1000})["items"]
+        assert [(each["id"], each["undone"]) for each in listed] == [
+            (each.id, each.undone) for each in reversed(self.changes)
+        ]
+        chosen = listed[back % len(listed)]
+        reply = self.api.post(f"{self.path}/changes/{chosen['id']}/undo")
+        assert reply.status_code == (200 if chosen["undoable"] else 409), reply.text
+        self.changes[-1 - back % len(listed)].undone |= reply.is_success
 
     @precondition(lambda self: self.current and min(self.were_current) < self.current)
     @rule()
@@ -176,15 +246,20 @@ class Histories(RuleBasedStateMachine):
         if self.current is None:
             assert reply.status_code == 404
             return
-        found, table = {}, reply.json()["history"]
-        for key, t, y in zip(*table.values(), strict=True):
-            if y is not None:
-                found.setdefault(key, {})[t] = y
+        found, ends = {}, {}
+        for key, time, y in zip(*reply.json()["history"].values(), strict=True):
+            day = ends[key] = int(time[8:10]) - 1
+            assert y != 0 or self.current_rules == "sales"
+            if y:
+                found.setdefault(key, {})[day] = y
         assert (reply.json()["version"], found) == (self.current, self.expected_rows())
+        if self.current_rules == "sales":
+            assert min(ends.values()) >= max(max(own) for own in found.values())
 
 
 def test_any_order_of_events(local, monkeypatch):
     monkeypatch.setattr("quorumcast_worker.store.changes._FOLDED_AT_ONCE", 3)
+    monkeypatch.setattr("quorumcast_worker.store.undoing._UNDOABLE", 3)
     monkeypatch.setattr(Histories, "api", local)
     seeded = settings(
         max_examples=8,

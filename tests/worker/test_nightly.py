@@ -57,12 +57,15 @@ def test_a_far_row_needs_confirming(api):
     typo = {"unique_id": ["s0"], "ds": ["2006-01-01"], "y": [5]}
     reply = api.post("/v1/models/m/observations", json={"data": typo})
     assert (reply.status_code, "allow_gap" in reply.text) == (422, True)
-    assert api.append("m", typo, allow_gap=True)["added"] == 13
+    assert api.append("m", typo, allow_gap=True)["added"] == 1
 
 
-def test_the_log_holds_few_and_small_changes_and_only_while_they_are_needed(api):
+def test_the_log_holds_few_and_small_changes_and_only_while_they_are_needed(api, monkeypatch):
+    monkeypatch.setattr("quorumcast_worker.store.undoing._UNDOABLE", 2)
     for month in range(60, 90):
-        api.append("m", months(0, month + 1))
+        api.append("m", months(0, month + 2))
+        last = {"unique_id": ["s0", "s1"], "from": WHOLE.ds[month + 1]}
+        api.call("DELETE", "/v1/models/m/observations", params=last)
     assert history(api) == months(0, 90)
     assert len(logged(api)) <= 8
     assert sum(logged(api)) < 12_000

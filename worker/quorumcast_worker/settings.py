@@ -34,6 +34,8 @@ class Settings(BaseSettings):
     # A worker touches this file while it reaches the database: for a container's health check.
     alive_file: Path | None = None
     job_retention_days: float = Field(30, gt=0)
+    # Over a year, so that a forecast can be set beside that of the same season before.
+    forecast_retention_days: float = Field(400, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod

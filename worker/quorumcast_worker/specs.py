@@ -38,7 +38,6 @@ class JobSpec:
     backtest: the windows to score; None trains a version.
     tested_version: the version that is backtested. It is stored in the job's own row.
     has_committees: whether the chunks hold each series with its committee in the source.
-    steps: the time steps of an upload's series.
     """
 
     header: Header
@@ -48,7 +47,6 @@ class JobSpec:
     promote: Promotion = "always"
     source: Source | None = None
     has_committees: bool = False
-    steps: tuple[str, ...] = ()
 
     @property
     def kind(self) -> Kind:
@@ -72,7 +70,6 @@ def write_spec(spec: JobSpec) -> Tree:
         "promote": spec.promote,
         "source": source and [source.version_id, source.lineage, source.revision],
         "committees": spec.has_committees,
-        "steps": list(spec.steps),
     }
 
 
@@ -87,7 +84,6 @@ def read_spec(tree: Mapping[str, Any]) -> JobSpec:
         promote=stored.value("promote", Promotion),
         source=source and Source(*source),
         has_committees=stored.value("committees", bool),
-        steps=stored.value("steps", tuple[str, ...]),
     )
 
 
@@ -95,18 +91,21 @@ def _upgrade_spec(old: Mapping[str, Any]) -> Tree:
     return dict(old) | {
         "source": old["source"] and [old["source"], old["lineage"], 0],
         "committees": old["promote"] == "if_better",
-        "steps": [],
     }
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some series' committees or backtests, as one packed blob, which unpacks to `size` bytes."""
+    """Some series' committees or backtests, as one packed blob, which unpacks to `size` bytes.
+
+    ends: where each of the series ends, as `ends_blob` writes it.
+    """
 
     position: int
     content: bytes
     ids: Sequence[Label | None] = ()
     size: int = 0
+    ends: bytes | None = None
 
 
 @dataclass

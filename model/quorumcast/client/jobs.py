@@ -24,6 +24,7 @@ class Job:
     version: int | None
     promoted: bool | None
     scores: dict[str, float] | None
+    backtest: str | None
     error: str | None
     created_at: str
     notices: tuple[Notice, ...] = field(repr=False)

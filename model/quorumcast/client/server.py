@@ -14,6 +14,7 @@ from quorumcast.client.jobs import Job
 from quorumcast.client.models import RemoteModel, Version, model_path
 from quorumcast.client.payloads import Source, data_body
 from quorumcast.errors import InvalidOption
+from quorumcast.notices import notices_of
 from quorumcast.progress import Progress
 from quorumcast.results import Backtest
 
@@ -123,7 +124,7 @@ class Client:
             content = b"".join(write_model(model.header, model.series.values(), model.shared))
         path = f"{model_path(name)}/file"
         reply = self._connection.create(path, content=content, params={"promote": promote})
-        return self.model(name, reply["version"])
+        return RemoteModel(self._connection, name, reply["version"], notices_of(reply))
 
     def delete(self, name: str) -> None:
         """Delete a model with all its versions and observations."""

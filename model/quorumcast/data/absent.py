@@ -67,7 +67,9 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
         return None
     if not summed and ((sales == 0).any() or np.mean(sales < 0) > _LEAST_ABSENT):
         return None
-    blank = np.isnan(sales) & (rows.table.source.get("layout") == "wide")
+    blank = (
+        np.zeros(len(sales), bool) if rows.table.blank is None else rows.part_of(rows.table.blank)
+    )
     if not (summed or blank.any() or _has_uneven_steps(block, times)):
         return None
     calendar, _ = _one_calendar(times.distinct(), placer)

@@ -1,115 +1,192 @@
 """New and corrected observations for a trained model, and series that it has not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.categories import new_labels
-from quorumcast.data.changes import Addition, overlay
+from quorumcast.data.changes import Change, ChangeSummary, PlannedChange, outermost
 from quorumcast.data.columns import Layout
+from quorumcast.data.escapes import without_escapes
 from quorumcast.data.grid import MAX_ABSENT_STEPS, Placer
-from quorumcast.data.isolation import SKIPPED, each_series, skipped
+from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, read_labels
 from quorumcast.data.later import new_series, rows_by_series
+from quorumcast.data.odd_dates import absent_steps, odd_dates, widest_gap
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.partial_steps import without_partial_steps
+from quorumcast.data.partial_steps import check_overwriting, without_partial_steps
+from quorumcast.data.patches import HELD, Patch, patch_of
 from quorumcast.data.rows import Rows
-from quorumcast.data.series import Series, as_record, key_of, tagged
+from quorumcast.data.series import Series, key_of, tagged
+from quorumcast.data.steps import Step
 from quorumcast.data.table import Data, Table, as_table, listing
+from quorumcast.data.table_end import TableEnd
 from quorumcast.data.time.calendar import Calendar
-from quorumcast.data.time.frequency import DAY
 from quorumcast.errors import InvalidData, QuorumcastError, Unsupported
 from quorumcast.notices import Notice
 
-# A leap past a series' end is suspect if a mistyped year or month would explain it: from so many
-# absent steps that last so many days. Steps that are plain numbers last a day each, or are years.
-_SUSPECT_LEAPS = ((3, 360), (27, 27))
-_YEARS = range(1000, 3000)
+Appended = PlannedChange
+CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
+"""From the rows of the new series, by key, to why some of them cannot be forecast."""
 
 
-@dataclass(frozen=True)
-class Appended:
-    """What a table does to a model's series.
+@dataclass(slots=True)
+class _Sent:
+    """The rows of one series. `series` is the stored one, or None if the rows start it."""
 
-    change: the rows that are new or differ. sent: every row that was accepted.
-    new_series: the keys of the series that it adds.
-    """
-
-    change: Addition
-    sent: Addition
-    added: int
-    corrected: int
-    new_series: tuple[str, ...]
-    notices: tuple[Notice, ...]
-
-    def without(self, refusals: Mapping[str, QuorumcastError]) -> "Appended":
-        """With some of the new series left out. Raises if nothing is left."""
-        if not refusals:
-            return self
-        gone = [self.sent.patches[key] for key in refusals]
-        if len(gone) == len(self.sent.patches):
-            refusal = refusals[gone[0].key]
-            refusal.args = (f"the new series {gone[0].id!r} cannot be forecast: {refusal}",)
-            raise refusal
-
-        def rest(whole: Addition) -> Addition:
-            patches = {key: patch for key, patch in whole.patches.items() if key not in refusals}
-            return replace(whole, patches=patches)
-
-        notices = [notice for notice in self.notices if key_of(notice.unique_id) not in refusals]
-        return Appended(
-            rest(self.change),
-            rest(self.sent),
-            self.added - sum(series.length for series in gone),
-            self.corrected,
-            tuple(key for key in self.new_series if key not in refusals),
-            (*notices, *(skipped(series.id, str(refusals[series.key])) for series in gone)),
-        )
+    patch: Patch
+    series: Series | None
+    notices: list[Notice]
 
 
 def append_rows(
     stored: Mapping[str, Series],
+    table_end: Callable[[], TableEnd],
     layout: Layout,
     options: ColumnOptions,
     data: Data,
-    allow_gap: bool = False,
-) -> Appended:
+    allow_gap: bool,
+    check_new: CheckNew,
+) -> PlannedChange:
     """Merge rows into the stored series by their times. A null never erases a stored value.
 
-    `allow_gap` confirms rows that lie far past their series' end, or fill a step only in part.
+    `allow_gap` confirms rows with odd dates, and those that fill a step only in part.
     """
     if not layout.time_cols:
         raise Unsupported(
             "the model was trained without times, so new rows cannot be told from repeated ones; "
             "train with `ds` (row numbers will do), or forecast from a `history`"
         )
-    table, absent = _with_every_column(as_table(data).read_like(layout.spelling), layout)
+    table = without_escapes(as_table(data).read_like(layout.spelling), layout, stored)
+    table, absent_columns = _with_every_column(table, layout)
     notices: list[Notice] = []
     table = without_partial_steps(table, layout, options, allow_gap, notices)
-    merger = _Merger(stored, layout, Placer(options), table, absent, allow_gap, notices)
-    each_series(rows_by_series(table, layout, stored, "appending", notices), merger, notices)
-    if layout.absent_is_zero:
-        merger.extend_the_others()
-    if texts := new_labels(table, layout):
-        for patches in (merger.differing, merger.sent):
-            patches.update({key: _with_labels(patch, texts) for key, patch in patches.items()})
-    return Appended(
-        Addition(merger.differing, layout.absent_is_zero),
-        Addition(merger.sent, layout.absent_is_zero),
-        merger.added,
-        merger.corrected,
-        tuple(merger.new_series),
-        tuple(notices),
+    reader = _Reader(stored, layout, Placer(options), absent_columns, allow_gap)
+    read = each_series(rows_by_series(table, layout, stored, "appending", notices), reader, notices)
+    sent = {key_of(each.patch.id): each for each in read}
+    if not allow_gap:
+        patches = {key: each.patch for key, each in sent.items()}
+        known = {key: each.series for key, each in sent.items() if each.series}
+        odd = odd_dates(patches, known, stored, table_end, layout.absent_is_zero)
+        advice = "correct the time, or confirm it with `allow_gap`"
+        sent = _without(
+            sent, {k: InvalidData(f"{why}; {advice}") for k, why in odd.items()}, notices
+        )
+    _check_filled_cells(sent, stored, table_end, layout, reader.placer)
+    new = {key: each.patch for key, each in sent.items() if each.series is None}
+    sent = _without(sent, check_new(new) if new else {}, notices)
+    planned = _planned(sent, layout, new_labels(table, layout), notices)
+    return _with_reported_steps(planned, table_end()) if layout.absent_is_zero else planned
+
+
+def _with_reported_steps(planned: PlannedChange, end: TableEnd) -> PlannedChange:
+    """A list of sales for steps that were unknown says that nothing else was sold in them."""
+    patches = planned.sent.patches.values() if end.unknown else ()
+    steps = outermost(
+        Step(own.calendar, int(tick))
+        for own in patches
+        for tick in own.ticks[[0, -1]]
+        if own.calendar
     )
+    if not steps or not end.has_unknown_from(steps[0]):
+        return planned
+    reported = ((steps[0], steps[1]),)
+    change, sent = (Change(own.patches, (), reported) for own in (planned.change, planned.sent))
+    return replace(planned, change=change, sent=sent)
 
 
-def _with_labels(patch: Series, texts: Mapping[float, str]) -> Series:
-    x = patch.records[-1].x
-    used = (texts[code] for code in set(x[x < 0].tolist()) if code in texts)
-    return replace(patch, new_labels=tuple(sorted(used)))
+def _without(
+    sent: dict[str, _Sent], refusals: Mapping[str, QuorumcastError], notices: list[Notice]
+) -> dict[str, _Sent]:
+    """Each refusal becomes a notice. Raises the first if no series is left."""
+
+    def accept(unique_id: Label | None, key: str) -> str:
+        if key in refusals:
+            raise refusals[key]
+        return key
+
+    if not refusals:
+        return sent
+    kept = each_series(((each.patch.id, key) for key, each in sent.items()), accept, notices)
+    return {key: sent[key] for key in kept}
+
+
+def _check_filled_cells(
+    sent: Mapping[str, _Sent],
+    stored: Mapping[str, Series],
+    table_end: Callable[[], TableEnd],
+    layout: Layout,
+    placer: Placer,
+) -> None:
+    """In a list of sales, one far row gives zeros to every series, and not only to its own."""
+    known = [(each.patch, each.series) for each in sent.values() if each.series]
+    steps = sum(absent_steps(patch, series) for patch, series in known)
+    if layout.absent_is_zero:
+        newest = cache(table_end().newest_tick)
+        patches = [each.patch for each in sent.values()]
+        ends = ((int(own.ticks[-1]), newest(own.calendar)) for own in patches if own.calendar)
+        beyond = max((last - end for last, end in ends if end is not None), default=0)
+        steps = max(steps, beyond * len(stored) - sum(len(own.ticks) for own in patches))
+    placer.count_filled(steps * len(layout.value_cols))
+
+
+def _planned(
+    sent: Mapping[str, _Sent], layout: Layout, labels: Mapping[float, str], notices: list[Notice]
+) -> PlannedChange:
+    whole, differing, steps = dict[str, Patch](), dict[str, Patch](), list[Step]()
+    added = corrected = 0
+    for key, each in sent.items():
+        whole[key] = patch = _with_labels(each.patch, labels) if labels else each.patch
+        n_corrected, series = 0, each.series
+        if series and patch.ticks[0] < series.start + series.length:
+            is_new, is_corrected = _compared(series, patch)
+            n_corrected, rows = int(is_corrected.sum()), is_new | is_corrected
+            patch = patch._replace(ticks=patch.ticks[rows], values=patch.values[rows])
+        if n_corrected:
+            message = f"{n_corrected} stored rows were given new values"
+            each.notices.append(Notice("rows_corrected", message))
+        # In a list of sales, most steps of most series have no row.
+        if series and not layout.absent_is_zero and (absent := absent_steps(each.patch, series)):
+            message = f"{absent} steps have no row, and count as missing"
+            each.notices.append(Notice("rows_absent", message))
+        notices += tagged(each.notices, patch.id)
+        if len(patch.ticks) and patch.calendar:
+            differing[key] = patch
+            steps += [Step(patch.calendar, int(patch.ticks[row])) for row in (0, -1)]
+            added, corrected = added + len(patch.ticks) - n_corrected, corrected + n_corrected
+    start, end = [step.label for step in outermost(steps)] or (None, None)
+    summary = ChangeSummary(
+        kind="append",
+        series=len(differing),
+        added=added,
+        corrected=corrected,
+        new_series=[each.patch.id for each in sent.values() if each.series is None],
+        start=start,
+        end=end,
+    )
+    return PlannedChange(Change(differing), Change(whole), summary, tuple(notices))
+
+
+def _compared(series: Series, patch: Patch) -> tuple[Bools, Bools]:
+    """Which rows are for a step that had none, and which give a stored row other values."""
+    record, rows = series.records[-1], patch.ticks - series.start
+    rows = rows[rows < series.length]
+    old, sent = np.hstack([record.y[rows], record.x[rows]]), patch.values[: len(rows)]
+    differs = ((sent != old) & ~np.isnan(sent)).any(axis=1)
+    is_new, is_corrected = np.ones(len(patch.ticks), bool), np.zeros(len(patch.ticks), bool)
+    is_new[: len(rows)] = differs & np.isnan(old).all(axis=1)
+    if series.absent is not None:
+        is_new[: len(rows)] |= series.absent[rows]
+    is_corrected[: len(rows)] = differs & ~is_new[: len(rows)]
+    return is_new, is_corrected
+
+
+def _with_labels(patch: Patch, texts: Mapping[float, str]) -> Patch:
+    codes = set(patch.values[patch.values < 0].tolist())
+    return patch._replace(new_labels=tuple(sorted(texts[code] for code in codes & set(texts))))
 
 
 def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:
@@ -124,55 +201,31 @@ def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:
 
 
 @dataclass
-class _Merger:
-    """Called with each series' rows, it gathers what they change."""
+class _Reader:
+    """Called with each series' rows, it checks them and puts them on the series' steps."""
 
     stored: Mapping[str, Series]
     layout: Layout
     placer: Placer
-    table: Table
     absent_columns: list[str]
     allow_gap: bool
-    notices: list[Notice]
-    sent: dict[str, Series] = field(default_factory=dict)
-    differing: dict[str, Series] = field(default_factory=dict)
-    new_series: list[str] = field(default_factory=list)
-    added: int = 0
-    corrected: int = 0
     _ticks: dict[object, Ints] = field(default_factory=dict)
+    _experiments: tuple[list[Label], Ints] | None = None
 
-    def __call__(self, unique_id: Label | None, rows: Rows) -> None:
+    def __call__(self, unique_id: Label | None, rows: Rows) -> _Sent:
         if rows.times is None:
             raise InvalidData("appended rows need their times, in `ds` or the trained time column")
-        own: list[Notice] = []
+        notices: list[Notice] = []
         if (series := self.stored.get(key_of(unique_id))) is None:
-            self._add_series(unique_id, rows, own)
-        else:
-            self._check_experiment(series, rows)
-            self._merge(series, rows, own)
-        if own:
-            self.notices.extend(tagged(own, unique_id if series is None else series.id))
-
-    def extend_the_others(self) -> None:
-        """In a list of sales, a series that has no row up to the newest time sold nothing."""
-        ends: dict[Calendar | None, int] = {}
-        for patch in self.differing.values():
-            end = patch.start + patch.length
-            ends[patch.calendar] = max(ends.get(patch.calendar, end), end)
-        nothing = np.full((1, len(self.layout.value_cols)), np.nan)
-        refused = {key_of(n.unique_id) for n in self.notices if n.code == SKIPPED}
-        for key, series in self.stored.items() if self.added else ():
-            end = ends.get(series.calendar, series.start)
-            if end > series.start + series.length and series.calendar and key not in refused:
-                last = _patch(series, series.calendar, np.array([end - 1]), nothing)
-                for patches in (self.differing, self.sent):
-                    patches[key] = overlay(patches[key], last) if key in patches else last
+            return _Sent(self._new_series(unique_id, rows, notices), None, notices)
+        self._check_experiment(series, rows)
+        return _Sent(self._rows_of(series, rows, notices), series, notices)
 
     @cached_property
     def _like(self) -> Series:
         return self.stored[next(iter(self.stored))]
 
-    def _add_series(self, unique_id: Label | None, rows: Rows, notices: list[Notice]) -> None:
+    def _new_series(self, unique_id: Label | None, rows: Rows, notices: list[Notice]) -> Patch:
         self._check_columns()
         like = self._like
         series = new_series(unique_id, like, rows, self.placer, self.layout, notices)
@@ -181,44 +234,46 @@ class _Merger:
         if np.isnan(series.records[-1].y).all(axis=0).any():
             raise InvalidData("a new series needs a value of the target")
         notices.append(Notice("series_added", "the series is new, and joins the next retraining"))
-        self.sent[series.key] = self.differing[series.key] = series
-        self.new_series.append(series.key)
-        self.added += series.length
+        return patch_of(series)
 
-    def _merge(self, series: Series, rows: Rows, notices: list[Notice]) -> None:
+    def _rows_of(self, series: Series, rows: Rows, notices: list[Notice]) -> Patch:
         calendar, record = series.calendar, series.records[-1]
+        if self.layout.absent_is_zero and rows.table.blank is not None:
+            filled = np.flatnonzero(~rows.part_of(rows.table.blank))
+            rows = rows.take(filled) if len(filled) else rows
         assert calendar is not None and rows.times is not None
         rows.checked_values(notices, beside=np.concatenate([record.y, record.x], axis=1))
         for name in self.absent_columns:  # A blank flag or label would count as a value.
             rows.values[:, self.layout.value_cols.index(name)] = np.nan
         ticks, values = self._on_steps(calendar, rows, notices)
-        first, last, end = int(ticks[0]), int(ticks[-1]), series.start + series.length
-        if first < series.start:
+        end = series.start + series.length
+        if ticks[0] < series.start and not np.isnan(record.y).all():
             raise InvalidData(
-                f"{calendar.labels(first, 1)[0]} is before the series' first row, "
+                f"{calendar.labels(int(ticks[0]), 1)[0]} is before the series' first row, "
                 f"{calendar.labels(series.start, 1)[0]}; train again to add earlier rows"
             )
-        n_old = 0 if first >= end else int(ticks.searchsorted(end))
-        if last >= end:
+        if ticks[0] < end and not self.allow_gap:
+            check_overwriting(series, rows, int(ticks[0]), self.placer.options)
+        if rows.table.source.get("layout") == "tags":
+            _hold_unstored_tags(values, ticks >= end, record.y.shape[1])
+        if ticks[-1] >= end:
             self._check_columns()
-            if absent := last + 1 - end - (len(ticks) - n_old):
-                self._check_leap(series, calendar, ticks[n_old:], absent)
-                meaning = "zero" if self.layout.absent_is_zero else "missing"
-                message = f"{absent} steps have no row, and count as {meaning}"
-                notices.append(Notice("rows_absent", message))
             calendar = calendar.in_zone_of(rows.times)
-            self.added += last + 1 - end
-        patch = self.sent[series.key] = _patch(series, calendar, ticks, values)
-        if n_old:
-            differs = _differs(series, ticks, values, n_old)
-            if corrected := int(differs[:n_old].sum()):
-                message = f"{corrected} stored rows were given new values"
-                notices.append(Notice("rows_corrected", message))
-                self.corrected += corrected
-            if not differs.any():
-                return
-            patch = _patch(series, calendar, ticks[differs], values[differs])
-        self.differing[series.key] = patch
+        elif self.absent_columns and series.absent is not None:
+            self._keep_zeros(values, series.absent[ticks - series.start])
+        patch = Patch(series.id, calendar, ticks, values, (), False, series.static)
+        if ticks[-1] - end > MAX_ABSENT_STEPS and absent_steps(patch, series) > MAX_ABSENT_STEPS:
+            before, after = (Step(calendar, tick).label for tick in widest_gap(patch, series))
+            raise InvalidData(
+                f"the gap is from {before} to {after}, and the limit is {MAX_ABSENT_STEPS:,} steps"
+            )
+        return patch
+
+    def _keep_zeros(self, values: Floats, had_no_row: Bools) -> None:
+        """Giving the price of a day without sales does not make its sales unknown."""
+        for column, name in enumerate(self.layout.roles.targets):
+            if name in self.absent_columns:
+                values[had_no_row, column] = 0
 
     def _on_steps(
         self, calendar: Calendar, rows: Rows, notices: list[Notice]
@@ -242,26 +297,9 @@ class _Merger:
                 "only a correction may leave columns out"
             )
 
-    def _check_leap(self, series: Series, calendar: Calendar, new: Ints, absent: int) -> None:
-        ticks = np.concatenate([[series.start + series.length - 1], new])
-        widest = int(np.diff(ticks).argmax())
-        before, after = (int(tick) for tick in ticks[widest : widest + 2])
-        gap = (
-            f"{absent:,} steps of {calendar.frequency} would have no row, and the widest gap is "
-            f"from {calendar.labels(before, 1)[0]} to {calendar.labels(after, 1)[0]}"
-        )
-        if absent > MAX_ABSENT_STEPS:
-            raise InvalidData(f"{gap}; the limit is {MAX_ABSENT_STEPS:,} steps")
-        suspect = absent > series.length + len(new) or _is_suspect(calendar, before, after)
-        if suspect and not self.allow_gap:
-            raise InvalidData(f"{gap}; correct the time, or confirm it with `allow_gap`")
-
-    @cached_property
-    def _experiments(self) -> tuple[list[Label], Ints] | None:
-        name = self.layout.experiment_col and self.table.find(self.layout.experiment_col)
-        return read_labels(self.table, name) if name else None
-
     def _check_experiment(self, series: Series, rows: Rows) -> None:
+        if name := self.layout.experiment_col and rows.table.find(self.layout.experiment_col):
+            self._experiments = self._experiments or read_labels(rows.table, name)
         for label, _ in rows.split(*self._experiments) if self._experiments else ():
             if key_of(label) != key_of(series.experiment):
                 raise InvalidData(
@@ -270,30 +308,8 @@ class _Merger:
                 )
 
 
-def _is_suspect(calendar: Calendar, before: int, after: int) -> bool:
-    absent = after - before - 1
-    first, last = calendar.times_at(np.array([before + 1, after])).tolist()
-    if calendar.dated:
-        days = (last - first) / DAY
-    else:
-        days = absent * (365 if calendar.frequency.count == 1 and first in _YEARS else 1)
-    return any(absent >= steps and days >= least for steps, least in _SUSPECT_LEAPS)
-
-
-def _differs(series: Series, ticks: Ints, values: Floats, n_old: int) -> Bools:
-    """Which rows say something new. The first `n_old` are within the series."""
-    record, rows = series.records[-1], ticks[:n_old] - series.start
-    old, sent = np.hstack([record.y[rows], record.x[rows]]), values[:n_old]
-    differs = np.ones(len(ticks), bool)
-    differs[:n_old] = ((sent != old) & ~np.isnan(sent)).any(axis=1)
-    return differs
-
-
-def _patch(series: Series, calendar: Calendar, ticks: Ints, values: Floats) -> Series:
-    first, span = int(ticks[0]), int(ticks[-1] - ticks[0]) + 1
-    if span > len(ticks):
-        dense = np.full((span, values.shape[1]), np.nan)
-        dense[ticks - first] = values
-        values = dense
-    records = (as_record(values, series.records[-1].y.shape[1]),)
-    return replace(series, records=records, calendar=calendar, start=first)
+def _hold_unstored_tags(values: Floats, is_new: Bools, n_targets: int) -> None:
+    """A historian stores a tag when it moves. Until an export has it, its stored value holds."""
+    drivers = values[:, n_targets:]
+    logged = is_new & ~np.isnan(values).all(axis=1)
+    drivers[np.logical_and.accumulate(np.isnan(drivers)) & logged[:, None]] = HELD

@@ -1,6 +1,7 @@
 """A `future` table: the inputs and controls for the steps after each series."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +9,19 @@ import numpy as np
 
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.columns import Layout
+from quorumcast.data.escapes import without_escapes
 from quorumcast.data.grid import Placer
 from quorumcast.data.groups import Block
 from quorumcast.data.later import read_later
 from quorumcast.data.options import ColumnOptions
+from quorumcast.data.resampling import resampled, run_starts
 from quorumcast.data.rows import Rows
 from quorumcast.data.series import Series, key_of
+from quorumcast.data.stray_ids import check_no_stray_ids
 from quorumcast.data.table import Data, as_table, listing
+from quorumcast.data.table_end import TableEnd, up_to_date
 from quorumcast.data.time.calendar import Calendar
+from quorumcast.data.time.coverage import Extent
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 from quorumcast.notices import Notice
 
@@ -25,6 +31,7 @@ class Future:
     """The columns `names` of a `future` table, which is read once however many series use it.
 
     A table that names no series is for all of them. With `allow_gaps`, a missing cell is NaN.
+    keys: those of all the model's series. table_end: where they end, if the stored rows are used.
     """
 
     data: "Data | None"
@@ -33,12 +40,18 @@ class Future:
     names: tuple[str, ...]
     notices: list[Notice]
     allow_gaps: bool = False
+    keys: Collection[str] = ()
+    table_end: Callable[[], TableEnd] | None = None
 
     @cached_property
     def _places(self) -> "dict[str | None, tuple[_Plans, int]]":
         if self.data is None:
             raise self._needed()
-        groups = read_later(self.data, self.layout, self.names, "`future`", self.notices)
+        table = as_table(self.data).read_like(self.layout.spelling)
+        table = without_escapes(table, self.layout, self.keys)
+        groups = read_later(table, self.layout, self.names, "`future`", self.notices)
+        if groups.ids[0] is None and self.layout.id_col:
+            check_no_stray_ids(groups.rows, self.keys)
         return {
             None if unique_id is None else key_of(unique_id): (plans, index)
             for plans in map(_Plans, groups.blocks())
@@ -62,21 +75,39 @@ class Future:
         """For each series, the rows to forecast from and those ahead, or why there are none.
 
         Last rows that have inputs and no target are a plan. It is the future if none is given,
-        and a future for its times replaces it. The series is then cut before it.
+        and a future for its times replaces it. The series is then cut before it. A series
+        that has stopped goes on from the table's end, unless the future is for its own next steps.
         """
-        if not self.names:
-            nothing = np.empty((horizon, 0))
-            return [(each, nothing) for each in series]
-        self.check()
+        if self.names:
+            self.check()
+        # A plant's record goes on from its last row, whatever other plants have done since.
+        end = self.table_end() if self.table_end and not self.layout.roles.controls else TableEnd()
         outcomes: list[tuple[Series, Floats] | QuorumcastError] = []
         for each in series:
             try:
-                outcomes.append(self._with_plan(each, horizon))
+                if behind := end.steps_behind(each):
+                    outcomes.append(self._after_stop(each, behind, horizon))
+                else:
+                    outcomes.append(self._with_plan(each, horizon))
             except QuorumcastError as refusal:
                 outcomes.append(refusal)
         return outcomes
 
+    def _after_stop(self, series: Series, behind: int, horizon: int) -> tuple[Series, Floats]:
+        try:
+            longer, notice = up_to_date(series, behind)
+            ahead = longer, self.after(longer, horizon)
+        except QuorumcastError:
+            if self.names:
+                with suppress(QuorumcastError):
+                    return self._with_plan(series, horizon)
+            raise
+        self.notices.append(notice)
+        return ahead
+
     def _with_plan(self, series: Series, horizon: int) -> tuple[Series, Floats]:
+        if not self.names:
+            return series, np.empty((horizon, 0))
         observed = series.observed()
         if self.data is not None:
             if observed is not series and self._starts_in_plan(observed, series):
@@ -113,12 +144,19 @@ class Future:
         if not self.names:
             return np.empty((horizon or (0 if self.data is None else len(as_table(self.data))), 0))
         plans, index = self._place_of(series)
-        if horizon and (run := plans.run_after(series, index, horizon)) is not None:
+        resampling = self.options.resample if self.options.freq else None
+        run = plans.run_after(series, index, horizon) if horizon and not resampling else None
+        if run is not None:
             return run
         rows = plans.block.rows_of(index)
         # What is a code beside one series is none beside another.
         rows = Rows(rows.origin, rows.values.copy(), rows.times, rows.timeless, rows.source)
         values = rows.checked_values([], beside=self._past(series))
+        if resampling and rows.times and series.calendar:
+            rows = self._resampled(series, series.calendar, rows, resampling)
+            values = rows.values
+        elif resampling:
+            self._check_summed_inputs(is_finer=False)
         horizon = horizon or len(values)
         if len(values) < horizon:
             raise InvalidData(f"too few rows in `future`: have {len(values)}, need {horizon}")
@@ -129,6 +167,33 @@ class Future:
             place = rows.describe(int(order[row]), (rows.names[column],))
             raise InvalidData(f"`future`, {place} is missing; every step ahead needs a value")
         return values
+
+    def _resampled(self, series: Series, calendar: Calendar, rows: Rows, how: str) -> Rows:
+        """One row for each step after the series, combined as those of training were."""
+        assert rows.times is not None
+        ticks = Placer(self.options).ticks_on(calendar, rows, rows.times)
+        order = np.argsort(rows.times.local(0), kind="stable")
+        self._check_summed_inputs(is_finer=len(run_starts(ticks[order])) < len(ticks))
+        first, last = series.start + series.length, ticks.max()
+        if self.layout.sums_inputs:  # A sum of some days of a week is no sum of the week.
+            whole = Extent.of(rows.times).whole_steps(calendar, self.layout.row_pause)
+            first, last = max(first, whole[0]), whole[1]
+        if not len(order := order[(ticks[order] >= first) & (ticks[order] <= last)]):
+            return rows.take(order)
+        starts = run_starts(ticks[order])
+        steps = rows.take(order[starts])
+        steps.values = resampled(rows.values[order], starts, rows.origin, how)
+        return steps
+
+    def _check_summed_inputs(self, is_finer: bool) -> None:
+        numeric = [name for name in self.names if name not in self.layout.labels_by_input]
+        if self.layout.sums_inputs and numeric and not is_finer:
+            raise InvalidData(
+                f"this model was trained by an earlier release, on the sum of {listing(numeric)} "
+                f"in each step of {self.options.freq}, and one value for a step may be a sum or a "
+                "mean; give `future` with its times at the step of the training rows, or train "
+                "again from the original table"
+            )
 
     def _past(self, series: Series) -> Floats:
         drivers = self.layout.roles.drivers

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.columns import kind_of
 from quorumcast.data.options import ColumnOptions
+from quorumcast.data.resampling import resampled, run_starts
 from quorumcast.data.rows import Rows
 from quorumcast.data.table import TooLarge, listing
 from quorumcast.data.time.calendar import Calendar, Times
@@ -26,11 +27,15 @@ MAX_FILLED_CELLS = 150_000_000
 
 @dataclass(slots=True)
 class Grid:
-    """Evenly spaced rows. `start` is the first one's tick."""
+    """Evenly spaced rows. `start` is the first one's tick.
+
+    absent: the steps that had no row, if there are any and they are not sums of nothing.
+    """
 
     values: Floats
     calendar: Calendar | None = None
     start: int = 0
+    absent: Bools | None = None
 
 
 @dataclass
@@ -81,14 +86,18 @@ class Placer:
         length = last - start + 1
         if length > len(ticks) + MAX_ABSENT_STEPS:
             check_gaps(np.union1d(ticks, last), len(ticks), calendar, growth=1)
+        absent = None
+        if zeros and rows.table.blank is not None:
+            values = _with_blanks_as_zeros(rows, values, calendar, ticks)
         if length > len(ticks):
-            self._count_filled((length - len(ticks)) * values.shape[1])
+            self.count_filled((length - len(ticks)) * values.shape[1])
             full = np.full((length, values.shape[1]), np.nan)
             summed = self.options.resample == "sum" and self.options.absent != "missing"
-            if summed:
-                full[:, np.setdiff1d(range(full.shape[1]), rows.categorical)] = 0.0
-            elif zeros:
+            if summed or zeros:
                 full[:, :n_targets] = 0.0
+            if zeros or not summed:
+                absent = np.ones(length, bool)
+                absent[ticks - start] = False
             if not zeros:
                 message = (
                     f"{length - len(ticks)} of {length} steps of {calendar.frequency} have no row, "
@@ -97,11 +106,10 @@ class Placer:
                 notices.append(Notice("rows_absent", message))
             full[ticks - start] = values
             values = full
-        if zeros and rows.table.source.get("layout") == "wide":
-            values = np.where(np.isnan(values) & ~np.isnan(np.fmax.accumulate(values)), 0.0, values)
-        return Grid(values, calendar, start)
+        return Grid(values, calendar, start, absent)
 
-    def _count_filled(self, cells: int) -> None:
+    def count_filled(self, cells: int) -> None:
+        """Count cells for steps without a row, and refuse those past the limit."""
         if self.filled + cells > MAX_FILLED_CELLS:
             raise TooLarge(
                 f"the steps without a row would add over {MAX_FILLED_CELLS:,} cells, the limit; "
@@ -170,13 +178,11 @@ class Placer:
         repeats = ticks[1:] == ticks[:-1]
         if not repeats.any():
             return ticks, values
-        starts = np.flatnonzero(np.concatenate([[True], ~repeats]))
+        starts = run_starts(ticks)
         if how := self.options.resample:
             message = f"{len(ticks)} rows were combined into {len(starts)} steps by their {how}"
             notices.append(Notice("resampled", message))
-            combined, labels = _combine(values, starts, how), rows.categorical
-            combined[:, labels] = _combine(values[:, labels], starts, "last")
-            return ticks[starts], combined
+            return ticks[starts], resampled(values, starts, rows.origin, how)
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
         if (clashes := repeats & ~same.all(axis=1)).any():
             row = int(order[clashes.argmax() + 1])
@@ -186,6 +192,14 @@ class Placer:
             )
         notices.append(Notice("duplicates_dropped", f"{repeats.sum()} repeated rows were dropped"))
         return ticks[starts], values[starts]
+
+
+def _with_blanks_as_zeros(rows: Rows, values: Floats, calendar: Calendar, ticks: Ints) -> Floats:
+    """A wide table's blank cell is a step without a row. A word in a cell stays missing."""
+    assert rows.times is not None and rows.table.blank is not None
+    blanks = calendar.floor(rows.times)[rows.part_of(rows.table.blank)]
+    begun = ~np.isnan(np.fmax.accumulate(values))
+    return np.where(np.isnan(values) & begun & np.isin(ticks, blanks)[:, None], 0.0, values)
 
 
 def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
@@ -214,7 +228,9 @@ def _whole_steps(grid: Grid, calendar: Calendar, extent: Extent, notices: list[N
     steps = " and ".join(str(calendar.labels(tick, 1)[0]) for tick in partial)
     notices.append(Notice("partial_step", f"left out, as the rows cover only a part: {steps}"))
     start = max(first, grid.start)
-    return Grid(grid.values[start - grid.start : last - grid.start + 1], calendar, start)
+    kept = slice(start - grid.start, last - grid.start + 1)
+    absent = None if grid.absent is None else grid.absent[kept]
+    return Grid(grid.values[kept], calendar, start, absent)
 
 
 def check_gaps(ticks: Ints, n_rows: int, calendar: Calendar, growth: int) -> None:
@@ -228,16 +244,3 @@ def check_gaps(ticks: Ints, n_rows: int, calendar: Calendar, growth: int) -> Non
             f"against {n_rows:,} that do, and the widest gap is from {before} to {after}; "
             "correct the times, or train with `freq` and `resample` (mean, sum or last)"
         )
-
-
-def _combine(values: Floats, starts: Ints, how: str) -> Floats:
-    """Reduce each run of rows from one start to the next, skipping missing values."""
-    present = ~np.isnan(values)
-    counts = np.add.reduceat(present, starts, dtype=np.int64)
-    if how == "last":
-        newest = np.maximum.reduceat(present * np.arange(len(values))[:, None], starts)
-        combined = np.take_along_axis(values, newest, axis=0)
-    else:
-        combined = np.add.reduceat(np.where(present, values, 0.0), starts)
-        combined /= np.maximum(counts, 1) if how == "mean" else 1
-    return np.where(counts > 0, combined, np.nan)

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.columns import Layout, guess_times
+from quorumcast.data.escapes import without_escapes
+from quorumcast.data.excluding import rows_to_read_later
 from quorumcast.data.grid import Grid, Placer
 from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, read_ids, read_labels
-from quorumcast.data.layouts.arranging import arrange
+from quorumcast.data.layouts.arranging import arrange_later
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, key_of, tagged
@@ -32,7 +34,8 @@ def read_history(
 
     A series that is not among `stored` is new. It must have the step of the first stored one.
     """
-    groups = _observations(data, layout, stored, "`history`", ids, notices)
+    table = without_escapes(as_table(data).read_like(layout.spelling), layout, stored)
+    groups = _observations(table, layout, stored, "`history`", ids, notices)
     wanted, placer = None if ids is None else _positions(groups, ids, "`history`"), Placer(options)
     experiments = layout.experiment_col and groups.rows.table.find(layout.experiment_col)
 
@@ -120,7 +123,8 @@ def given_series(
 
 def _as_series(like: Series, grid: Grid, static: Static, layout: Layout) -> Series:
     records = (as_record(grid.values, len(layout.roles.targets)),)
-    return Series(like.id, records, grid.calendar, grid.start, None, over(static, like.static))
+    static = over(static, like.static)
+    return Series(like.id, records, grid.calendar, grid.start, None, static, (), grid.absent)
 
 
 def new_series(
@@ -140,22 +144,16 @@ def read_later(
     data: Data, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
 ) -> Groups:
     """The columns `names` of a table, under the trained names or `y` and `ds`."""
-    table = _arranged(as_table(data).read_like(layout.spelling), layout, names)
-    notices.extend(table.notices)
+    table = arrange_later(as_table(data).read_like(layout.spelling), layout, names)
     targets = layout.roles.targets
     found = {name: _renamed(table, name, (name,) == targets, purpose) for name in names}
-    rows = read_rows(Origin(table, layout, found, _later_time_cols(table, layout)), notices)
-    ids, codes = read_ids(table, _later_id_cols(table, layout))
+    id_cols, time_cols = _later_id_cols(table, layout), _later_time_cols(table, layout)
+    table = rows_to_read_later(table, layout, id_cols, time_cols, tuple(found.values()))
+    notices.extend(table.notices)
+    rows = read_rows(Origin(table, layout, found, time_cols), notices)
+    ids, codes = read_ids(table, id_cols)
     put_in_zone(rows, layout.zone, codes)
     return Groups(ids, [()] * len(ids), rows, codes)
-
-
-def _arranged(table: Table, layout: Layout, names: tuple[str, ...]) -> Table:
-    if table.lines is None and (names[0] in table.columns or "y" in table.columns):
-        return table
-    ids = layout.id_cols if all(map(table.find, layout.id_cols)) else None
-    known = {"target": names, "id_col": ids, "freq": layout.tag_step, "timezone": layout.zone}
-    return arrange(table, ColumnOptions.model_construct(None, **known))
 
 
 def _later_id_cols(table: Table, layout: Layout) -> tuple[str, ...]:

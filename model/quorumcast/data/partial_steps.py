@@ -9,6 +9,7 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.later import read_later
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.rows import Rows
+from quorumcast.data.series import Series
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.coverage import Extent
@@ -19,6 +20,7 @@ from quorumcast.notices import Notice
 
 # With fewer rows to a step, they were only irregular, and one row is a whole step.
 _FEWEST_ROWS_IN_A_STEP = 1.5
+UNKNOWN_PAUSE = 0.0  # as the `row_pause` of a model that was stored before it was measured
 
 
 def usual_pause(rows: Rows, series: Ints, options: ColumnOptions) -> float | None:
@@ -49,7 +51,10 @@ def without_partial_steps(
         return table
     calendar, times = found
     ticks = calendar.floor(times)
-    first, last = Extent.of(times).whole_steps(calendar, layout.row_pause)
+    extent, pause = Extent.of(times), layout.row_pause
+    if pause == UNKNOWN_PAUSE and len(extent.gaps) >= len(np.unique(ticks)):
+        pause = float(np.median(extent.gaps))  # Some step has several rows, which show it.
+    first, last = extent.whole_steps(calendar, pause)
     whole = (ticks >= first) & (ticks <= last)
     if whole.all() or (confirmed and not whole.any()):
         return table
@@ -62,6 +67,18 @@ def without_partial_steps(
     message = f"not stored, as the rows cover only a part: {steps}; send them again with the rest"
     notices.append(Notice("partial_step", message))
     return rows.table.take(whole)
+
+
+def check_overwriting(series: Series, rows: Rows, tick: int, options: ColumnOptions) -> None:
+    """Refuse a lone row for a stored step, if the model does not know how many rows a step has."""
+    unknown = rows.origin.layout.row_pause == UNKNOWN_PAUSE and options.freq
+    if unknown and len(rows.values) == 1 and series.calendar and tick >= series.start:
+        stored = series.records[-1].y[tick - series.start]
+        if (np.abs(stored - rows.values[0, : len(stored)]) > 0).any():
+            raise InvalidData(
+                f"one row would replace all of {_named(series.calendar, [tick])}; send all rows "
+                "of a step together, or confirm that there are no others with `allow_gap`"
+            )
 
 
 def _steps(rows: Rows, options: ColumnOptions) -> tuple[Calendar, Times] | None:

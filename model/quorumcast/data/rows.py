@@ -66,12 +66,6 @@ class Rows:
         """The table's names for the columns of `values`."""
         return tuple(self.origin.columns.values())
 
-    @property
-    def categorical(self) -> list[int]:
-        """The columns of `values` that hold the codes of labels."""
-        labels = self.origin.layout.labels_by_input
-        return [position for position, name in enumerate(self.origin.columns) if name in labels]
-
     def readable_times(self) -> Times:
         """The distinct times, of rows that have any."""
         assert self.times is not None
@@ -171,6 +165,6 @@ def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
     if unclear.any():
         raise InvalidData(
             f"{rows.describe(int(unclear.argmax()))} is skipped or repeated when the clocks change "
-            f"in {zone}; write it with its offset, or train without `timezone` if the times "
-            "ignore clock changes"
+            f"in {zone}; remove the row, write it with its offset, or train without `timezone` "
+            "if the times ignore clock changes"
         )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Bools, Floats
 from quorumcast.data.categories import labels_of
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label
@@ -46,7 +46,8 @@ class Series:
 
     Forecasts and new observations continue the last record. `start` is the tick of its first
     row on `calendar`, and `experiment` its label. `static` follows `Layout.static_cols`.
-    `new_labels` are the texts in appended inputs that training never saw.
+    `new_labels` are the texts in appended inputs that training never saw. In a list of sales,
+    `absent` marks the steps since training whose zeros only stand for the lack of a row.
     """
 
     id: Label | None
@@ -56,6 +57,7 @@ class Series:
     experiment: Label | None = None
     static: Static = ()
     new_labels: tuple[str, ...] = ()
+    absent: Bools | None = None
 
     @property
     def key(self) -> str:
@@ -94,7 +96,9 @@ class Series:
     def until(self, length: int) -> "Series":
         """The series as it was when its last record had `length` rows."""
         last = self.records[-1]
-        return replace(self, records=(*self.records[:-1], Record(last.y[:length], last.x[:length])))
+        records = (*self.records[:-1], Record(last.y[:length], last.x[:length]))
+        absent = None if self.absent is None else self.absent[:length]
+        return replace(self, records=records, absent=absent)
 
     def observed(self) -> "Series":
         """The series without its last rows that have no target."""

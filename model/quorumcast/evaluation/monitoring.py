@@ -1,7 +1,8 @@
 """How a committee fares on the rows that were appended after its training.
 
 A forecast is a function of the committee and the rows before it, so earlier forecasts are made
-again when they are scored. Nothing is stored, and a corrected row corrects the score.
+again when they are scored. Where a server has kept what was really said, `published.py` scores
+that instead.
 
 A few series are forecast from every recent row. A catalogue shares a budget of forecasts, which
 start at spaced rows; only series that missed most of those are tested row by row for drift.
@@ -58,7 +59,7 @@ _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
 # for a whole horizon and one from its last row but one, which shows a lasting change.
 _FORECASTS, _FEWEST_CUTOFFS = 20_000, 2
 _SUSPECT_COVERAGE, _SUSPECT_CUTOFFS = 0.5, 15  # of the 80% interval; and the rows then tested
-_COVERAGE = metric_names(LEVELS).index("coverage-80")
+_COVERAGE, _BIAS = map(metric_names(LEVELS).index, ("coverage-80", "bias"))
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def _recall(
     missed, findings = [np.zeros((0, len(_TOLERATED_MISSES)))], []
     for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE):
         windows = forecast_windows(batch, steps, LEVELS)
-        parts.append(tally(windows, LEVELS))
+        parts.append(live_tally(windows, getattr(windows, "mean", windows.forecast[:, 0])))
         missed.append(_next_step_misses(windows))
         findings += windows.findings
     tallies, misses = np.concatenate(parts), np.concatenate(missed)
@@ -128,6 +129,13 @@ def _recall(
         )
         for start, end in pairwise(accumulate(map(len, rows), initial=0))
     ]
+
+
+def live_tally(windows: Scored, mean: Floats) -> Floats:
+    """Like `tally`, with the bias of the `mean`: the median of rare sales is always too low."""
+    tallies = tally(windows, LEVELS)
+    tallies[:, 0, _BIAS] = np.nansum(mean - windows.actual, axis=2)
+    return tallies
 
 
 def _next_step_misses(windows: Scored) -> Floats:
@@ -191,7 +199,7 @@ def _drift(misses: Floats) -> str | None:
     return None
 
 
-def summarise_live(scores: Iterable[LiveScore]) -> LiveReport:
+def summarise_live(scores: Iterable[LiveScore], n_published: int = 0) -> LiveReport:
     """Pool the live scores of a model's series."""
     results = list(scores)
     metrics, by_step = means(pooled((score.tally for score in results), LEVELS), LEVELS)
@@ -209,7 +217,9 @@ def summarise_live(scores: Iterable[LiveScore]) -> LiveReport:
     }
     totals = np.array([score.tally.sum(axis=-1) for score in results])
     by_series = series_table(own, totals.reshape(-1, 2, len(metrics)), LEVELS)
-    return LiveReport(len(results), n_scored, metrics, by_step, by_series, drifted, notices)
+    return LiveReport(
+        len(results), n_scored, metrics, by_step, by_series, drifted, notices, n_published
+    )
 
 
 def _rival_rows(fitted: FittedSeries) -> int:

@@ -4,12 +4,15 @@ A trained series keeps its committee. A newcomer, which came after training, get
 that is made again whenever its rows change.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 
-from quorumcast.data.appending import Appended, append_rows
-from quorumcast.data.changes import Change
+from quorumcast.data.appending import append_rows
+from quorumcast.data.changes import Change, PlannedChange, follow
+from quorumcast.data.patches import Patch, patched
 from quorumcast.data.series import Series
 from quorumcast.data.table import Data
+from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
@@ -18,26 +21,33 @@ from quorumcast.forecasting.structure import misfit
 from quorumcast.header import Header
 
 
-def follow(key: str, series: Series | None, changes: Iterable[Change]) -> Series | None:
-    """The rows of one series after each change in turn. None while the model has no such series."""
-    for change in changes:
-        if key in change.keys:
-            series = change.apply(key, series)
-    return series
-
-
 def plan_append(
-    stored: Mapping[str, Series], header: Header, data: Data, allow_gap: bool = False
-) -> Appended:
+    stored: Mapping[str, Series],
+    header: Header,
+    data: Data,
+    allow_gap: bool = False,
+    table_end: Callable[[], TableEnd] | None = None,
+) -> PlannedChange:
     """What appending `data` would change, without the new series that cannot be forecast."""
-    appended = append_rows(stored, header.layout, header.options, data, allow_gap)
-    new = [appended.change.patches[key] for key in appended.new_series]
-    outcomes = zip(appended.new_series, fit_newcomers(new, header), strict=True)
-    refusals = {key: why for key, why in outcomes if isinstance(why, QuorumcastError)}
-    if new and header.options.hierarchy:
-        like = stored[next(iter(stored))]
-        refusals |= {each.key: why for each in new if (why := misfit(each, like, header))}
-    return appended.without(refusals)
+    layout = header.layout
+    table_end = table_end or cache(lambda: TableEnd.of(map(end_of, stored.values())))
+
+    def check_new(patches: Mapping[str, Patch]) -> dict[str, QuorumcastError]:
+        n_targets, zero = len(layout.roles.targets), layout.absent_is_zero
+        new = [each for own in patches.values() if (each := patched(None, own, n_targets, zero))]
+        refusals = {
+            series.key: why
+            for series, why in zip(new, fit_newcomers(new, header), strict=True)
+            if isinstance(why, QuorumcastError)
+        }
+        if header.options.hierarchy:
+            like = stored[next(iter(stored))]
+            refusals |= {each.key: why for each in new if (why := misfit(each, like, header))}
+        for refusal in refusals.values():
+            refusal.args = (f"it is new, and cannot be forecast: {refusal}",)
+        return refusals
+
+    return append_rows(stored, table_end, layout, header.options, data, allow_gap, check_new)
 
 
 def after_change(
@@ -48,18 +58,22 @@ def after_change(
     shared: Shared | None,
 ) -> tuple[dict[str, FittedSeries], frozenset[str]]:
     """Every series of the changed model, with new ones last, and the keys of its newcomers."""
-    result, unfitted = dict(stored), []
-    for key in change.keys:
-        before = result.get(key)
-        series = change.apply(key, before.series if before else None)
-        if series is None:
-            result.pop(key, None)
-        elif before is None or key in newcomers:
+    before = {key: fitted.series for key, fitted in stored.items()}
+    changed = {key: follow(key, before.get(key), [change], header.layout) for key in change.patches}
+    after = {key: series for key, series in (before | changed).items() if series}
+    if header.layout.absent_is_zero and changed:
+        end = TableEnd.of(map(end_of, after.values()))
+        after = {key: end.extended(series) for key, series in after.items()}
+    result = {key: stored[key] for key in after if key in stored}
+    newcomers = frozenset(key for key in after if key in newcomers or key not in stored)
+    unfitted = []
+    for key, series in after.items():
+        if series is not before.get(key) and key in newcomers:
             unfitted.append(series)
-        else:
-            result[key] = before.with_series(series)
+        elif series is not before[key]:
+            result[key] = stored[key].with_series(series)
     for series, outcome in zip(unfitted, fit_newcomers(unfitted, header, shared), strict=True):
         if isinstance(outcome, QuorumcastError):
             raise outcome
         result[series.key] = outcome
-    return result, frozenset(result).intersection([*newcomers, *(each.key for each in unfitted)])
+    return result, newcomers

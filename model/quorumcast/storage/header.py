@@ -11,6 +11,7 @@ from quorumcast.options import FitOptions
 from quorumcast.records import Roles
 from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.format1 import tables as format1
+from quorumcast.storage.format2 import tables as format2
 from quorumcast.storage.notices import read_notices, write_notices
 from quorumcast.stored import Section, Tree, require
 
@@ -37,9 +38,11 @@ def write_header(header: Header) -> Tree:
             "zone": layout.zone,
             "flags": layout.flags,
             "tag_step": layout.tag_step,
+            "excluded": layout.excluded,
         },
         "reading": {
             "absent_is_zero": layout.absent_is_zero,
+            "sums_inputs": layout.sums_inputs,
             "row_pause": layout.row_pause,
             "missing_codes": layout.missing_codes,
             "decimal": spelling.usual_decimal,
@@ -54,7 +57,9 @@ def write_header(header: Header) -> Tree:
 
 def read_header(tree: Mapping[str, Any]) -> Header:
     """From any format. Raises ValueError if a part has the wrong type."""
-    stored = Section(format1.header(tree) if format_of(tree) == 1 else tree)
+    if (found := format_of(tree)) == 1:
+        tree = format1.header(tree)
+    stored = Section(tree if found == FORMAT else format2.header(tree))
     columns, names = stored.section("columns"), tuple[str, ...]
     reading = stored.section("reading")
     labels = columns.value("labels", tuple[tuple[str, ...], ...])
@@ -78,6 +83,8 @@ def read_header(tree: Mapping[str, Any]) -> Header:
         flags=columns.value("flags", names),
         tag_step=columns.value("tag_step", str | None),
         absent_is_zero=reading.value("absent_is_zero", bool),
+        excluded=columns.value("excluded", names),
+        sums_inputs=reading.value("sums_inputs", bool),
         row_pause=reading.value("row_pause", float | None),
         missing_codes=reading.value("missing_codes", bool),
         spelling=Spelling(

@@ -9,10 +9,11 @@ import numpy as np
 from quorumcast.data.labels import Label
 from quorumcast.data.series import Series
 from quorumcast.data.statics import Static
-from quorumcast.data.time.calendar import Calendar
-from quorumcast.data.time.frequency import Frequency, Unit
+from quorumcast.data.steps import Step
+from quorumcast.data.table_end import end_of
 from quorumcast.records import Record
 from quorumcast.storage.blobs import open_blob, to_blob
+from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_from, steps_tree
 from quorumcast.storage.format1 import tables as format1
 from quorumcast.stored import Section, Tree, require
 
@@ -26,15 +27,23 @@ def read_series(blob: bytes) -> list[Series]:
         return series_from(stored)
 
 
+def ends_blob(series: Sequence[Series]) -> bytes:
+    """Where each series ends, which a server needs of all to forecast any one of them."""
+    return to_blob("ends", steps_tree(list(map(end_of, series))))
+
+
+def ends_from_blob(blob: bytes) -> list[Step | None]:
+    """What `ends_blob` stored."""
+    with open_blob(blob, "ends", lambda tree, _: tree) as stored:
+        return steps_from(stored)
+
+
 def series_tree(series: Sequence[Series]) -> Tree:
     """The rows of all records end to end, and each distinct calendar once."""
-    calendars: dict[Calendar | None, int] = {}
-    chosen = [calendars.setdefault(each.calendar, len(calendars)) for each in series]
     records = [record for each in series for record in each.records]
     return {
         "ids": [each.id for each in series],
-        "calendars": [calendar and _calendar_tree(calendar) for calendar in calendars],
-        "calendar": np.array(chosen),
+        **calendars_tree(each.calendar for each in series),
         "starts": np.array([each.start for each in series]),
         "experiments": [each.experiment for each in series],
         "static": [each.static for each in series],
@@ -43,7 +52,26 @@ def series_tree(series: Sequence[Series]) -> Tree:
         "lengths": np.array([len(record.y) for record in records]),
         "y": np.concatenate([record.y for record in records]),
         "x": np.concatenate([record.x for record in records]),
-    }
+    } | _absent_tree(series)
+
+
+def _absent_tree(series: Sequence[Series]) -> Tree:
+    """Most batches have no such steps, and no entry for them."""
+    masks = {place: each.absent for place, each in enumerate(series) if each.absent is not None}
+    if not masks:
+        return {}
+    steps = np.concatenate(list(masks.values()))
+    return {"absent": {"series": np.array(list(masks)), "steps": steps}}
+
+
+def _mark_absent(series: list[Series], stored: Section) -> None:
+    places = stored.ints("series", None).tolist()
+    require(all(place >= 0 for place in places), "absent steps belong to no series")
+    edges = np.cumsum([0, *(series[place].length for place in places)]).tolist()
+    steps = stored.bools("steps", edges[-1])
+    for place, (first, end) in zip(places, pairwise(edges), strict=True):
+        require(not steps[first:end].all(), "a series has no rows")
+        series[place] = replace(series[place], absent=steps[first:end])
 
 
 def series_from(stored: Section) -> list[Series]:
@@ -54,13 +82,12 @@ def series_from(stored: Section) -> list[Series]:
     require(counts.min() > 0 and lengths.min() > 0, "a series has no rows")
     require(not (np.isinf(y).any() or np.isinf(x).any()), "a value is infinite")
     records = [Record(y[a:b], x[a:b]) for a, b in pairwise([0, *lengths.cumsum().tolist()])]
-    calendars = [tree and _calendar_from(Section(tree)) for tree in stored.value("calendars", list)]
     series = [
-        Series(unique_id, tuple(records[a:b]), calendars[calendar], start, experiment, static)
+        Series(unique_id, tuple(records[a:b]), calendar, start, experiment, static)
         for unique_id, (a, b), calendar, start, experiment, static in zip(
             ids,
             pairwise([0, *counts.cumsum().tolist()]),
-            stored.ints("calendar", len(ids)).tolist(),
+            calendars_from(stored, len(ids)),
             stored.ints("starts", len(ids)).tolist(),
             stored.value("experiments", list[Label | None]),
             stored.value("static", list[Static]),
@@ -69,34 +96,6 @@ def series_from(stored: Section) -> list[Series]:
     ]
     for place, labels in stored.value("new_labels", dict[int, tuple[str, ...]]).items():
         series[place] = replace(series[place], new_labels=labels)
+    if "absent" in stored.tree:
+        _mark_absent(series, stored.section("absent"))
     return series
-
-
-def _calendar_tree(calendar: Calendar) -> Tree:
-    return {
-        "unit": calendar.frequency.unit,
-        "count": calendar.frequency.count,
-        "weekmask": calendar.frequency.weekmask,
-        "slots": calendar.frequency.slots,
-        "origin": calendar.origin,
-        "slack": calendar.slack,
-        "day": calendar.day,
-        "rolled": calendar.rolled,
-        "offset": calendar.offset,
-        "zone": calendar.zone,
-    }
-
-
-def _calendar_from(stored: Section) -> Calendar:
-    count = stored.value("count", int | float)
-    require(count > 0, "a time step is not positive")
-    slots = stored.value("slots", tuple[int, ...])
-    return Calendar(
-        Frequency(stored.value("unit", Unit), count, stored.value("weekmask", str), slots),
-        stored.value("origin", int | float),
-        stored.value("slack", int | float),
-        stored.value("day", int),
-        stored.value("rolled", bool),
-        stored.value("offset", int | None),
-        stored.value("zone", str | None),
-    )

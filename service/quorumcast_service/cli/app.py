@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from quorumcast.errors import QuorumcastError
-from quorumcast_service.cli import files, remote, servers
+from quorumcast_service.cli import changes, files, published, remote, servers
 from quorumcast_service.cli.terminal import say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,10 +15,13 @@ for panel, commands in {
     "Forecast a file": (files.forecast, files.backtest, files.preview),
     "Use a server": (
         remote.train,
-        remote.append,
+        changes.append,
+        changes.remove,
+        changes.retire,
+        changes.changes,
+        changes.undo,
+        published.published,
         remote.accuracy,
-        remote.remove,
-        remote.retire,
         remote.list_,
         remote.export,
         remote.trial,

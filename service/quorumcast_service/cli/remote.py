@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -55,6 +56,9 @@ def train(
     file: Upload,
     horizon: Horizon,
     name: Annotated[str | None, Option(help="The model's name. Default: the file's.")] = None,
+    backtest: Annotated[
+        bool, Option("--backtest", help="Then backtest it there, with as many windows as fit.")
+    ] = False,
     wait: Annotated[bool, Option(help="Wait for the job, or print its id at once.")] = True,
     url: Url = None,
     api_key: ApiKey = None,
@@ -66,6 +70,7 @@ def train(
     quorumcast train sales.csv --name sales --horizon 12
     """
     options = given(flags, FitOptions) | given(flags, ReadOptions)
+    options["backtest"] = backtest or None
     job = connect(url, api_key).submit(file, horizon, name=name or file.stem, **options)
     if not wait:
         print(job.id)
@@ -77,27 +82,9 @@ def train(
         say("note", f"job {job.id} goes on at the server")
         raise
     report(job.notices)
+    if job.backtest:
+        say("note", f"job {job.backtest} backtests it")
     print(f"{job.model} version {job.version}")
-
-
-@with_flags(ReadOptions)
-def append(
-    name: Name,
-    file: Upload,
-    allow_gap: Annotated[
-        bool, Option("--allow-gap", help="Confirm rows far past the end of their series.")
-    ] = False,
-    url: Url = None,
-    api_key: ApiKey = None,
-    **flags: Any,
-) -> None:
-    """Add new or corrected observations, and new series, to a model, with no refit.
-
-    \b
-    quorumcast append sales last-week.csv
-    """
-    model = connect(url, api_key).model(name)
-    report(model.append(file, allow_gap=allow_gap, **given(flags, ReadOptions)).notices)
 
 
 def accuracy(
@@ -117,40 +104,10 @@ def accuracy(
     write_table(live.by_series, output)
     if live.n_scored:
         show_scores(live.metrics, live.by_series)
+        kept = f"{live.n_published} published forecasts"
+        say("note", f"scored on {kept if live.n_published else 'forecasts made afresh'}")
     else:
         say("note", "nothing to score: no rows were appended since training")
-
-
-def remove(
-    name: Name,
-    ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="The series, if there are several.")
-    ] = None,
-    start: Annotated[str | None, Option("--from", help="The first time to remove.")] = None,
-    end: Annotated[str | None, Option("--to", help="The last time to remove.")] = None,
-    url: Url = None,
-    api_key: ApiKey = None,
-) -> None:
-    """Remove rows from a model's series. Either end may be left open.
-
-    \b
-    quorumcast remove sales north --from 2025-01-01
-    """
-    connect(url, api_key).model(name).remove(ids or None, start=start, end=end)
-
-
-def retire(
-    name: Name,
-    ids: Annotated[list[str], Argument(metavar="ID...", help="The series.")],
-    url: Url = None,
-    api_key: ApiKey = None,
-) -> None:
-    """Take series out of a model, with their rows.
-
-    \b
-    quorumcast retire sales north south
-    """
-    connect(url, api_key).model(name).retire(ids)
 
 
 def list_(
@@ -170,6 +127,11 @@ def list_(
     else:
         rows = list(map(vars, islice(client.jobs(), _NEWEST_JOBS)))
         names = "id kind model version status progress error"
+    list_rows(rows, names)
+
+
+def list_rows(rows: Sequence[Mapping[str, Any]], names: str) -> None:
+    """Some fields of each row: as a table on a terminal, and as CSV in a pipe."""
     table = {name: [row[name] for row in rows] for name in names.split()}
     (show_table if sys.stdout.isatty() else write_table)(table)
 

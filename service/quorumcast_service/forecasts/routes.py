@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from quorumcast.model import Model
 from quorumcast_service.backend import OpenModel
+from quorumcast_service.forecasts.publishing import forecast_and_keep
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import parse_body, read_json_or_form
@@ -41,17 +42,31 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     values = series * asked.values_per_series(header.options, len(header.layout.roles.targets))
 
     def answer(model: Model) -> Response:
-        result = model.forecast_with(asked, asked.history, asked.future)
-        content = {"version": opened.version.number, "forecast": result.table}
+        content: dict[str, object] = {"version": opened.version.number}
+        if asked.publish:
+            publication, content["published"] = forecast_and_keep(
+                body.backend, opened, model, asked
+            )
+            result = publication.forecast
+        else:
+            result = model.forecast_with(asked, asked.history, asked.future)
+        content |= {"forecast": result.table, "notices": result.notices}
         paths = {} if result.paths is None else {"paths": result.paths}
-        return table_reply({**content, "notices": result.notices, **paths}, "forecast", format)
+        return table_reply(content | paths, "forecast", format, name)
 
     brief = series <= _BRIEF_SERIES and values <= _BRIEF_VALUES
-    if brief and body.is_small and format == "json" and not (asked.explain or totals):
+    if (
+        brief
+        and body.is_small
+        and format == "json"
+        and not (asked.explain or totals or asked.publish)
+    ):
         return await opened.run_light(answer)
     body.backend.require(Weight.of(values, _LIGHT_VALUES, _MEDIUM_VALUES))
     return await body.backend.run_over(
-        series, lambda: answer(opened.in_bulk if series > 1 else opened.model)
+        series,
+        lambda: answer(opened.in_bulk if series > 1 else opened.model),
+        light=format != "xlsx",
     )
 
 

@@ -1,4 +1,4 @@
-"""Replies that hold a table, as JSON, CSV or Parquet, and replies that hold a page of a list."""
+"""Replies that hold a table, as JSON or as a file, and replies that hold a page of a list."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -11,15 +11,17 @@ from pydantic_core import to_json
 
 from quorumcast.data.files.writing import to_csv, to_parquet
 from quorumcast.data.isolation import SKIPPED
+from quorumcast.data.table import Columns
 from quorumcast.errors import InvalidOption
 from quorumcast.notices import Notice
+from quorumcast_service.http.workbooks import to_xlsx
 
 T = TypeVar("T")
 Row = TypeVar("Row")
 
 Format = Annotated[
-    Literal["json", "csv", "parquet"],
-    Query(description="CSV and Parquet hold the table. Notices go in `Quorumcast-Notices`."),
+    Literal["json", "csv", "parquet", "xlsx"],
+    Query(description="A file holds the table alone. Notices go in `Quorumcast-Notices`."),
 ]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in one page.")]
 NumberCursor = Annotated[
@@ -30,12 +32,24 @@ BINARY = "application/octet-stream"
 
 _HEADER_BYTES = 3000  # nginx allows 4 KB for all the headers of a reply
 _ONLY_IN_JSON = ("paths", "jacobian")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def _csv_for_spreadsheets(table: Columns) -> bytes:
+    """Excel reads UTF-8 only after a byte order mark. Plain ASCII needs none."""
+    content = to_csv(table)
+    return content if content.isascii() else _BYTE_ORDER_MARK + content
+
+
 _FILES = {
-    "csv": ("text/csv", to_csv),
+    "csv": ("text/csv", _csv_for_spreadsheets),
     "parquet": ("application/vnd.apache.parquet", to_parquet),
+    "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", to_xlsx),
 }
+BYTES = {"schema": {"type": "string", "format": "binary"}}
+# JSON comes first, since a generated client reads the first type that it knows.
 TABLE_FILES: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media_type: {} for media_type, _ in _FILES.values()}}
+    200: {"content": {"application/json": {}} | {kind: BYTES for kind, _ in _FILES.values()}}
 }
 
 
@@ -46,13 +60,21 @@ def json_reply(
     return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
 
 
-def table_reply(content: dict[str, Any], table: str, file_format: str) -> Response:
-    """All of `content` as JSON, or `content[table]` as a file."""
+def table_reply(
+    content: dict[str, Any], table: str, file_format: str, owner: str = "", what: str = ""
+) -> Response:
+    """All of `content` as JSON, or `content[table]` as a file.
+
+    The file is named for its `owner`, the version and `what` it is: `sales-v3-forecast.csv`.
+    """
     if file_format == "json":
         return json_reply(content)
     check_format(file_format, [name for name in _ONLY_IN_JSON if content.get(name)])
     media_type, write = _FILES[file_format]
-    headers = attachment(f"{table}.{file_format}")
+    version = content.get("version") and f"v{content['version']}"
+    headers = attachment(
+        "-".join(filter(None, [owner, version, what or table])) + f".{file_format}"
+    )
     if notices := content.get("notices"):
         headers["Quorumcast-Notices"] = _in_a_header(notices)
     return Response(write(content[table]), headers=headers, media_type=media_type)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from quorumcast.evaluation.backtest_summary import summarise_backtest
 from quorumcast.storage.backtests import read_backtest
 from quorumcast_service.backend import backend_of, off_loop
-from quorumcast_service.http.fields import JobId, ModelName, SeriesInQuery
+from quorumcast_service.http.fields import JobId, ModelName, SeriesInQuery, VersionNumber
 from quorumcast_service.http.replies import (
     PAGE_SIZE,
     TABLE_FILES,
@@ -21,6 +21,7 @@ from quorumcast_service.http.replies import (
     table_reply,
 )
 from quorumcast_service.jobs.schemas import BacktestReply
+from quorumcast_worker.specs import Kind
 from quorumcast_worker.store import jobs
 from quorumcast_worker.store.jobs import UNFINISHED, Job, Status
 
@@ -36,12 +37,15 @@ def list_jobs(
     request: Request,
     status: Status | None = None,
     model: ModelName | None = None,
+    kind: Kind | None = None,
+    version: Annotated[VersionNumber | None, Query(description="Made, or backtested.")] = None,
     limit: Limit = PAGE_SIZE,
     cursor: NumberCursor = None,
 ) -> Page[Job]:
     """Jobs, newest first."""
     database = backend_of(request).database
-    rows = jobs.list_jobs(database, status=status, model=model, before=cursor, limit=limit + 1)
+    wanted = {"status": status, "model": model, "kind": kind, "version": version}
+    rows = jobs.list_jobs(database, before=cursor, limit=limit + 1, **wanted)
     return page_of(rows, limit, lambda row: row)
 
 
@@ -73,7 +77,7 @@ async def get_backtest_result(
 ) -> Response:
     """The rows and scores of a backtest that has succeeded, over all series or those named.
 
-    CSV and Parquet hold the rows or, without them, `by_series`.
+    A file holds the rows or, without them, `by_series`.
     """
     backend = backend_of(request)
     job = await off_loop(jobs.get_job, backend.database, job_id)
@@ -83,8 +87,9 @@ async def get_backtest_result(
         backtest = summarise_backtest(parts, job.notices, unique_id)
         content = vars(backtest) | {"version": job.version}
         table = content.pop("table")
+        owner = job.model or job.id
         if rows:
-            return table_reply({"rows": table} | content, "rows", format)
-        return table_reply(content, "by_series", format)
+            return table_reply({"rows": table} | content, "rows", format, owner, "backtest-rows")
+        return table_reply(content, "by_series", format, owner, "backtest-scores")
 
     return await backend.run_over(job.series, summarise, light=False)

@@ -26,6 +26,7 @@ from quorumcast_service.http.limits import check_limit
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import (
     BINARY,
+    BYTES,
     PAGE_SIZE,
     Limit,
     NumberCursor,
@@ -39,12 +40,12 @@ from quorumcast_worker.errors import NotFound
 from quorumcast_worker.store import lookups, registry
 from quorumcast_worker.store.changes import models_with_changes
 from quorumcast_worker.store.intake import store_model
-from quorumcast_worker.store.lookups import ModelSummary, VersionSummary
+from quorumcast_worker.store.lookups import AliasedVersion, ModelSummary, VersionSummary
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 _LIGHT_IDS = 1000  # the most series that are light work to count
-_FILE = {"content": {BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+_FILE = {"content": {BINARY: BYTES}}
 
 
 @router.get("")
@@ -133,7 +134,7 @@ async def delete_version(request: Request, name: ModelName, number: VersionNumbe
 
 
 @router.put("/{name}/aliases/{alias}", openapi_extra=accepts(AliasRequest, {"version": 1}))
-async def set_alias(request: Request, name: ModelName, alias: AliasInPath) -> VersionSummary:
+async def set_alias(request: Request, name: ModelName, alias: AliasInPath) -> AliasedVersion:
     """Make or move an alias. Moving `current` promotes a version."""
     backend = backend_of(request)
     opened = await backend.open_model(name, (await read_json(request, AliasRequest)).version)
@@ -147,7 +148,7 @@ async def delete_alias(request: Request, name: ModelName, alias: AliasInPath) ->
 
 
 @router.post("/{name}/rollback")
-async def roll_back(request: Request, name: ModelName) -> VersionSummary:
+async def roll_back(request: Request, name: ModelName) -> AliasedVersion:
     """Move `current` to the nearest lower version that was current before."""
     return await backend_of(request).write(registry.roll_back, name)
 

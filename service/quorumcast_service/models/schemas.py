@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from quorumcast.notices import Notice
 from quorumcast.option_types import Options
 from quorumcast_service.http.fields import VersionRef
 
@@ -31,3 +32,4 @@ class UploadReply(BaseModel):
     name: str
     version: int
     promoted: bool
+    notices: list[Notice]

@@ -3,41 +3,65 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
+from quorumcast.data import removing
+from quorumcast.data.changes import PlannedChange
 from quorumcast.data.table import Columns, check_result_size
 from quorumcast.evaluation.monitoring import cutoffs_each
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
-from quorumcast_service.backend import OpenModel, backend_of
+from quorumcast_service.backend import OpenModel, backend_of, off_loop
+from quorumcast_service.forecasts.publishing import live_report, published_to_score
+from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import parse_body, read_json_or_form
 from quorumcast_service.http.fields import ModelName, SeriesInQuery, VersionInQuery
 from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.http.openapi import accepts
-from quorumcast_service.http.replies import TABLE_FILES, Format, json_reply, table_reply
-from quorumcast_service.observations import changing
+from quorumcast_service.http.replies import (
+    PAGE_SIZE,
+    TABLE_FILES,
+    Format,
+    Limit,
+    NumberCursor,
+    Page,
+    json_reply,
+    page_of,
+    table_reply,
+)
+from quorumcast_service.observations.changing import appending, make_change
 from quorumcast_service.observations.schemas import (
+    DRY_RUN,
     AnomaliesReply,
-    AppendReply,
     AppendRequest,
+    ChangeReply,
     HistoryReply,
     HolidaysReply,
-    RemovalReply,
 )
+from quorumcast_service.stored import StoredRows
+from quorumcast_worker.store import undoing
+from quorumcast_worker.store.undoing import ChangeRecord
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
 _FORECASTS_IN_A_SEARCH = 20  # that take as long as searching one series for anomalies
+_SCORED_IN_A_FORECAST = 10  # published forecasts of a series that take as long to score
 _APPEND = accepts(AppendRequest, {"data": {"ds": [1724, 1725], "y": [21, 40]}}, form=True)
 
 
+DryRun = Annotated[bool, Query(description=DRY_RUN)]
+
+
 @router.post("/observations", openapi_extra=_APPEND)
-async def append_observations(request: Request, name: ModelName) -> AppendReply:
+async def append_observations(
+    request: Request, name: ModelName, dry_run: DryRun = False
+) -> ChangeReply:
     """Add rows and series, or correct rows, with no refit. The same rows again change nothing."""
     body = await read_json_or_form(request)
-    asked = await parse_body(body, AppendRequest)
-    check_limit(body.backend.settings, "max_rows", count_rows(asked.data), "rows")
-    return await changing.append(body.backend, name, asked)
+    asked, backend = await parse_body(body, AppendRequest), body.backend
+    check_limit(backend.settings, "max_rows", count_rows(asked.data), "rows")
+    plan = appending(backend, asked)
+    return await make_change(backend, name, asked.version, plan, dry_run or asked.dry_run)
 
 
 @router.delete("/observations")
@@ -48,9 +72,15 @@ async def remove_observations(
     start: Annotated[str | None, Query(alias="from", description="The first time to go.")] = None,
     end: Annotated[str | None, Query(alias="to", description="The last time to go.")] = None,
     version: VersionInQuery = None,
-) -> RemovalReply:
+    dry_run: DryRun = False,
+) -> ChangeReply:
     """Remove rows. Those in the middle of a series become missing, and those at an end go."""
-    return await changing.remove(backend_of(request), name, version, unique_id, (start, end))
+
+    def plan(opened: OpenModel) -> PlannedChange:
+        layout = opened.version.header.layout
+        return removing.remove_rows(StoredRows(opened.series), layout, unique_id, start, end)
+
+    return await make_change(backend_of(request), name, version, plan, dry_run)
 
 
 @router.delete("/series")
@@ -59,9 +89,33 @@ async def retire_series(
     name: ModelName,
     unique_id: SeriesInQuery = None,
     version: VersionInQuery = None,
-) -> RemovalReply:
+    dry_run: DryRun = False,
+) -> ChangeReply:
     """Take series out of the model, with their rows."""
-    return await changing.retire(backend_of(request), name, version, unique_id)
+
+    def plan(opened: OpenModel) -> PlannedChange:
+        return removing.retire_series(StoredRows(opened.series), unique_id)
+
+    return await make_change(backend_of(request), name, version, plan, dry_run)
+
+
+@router.get("/changes")
+def list_changes(
+    request: Request, name: ModelName, limit: Limit = PAGE_SIZE, cursor: NumberCursor = None
+) -> Page[ChangeRecord]:
+    """The appends, removals and retirements, newest first."""
+    rows = undoing.list_changes(backend_of(request).database, name, before=cursor, limit=limit + 1)
+    return page_of(rows, limit, lambda row: (row.id, row))
+
+
+@router.post("/changes/{change_id}/undo")
+async def undo_change(
+    request: Request, name: ModelName, change_id: Annotated[int, Path(ge=1, lt=2**63)]
+) -> ChangeRecord:
+    """Take one change back, as if it had never been sent. Later changes stay."""
+    backend = backend_of(request)
+    backend.require(Weight.MEDIUM)
+    return await backend.write(undoing.undo_change, name, change_id)
 
 
 @router.get("/accuracy", response_model=LiveReport)
@@ -71,13 +125,21 @@ async def get_live_accuracy(
     version: VersionInQuery = None,
     unique_id: SeriesInQuery = None,
 ) -> Response:
-    """The error and coverage of forecasts against what was appended since, and any drift."""
+    """The error and coverage of forecasts against what was appended since, and any drift.
+
+    Published forecasts are scored if any has an outcome: those of all versions, unless one that is
+    not `current` is named. Otherwise the version's forecasts are made afresh.
+    """
     backend = backend_of(request)
     opened = await backend.open_model(name, version)
     series = await opened.count(unique_id)
-    forecasts = series * cutoffs_each(series)
+    published = await off_loop(published_to_score, backend, opened, not opened.is_current)
+    kept = sum(each.series for each in published) // _SCORED_IN_A_FORECAST
+    forecasts = series * cutoffs_each(series) + kept
     return await backend.run_over(
-        forecasts, lambda: json_reply(opened.in_bulk.live_report(unique_id))
+        forecasts,
+        lambda: json_reply(live_report(backend, opened, unique_id, published)),
+        light=not published,
     )
 
 
@@ -96,7 +158,7 @@ async def get_anomalies(
     def find() -> Response:
         table = opened.in_bulk.anomalies(unique_id).table
         content = {"version": opened.version.number, "anomalies": table}
-        return table_reply(content, "anomalies", format)
+        return table_reply(content, "anomalies", format, name)
 
     return await backend.run_over(_FORECASTS_IN_A_SEARCH * await opened.count(unique_id), find)
 
@@ -137,7 +199,7 @@ async def get_history(
     def gather() -> Response:
         history = stack_tables(_histories(opened, unique_id, last))
         content = {"version": opened.version.number, "history": history}
-        return table_reply(content, "history", format)
+        return table_reply(content, "history", format, name)
 
     # However few the series, they may be long.
     return await backend.run_over(await opened.count(unique_id), gather, light=False)

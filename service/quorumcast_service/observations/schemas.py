@@ -1,10 +1,15 @@
 """Requests and replies about a model's rows."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel, Field
 
+from quorumcast.data.changes import ChangeSummary
 from quorumcast.notices import Notice
 from quorumcast.option_types import Options
 from quorumcast_service.http.fields import Columns, Table, VersionRef
+
+DRY_RUN = "Replies with what would change, and changes nothing."
 
 
 class AppendRequest(Options):
@@ -12,23 +17,26 @@ class AppendRequest(Options):
 
     data: Table
     allow_gap: bool = Field(
-        False, description="Confirms rows far past their series' end, or that fill a step in part."
+        False, description="Confirms rows with odd dates, or that fill a step only in part."
     )
+    dry_run: bool = Field(False, description=DRY_RUN)
     version: VersionRef | None = None
 
 
-class AppendReply(BaseModel):
-    version: int
-    revision: int = Field(description="Grows with each change to the model's data.")
-    added: int
-    corrected: int
-    notices: list[Notice]
+@dataclass(frozen=True, kw_only=True)
+class ChangeReply(ChangeSummary):
+    """What an append, a removal or a retirement did or, in a dry run, would do.
 
+    id: by which the change is undone; null if nothing was stored.
+    revision: grows with each change to the model's data.
+    reaches_current: false if the change was sent to a version of another upload than `current`.
+    """
 
-class RemovalReply(BaseModel):
     version: int
     revision: int
-    removed: int = Field(description="The rows that were removed, or the series that were retired.")
+    dry_run: bool
+    reaches_current: bool
+    notices: list[Notice]
 
 
 class AnomaliesReply(BaseModel):

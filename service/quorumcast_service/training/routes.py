@@ -130,6 +130,7 @@ def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Pl
     if job is None:
         plan = make()
         workload, limit = plan.workload(settings), settings.max_queued_jobs
-        job = submit_job(database, plan.spec, workload, submission, limit, plan.of_current)
+        then = (plan.backtest.spec, plan.backtest.workload(settings)) if plan.backtest else None
+        job = submit_job(database, plan.spec, workload, submission, limit, plan.of_current, then)
         log("job accepted", job_id=job.id, kind=job.kind, model=job.model, series=job.series)
     return json_reply(job, 202, {"Location": f"/v1/jobs/{job.id}"})

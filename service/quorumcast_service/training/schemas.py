@@ -14,6 +14,7 @@ SUNSPOTS = {
     "ds": list(range(1700, 1724)),
     "y": [5, 11, 16, 23, 36, 58, 29, 20, 10, 8, 3, 0, 0, 2, 11, 27, 47, 63, 60, 39, 28, 26, 22, 11],
 }
+_THEN_BACKTEST = "Then backtest the new version, in a job of its own, with as many windows as fit."
 
 
 class _WithData(Options):
@@ -27,6 +28,7 @@ class TrainRequest(FitOptions, _WithData):
     promote: Literal["always", "never"] = Field(
         "always", description="Whether the new version becomes `current`. The first always does."
     )
+    backtest: bool = Field(False, description=_THEN_BACKTEST)
 
 
 class PreviewRequest(ColumnOptions, _WithData):
@@ -52,5 +54,6 @@ class RetrainRequest(Options):
         description="Whether the new version becomes `current`. `if_better`: only if training "
         "again beats the current version on the newest appended observations.",
     )
+    backtest: bool = Field(False, description=_THEN_BACKTEST)
     preset: Preset | None = Field(None, description="Default: the version's own.")
     seed: int | None = Field(None, description="Default: the version's own.")

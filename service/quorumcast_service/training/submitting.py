@@ -1,17 +1,20 @@
 """From a checked request to a stored job. Whatever can be refused is refused here, before that."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from quorumcast.data.dataset import count_series
 from quorumcast.data.isolation import each_series
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.table import as_table, check_result_size
+from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtesting import check_backtest
 from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
+from quorumcast.notices import Notice
 from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast_service.backend import OpenModel
@@ -26,7 +29,6 @@ from quorumcast_service.training.schemas import (
 )
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
 from quorumcast_worker.specs import JobSpec, Source
-from quorumcast_worker.store.stored_changes import time_steps
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Plan:
     current, source: the committees and shared networks of the version that it retrains.
     of_current: whether that was asked for as whichever version is current.
     waiting: that version's series which are too short to train, and pass on as rows.
+    backtest: a second job, which starts when this one has made its version.
     """
 
     spec: JobSpec
@@ -44,6 +47,7 @@ class Plan:
     source: Shared | None = None
     of_current: bool = False
     waiting: Sequence[Series] = ()
+    backtest: "Plan | None" = None
 
     def workload(self, settings: ApiSettings) -> Workload:
         check_limit(settings, "max_work", least_work(self.spec, self.series), "units of work")
@@ -54,9 +58,8 @@ class Plan:
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
     header, series = _prepare(settings, asked)
-    steps = tuple(time_steps(series))
-    spec = JobSpec(header=header, model=asked.name, promote=asked.promote, steps=steps)
-    return Plan(spec, series)
+    plan = Plan(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
+    return _then_backtest(plan) if asked.backtest else plan
 
 
 def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
@@ -73,7 +76,22 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
     current = list(opened.series.values())
     series = [fitted.series for fitted in current]
     waiting = [opened.series.rows_of(key_of(each)) for each, _ in opened.series.unserved()]
-    return Plan(spec, series, current, version.shared, opened.is_current, waiting)
+    plan = Plan(spec, series, current, version.shared, opened.is_current, waiting)
+    return _then_backtest(plan) if asked.backtest else plan
+
+
+def _then_backtest(plan: Plan) -> Plan:
+    """A training goes ahead even if its data is too short or too large to backtest."""
+    spec = JobSpec(header=replace(plan.spec.header, notices=()), model=plan.spec.model)
+    try:
+        return replace(plan, backtest=_backtest(spec, BacktestOptions(), plan.series))
+    except QuorumcastError as refusal:
+        notice = Notice("backtest_skipped", f"the new version is not backtested: {refusal}")
+        return replace(plan, spec=_with_notice(plan.spec, notice))
+
+
+def _with_notice(spec: JobSpec, notice: Notice) -> JobSpec:
+    return replace(spec, header=replace(spec.header, notices=(*spec.header.notices, notice)))
 
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
@@ -106,6 +124,11 @@ def _prepare(
 def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> Plan:
     header = spec.header
     options, layout, windows = header.options, header.layout, part_of(asked, BacktestOptions)
+    if "n_windows" not in asked.model_fields_set:
+        usual, windows = windows.n_windows, _as_many_as_fit(series, header, windows)
+        if windows.n_windows < usual:
+            message = f"the rows are enough for {windows.n_windows} of the usual {usual} windows"
+            spec = _with_notice(spec, Notice("fewer_windows", message))
     rows = len(series) * windows.n_windows * (windows.horizon or options.horizon)
     width = len(layout.roles.targets) * (7 + 2 * len(windows.level))
     check_result_size(rows * width, "ask for fewer series, windows or steps at a time")
@@ -113,3 +136,17 @@ def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> Plan:
     named = ((each.id, each) for each in series)
     each_series(named, lambda _, each: check_backtest(each, header, windows), [])
     return Plan(replace(spec, backtest=windows), series)
+
+
+def _as_many_as_fit(
+    series: Sequence[Series], header: Header, windows: BacktestOptions
+) -> BacktestOptions:
+    """The most windows, up to those given, that at least half of the series are long enough for."""
+    typical = sorted(series, key=lambda each: each.length)[len(series) // 2]
+    for count in range(windows.n_windows, 1, -1):
+        with suppress(QuorumcastError):
+            check_backtest(
+                typical, header, fewer := windows.model_copy(update={"n_windows": count})
+            )
+            return fewer
+    return windows.model_copy(update={"n_windows": 1})

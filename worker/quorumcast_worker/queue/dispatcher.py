@@ -19,6 +19,7 @@ from quorumcast_worker.settings import Settings
 from quorumcast_worker.store.completion import give_up_chunk
 from quorumcast_worker.store.jobs import forget_old_jobs
 from quorumcast_worker.store.leases import DEMAND, Ticket, expire_leases, offer_chunks
+from quorumcast_worker.store.published import forget_old_forecasts
 
 _CLEAN_UP_SECONDS = 3600
 _PAUSE_AFTER_FAILURE = 0.5
@@ -85,6 +86,8 @@ class Dispatcher:
             self._next_clean_up = clock + _CLEAN_UP_SECONDS
             if count := forget_old_jobs(database, self._settings.job_retention_days):
                 log("old jobs deleted", count=count)
+            if count := forget_old_forecasts(database):
+                log("expired forecasts deleted", count=count)
         pending, held = self._demand(worker=name) or (False, 0)
         if pending and held < self._settings.workers:
             for ticket in offer_chunks(database, name, self._settings.workers - held, lease):

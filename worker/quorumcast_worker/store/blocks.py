@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, insert, select
 
 from quorumcast.data.labels import Label
+from quorumcast.data.series import key_of
+from quorumcast.data.steps import Step
+from quorumcast.data.table_end import end_of
 from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
+from quorumcast.storage.fitted import read_fitted
 from quorumcast.storage.header import read_header
+from quorumcast.storage.series import ends_from_blob
 from quorumcast.storage.shared import read_shared
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.packing import unpack
@@ -51,6 +56,7 @@ def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]
             "size": each.size,
             "ids": each.ids,
             "content": each.content,
+            "ends": each.ends,
         }
         for each in made
     ]
@@ -64,8 +70,14 @@ def count_series(connection: Connection, version_id: str) -> int:
 
 
 def load_version(database: Database, version_id: str) -> Version:
+    """A version by the id of the job that made it."""
     with database.reading() as connection:
-        row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
+        return read_stored_version(connection, version_id)
+
+
+def read_stored_version(connection: Connection, version_id: str) -> Version:
+    """Like `load_version`, within a transaction."""
+    row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
     if row is None:
         raise NotFound(DELETED)
     return Version(
@@ -83,13 +95,41 @@ def load_version(database: Database, version_id: str) -> Version:
 
 def list_blocks(database: Database, version: Version) -> list[BlockEntry]:
     """Every block in order, without reading any."""
+    with database.reading() as connection:
+        return read_blocks(connection, version)
+
+
+def read_blocks(connection: Connection, version: Version) -> list[BlockEntry]:
+    """Like `list_blocks`, within a transaction."""
     query = select(blocks.c.position, blocks.c.ids, blocks.c.size)
     query = query.where(blocks.c.version_id == version.id).order_by(blocks.c.position)
-    with database.reading() as connection:
-        entries = [BlockEntry(*row) for row in connection.execute(query)]
-    if not entries:
+    if not (entries := [BlockEntry(*row) for row in connection.execute(query)]):
         raise NotFound(DELETED)
     return entries
+
+
+def load_ends(database: Database, version: Version) -> dict[str, Step | None]:
+    """By key, where each series ended when it was trained."""
+    with database.reading() as connection:
+        return read_ends(connection, version)
+
+
+def read_ends(connection: Connection, version: Version) -> dict[str, Step | None]:
+    """Like `load_ends`, within a transaction."""
+    own, found = blocks.c.version_id == version.id, dict[str, Step | None]()
+    query = select(blocks.c.position, blocks.c.ids, blocks.c.ends).where(own)
+    for position, ids, stored in connection.execute(query).all():
+        if stored is None:
+            whole = select(blocks.c.content).where(own, blocks.c.position == position)
+            if (content := connection.scalar(whole)) is None:
+                raise NotFound(DELETED)
+            ends = [end_of(each.series) for each in read_fitted(unpack(content), version.shared)]
+        else:
+            ends = ends_from_blob(stored)
+        found.update(zip(map(key_of, ids), ends, strict=True))
+    if not found:
+        raise NotFound(DELETED)
+    return found
 
 
 def load_blocks(database: Database, version: Version, run: Sequence[BlockEntry]) -> Sequence[bytes]:

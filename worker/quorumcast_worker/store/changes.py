@@ -2,54 +2,78 @@
 
 A lineage is one upload of data with the versions retrained from it. A version's rows are its
 blocks, then its lineage's changes after revision `since`. A change to the lineage of `current`
-is live, and the other lineages owe it: one that becomes current first copies the live changes
-since it was uploaded or last current. So `current` lacks no change, and no other version moves.
+is live, and the other lineages owe it: see `carrying.py`. The newest changes can be undone, as
+`undoing.py` does, and older ones are folded into a few.
 
 All that writes here holds the model's lock.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, delete, exists, func, insert, literal, null, select, update
+from sqlalchemy import (
+    Connection,
+    case,
+    delete,
+    exists,
+    func,
+    insert,
+    null,
+    select,
+    tuple_,
+    update,
+)
 
-from quorumcast.data.changes import Addition, Change, fold
-from quorumcast.data.columns import Layout
+from quorumcast.data.changes import Change, fold, follow
+from quorumcast.data.patches import patch_of
 from quorumcast.data.series import Series
-from quorumcast.fitting.updating import follow
 from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.blocks import Version
 from quorumcast_worker.store.database import Database
-from quorumcast_worker.store.schema import changes, jobs, lineages, models, versions
-from quorumcast_worker.store.stored_changes import (
-    ADDITION,
-    RETIREMENT,
-    is_about,
-    read_change,
-    write_change,
+from quorumcast_worker.store.schema import (
+    change_records,
+    changes,
+    jobs,
+    lineages,
+    models,
+    versions,
 )
+from quorumcast_worker.store.stored_changes import read_change, write_change
 
-# Additions are folded into one when there are this many of about a size, so that a version has
-# few to load, and a row is rewritten only a logarithmic number of times.
-_FOLDED_AT_ONCE = 4
-_LOOKED_BACK = 64
+# Changes are folded into one when there are this many of about a size, so that a version has few
+# to load, and a row is rewritten only a logarithmic number of times.
+_FOLDED_AT_ONCE, _MOST_FOLDED_AT_ONCE = 4, 64
 
 
-def load_changes(
-    database: Database, version: Version, known: Mapping[int, tuple[Change, int]]
-) -> dict[int, tuple[Change, int]]:
-    """The version's changes with their sizes, by revision. The `known` are not read again."""
-    content = case((changes.c.revision > max(known, default=0), changes.c.content), else_=null())
-    query = select(changes.c.revision, changes.c.facts, content).where(
+class Entry(NamedTuple):
+    """Names what a row of the log holds: folding keeps its revision, and raises its count."""
+
+    revision: int
+    n_changes: int
+
+
+Log = Mapping[Entry, Change]
+
+
+def load_changes(database: Database, version: Version, known: Log) -> Log:
+    """The version's changes in turn. The `known` are not read again."""
+    with database.reading() as connection:
+        return read_log(connection, version, known)
+
+
+def read_log(connection: Connection, version: Version, known: Log) -> Log:
+    """Like `load_changes`, within a transaction."""
+    entry = changes.c.revision, changes.c.n_changes
+    content = case((tuple_(*entry).in_(list(known)), null()), else_=changes.c.content)
+    query = select(*entry, changes.c.facts, content if known else changes.c.content).where(
         changes.c.lineage == version.lineage, changes.c.revision > version.since
     )
-    with database.reading() as connection:
-        rows = connection.execute(query.order_by(changes.c.revision)).all()
-    layout = version.header.layout
-    return {
-        revision: known.get(revision) or (read_change(facts, blob, layout), len(blob))
-        for revision, facts, blob in rows
-    }
+    rows = connection.execute(query.order_by(changes.c.revision)).all()
+    layout, log = version.header.layout, dict[Entry, Change]()
+    for revision, count, facts, blob in rows:
+        own = Entry(revision, count)
+        log[own] = known[own] if blob is None else read_change(facts, blob, layout)
+    return log
 
 
 def models_with_changes(database: Database, names: Sequence[str]) -> set[str]:
@@ -75,22 +99,31 @@ def has_other_lineage(database: Database, version: Version) -> bool:
         return bool(connection.scalar(select(other)))
 
 
-def retired_since(connection: Connection, version: Version, revision: int) -> bool:
-    later = (changes.c.lineage == version.lineage, changes.c.revision > revision)
-    return any(
-        f["kind"] == RETIREMENT for f in connection.scalars(select(changes.c.facts).where(*later))
-    )
-
-
 def log_change(
-    connection: Connection, version: Version, stored: tuple[dict[str, Any], bytes], live: bool
+    connection: Connection, version: Version, stored: Mapping[str, Any], live: bool
 ) -> int:
-    """Add a change as `write_change` gave it, and return the model's new revision."""
-    revision = _insert(connection, version.model, version.lineage, stored, live)
+    """Add a user's change as `write_change` gave it. Its id, which is the model's new revision."""
+    revision = next_revision(connection, version.model)
+    place = {"model": version.model, "lineage": version.lineage, "revision": revision}
+    row = {"live": live, "acknowledged": revision, "n_changes": 1}
+    connection.execute(insert(changes), {**place, **row, **stored})
     if live:
-        _mark_synced(connection, version.lineage, revision)
-        _fold_newest(connection, version)
+        mark_synced(connection, version.lineage, revision)
     return revision
+
+
+def add_entry(
+    connection: Connection,
+    name: str,
+    lineage: str,
+    stored: Mapping[str, Any],
+    acknowledged: int = 0,
+    n_changes: int = 1,
+) -> None:
+    """Add a row that no other lineage owes: the copy of a change, or the store's own note."""
+    place = {"model": name, "lineage": lineage, "revision": next_revision(connection, name)}
+    row = {"live": False, "acknowledged": acknowledged, "n_changes": n_changes}
+    connection.execute(insert(changes), {**place, **row, **stored})
 
 
 def pass_on(connection: Connection, spec: JobSpec, waiting: Sequence[Series]) -> None:
@@ -102,42 +135,9 @@ def pass_on(connection: Connection, spec: JobSpec, waiting: Sequence[Series]) ->
     )
     rows = connection.execute(query.order_by(changes.c.revision)).all()
     meanwhile = [read_change(*row, layout) for row in rows]
-    patches = {each.key: now for each in waiting if (now := follow(each.key, each, meanwhile))}
-    if patches:
-        _insert(connection, spec.model, lineage, write_change(Addition(patches), layout), False)
-
-
-def _insert(
-    connection: Connection,
-    name: str,
-    lineage: str,
-    stored: tuple[dict[str, Any], bytes],
-    live: bool,
-) -> int:
-    revision = _next_revision(connection, name)
-    row = {"model": name, "lineage": lineage, "revision": revision, "live": live}
-    connection.execute(insert(changes), row | {"facts": stored[0], "content": stored[1]})
-    return revision
-
-
-def catch_up(
-    connection: Connection, name: str, lineage: str, layout: Layout, steps: Sequence[str]
-) -> int:
-    """Give a lineage that becomes current what it owes. How many changes were about other data."""
-    synced = select(lineages.c.synced).where(lineages.c.id == lineage).scalar_subquery()
-    owed = select(changes.c.revision, changes.c.facts).where(
-        changes.c.model == name, changes.c.live, changes.c.revision > synced
-    )
-    rows = connection.execute(owed.order_by(changes.c.revision)).all()
-    copied = [row.revision for row in rows if is_about(row.facts, layout, steps)]
-    for revision in copied:
-        own = literal(lineage), literal(_next_revision(connection, name)), literal(False)
-        copy = select(changes.c.model, *own, changes.c.facts, changes.c.content)
-        copy = copy.where(changes.c.model == name, changes.c.revision == revision)
-        connection.execute(insert(changes).from_select(changes.c.keys(), copy))
-    if rows:
-        _mark_synced(connection, lineage, rows[-1].revision)
-    return len(rows) - len(copied)
+    now = filter(None, (follow(each.key, each, meanwhile, layout) for each in waiting))
+    if patches := {series.key: patch_of(series) for series in now}:
+        add_entry(connection, spec.model, lineage, write_change(Change(patches), spec.header))
 
 
 def drop_spent_changes(connection: Connection, name: str) -> None:
@@ -154,54 +154,87 @@ def drop_spent_changes(connection: Connection, name: str) -> None:
     to_be_read = exists().where(
         *unfinished, jobs.c.lineage == changes.c.lineage, jobs.c.since < changes.c.revision
     )
-    owing = exists().where(lineages.c.model == name, lineages.c.synced < changes.c.revision)
-    spent = (~read, ~to_be_read, ~(changes.c.live & owing))
-    connection.execute(delete(changes).where(changes.c.model == name, *spent))
+    # A lineage that catches up copies the live changes, and puts its own later ones after them.
+    awaited_in_turn = exists().where(
+        lineages.c.model == name,
+        lineages.c.synced < changes.c.acknowledged,
+        changes.c.live | (lineages.c.id == changes.c.lineage),
+    )
+    spent = (changes.c.model == name, ~read, ~to_be_read, ~awaited_in_turn)
+    trained_on = select(changes.c.acknowledged).where(
+        *spent, exists().where(lineages.c.id == changes.c.lineage)
+    )
+    final = update(change_records).values(undoable=False)
+    connection.execute(
+        final.where(change_records.c.model == name, change_records.c.id.in_(trained_on))
+    )
+    connection.execute(delete(changes).where(*spent))
 
 
-def _next_revision(connection: Connection, name: str) -> int:
+def next_revision(connection: Connection, name: str) -> int:
+    """Count a change to the model's rows, which tells every cache to look again."""
     bump = update(models).where(models.c.name == name).values(revision=models.c.revision + 1)
     return int(connection.execute(bump.returning(models.c.revision)).scalar_one())
 
 
-def _mark_synced(connection: Connection, lineage: str, revision: int) -> None:
+def mark_synced(connection: Connection, lineage: str, revision: int) -> None:
+    """Note that a lineage has every live change up to `revision`."""
     connection.execute(update(lineages).where(lineages.c.id == lineage).values(synced=revision))
 
 
-def _fold_newest(connection: Connection, version: Version) -> None:
+def fold_old_changes(connection: Connection, version: Version) -> None:
+    """Fold the newest of the version's changes that can no longer be undone, if it is time."""
     run = _foldable(connection, version)
     if len(run) < _FOLDED_AT_ONCE:
         return
-    layout = version.header.layout
     among = (changes.c.lineage == version.lineage, changes.c.revision.in_(run))
-    query = select(changes.c.facts, changes.c.content).where(*among).order_by(changes.c.revision)
-    parts = (read_change(*row, layout) for row in connection.execute(query).all())
-    _, content = write_change(fold(each for each in parts if isinstance(each, Addition)), layout)
-    connection.execute(delete(changes).where(*among, changes.c.revision < run[0]))
-    connection.execute(update(changes).where(*among).values(content=content))
+    rows = connection.execute(select(changes).where(*among).order_by(changes.c.revision)).all()
+    folded = fold([read_change(row.facts, row.content, version.header.layout) for row in rows])
+    counts = {
+        "n_changes": sum(row.n_changes for row in rows),
+        "acknowledged": max(row.acknowledged for row in rows),
+    }
+    connection.execute(delete(changes).where(*among, changes.c.revision < rows[-1].revision))
+    stored = write_change(folded, version.header)
+    connection.execute(update(changes).where(*among).values(stored | counts))
 
 
 def _foldable(connection: Connection, version: Version) -> list[int]:
-    """The revisions of the newest additions, back to one that is far larger than the rest.
-
-    A fold must not span the moment of an upload, which would then owe rows older than itself.
-    """
-    of_others = (lineages.c.model == version.model, lineages.c.id != version.lineage)
-    uploaded = select(func.coalesce(func.max(lineages.c.synced), 0)).where(*of_others)
-    query = select(
-        changes.c.revision, changes.c.live, changes.c.facts, func.length(changes.c.content)
+    """The revisions of the newest final changes, back to one that is far larger than the rest."""
+    own = (changes.c.lineage == version.lineage, changes.c.revision > version.since)
+    undoable = select(change_records.c.id).where(
+        change_records.c.model == version.model, change_records.c.undoable
     )
-    query = query.where(
-        changes.c.lineage == version.lineage,
-        changes.c.revision > version.since,
-        changes.c.revision > uploaded.scalar_subquery(),
+    first_undoable = connection.scalar(
+        select(func.min(changes.c.revision)).where(*own, changes.c.acknowledged.in_(undoable))
     )
-    run: list[int] = []
-    total = 0
-    newest_first = query.order_by(changes.c.revision.desc()).limit(_LOOKED_BACK)
-    for revision, live, facts, size in connection.execute(newest_first).all():
-        if not live or facts["kind"] != ADDITION or (run and size > 2 * total):
+    query = select(changes.c.revision, changes.c.live, func.length(changes.c.content)).where(*own)
+    if first_undoable is not None:
+        query = query.where(changes.c.revision < first_undoable)
+    query = query.order_by(changes.c.revision.desc()).limit(_MOST_FOLDED_AT_ONCE)
+    if not (rows := connection.execute(query).all()):
+        return []
+    barrier, run, total = _last_barrier(connection, version, rows[0].revision), list[int](), 0
+    for revision, live, size in rows:
+        if revision <= barrier or live != rows[0].live or (run and size > 2 * total):
             break
         run.append(revision)
         total += size
     return run
+
+
+def _last_barrier(connection: Connection, version: Version, before: int) -> int:
+    """The newest revision up to `before` that a fold must not span.
+
+    Those are where a lineage last had every live change, since it owes only the later ones, and
+    each change to a lineage that is not current, since it keeps its turn among those.
+    """
+    of_model = lineages.c.model == version.model
+    synced = select(func.max(lineages.c.synced)).where(of_model, lineages.c.synced < before)
+    out_of_turn = select(func.max(changes.c.revision)).where(
+        of_model,
+        changes.c.lineage == lineages.c.id,
+        changes.c.acknowledged > lineages.c.synced,
+        changes.c.revision <= before,
+    )
+    return max(connection.scalar(query) or 0 for query in (synced, out_of_turn))

@@ -23,7 +23,7 @@ from quorumcast_worker.store.blocks import insert_blocks
 from quorumcast_worker.store.database import Database, lock_name
 from quorumcast_worker.store.jobs import Status, end_job, lock_unfinished
 from quorumcast_worker.store.leases import MAX_LOSSES, State, Ticket, read_claim
-from quorumcast_worker.store.publishing import publish
+from quorumcast_worker.store.promoting import add_trained_version
 from quorumcast_worker.store.schema import backtests, chunk_inputs, chunks, jobs, pieces
 
 _LOST = (
@@ -122,10 +122,20 @@ def _conclude(connection: Connection, job_id: str) -> Status:
         own = (pieces.c.job_id == job_id, pieces.c.name == shared_piece(OWN))
         shared = connection.scalar(select(pieces.c.content).where(*own))
         spec = replace(spec, header=header)
-        columns, verdict = publish(connection, job_id, spec, shared, challenges)
+        columns, verdict = add_trained_version(connection, job_id, spec, shared, challenges)
         notices += verdict
     end_job(connection, job_id, status, notices=write_notices(notices), **columns)
+    if "version" in columns:
+        _start_backtest(connection, job_id, columns["version"])
     return status
+
+
+def _start_backtest(connection: Connection, job_id: str, version: int) -> None:
+    """Let the backtest that waits for a training, if there is one, go ahead."""
+    waiting = connection.scalar(select(jobs.c.backtest).where(jobs.c.id == job_id))
+    if waiting and lock_unfinished(connection, waiting):
+        connection.execute(update(jobs).where(jobs.c.id == waiting).values(version=version))
+        _go_on(connection, waiting)
 
 
 def _routine_notices(reports: Sequence[Report]) -> list[Notice]:

@@ -2,14 +2,14 @@
 
 from sqlalchemy import Connection, func, insert, select, update
 
-from quorumcast.data.changes import Change, Retirement
+from quorumcast.data.changes import Change, ChangeSummary
 from quorumcast.model import Model
 from quorumcast.storage.shared import write_shared
 from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
-from quorumcast_worker.specs import JobSpec, Promotion
+from quorumcast_worker.specs import JobSpec, Promotion, write_notices
 from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
-from quorumcast_worker.store.changes import log_change, pass_on, retired_since, start_lineage
+from quorumcast_worker.store.changes import fold_old_changes, log_change, pass_on, start_lineage
 from quorumcast_worker.store.database import LONG_SECONDS, AnyRow, Database, lock_name
 from quorumcast_worker.store.jobs import (
     UNFINISHED,
@@ -22,10 +22,11 @@ from quorumcast_worker.store.jobs import (
     repeated_job,
 )
 from quorumcast_worker.store.leases import State
-from quorumcast_worker.store.publishing import publish
+from quorumcast_worker.store.promoting import add_trained_version
 from quorumcast_worker.store.registry import current_version, lock_model
 from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces, versions
 from quorumcast_worker.store.stored_changes import write_change
+from quorumcast_worker.store.undoing import changed_since, record_change, undone_since
 
 
 def submit_job(
@@ -35,20 +36,23 @@ def submit_job(
     submission: Submission,
     limit: int,
     of_current: bool = False,
+    backtest: tuple[JobSpec, Workload] | None = None,
 ) -> Job:
     """Store a job and its chunks, unless `limit` jobs are unfinished. Repeatable by its key.
 
     of_current: whether its source was asked for as the current version.
+    backtest: a second job, which starts when this one has made its version.
     """
     with database.writing(LONG_SECONDS) as connection:
-        series = sum(chunk.series for chunk in workload.chunks)
-        created = insert_job(connection, spec, series, submission)
+        created = insert_job(connection, spec, _count_series(workload), submission)
         if created is None:
             return repeated_job(connection, submission)
         waiting = select(func.count()).where(jobs.c.status.in_(UNFINISHED))
         if connection.execute(waiting).scalar_one() > limit:
             raise QueueFull(f"the queue holds its limit of {limit} jobs; try again later")
         _insert_chunks(connection, created, workload)
+        if backtest:
+            _insert_backtest(connection, created.id, *backtest)
         if spec.kind == "train":  # Last, so that a large job does not keep its model locked.
             _join_lineage(connection, created.id, spec, of_current)
         if workload.waiting:
@@ -56,8 +60,21 @@ def submit_job(
         return read_job(connection, created.id)
 
 
-def _insert_chunks(connection: Connection, job: AnyRow, workload: Workload) -> None:
-    first_stage = workload.chunks[0].task.stage
+def _count_series(workload: Workload) -> int:
+    return sum(chunk.series for chunk in workload.chunks)
+
+
+def _insert_backtest(connection: Connection, after: str, spec: JobSpec, workload: Workload) -> None:
+    job = insert_job(connection, spec, _count_series(workload), Submission())
+    assert job is not None
+    _insert_chunks(connection, job, workload, waits=True)
+    connection.execute(update(jobs).where(jobs.c.id == after).values(backtest=job.id))
+
+
+def _insert_chunks(
+    connection: Connection, job: AnyRow, workload: Workload, waits: bool = False
+) -> None:
+    first_stage = None if waits else workload.chunks[0].task.stage
     rows = [
         {
             "job_id": job.id,
@@ -87,6 +104,8 @@ def _join_lineage(connection: Connection, job_id: str, spec: JobSpec, of_current
         start_lineage(connection, spec.model, job_id)
         return
     current = _current_beside(connection, spec.model, spec.source.version_id)
+    if undone_since(connection, spec.model, spec.source.revision):
+        raise Overtaken
     if of_current and current.lineage != spec.source.lineage:
         connection.execute(update(jobs).where(jobs.c.id == job_id).values(overruled=True))
 
@@ -112,26 +131,42 @@ def store_model(
             return repeated_job(connection, submission)
         insert_blocks(connection, job.id, blocks)
         _join_lineage(connection, job.id, spec, False)
-        made, _ = publish(connection, job.id, spec, shared, [])
+        made, notices = add_trained_version(connection, job.id, spec, shared, [])
+        made["notices"] = write_notices([*spec.header.notices, *notices])
         started = jobs.c.created_at
         end_job(connection, job.id, Status.SUCCEEDED, kind="upload", started_at=started, **made)
         return read_job(connection, job.id)
 
 
 def save_change(
-    database: Database, version: Version, change: Change, seen: int, of_current: bool
-) -> int:
-    """Store a change to a version's lineage, and return the model's new revision.
+    database: Database,
+    version: Version,
+    change: Change,
+    summary: ChangeSummary,
+    seen: int,
+    of_current: bool,
+) -> tuple[int, bool]:
+    """Store a change to a version's lineage. Its id, and whether `current` has it.
 
     The change was worked out at revision `seen`. It is told in times, so it holds whatever came
-    between, with two exceptions that raise `Overtaken`: `current` is another upload by now, or two
-    retirements might take the last series between them.
+    between, with exceptions that raise `Overtaken`: `current` is another upload by now, rows that
+    it was compared with were undone, or two retirements might take the last series between them.
     """
-    stored = write_change(change, version.header.layout)
-    with database.writing() as connection:
-        lock_model(connection, version.model)
-        live = _current_beside(connection, version.model, version.id).lineage == version.lineage
-        raced = isinstance(change, Retirement) and retired_since(connection, version, seen)
-        if raced or (of_current and not live):
+    stored, name = write_change(change, version.header), version.model
+    with database.writing(LONG_SECONDS) as connection:
+        lock_model(connection, name)
+        live = _current_beside(connection, name, version.id).lineage == version.lineage
+        raced = summary.kind == "retire" and changed_since(connection, name, seen, "retire")
+        if raced or undone_since(connection, name, seen) or (of_current and not live):
             raise Overtaken
-        return log_change(connection, version, stored, live)
+        change_id = log_change(connection, version, stored, live)
+        record_change(connection, version, change_id, summary, len(change.patches))
+        fold_old_changes(connection, version)
+        return change_id, live
+
+
+def reaches_current(database: Database, version: Version) -> bool:
+    """Whether `current` would have a change to this version."""
+    with database.reading() as connection:
+        current = _current_beside(connection, version.model, version.id)
+    return bool(current.lineage == version.lineage)

@@ -37,6 +37,7 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
+SECONDS_IN_A_DAY = 86_400
 UNFINISHED = (Status.PENDING, Status.RUNNING)
 STATUS_OF_JOB = select(jobs.c.status).where(jobs.c.id == bindparam("job_id", None))
 
@@ -54,6 +55,7 @@ class Job:
     """One training, backtest or upload.
 
     version: the one that it has made, or that it backtests.
+    backtest: for a training that was asked to be backtested, the id of the job that does so.
     """
 
     id: str
@@ -65,6 +67,7 @@ class Job:
     version: int | None
     promoted: bool | None
     scores: Scores | None
+    backtest: str | None
     error: str | None
     notices: list[Notice]
     created_at: datetime
@@ -139,14 +142,13 @@ def read_job(connection: Connection, job_id: str) -> Job:
 
 
 def list_jobs(
-    database: Database, *, status: Status | None, model: str | None, before: int | None, limit: int
+    database: Database, *, before: int | None, limit: int, **wanted: str | int | None
 ) -> list[tuple[int, Job]]:
-    """Jobs with their serial numbers, newest first."""
+    """Jobs with their serial numbers, newest first. `wanted` gives values of their columns."""
     query = _select_jobs().order_by(jobs.c.number.desc()).limit(limit)
-    if status is not None:
-        query = query.where(jobs.c.status == status)
-    if model is not None:
-        query = query.where(jobs.c.model == model)
+    for name, value in wanted.items():
+        if value is not None:
+            query = query.where(jobs.c[name] == value)
     if before is not None:
         query = query.where(jobs.c.number < before)
     with database.reading() as connection:
@@ -175,6 +177,7 @@ def _job(row: AnyRow) -> Job:
         version=row.version,
         promoted=row.promoted,
         scores=row.scores and Scores(*row.scores),
+        backtest=row.backtest,
         error=row.error,
         notices=list(notices_of({"notices": row.notices})),
         created_at=moment(row.created_at),
@@ -205,6 +208,9 @@ def end_job(connection: Connection, job_id: str, status: Status, **columns: Any)
     if not succeeded:
         connection.execute(delete(blocks).where(blocks.c.version_id == job_id))
         connection.execute(delete(lineages).where(lineages.c.id == job_id))
+        waiting = connection.scalar(select(jobs.c.backtest).where(jobs.c.id == job_id))
+        if waiting and lock_unfinished(connection, waiting):
+            end_job(connection, waiting, Status.CANCELLED)
     count = upsert(connection, outcomes).values(status=status, total=1)
     more = {"total": outcomes.c.total + 1}
     connection.execute(count.on_conflict_do_update(index_elements=["status"], set_=more))
@@ -244,7 +250,7 @@ def forget_old_jobs(database: Database, days: float) -> int:
     """Delete jobs that ended over `days` ago, with their backtests and keys. Models stay."""
 
     def forget(connection: Connection) -> int:
-        old = jobs.c.finished_at < now(connection) - days * 86_400
+        old = jobs.c.finished_at < now(connection) - days * SECONDS_IN_A_DAY
         return connection.execute(delete(jobs).where(old)).rowcount
 
     return database.freeing_space(forget)

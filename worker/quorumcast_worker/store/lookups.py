@@ -13,6 +13,7 @@ from sqlalchemy import (
     select,
 )
 
+from quorumcast.notices import Notice
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.store.database import Database, Query
 from quorumcast_worker.store.jobs import (
@@ -50,6 +51,13 @@ class VersionSummary:
     created_at: datetime
 
 
+@dataclass(frozen=True, kw_only=True)
+class AliasedVersion(VersionSummary):
+    """The version that an alias has been moved to. A notice tells of changes that it lacks."""
+
+    notices: list[Notice]
+
+
 def _head() -> Query:
     name: BindParameter[str] = bindparam("name", "")
     aliased = select(aliases.c.number).where(
@@ -66,6 +74,12 @@ HEAD = _head()
 
 def no_model(name: str) -> NotFound:
     return NotFound(f"there is no model named {name}")
+
+
+def require_model(connection: Connection, name: str) -> None:
+    """Raise `NotFound` unless the model exists."""
+    if not connection.scalar(select(models.c.name).where(models.c.name == name)):
+        raise no_model(name)
 
 
 def explain_absence(database: Database, name: str, version: int | str) -> NotFound:

@@ -1,6 +1,5 @@
 """Adding and deleting a model's immutable versions, and moving the aliases that point at them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -13,11 +12,13 @@ from sqlalchemy import (
     update,
 )
 
-from quorumcast.storage.header import read_header, write_header
+from quorumcast.notices import Notice
+from quorumcast.storage.header import write_header
 from quorumcast_worker.errors import Conflict
 from quorumcast_worker.specs import JobSpec
-from quorumcast_worker.store.blocks import count_series
-from quorumcast_worker.store.changes import catch_up, drop_spent_changes
+from quorumcast_worker.store.blocks import count_series, read_stored_version
+from quorumcast_worker.store.carrying import catch_up
+from quorumcast_worker.store.changes import drop_spent_changes
 from quorumcast_worker.store.database import AnyRow, Database, lock_name, now, upsert
 from quorumcast_worker.store.jobs import (
     UNFINISHED,
@@ -29,7 +30,7 @@ from quorumcast_worker.store.jobs import (
 from quorumcast_worker.store.lookups import (
     CURRENT,
     LATEST,
-    VersionSummary,
+    AliasedVersion,
     no_model,
     no_version,
     read_version,
@@ -43,9 +44,11 @@ def add_version(
 ) -> int:
     """Publish the blocks stored under `version_id`, and return the version's number."""
     clock = now(connection)
-    first = {"last_version": 1, "revision": 0, "created_at": clock, "updated_at": clock}
+    first = {"last_version": 1, "last_forecast": 0, "revision": 0}
     later = {"last_version": models.c.last_version + 1, "updated_at": clock}
-    count = upsert(connection, models).values(name=spec.model, **first)
+    count = upsert(connection, models).values(
+        name=spec.model, created_at=clock, updated_at=clock, **first
+    )
     count = count.on_conflict_do_update(index_elements=["name"], set_=later)
     name, number = connection.execute(count.returning(models.c.name, models.c.last_version)).one()
     version = insert(versions).values(
@@ -68,8 +71,8 @@ def add_version(
 
 
 def current_version(connection: Connection, name: str) -> AnyRow | None:
-    """The `id` and `lineage` of the version that is current."""
-    query = select(versions.c.id, versions.c.lineage).where(
+    """The `id`, `number` and `lineage` of the version that is current."""
+    query = select(versions.c.id, versions.c.number, versions.c.lineage).where(
         versions.c.model == name,
         versions.c.number == aliases.c.number,
         aliases.c.model == name,
@@ -78,14 +81,13 @@ def current_version(connection: Connection, name: str) -> AnyRow | None:
     return connection.execute(query).first()
 
 
-def promote(connection: Connection, name: str, number: int, steps: Sequence[str] = ()) -> int:
+def promote(connection: Connection, name: str, number: int) -> list[Notice]:
     """Make a version the one that serves requests which name none. Returns as `catch_up` does."""
+    replaced = current_version(connection, name)
     _point(connection, name, CURRENT, number)
     mark = update(versions).where(*_is_version(name, number)).values(was_current=True)
-    lineage, header = connection.execute(
-        mark.returning(versions.c.lineage, versions.c.header)
-    ).one()
-    return catch_up(connection, name, lineage, read_header(header).layout, steps)
+    version_id = connection.execute(mark.returning(versions.c.id)).scalar_one()
+    return catch_up(connection, read_stored_version(connection, version_id), replaced)
 
 
 def overrule(connection: Connection, name: str, *which: ColumnElement[bool]) -> None:
@@ -114,19 +116,20 @@ def lock_model(connection: Connection, name: str) -> int:
     return revision
 
 
-def set_alias(database: Database, name: str, alias: str, number: int) -> VersionSummary:
+def set_alias(database: Database, name: str, alias: str, number: int) -> AliasedVersion:
     """Make or move an alias."""
     if alias == LATEST:
         raise Conflict(f"the alias {LATEST} always names the highest version")
     with database.writing() as connection:
         lock_model(connection, name)
         read_version(connection, name, number)
+        notices = []
         if alias == CURRENT:
-            promote(connection, name, number)
+            notices = promote(connection, name, number)
             overrule(connection, name)
         else:
             _point(connection, name, alias, number)
-        return read_version(connection, name, number)
+        return AliasedVersion(**vars(read_version(connection, name, number)), notices=notices)
 
 
 def delete_alias(database: Database, name: str, alias: str) -> None:
@@ -139,7 +142,7 @@ def delete_alias(database: Database, name: str, alias: str) -> None:
             raise no_version(name, alias)
 
 
-def roll_back(database: Database, name: str) -> VersionSummary:
+def roll_back(database: Database, name: str) -> AliasedVersion:
     """Retire the current version for the nearest lower one that was current before."""
     current = select(aliases.c.number).where(aliases.c.model == name, aliases.c.alias == CURRENT)
     earlier = select(func.max(versions.c.number)).where(
@@ -153,9 +156,9 @@ def roll_back(database: Database, name: str) -> VersionSummary:
             raise Conflict(f"no earlier version of {name} was ever current")
         retire = update(versions).where(*_is_version(name, retired)).values(was_current=False)
         connection.execute(retire)
-        promote(connection, name, number)
+        notices = promote(connection, name, number)
         overrule(connection, name)
-        return read_version(connection, name, number)
+        return AliasedVersion(**vars(read_version(connection, name, number)), notices=notices)
 
 
 def delete_version(database: Database, name: str, number: int) -> None:

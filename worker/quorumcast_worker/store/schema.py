@@ -42,6 +42,7 @@ def _model(*, primary_key: bool = False) -> Column[str]:
 
 # A job that trains belongs to a `lineage`, whose changes up to revision `since` are in its chunks.
 # It is `overruled` once a later decision has moved `current`.
+# `backtest` is the id of a job that waits for its version.
 jobs = Table(
     "jobs",
     metadata,
@@ -66,6 +67,7 @@ jobs = Table(
     Column("since", BigInteger),
     Column("overruled", Boolean),
     Column("scores", JSON(none_as_null=True)),
+    Column("backtest", String),
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_key", "idempotency_key", unique=True),
     Index("jobs_by_status", "status", "number"),
@@ -138,6 +140,7 @@ models = Table(
     _required("revision", BigInteger),
     _required("created_at", Double),
     _required("updated_at", Double),
+    _required("last_forecast", Integer),
 )
 
 # `id` is that of the job that made the version. `changes.py` explains `lineage` and `since`.
@@ -168,6 +171,7 @@ aliases = Table(
 )
 
 # Series with their committees. Chunks write them before their version exists, hence no foreign key.
+# `ends` says where each series ends. It is null in blocks from before format 3.
 blocks = Table(
     "blocks",
     metadata,
@@ -177,6 +181,7 @@ blocks = Table(
     _required("size", BigInteger),
     _required("ids", JSON),
     _required("content", LargeBinary),
+    Column("ends", LargeBinary),
 )
 
 # `id` is that of the upload's job, which comes before its model. The lineage has every live change
@@ -190,6 +195,8 @@ lineages = Table(
     Index("lineages_by_model", "model"),
 )
 
+# A row holds `n_changes` changes, of which the newest has the id `acknowledged`. A copy in another
+# lineage keeps that id, and a row that the store itself adds has 0.
 changes = Table(
     "changes",
     metadata,
@@ -199,5 +206,37 @@ changes = Table(
     _required("live", Boolean),
     _required("facts", JSON),
     _required("content", LargeBinary),
+    _required("acknowledged", BigInteger),
+    _required("n_changes", Integer),
     Index("changes_by_model", "model", "revision"),
+)
+
+# What users see of their changes. `id` and `undone_at` are the model's revisions at those moments.
+change_records = Table(
+    "change_records",
+    metadata,
+    _model(primary_key=True),
+    Column("id", BigInteger, primary_key=True),
+    _required("lineage", String),
+    _required("version", Integer),
+    _required("series", Integer),
+    _required("summary", JSON),
+    _required("undoable", Boolean),
+    Column("undone_at", BigInteger),
+    _required("created_at", Double),
+)
+
+# Published forecasts, which outlive the version that made them.
+forecasts = Table(
+    "forecasts",
+    metadata,
+    _model(primary_key=True),
+    Column("id", Integer, primary_key=True),
+    _required("version", Integer),
+    _required("created_at", Double),
+    _required("expires_at", Double),
+    _required("rules", JSON),
+    _required("facts", JSON),
+    _required("content", LargeBinary),
+    Index("forecasts_by_expiry", "expires_at"),
 )

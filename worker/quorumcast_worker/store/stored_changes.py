@@ -1,72 +1,43 @@
-"""A change as it is stored: a few facts as JSON, and any rows as a blob."""
+"""A change as a row of the log: a few facts as JSON, and its patches as a blob."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quorumcast.data.categories import codes_among, labels_of
-from quorumcast.data.changes import Addition, Change, Removal, Retirement
+from quorumcast.data.changes import Change
 from quorumcast.data.columns import Layout
-from quorumcast.data.series import Series
-from quorumcast.data.time.calendar import Times
-from quorumcast.records import Record
+from quorumcast.data.patches import Patch
+from quorumcast.header import Header
 from quorumcast.storage.blobs import FORMAT, format_of
-from quorumcast.storage.series import read_series, write_series
+from quorumcast.storage.changes import change_blob, change_from_blob
 from quorumcast.stored import Tree
+from quorumcast_worker.packing import pack, unpack
 
-ADDITION, REMOVAL, RETIREMENT = "addition", "removal", "retirement"
+
+def write_change(change: Change, header: Header) -> dict[str, Any]:
+    """The columns `facts` and `content`. `header` is that of the version which was changed."""
+    facts = {"format": FORMAT, "rules": rules_of(header), "inputs": inputs_of(header.layout)}
+    return {"facts": facts, "content": pack(change_blob(change, len(header.layout.value_cols)))}
 
 
-def write_change(change: Change, layout: Layout) -> tuple[Tree, bytes]:
-    """`layout` is that of the version which the change was made to."""
-    facts = {
-        "format": FORMAT,
+def rules_of(header: Header) -> Tree:
+    """How an upload reads rows. With other rules, the same number means something else."""
+    layout = header.layout
+    return {
         "targets": list(layout.roles.targets),
         "has_ids": layout.id_col is not None,
+        "has_times": bool(layout.time_cols),
+        "resample": header.options.resample,
+        "absent_is_zero": layout.absent_is_zero,
+        "sums_inputs": layout.sums_inputs,
     }
-    if isinstance(change, Addition):
-        patches = list(change.patches.values())
-        facts |= {"kind": ADDITION, "inputs": _inputs_of(layout), "steps": time_steps(patches)}
-        return facts, write_series(patches)
-    facts["keys"] = sorted(change.keys)
-    if isinstance(change, Retirement):
-        return facts | {"kind": RETIREMENT}, b""
-    span = {"from": _write_time(change.first), "to": _write_time(change.last)}
-    return facts | {"kind": REMOVAL, **span}, b""
 
 
-def time_steps(series: Iterable[Series]) -> list[str]:
-    return sorted(map(str, {each.calendar.frequency for each in series if each.calendar}))
-
-
-def is_about(facts: Mapping[str, Any], layout: Layout, steps: Sequence[str]) -> bool:
-    """Whether a change concerns the same thing as a version with this layout and any `steps`."""
-    return (
-        facts["targets"] == list(layout.roles.targets)
-        and facts["has_ids"] == (layout.id_col is not None)
-        and bool(layout.time_cols)
-        and not (steps and facts.get("steps") and set(steps).isdisjoint(facts["steps"]))
-    )
-
-
-def read_change(facts: Mapping[str, Any], content: bytes, layout: Layout) -> Change:
-    """The change in the columns of `layout`, which it must be about."""
-    format_of(facts)
-    if facts["kind"] == ADDITION:
-        patches, inputs = read_series(content), _inputs_of(layout)
-        if facts["inputs"] != inputs:
-            patches = [_translated(patch, facts["inputs"], inputs) for patch in patches]
-        return Addition({patch.key: patch for patch in patches}, layout.absent_is_zero)
-    keys = frozenset(facts["keys"])
-    if facts["kind"] == RETIREMENT:
-        return Retirement(keys)
-    return Removal(keys, _read_time(facts["from"]), _read_time(facts["to"]))
-
-
-def _inputs_of(layout: Layout) -> Tree:
-    """What gives a series' other numbers their meaning."""
+def inputs_of(layout: Layout) -> Tree:
+    """What gives the numbers beside the targets their meaning."""
     return {
         "drivers": list(layout.roles.drivers),
         "labels": {name: list(labels) for name, labels in layout.labels_by_input.items()},
@@ -74,15 +45,33 @@ def _inputs_of(layout: Layout) -> Tree:
     }
 
 
-def _translated(patch: Series, own: Tree, wanted: Tree) -> Series:
-    """The patch in another upload's columns and codes. What it lacks is missing."""
-    record = patch.records[-1]
-    x = np.full((patch.length, len(wanted["drivers"])), np.nan)
+def read_change(facts: Mapping[str, Any], content: bytes, layout: Layout) -> Change:
+    """The change in the columns of `layout`, which must have the same targets."""
+    format_of(facts)
+    n_columns = len(layout.roles.targets) + len(facts["inputs"]["drivers"])
+    return in_columns_of(change_from_blob(unpack(content), n_columns), facts["inputs"], layout)
+
+
+def in_columns_of(change: Change, inputs: Tree, layout: Layout) -> Change:
+    """A change with these `inputs` in another upload's columns and codes."""
+    if inputs == (wanted := inputs_of(layout)):
+        return change
+    n_targets = len(layout.roles.targets)
+    patches = {k: _translated(own, n_targets, inputs, wanted) for k, own in change.patches.items()}
+    return replace(change, patches=patches)
+
+
+def _translated(patch: Patch, n_targets: int, own: Tree, wanted: Tree) -> Patch:
+    """What the patch lacks is missing."""
+    if not len(patch.ticks):
+        return patch
+    y, given = patch.values[:, :n_targets], patch.values[:, n_targets:]
+    x = np.full((len(y), len(wanted["drivers"])), np.nan)
     new = set(patch.new_labels)
     for column, name in enumerate(wanted["drivers"]):
         labels, theirs = own["labels"].get(name), wanted["labels"].get(name)
         if name in own["drivers"] and (labels is None) == (theirs is None):
-            values = record.x[:, own["drivers"].index(name)]
+            values = given[:, own["drivers"].index(name)]
             if labels is not None:
                 texts = [text or "" for text in labels_of(values, labels, patch.new_labels)]
                 values = np.where(np.isnan(values), np.nan, codes_among(texts, theirs))
@@ -92,19 +81,4 @@ def _translated(patch: Series, own: Tree, wanted: Tree) -> Series:
         patch.static[own["static"].index(column)] if column in own["static"] else None
         for column in wanted["static"]
     )
-    return replace(
-        patch, records=(Record(record.y, x),), static=static, new_labels=tuple(sorted(new))
-    )
-
-
-def _write_time(time: Times | None) -> Tree | None:
-    if time is None:
-        return None
-    return {"value": time.values[0].item(), "dated": time.dated, "offset": time.newest_offset}
-
-
-def _read_time(stored: Tree | None) -> Times | None:
-    if stored is None:
-        return None
-    offsets = None if stored["offset"] is None else np.array([stored["offset"]])
-    return Times(np.array([stored["value"]]), stored["dated"], offsets)
+    return patch._replace(values=np.hstack([y, x]), static=static, new_labels=tuple(sorted(new)))

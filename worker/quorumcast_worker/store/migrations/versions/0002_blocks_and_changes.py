@@ -9,10 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from quorumcast.data.changes import Addition
 from quorumcast.storage.header import read_header
-from quorumcast.storage.series import read_series
-from quorumcast_worker.store.stored_changes import write_change
+from quorumcast.storage.series import read_series, write_series
+from quorumcast_worker.store.stored_changes import inputs_of
 
 revision = "0002"
 down_revision = "0001"
@@ -131,12 +130,12 @@ def _make_changes() -> None:
 def _gather(old: sa.Table, changes: sa.Table, owner: dict[str, str], header: Any) -> None:
     """The additions take the lowest revisions, so every version of the lineage reads them."""
     connection, layout, after, count = op.get_bind(), read_header(header).layout, "", 0
+    facts = {"kind": "addition", "targets": layout.roles.targets, "inputs": inputs_of(layout)}
     query = sa.select(old.c.digest, old.c.content).filter_by(**owner).order_by(old.c.digest)
     while rows := connection.execute(
         query.where(old.c.digest > after).limit(_HISTORIES_AT_ONCE)
     ).all():
-        histories = {series.key: series for row in rows for series in read_series(row.content)}
-        facts, content = write_change(Addition(histories), layout)
+        content = write_series([series for row in rows for series in read_series(row.content)])
         after, count = rows[-1].digest, count + 1
         row = {"revision": count, "live": False, "facts": facts, "content": content}
         connection.execute(changes.insert(), owner | row)

@@ -18,7 +18,7 @@ from quorumcast_worker.store.registry import add_version, current_version, overr
 from quorumcast_worker.store.schema import jobs
 
 
-def publish(
+def add_trained_version(
     connection: Connection,
     job_id: str,
     spec: JobSpec,
@@ -37,9 +37,8 @@ def publish(
     promoted, notices = True, list[Notice]()
     if current is not None:
         promoted, notices = _judge(spec, current.id, job.overruled, challenges, scores)
-    if promoted and (left := promote(connection, spec.model, number, spec.steps)):
-        message = f"{left} changes made during training are not in this version"
-        notices.append(Notice("changes_not_carried", f"{message}: its columns or time step differ"))
+    if promoted:
+        notices += promote(connection, spec.model, number)
     if promoted and spec.promote != "never":
         earlier, retraining = jobs.c.number < job.number, jobs.c.lineage != jobs.c.id
         overrule(

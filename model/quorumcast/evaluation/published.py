@@ -1,0 +1,200 @@
+"""Forecasts that are kept as they were given, and their scores once the outcomes are known.
+
+A forecast that is made again from today's rows knows of every later correction, and of later
+training. One that was published does not, so its errors are those that its users really had.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.batches import in_batches
+from quorumcast.data.columns import Layout
+from quorumcast.data.labels import ID_SEPARATOR, Ids, Label
+from quorumcast.data.removing import read_time
+from quorumcast.data.series import Series, key_of
+from quorumcast.data.steps import Step
+from quorumcast.data.table import Columns, Data, as_table
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.evaluation.monitoring import LEVELS, MAX_CUTOFFS, LiveScore, live_tally
+from quorumcast.evaluation.naive import seasonal_naive
+from quorumcast.evaluation.scoring import Scored, pooled
+from quorumcast.forecasting.subjects import Subject
+from quorumcast.forecasting.table import bound_columns
+from quorumcast.options import ForecastOptions
+from quorumcast.results import Claims, Forecast, Publication
+
+_SCORED_COLUMNS = ("yhat", *bound_columns(LEVELS)[0], "mean")
+_SERIES_AT_ONCE = 2_000
+
+
+class Forecaster(Protocol):
+    """What publishing needs of a model."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def series(self) -> Mapping[str, object]: ...
+
+    def subjects(self, unique_id: Ids = None) -> Iterable[Subject]: ...
+
+    def forecast_with(
+        self, options: ForecastOptions, history: "Data | None", future: "Data | None"
+    ) -> Forecast: ...
+
+
+def publish(
+    model: Forecaster, options: ForecastOptions, history: "Data | None", future: "Data | None"
+) -> Publication:
+    """A forecast with all that scoring it will need: its mean, the usual intervals and naive's."""
+    levels = tuple(dict.fromkeys([*options.level, *LEVELS]))
+    full = options.model_copy(update={"mean": True, "level": levels})
+    forecast = model.forecast_with(full, history, future)
+    asked = {*bound_columns(options.level)[0], "yhat", *["mean"] * options.mean}
+    unasked = set(_SCORED_COLUMNS) - asked
+    table = {name: cells for name, cells in forecast.table.items() if name not in unasked}
+    ids = dict.fromkeys(table.get("unique_id", [None]))
+    stored = [each for each in ids if key_of(each) in model.series]
+    named = None if history is None and options.unique_id is None else stored
+    subjects = {each.series.key: each for each in model.subjects(named)} if stored else {}
+    is_by_step = "ds" in table and not options.model_dump().get("sum_over")
+    return Publication(
+        replace(forecast, table=table),
+        None if future is None else _as_sent(future),
+        _id_parts(ids, subjects, model.layout),
+        _claims(forecast.table, subjects, model.layout) if is_by_step else None,
+    )
+
+
+def _as_sent(future: Data) -> Columns:
+    return {
+        name: cells
+        if isinstance(cells, list)
+        else cells.astype(object).where(cells.notna(), None).tolist()
+        for name, cells in as_table(future).columns.items()
+    }
+
+
+def _id_parts(
+    ids: Iterable[Label | None], subjects: Mapping[str, Subject], layout: Layout
+) -> dict[str, dict[Label | None, Any]]:
+    """A part may itself hold the separator, so a stored series' static inputs tell them apart."""
+    parts: dict[str, dict[Label | None, Any]] = {name: {} for name in layout.id_parts}
+    for unique_id in ids if parts else ():
+        known: Mapping[str, Any] = {}
+        if subject := subjects.get(key_of(unique_id)):
+            known = dict(zip(layout.static_cols, subject.series.static, strict=True))
+        elif len(texts := str(unique_id).split(ID_SEPARATOR)) == len(parts):
+            known = dict(zip(parts, texts, strict=True))
+        for name, by_id in parts.items():
+            by_id[unique_id] = known.get(name)
+    return parts
+
+
+def _claims(table: Columns, subjects: Mapping[str, Subject], layout: Layout) -> Claims | None:
+    horizon, n_targets = max(table["step"]), len(layout.roles.targets)
+    firsts = range(0, len(table["step"]), horizon * n_targets)
+
+    @cache
+    def step_of(label: object, calendar: Calendar) -> Step | None:
+        time = read_time(label, layout)
+        if time is None or time.dated != calendar.dated:
+            return None
+        ticks, off = calendar.locate(time)
+        return None if off[0] else Step(calendar, int(ticks[0]))
+
+    places, starts, past = list[int](), list[Step](), list[Subject]()
+    for place, row in enumerate(firsts):
+        subject = subjects.get(key_of(table["unique_id"][row] if "unique_id" in table else None))
+        if subject and (series := subject.series).calendar:
+            start = step_of(table["ds"][row], series.calendar)
+            if start and start.tick > series.start:
+                places.append(place)
+                starts.append(start)
+                past.append(replace(subject, series=series.until(start.tick - series.start)))
+    if not places:
+        return None
+    said = {name: np.array(table[name], float) for name in _SCORED_COLUMNS}
+    probabilities = (0.5, *bound_columns(LEVELS)[1])
+    naive = [
+        seasonal_naive(own, horizon, probabilities) for own in in_batches(past, _SERIES_AT_ONCE)
+    ]
+    forecasts, scales = (np.concatenate(each) for each in zip(*naive, strict=True))
+    keys = [subject.series.key for subject in past]
+    return Claims(keys, starts, np.array(places), said, forecasts, scales)
+
+
+def with_published_scores(
+    scores: Sequence[LiveScore], series: Sequence[Series], published: Iterable[Claims]
+) -> tuple[Sequence[LiveScore], int]:
+    """Each series' score with the tally of its published forecasts, and how many of those count.
+
+    published: newest first. A series is scored on the newest `MAX_CUTOFFS` that have an outcome,
+    and of those that start at one step, on the newest alone. With no outcome, the scores stay.
+    """
+    ledger, count = _Ledger(series), 0
+    for claims in published:
+        count += ledger.add(claims)
+        if ledger.is_full():
+            break
+    if not count:
+        return scores, 0
+    own = zip(scores, ledger.tallies, ledger.outcomes, strict=True)
+    return [replace(each, tally=tally, n_scored=len(ticks)) for each, tally, ticks in own], count
+
+
+class _Ledger:
+    """The sum of each series' tallies, the ticks that were forecast from, and those scored."""
+
+    def __init__(self, series: Sequence[Series]) -> None:
+        self._series = series
+        self._places = {each.key: place for place, each in enumerate(series)}
+        self._starts = [set[int]() for _ in series]
+        self.outcomes = [set[int]() for _ in series]
+        self.tallies = np.zeros((len(series), *pooled([], LEVELS).shape))
+
+    def is_full(self) -> bool:
+        return all(len(starts) == MAX_CUTOFFS for starts in self._starts)
+
+    def add(self, claims: Claims) -> bool:
+        """Score one published forecast. False if none of it had an outcome that counts."""
+        actual, rows, places = np.full(claims.naive[:, 0].shape, np.nan), list[int](), list[int]()
+        for row, (key, start) in enumerate(zip(claims.keys, claims.starts, strict=True)):
+            place = self._places.get(key)
+            if place is not None and self._fill(actual[row], place, start):
+                rows.append(row)
+                places.append(place)
+        if not rows:
+            return False
+        steps = int(np.flatnonzero(np.isfinite(actual).any(axis=(0, 2)))[-1]) + 1
+        horizon, n_targets = claims.naive.shape[2:]
+        columns = np.array([claims.said[name] for name in _SCORED_COLUMNS])
+        columns = columns.reshape(len(columns), -1, n_targets, horizon).transpose(1, 0, 3, 2)
+        said, naive = columns[claims.places[rows], :, :steps], claims.naive[rows, :, :steps]
+        outcomes, scale = actual[rows, :steps], claims.scale[rows]
+        tallies = live_tally(Scored([], outcomes, said[:, :-1], naive, scale, {}, []), said[:, -1])
+        if (more := steps - self.tallies.shape[-1]) > 0:
+            self.tallies = np.pad(self.tallies, ((0, 0), (0, 0), (0, 0), (0, more)))
+        self.tallies[places, ..., :steps] += tallies
+        return True
+
+    def _fill(self, actual: Floats, place: int, start: Step) -> bool:
+        """Put what happened to a series from `start` on into `actual`, if that is to be scored."""
+        series, starts = self._series[place], self._starts[place]
+        own = start.on(series.calendar) if series.calendar else None
+        if own is None or own.tick < series.start or own.tick in starts:
+            return False
+        y = series.records[-1].y[own.tick - series.start :][: len(actual)]
+        if len(starts) == MAX_CUTOFFS or not len(
+            known := np.flatnonzero(np.isfinite(y).any(axis=1))
+        ):
+            return False
+        actual[: len(y)] = y
+        starts.add(own.tick)
+        self.outcomes[place].update((own.tick + known).tolist())
+        return True

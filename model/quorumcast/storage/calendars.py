@@ -1,0 +1,83 @@
+"""Calendars and steps, as they are stored."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from quorumcast.data.steps import Step
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.data.time.frequency import Frequency, Unit
+from quorumcast.stored import Section, Tree, require
+
+
+def calendars_tree(calendars: Iterable[Calendar | None]) -> Tree:
+    """Each distinct calendar once, and the place of each given one among those."""
+    places: dict[Calendar | None, int] = {}
+    chosen = [places.setdefault(calendar, len(places)) for calendar in calendars]
+    return {
+        "calendars": [calendar and _calendar_tree(calendar) for calendar in places],
+        "calendar": np.array(chosen, np.int64),
+    }
+
+
+def calendars_from(stored: Section, count: int | None) -> list[Calendar | None]:
+    """The `count` calendars that `calendars_tree` was given."""
+    distinct = [tree and _calendar_from(Section(tree)) for tree in stored.value("calendars", list)]
+    chosen = stored.ints("calendar", count)
+    require((chosen >= 0).all(), "a series has no calendar")
+    return [distinct[place] for place in chosen.tolist()]
+
+
+def steps_tree(steps: Sequence[Step | None]) -> Tree:
+    """Some steps, of which any may be None."""
+    ticks = np.array([step.tick if step else 0 for step in steps], np.int64)
+    return calendars_tree(step.calendar if step else None for step in steps) | {"ticks": ticks}
+
+
+def steps_from(stored: Section) -> list[Step | None]:
+    """The steps that `steps_tree` was given."""
+    ticks = stored.ints("ticks", None).tolist()
+    pairs = zip(calendars_from(stored, len(ticks)), ticks, strict=True)
+    return [Step(calendar, tick) if calendar else None for calendar, tick in pairs]
+
+
+def _calendar_tree(calendar: Calendar) -> Tree:
+    return {
+        "unit": calendar.frequency.unit,
+        "count": calendar.frequency.count,
+        "weekmask": calendar.frequency.weekmask,
+        "slots": calendar.frequency.slots,
+        "origin": calendar.origin,
+        "slack": calendar.slack,
+        "day": calendar.day,
+        "rolled": calendar.rolled,
+        "offset": calendar.offset,
+        "zone": calendar.zone,
+    }
+
+
+def _calendar_from(stored: Section) -> Calendar:
+    count = stored.value("count", int | float)
+    require(count > 0, "a time step is not positive")
+    return _one_of_its_kind(
+        stored.value("unit", Unit),
+        count,
+        stored.value("weekmask", str),
+        stored.value("slots", tuple[int, ...]),
+        stored.value("origin", int | float),
+        stored.value("slack", int | float),
+        stored.value("day", int),
+        stored.value("rolled", bool),
+        stored.value("offset", int | None),
+        stored.value("zone", str | None),
+    )
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _one_of_its_kind(
+    unit: Unit, count: int | float, weekmask: str, slots: tuple[int, ...], *rest: Any
+) -> Calendar:
+    """Equal calendars of different blobs become one object, which is far quicker to compare."""
+    return Calendar(Frequency(unit, count, weekmask, slots), *rest)

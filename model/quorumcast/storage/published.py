@@ -1,0 +1,116 @@
+"""A published forecast, as it is stored."""
+
+import json
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.data.labels import Label
+from quorumcast.data.series import key_of
+from quorumcast.results import Claims, Forecast, Publication
+from quorumcast.storage.blobs import open_blob, to_blob
+from quorumcast.storage.calendars import steps_from, steps_tree
+from quorumcast.storage.notices import read_notices, write_notices
+from quorumcast.stored import Section, Tree, require
+
+Cell = str | int | float | None
+
+
+def publication_blob(publication: Publication) -> bytes:
+    """Each column of the forecast once, whether it is in the reply, is scored, or both."""
+    forecast, claims = publication.forecast, publication.claims
+    future = to_json(publication.future, inf_nan_mode="null", fallback=str)
+    tree = {
+        "columns": {name: _column_tree(cells) for name, cells in forecast.table.items()},
+        "notices": write_notices(forecast.notices),
+        "paths": np.array(forecast.paths, float) if forecast.paths else None,
+        "future": np.frombuffer(future, np.uint8),
+        "id_parts": {name: list(by_id.items()) for name, by_id in publication.id_parts.items()},
+        "claims": claims and _claims_tree(claims, forecast.table.keys()),
+    }
+    return to_blob("published", tree)
+
+
+def _column_tree(cells: list[Any]) -> Tree:
+    if set(map(type, cells)) == {float}:
+        return {"cells": None, "numbers": np.array(cells)}
+    places: dict[Any, int] = {}
+    codes = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int32)
+    return {"cells": [None if cell != cell else cell for cell in places], "codes": codes}
+
+
+def _claims_tree(claims: Claims, in_reply: Container[str]) -> Tree:
+    return {
+        "keys": claims.keys,
+        "starts": steps_tree(claims.starts),
+        "places": claims.places,
+        "said": {name: None if name in in_reply else own for name, own in claims.said.items()},
+        "naive": claims.naive,
+        "scale": claims.scale,
+    }
+
+
+def _opened(blob: bytes) -> AbstractContextManager[Section]:
+    return open_blob(blob, "published", lambda tree, _: tree)
+
+
+def claims_from_blob(blob: bytes) -> Claims | None:
+    """What a stored forecast is scored on, without making a table of it."""
+    with _opened(blob) as stored:
+        if (claims := stored.optional("claims")) is None:
+            return None
+        keys, said = claims.value("keys", list[str]), claims.section("said")
+        starts = list(filter(None, steps_from(claims.section("starts"))))
+        naive, places = (
+            claims.floats("naive", len(keys), None, None, None),
+            claims.ints("places", len(keys)),
+        )
+        columns = {
+            name: said.floats(name, None) if said.has(name) else _numbers(stored, name)
+            for name in said.tree
+        }
+        n_rows = (places.max() + 1) * naive[0, 0].size
+        whole = all(
+            len(own) >= n_rows and len(own) % naive[0, 0].size == 0 for own in columns.values()
+        )
+        require(len(starts) == len(keys) and places.min() >= 0 and whole, "a claim has no rows")
+        scale = claims.floats("scale", len(keys), naive.shape[3])
+        return Claims(keys, starts, places, columns, naive, scale)
+
+
+def _numbers(stored: Section, name: str) -> Floats:
+    column = stored.section("columns").section(name)
+    return (
+        np.array(_cells(column), float) if column.has("cells") else column.floats("numbers", None)
+    )
+
+
+def _cells(column: Section, rows: Ints | slice = slice(None)) -> list[Any]:
+    if not column.has("cells"):
+        return list(column.floats("numbers", None)[rows].tolist())
+    cells = np.array(column.value("cells", list[Cell]), object)
+    return list(cells[column.array("codes", np.int32, (None,))[rows]].tolist())
+
+
+def publication_from_blob(blob: bytes, ids: Sequence[Label] | None = None) -> Publication:
+    """A stored forecast, or its rows of some series. It has no `claims`."""
+    with _opened(blob) as stored:
+        columns, notices = stored.section("columns"), read_notices(stored)
+        rows: Ints | slice = slice(None)
+        if ids is not None and "unique_id" in columns.tree:
+            wanted = {key_of(unique_id) for unique_id in (*ids, None)}
+            own = _cells(columns.section("unique_id"))
+            rows = np.flatnonzero([key_of(unique_id) in wanted for unique_id in own])
+            notices = tuple(each for each in notices if key_of(each.unique_id) in wanted)
+        table = {name: _cells(columns.section(name), rows) for name in columns.tree}
+        paths = (
+            stored.floats("paths", None, None)[:, rows].tolist() if stored.has("paths") else None
+        )
+        future = json.loads(stored.array("future", np.uint8, (None,)).tobytes())
+        parts = stored.value("id_parts", dict[str, list[tuple[Label | None, Cell]]])
+    id_parts = {name: dict(pairs) for name, pairs in parts.items()}
+    return Publication(Forecast(table, notices, paths), future, id_parts, None)
