@@ -55,7 +55,7 @@ def total(label, rows):
 WIDE = {
     **{form: csv([header(form), *BODY]) for form in ("%F", "%b-%y", "%B %Y", "%Y%m", "%m.%Y")},
     **{form: csv([header(form), *BODY]) for form in ("%Y-%m", "%YM%m", "Sales %Y-%m", "%Y_%m")},
-    "%Y %m": csv([header("%Y %m"), *BODY]),
+    **{form: csv([header(form), *BODY]) for form in ("%Y %m", "Units %b %Y")},
     "german": csv(
         [["Region", "Item", *(f"{m} {y}" for y in (22, 23) for m in GERMAN.split())], *BODY], ";"
     ),
@@ -322,3 +322,13 @@ def test_an_error_in_an_old_workbook_is_not_taken_for_a_blank():
     np.testing.assert_array_equal(
         understood(table).series[0].records[0].y[:5, 0], [10, 11, np.nan, np.nan, 14]
     )
+
+
+def test_an_export_in_which_the_valve_did_not_move_is_appended():
+    rows = export()
+    model = quorumcast.fit(rows[rows.Time < GRID[188]], 3, preset="fast", **ROLES)
+    later = rows[rows.Time >= GRID[188]]
+    assert set(later.Tag) == {"TI-101.PV"}
+    history = model.append(quorumcast.read_table(later.to_csv(index=False).encode())).history()
+    assert history["TI-101.PV"][-10:] == TEMPERATURE[-10:].tolist()
+    assert history["FV101"][-20:] == VALVE[-20:].tolist()

@@ -367,3 +367,29 @@ def test_a_column_that_repeats_another_may_repeat_its_name():
     np.testing.assert_array_equal(values(understood(csv(rows, " "))), SALES[0])
     with pytest.raises(InvalidData, match=r"line 1 .* 'Year' more than once.*`header_row`"):
         understood(csv([*rows, [2023, *SALES[1, :12], 4800]], " "))
+
+
+@pytest.fixture(scope="module")
+def shop():
+    """A model of a wide table that had a total, and a row that was excluded."""
+    content = wide(*PRODUCTS, ["Company", *TOTAL], ["Budget", *SALES[0, ::-1]])
+    return quorumcast.fit(quorumcast.read_table(content), 2, preset="fast", exclude="Budget")
+
+
+@pytest.mark.parametrize("period", ["2023-01", "Jan-23", "01.2023", "202301", "Sales Jan 2023"])
+def test_one_period_is_appended_without_the_rows_that_training_left_out(shop, period):
+    # The last product sells the mean of the others, and is no summary for that.
+    sold = dict(zip(NAMES, [390, 410, 380, 420, 400], strict=True))
+    rows = [["Product", period], ["Company", 2000], ["Budget", 777], *sold.items()]
+    history = pd.DataFrame(shop.append(quorumcast.read_table(csv(rows))).history())
+    assert list(history.unique_id.unique()) == NAMES
+    assert history[history.ds == "2023-01-01"].y.tolist() == list(sold.values())
+
+
+def test_a_stray_word_among_blanks_that_are_zeros_is_no_zero():
+    counts = np.random.default_rng(1).poisson(1, (5, 24))
+    counts[:, 0] = counts[:, -1] = 1
+    rows = [[name, *(n or "" for n in row)] for name, row in zip(NAMES, counts, strict=True)]
+    rows[0][6] = "tbc"
+    expected = np.where(np.arange(24) == 5, np.nan, counts[0])
+    np.testing.assert_array_equal(values(understood(wide(*rows))), expected)

@@ -71,13 +71,15 @@ def _period(name: str) -> tuple[str, str, str] | None:
         return "quarter" if re.search(r"(?i)(\b|\d)q", name) else "date", "", name
     if is_clock(name):
         return "clock", "", name
+    prefixed = re.fullmatch(r"([^\W\d_]+)[ _](.*[0-9].*)", name)
+    if prefixed and is_date(prefixed[2]):
+        return "date", prefixed[1], prefixed[2]
     for kind, pattern in _NUMBERED.items():
         if match := re.fullmatch(pattern, name):
             word = match[1].lower().strip("_")
             if kind != "step" or word in _STEP_WORDS or part_named(word):
                 return kind, word, re.sub("[_ ]", ".", match[2])
-    prefixed = re.fullmatch(r"([^\W\d_]+)[ _](.*[0-9].*)", name)
-    return ("date", prefixed[1], prefixed[2]) if prefixed and is_date(prefixed[2]) else None
+    return None
 
 
 def _follow_on(kind: str, times: list[str]) -> bool:
