@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
+from quorumcast.data.categories import with_blanks_unticked
 from quorumcast.data.columns import Layout
 from quorumcast.data.escapes import without_escapes
 from quorumcast.data.grid import Placer
@@ -152,6 +153,9 @@ class Future:
         # What is a code beside one series is none beside another.
         rows = Rows(rows.origin, rows.values.copy(), rows.times, rows.timeless, rows.source)
         values = rows.checked_values([], beside=self._past(series))
+        # A blank in a file is an unticked flag. A null in JSON is a value that is lacking.
+        if rows.table.guess and not (self.allow_gaps or self.layout.roles.controls):
+            values = rows.values = with_blanks_unticked(values, self._past(series), self.notices)
         if resampling and rows.times and series.calendar:
             rows = self._resampled(series, series.calendar, rows, resampling)
             values = rows.values

@@ -21,7 +21,7 @@ File = Annotated[
 Horizon = Annotated[int, Option(help="The number of steps ahead.")]
 Output = Annotated[
     Path | None,
-    Option("--output", "-o", dir_okay=False, help="Write the table here, as .csv or .parquet."),
+    Option("--output", "-o", dir_okay=False, help="Write the table to a .csv, .xlsx or .parquet."),
 ]
 
 
@@ -68,13 +68,15 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
 
 def write_table(table: dict[str, list[Any]], output: Path | None = None) -> None:
     """CSV on standard output, or a file of the format that its suffix names."""
+    from quorumcast.data.files.spreadsheets import to_spreadsheet_csv, to_xlsx
     from quorumcast.data.files.writing import to_csv, to_parquet
 
     if output is None:
         sys.stdout.buffer.write(to_csv(table))
         sys.stdout.buffer.flush()
     else:
-        output.write_bytes((to_parquet if output.suffix == ".parquet" else to_csv)(table))
+        writers = {".parquet": to_parquet, ".xlsx": to_xlsx}
+        output.write_bytes(writers.get(output.suffix.lower(), to_spreadsheet_csv)(table))
 
 
 def show_table(table: dict[str, list[Any]], *, stderr: bool = False) -> None:

@@ -9,12 +9,11 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from quorumcast.data.files.writing import to_csv, to_parquet
+from quorumcast.data.files.spreadsheets import to_spreadsheet_csv, to_xlsx
+from quorumcast.data.files.writing import to_parquet
 from quorumcast.data.isolation import SKIPPED
-from quorumcast.data.table import Columns
 from quorumcast.errors import InvalidOption
 from quorumcast.notices import Notice
-from quorumcast_service.http.workbooks import to_xlsx
 
 T = TypeVar("T")
 Row = TypeVar("Row")
@@ -32,17 +31,8 @@ BINARY = "application/octet-stream"
 
 _HEADER_BYTES = 3000  # nginx allows 4 KB for all the headers of a reply
 _ONLY_IN_JSON = ("paths", "jacobian")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-
-
-def _csv_for_spreadsheets(table: Columns) -> bytes:
-    """Excel reads UTF-8 only after a byte order mark. Plain ASCII needs none."""
-    content = to_csv(table)
-    return content if content.isascii() else _BYTE_ORDER_MARK + content
-
-
 _FILES = {
-    "csv": ("text/csv", _csv_for_spreadsheets),
+    "csv": ("text/csv", to_spreadsheet_csv),
     "parquet": ("application/vnd.apache.parquet", to_parquet),
     "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", to_xlsx),
 }

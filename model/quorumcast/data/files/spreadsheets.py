@@ -1,5 +1,6 @@
-"""A table as an Excel workbook, in which text stays text and dates are dates."""
+"""Result tables as files for a spreadsheet."""
 
+import codecs
 import io
 import math
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+from quorumcast.data.files.writing import to_csv
 from quorumcast.data.table import Columns, TooLarge
 
 _MOST_ROWS = 2**20 - 1  # of a sheet, below its header
@@ -19,8 +21,14 @@ _FIRST_YEAR = 1901  # Excel has no dates before 1900, and miscounts the days of 
 _WIDTH = 20  # characters: enough for a date with its time
 
 
+def to_spreadsheet_csv(table: Columns) -> bytes:
+    """CSV with a byte order mark, without which Excel garbles accents. Plain ASCII needs none."""
+    content = to_csv(table)
+    return content if content.isascii() else codecs.BOM_UTF8 + content
+
+
 def to_xlsx(table: Columns) -> bytes:
-    """One sheet with a frozen header."""
+    """A workbook of one sheet, in which text stays text and dates are dates."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
