@@ -53,6 +53,9 @@ def forecast(
     model: Annotated[
         str | None, Option(help="Use a trained model: its name on a server, or a .qcm file.")
     ] = None,
+    publish: Annotated[
+        bool, Option("--publish", help="Have the server keep the forecast, and score it later.")
+    ] = False,
     version: Version = None,
     url: Url = None,
     api_key: ApiKey = None,
@@ -69,6 +72,10 @@ def forecast(
     asked = given(flags, ForecastOptions)
     ForecastOptions.of(asked | {"horizon": horizon})
     _check_destinations([output, save], plot, [file, future])
+    if publish:
+        if model is None or model.endswith(".qcm"):
+            raise InvalidOption("--publish needs a --model that is on a server")
+        asked["publish"] = True
     table, ahead = (_read(path, flags) if path else None for path in (file, future))
     trained: quorumcast.Model | RemoteModel
     if model is None:
@@ -83,6 +90,8 @@ def forecast(
         trained.save(save)
     result = trained.forecast(horizon, history=table, future=ahead, **asked)
     report(result.notices)
+    if result.published:
+        say("note", f"published as forecast {result.published['id']}")
     write_table(result.table, output)
     if plot:
         ids = list(dict.fromkeys(result.table.get("unique_id", ())))[:10] or None
