@@ -10,9 +10,31 @@ def button(page, label):
     return page.get_by_role("button", name=label)
 
 
-def choose_file(page, label, filename, text):
-    file = {"name": filename, "mimeType": "text/csv", "buffer": text.encode()}
+def choose_file(page, label, filename, content):
+    content = content.encode() if isinstance(content, str) else content
+    file = {"name": filename, "mimeType": "text/csv", "buffer": content}
     button(page, label).locator("+ input").set_input_files(file)
+
+
+def workbook(**sheets):
+    with pd.ExcelWriter(book := io.BytesIO()) as writer:
+        for name, frame in sheets.items():
+            frame.to_excel(writer, sheet_name=name, index=False)
+    return book.getvalue()
+
+
+def cells(page, label):
+    """The text of a table by row, with its heading first."""
+    table = page.get_by_role("region", name=label, exact=True)
+    table.wait_for()
+    return table.evaluate(
+        "table => [...table.querySelectorAll('tr')].map(r => [...r.cells].map(c => c.innerText))"
+    )
+
+
+def is_cut_off(page, label):
+    table = page.get_by_role("region", name=label, exact=True)
+    return table.evaluate("table => table.scrollWidth > table.clientWidth")
 
 
 def drop_file(page, filename, text):

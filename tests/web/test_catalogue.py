@@ -58,7 +58,7 @@ def test_the_table_leads_to_a_series_with_its_own_scores(visit, server, scores):
     page = visit(server, f"{SHOPS}?tab=series")
     expect(page.get_by_text("backtest of version 2, on 1 window from 2024-05-08")).to_be_visible()
     expect(page.get_by_text("true future values of 'promo'")).to_be_visible()
-    expect(names(page)).to_have_text(list(scores.index))
+    expect(names(page)).to_have_text(list(scores.wape.sort_values(ascending=False).index))
     expect(button(page, "Find anomalies")).to_be_hidden()
     page.get_by_role("button", name="Series", exact=True).click()
     expect(names(page)).to_have_text(IDS)

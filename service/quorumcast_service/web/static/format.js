@@ -44,19 +44,41 @@ export function duration(from, to) {
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const spaced = (name) => name.replaceAll("_", " ");
 
-const STEPS = {
-  h: "hourly",
-  D: "daily",
-  B: "on business days",
-  W: "weekly",
-  M: "monthly",
-  Q: "quarterly",
-  Y: "yearly",
+/** What to call a target. A table with its periods in columns has no name for it but `y`. */
+export const valueName = (target) => (target === "y" ? "Value" : target);
+
+/** A download's name without its suffix: the model, its version, and the `parts` that are given. */
+export function fileName({ name, version }, ...parts) {
+  const given = [name, version && `v${version}`, ...parts].filter((part) => part || part === 0);
+  return given.join("-").replace(/[^\p{L}\p{N}._]+/gu, "-");
+}
+
+const UNITS = {
+  us: ["microsecond"],
+  ms: ["millisecond"],
+  s: ["second"],
+  min: ["minute"],
+  h: ["hour", "hourly"],
+  D: ["day", "daily"],
+  B: ["business day", "on business days"],
+  W: ["week", "weekly"],
+  SM: ["half month", "twice a month"],
+  M: ["month", "monthly"],
+  Q: ["quarter", "quarterly"],
+  Y: ["year", "yearly"],
 };
+
+export const unitOf = (freq) => freq.replace(/^\d+/, "");
+
+/** A time step in words: `15min` is 15 minutes. A step between plain numbers stays as it is. */
+export function stepsOf(freq) {
+  const [unit] = UNITS[unitOf(freq)] ?? [];
+  return unit ? count(parseInt(freq) || 1, unit) : freq;
+}
 
 /** What a series spans, from its `rows`, `freq`, `start` and `end`. */
 export function extent({ rows, freq, start, end }) {
   if (start == null) return `${count(rows, "row")} in row order`;
-  const step = STEPS[freq] ?? `in steps of ${freq}`;
+  const step = UNITS[freq]?.[1] ?? `in steps of ${stepsOf(freq)}`;
   return `${count(rows, "row")} from ${start} to ${end}, ${step}`;
 }

@@ -1,8 +1,11 @@
 // The page's own addresses: #/SECTION/ID?QUERY. Names and job ids need no escaping.
 
-/** A query string, without the values that are absent. */
+/** A query string, without the values that are absent. A list repeats its name. */
 export function query(values = {}) {
-  const text = String(new URLSearchParams(Object.entries(values).filter(([, v]) => v != null)));
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each) => [name, each]),
+  );
+  const text = String(new URLSearchParams(pairs));
   return text && `?${text}`;
 }
 

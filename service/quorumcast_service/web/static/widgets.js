@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { capitalised, whole } from "./format.js";
+import { inPageWords } from "./wording.js";
 
 const MOST_NOTICES = 20;
 let serial = 0;
@@ -13,9 +14,9 @@ export function card(title, ...children) {
 export const muted = (...children) => h("p", { class: "muted" }, children);
 export const badge = (text, kind = text) => h("span", { class: `badge ${kind}` }, text);
 
-/** A message of the server's, with its `option` names set as code. */
+/** A message of the server's. An `option` that has no control on the page is set as code. */
 function sentence(message) {
-  const parts = capitalised(message).split(/`([a-z_]+)`/);
+  const parts = capitalised(inPageWords(message)).split(/`([a-z_]+)`/);
   return parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
 }
 
@@ -49,6 +50,8 @@ export function select(choices, chosen, attributes = {}) {
     h("option", { value, selected: String(value) === String(chosen) }, label);
   return h("select", attributes, choices.map(option));
 }
+
+export const checkbox = (label, input) => h("label", { class: "check" }, input, label);
 
 export const plainChoices = (values) => values.map((value) => [value, value]);
 
@@ -90,7 +93,7 @@ export function tiles(entries) {
   return h("dl", { class: "tiles" }, entries.map(tile));
 }
 
-/** A place that shows the result of the latest `load`, or why that failed. */
+/** A place that shows the result of the latest `load`, or why that failed, until `clear`. */
 export function slot() {
   const element = h("div", { class: "stack slot" });
   let latest = 0;
@@ -102,7 +105,12 @@ export function slot() {
     element.ariaBusy = null;
     fill(element, nodes);
   }
-  return { element, load };
+  function clear() {
+    latest++;
+    element.ariaBusy = null;
+    fill(element);
+  }
+  return { element, load, clear };
 }
 
 /** A button whose `action` runs once at a time, and reports a failure in the slot `outcome`. */

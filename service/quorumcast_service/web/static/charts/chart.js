@@ -5,6 +5,7 @@ import { failure } from "../widgets.js";
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const COLOURS = ["ink", "muted", "line", "surface", "accent", "warm", "green", "violet", "red"];
+const TONES = ["accent", "warm", "green", "violet", "red", "muted"];
 // No toolbar: it offers to upload the chart.
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
 let library;
@@ -31,6 +32,12 @@ export function literal(text) {
 export function faded(colour, opacity) {
   const channels = colour.match(/\w\w/g).map((pair) => parseInt(pair, 16));
   return `rgba(${channels}, ${opacity})`;
+}
+
+/** A colour for the trace at `index`. After the last, they come round again paler. */
+export function toneOf(colours, index) {
+  const round = Math.floor(index / TONES.length);
+  return faded(colours[TONES[index % TONES.length]], 0.85 ** (1 + 4 * round));
 }
 
 export function line(name, x, y, color, { width = 2, dash, ...rest } = {}) {

@@ -1,6 +1,7 @@
 // Observations, and forecasts with their intervals.
 
 import { distinct, lengthOf, upTo, where } from "../columns.js";
+import { valueName } from "../format.js";
 import { band, chart, faded, line, literal, rule, wholeTicks } from "./chart.js";
 
 const FEW_POINTS = 40;
@@ -67,7 +68,7 @@ export function historyChart(history, target) {
     (colours) => ({
       traces: [observed(x, history[target], colours)],
       x: timeAxis(x),
-      y: { title: target },
+      y: { title: valueName(target) },
     }),
     "low",
   );
@@ -110,7 +111,7 @@ export function fanChart(history, rows, target, { holidays, anomalies, lastRow }
         ...marks("Anomaly", values, flagged, { ...ring, color: colours.red }),
       ],
       x: timeAxis([past[0], ahead.at(-1)], history.ds ? null : "Steps from the last row"),
-      y: { title: target },
+      y: { title: valueName(target) },
       shapes: [rule("x", past.at(-1), colours.muted)],
     }),
     "tall",
@@ -135,7 +136,7 @@ export function backtestChart(rows, target) {
       { ...observed(times, [...outcomes.values()], colours), legendrank: 1 },
     ],
     x: timeAxis(times),
-    y: { title: target },
+    y: { title: valueName(target) },
   }));
 }
 

@@ -1,29 +1,26 @@
 // Backtests: starting one for a model, and showing the result of any.
 
 import { backtestChart, errorByStepChart } from "../charts/forecasts.js";
-import { distinct, rowsOf, where } from "../columns.js";
-import { fill, h } from "../dom.js";
+import { distinct, where } from "../columns.js";
+import { h } from "../dom.js";
 import { finder } from "../finder.js";
-import { count } from "../format.js";
+import { count, fileName } from "../format.js";
 import { jobAddress } from "../routes.js";
-import { actionButton, card, downloadButton, failure, field, muted } from "../widgets.js";
-import { noticeList, numberInput, slot } from "../widgets.js";
-import { follow, whyNoResult } from "./progress.js";
-import { SCORE_COLUMNS, scoreTiles } from "./scores.js";
-
-const wanted = new Set();
-
-/** Have the model's page start a backtest when this training job leads to it. */
-export const backtestAfterTraining = (job) => wanted.add(job.id);
+import { actionButton, card, downloadButton, field, muted } from "../widgets.js";
+import { noticeList, slot } from "../widgets.js";
+import { LABELS } from "../wording.js";
+import { follow, isUnfinished, whyNoResult } from "./progress.js";
+import { SCORE_COLUMNS, scoreTiles, WORST_FIRST, worstFirst } from "./scores.js";
 
 const resultPath = (job) => `jobs/${job.id}/result`;
 export const backtestScores = (api, job) => api.get(resultPath(job), { rows: false });
 
-/** The recent backtests of a model's version, newest first. A deleted model's are not its own. */
-async function backtestsOf(api, { name, version, created_at: created }) {
-  const { items } = await api.get("jobs", { model: name, limit: 200 });
-  const isLater = (job) => new Date(job.created_at) >= new Date(created);
-  return items.filter((job) => job.kind === "backtest" && job.version === version && isLater(job));
+/** The newest backtest of a model's version, of any `status` unless one is given. */
+async function newestBacktest(api, { name, version, created_at: created }, status) {
+  const asked = { model: name, kind: "backtest", version, status, limit: 1 };
+  const [job] = (await api.get("jobs", asked)).items;
+  // One that ended before the version was made belongs to a deleted model of the same name.
+  return job?.finished_at && new Date(job.finished_at) < new Date(created) ? undefined : job;
 }
 
 /** Which version was tested, and on what. */
@@ -59,13 +56,14 @@ async function ownResult(api, job, id, target) {
 
 function downloads(api, job, total) {
   const outcome = slot();
+  const tested = { name: job.model ?? job.id, version: job.version };
   const button = (label, name, params) =>
     downloadButton(label, outcome, () =>
-      api.download(`${job.model ?? job.id}-${name}.csv`, resultPath(job), params),
+      api.download(`${fileName(tested, name)}.csv`, resultPath(job), params),
     );
   const buttons = [
     button("Download the backtest", "backtest", { format: "csv" }),
-    total > 1 && button("Download each series' scores", "scores", { format: "csv", rows: false }),
+    total > 1 && button("Download each series' scores", "backtest-scores", { format: "csv", rows: false }),
   ];
   return [h("p", { class: "row" }, buttons), outcome.element];
 }
@@ -73,7 +71,7 @@ function downloads(api, job, total) {
 /** The pooled scores, and every series with the worst first. One of them is shown in full. */
 export async function backtestResult(api, job) {
   const all = await backtestScores(api, job);
-  const series = rowsOf(all.by_series);
+  const series = worstFirst(all.by_series);
   if (series.length === 1) return [await ownResult(api, job), downloads(api, job, 1)];
   const own = slot();
   const show = (id) => own.load(() => ownResult(api, job, id));
@@ -91,6 +89,7 @@ export async function backtestResult(api, job) {
       all.notices.filter((notice) => notice.code === "series_skipped"),
       "warn",
     ),
+    muted(WORST_FIRST),
     finder("Scores by series", [name, ...SCORE_COLUMNS], series),
     own.element,
     downloads(api, job, series.length),
@@ -108,42 +107,44 @@ async function resultOfShown(api, job, { shown, columns }) {
   return [own, job.series > 1 && h("p", {}, all), downloads(api, job, job.series)];
 }
 
-/** The latest backtest of the model's version, and a way to run another. */
+/** The latest finished backtest of the model's version, and a way to run another. */
 export function backtestCard(api, model, resultOf = resultOfShown) {
-  const place = h("div", { class: "stack" });
-  const windows = numberInput(3, 1, 1000);
+  const [result, outcome] = [slot(), slot()];
+  outcome.element.classList.add("quiet");
+  const progress = h("div", { class: "stack" });
+  const windows = h("input", { type: "number", min: 1, max: 1000, placeholder: "Up to 3" });
+  const show = (job) => result.load(async () => resultOf(api, job, model));
 
-  async function show(job) {
-    const ended = await follow(api, job, place);
-    fill(
-      place,
-      ended.status === "succeeded" ? await resultOf(api, ended, model) : whyNoResult(ended),
-    );
+  /** The last result stays while a job runs, and if that job gives none. */
+  async function awaitResult(job) {
+    const ended = await follow(api, job, progress).finally(() => progress.replaceChildren());
+    return ended.status === "succeeded" ? show(ended) : whyNoResult(ended);
   }
 
   async function run() {
-    const asked = { version: model.version, n_windows: windows.valueAsNumber };
-    await show(await api.post(`${model.path}/backtest`, asked));
+    const asked = { version: model.version, n_windows: windows.valueAsNumber || undefined };
+    outcome.element.replaceChildren();
+    return awaitResult(await api.post(`${model.path}/backtest`, asked));
   }
 
   async function resume() {
-    const [job] = await backtestsOf(api, model);
-    if (job) await show(job);
-    else if (wanted.delete(model.job)) await run();
+    const newest = await newestBacktest(api, model);
+    if (!newest || newest.status === "succeeded") return newest && show(newest);
+    const finished = await newestBacktest(api, model, "succeeded");
+    if (finished) show(finished);
+    return isUnfinished(newest) ? awaitResult(newest) : !finished && whyNoResult(newest);
   }
 
-  const outcome = slot();
   const start = actionButton("Run backtest", outcome, run, { type: "submit" });
   start.ariaDisabled = "true";
-  resume()
-    .catch((error) => fill(place, failure(error)))
-    .finally(() => (start.ariaDisabled = null));
+  outcome.load(resume).then(() => (start.ariaDisabled = null));
+  windows.addEventListener("input", () => start.ariaDisabled || outcome.clear());
   const about = muted("Trains again without the latest rows, then forecasts them.");
   const heading = h(
     "div",
     { class: "row apart top" },
     h("div", {}, h("h2", {}, "Backtest"), about),
-    h("form", { class: "row" }, field("Windows", windows), start),
+    h("form", { class: "row" }, field(LABELS.n_windows, windows), start),
   );
-  return card(null, heading, outcome.element, place);
+  return card(null, heading, progress, outcome.element, result.element);
 }

@@ -1,13 +1,12 @@
 // Every series of a model in one table, with its error, bias, drift and anomalies.
 
-import { rowsOf } from "../columns.js";
 import { fill, h } from "../dom.js";
 import { finder } from "../finder.js";
 import { count, whole } from "../format.js";
 import { memoryOf } from "../memory.js";
 import { actionButton, badge, card, field, muted, noticeList, select, slot } from "../widgets.js";
 import { backtestCard, backtestScores, scope } from "./backtest.js";
-import { SCORE_COLUMNS, scoreTiles } from "./scores.js";
+import { SCORE_COLUMNS, scoreTiles, WORST_FIRST, worstFirst } from "./scores.js";
 
 // Searching a series for anomalies costs about twenty forecasts, so a large model waits to be asked.
 const MOST_SEARCHED_UNASKED = 300;
@@ -34,7 +33,7 @@ function columnsOf(model, { live, anomalies }) {
 
 /** The series that were scored, the worst first, and then the others. */
 function seriesOf({ totals }, { live }, scores) {
-  const scored = scores ? rowsOf(scores.by_series) : [];
+  const scored = scores ? worstFirst(scores.by_series) : [];
   const seen = new Set(scored.map((row) => row.unique_id));
   const others = [...totals, ...live.by_series.unique_id].filter((id) => !seen.has(id));
   return [...scored, ...others.map((id) => ({ unique_id: id }))];
@@ -43,11 +42,11 @@ function seriesOf({ totals }, { live }, scores) {
 function scoresFrom(source, { live, backtest }) {
   if (source === "live") {
     const about = `Errors on ${count(live.n_scored, "row")} appended since training`;
-    return [muted(`${about}, with the worst series first.`), scoreTiles(live.metrics)];
+    return [muted(`${about}. ${WORST_FIRST}`), scoreTiles(live.metrics)];
   }
   if (!backtest) return muted("For the errors of each series, run a backtest or append new rows.");
   return [
-    muted(`Errors in the ${scope(backtest)}, with the worst series first.`),
+    muted(`Errors in the ${scope(backtest)}. ${WORST_FIRST}`),
     scoreTiles(backtest.metrics),
     noticeList(backtest.notices.filter((notice) => notice.code === "true_future_inputs")),
   ];

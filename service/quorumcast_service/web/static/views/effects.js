@@ -1,12 +1,10 @@
 // Why a forecast is what it is: the effects in it, and which inputs matter.
 
-import { chart, faded, literal } from "../charts/chart.js";
+import { chart, literal, toneOf } from "../charts/chart.js";
 import { timeAxis } from "../charts/forecasts.js";
 import { h } from "../dom.js";
 import { capitalised, number, percent } from "../format.js";
 import { card, muted, table } from "../widgets.js";
-
-const TONES = ["accent", "warm", "green", "violet", "red", "muted"];
 
 /** The [title, column] of each effect that is not zero throughout. */
 export function effectsOf(rows) {
@@ -23,16 +21,15 @@ export function effectsFigure(rows, target) {
   if (!effects.length) return muted("No input, season or holiday moves this forecast.");
   const x = rows.ds ?? rows.step;
   const bars = ([title, name], index, colours) => {
-    const opacity = 0.85 ** (1 + 4 * Math.floor(index / TONES.length));
-    const color = faded(colours[TONES[index % TONES.length]], opacity);
-    return { type: "bar", name: literal(title), x, y: rows[name], marker: { color } };
+    const marker = { color: toneOf(colours, index) };
+    return { type: "bar", name: literal(title), x, y: rows[name], marker };
   };
   const plan = (colours) => ({
     traces: effects.map((effect, index) => bars(effect, index, colours)),
     barmode: "relative",
     showlegend: true,
     x: timeAxis(x, rows.ds ? null : "Steps ahead"),
-    y: { title: `Effect on ${target}`, hoverformat: "+,.4~r" },
+    y: { title: "Effect", hoverformat: "+,.4~r" },
   });
   return h(
     "figure",

@@ -12,6 +12,12 @@ const TITLES = { train: "Training", backtest: "Backtest", upload: "Upload" };
 
 export const jobTitle = (job) => `${TITLES[job.kind]} of ${job.model ?? "a table"}`;
 
+/** A link to the model that a job made or tested, with its version once that is known. */
+export function modelLink({ model, version }) {
+  if (version == null) return null;
+  return h("a", { href: modelAddress(model, { version }) }, `${model}, version ${version}`);
+}
+
 /** Where to go from a job that has no result. */
 async function waysOn(api, job) {
   const link = (href, text) => h("a", { class: "button", href }, text);
@@ -42,13 +48,21 @@ async function outcomeOf(api, job, goesOn) {
   ];
 }
 
+function factsOf(job) {
+  const link = modelLink(job);
+  const size = count(job.series, "series", "series");
+  return [link && [link, " · "], `${size} · submitted ${moment(job.created_at)}`];
+}
+
 export async function jobView(api, { id, params }) {
   const job = await api.get(`jobs/${id}`);
-  const place = card();
+  const [place, facts] = [card(), muted(factsOf(job))];
   follow(api, job, place)
-    .then((ended) => outcomeOf(api, ended, params.then === "model"))
+    .then((ended) => {
+      fill(facts, factsOf(ended));
+      return outcomeOf(api, ended, params.then === "model");
+    })
     .catch(failure)
     .then((nodes) => fill(place, nodes));
-  const facts = `${count(job.series, "series", "series")} · submitted ${moment(job.created_at)}`;
-  return [h("header", {}, h("h1", {}, jobTitle(job)), muted(facts)), place];
+  return [h("header", {}, h("h1", {}, jobTitle(job)), facts), place];
 }

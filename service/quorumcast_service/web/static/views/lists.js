@@ -6,7 +6,7 @@ import { duration, moment, percent, whole } from "../format.js";
 import { memoryOf } from "../memory.js";
 import { jobAddress, jobsAddress, modelAddress } from "../routes.js";
 import { badge, card, field, muted, plainChoices, select, table } from "../widgets.js";
-import { jobTitle } from "./job.js";
+import { jobTitle, modelLink } from "./job.js";
 import { isUnfinished } from "./progress.js";
 
 const PAGE_SIZE = 25;
@@ -31,6 +31,7 @@ const MODEL_COLUMNS = [
 ];
 const JOB_COLUMNS = [
   { title: "Job", cell: (job) => link(`job-${job.id}`, jobAddress(job.id), jobTitle(job)) },
+  { title: "Model", cell: (job) => modelLink(job) ?? "–" },
   {
     title: "Status",
     cell: (job) => [badge(job.status), job.status === "running" && ` ${percent(job.progress)}`],

@@ -1,7 +1,7 @@
 // A model: which version and series to look at, and a tab for each way of looking.
 
 import { fill, h } from "../dom.js";
-import { count, extent, moment } from "../format.js";
+import { count, extent, fileName, moment } from "../format.js";
 import { memoryOf } from "../memory.js";
 import { jobsAddress, modelAddress } from "../routes.js";
 import { downloadButton, failure, muted, noticeList, slot } from "../widgets.js";
@@ -10,7 +10,8 @@ import { catalogueTab } from "./catalogue.js";
 import { committeeTab } from "./committee.js";
 import { inputsCard } from "./effects.js";
 import { forecastCard } from "./forecast.js";
-import { seriesPicker, versionPicker } from "./pickers.js";
+import { groupsTab } from "./groups.js";
+import { firstLiveSeries, seriesPicker, versionPicker } from "./pickers.js";
 import { plantTab } from "./plant.js";
 import { updatingTab } from "./updating.js";
 
@@ -26,6 +27,7 @@ const TABS = {
     (api, model) => [forecastCard(api, model), inputsCard(model.shown), backtestCard(api, model)],
   ],
   series: ["All series", hasSeveral, catalogueTab],
+  totals: ["Totals", (model) => model.shown && model.totals.length > 0, groupsTab],
   committee: [
     "Committee",
     (model) => model.shown,
@@ -46,7 +48,7 @@ function summary({ n_series: total, shown, options, version, aliases, created_at
 
 function footer(api, { name, path, version }) {
   const outcome = slot();
-  const save = () => api.download(`${name}-${version}.qcm`, `${path}/file`, { version });
+  const save = () => api.download(`${fileName({ name, version })}.qcm`, `${path}/file`, { version });
   const jobs = h(
     "a",
     { class: "button", href: jobsAddress({ model: name }) },
@@ -59,7 +61,8 @@ function footer(api, { name, path, version }) {
 /** With the `shown` series; or, if the model has no such series, with that `refusal`. */
 async function describe(api, path, { version, series }) {
   try {
-    const described = await api.get(path, { version, unique_id: series, limit: 1 });
+    const id = series ?? (await firstLiveSeries(api, path, version));
+    const described = await api.get(path, { version, unique_id: id, limit: 1 });
     // A description of one series does not list the totals.
     const listing =
       described.options.hierarchy?.length && !described.totals

@@ -9,30 +9,46 @@ import { effectsOf } from "./effects.js";
 
 const MOST_ROWS = 500;
 
-function folded(title, label, columns, rows) {
+function cutShort(label, columns, rows) {
   const cut = rows.length > MOST_ROWS && muted(`Only the first ${MOST_ROWS} rows are shown.`);
-  const shown = table(label, columns, rows.slice(0, MOST_ROWS));
-  return h("details", {}, h("summary", {}, title), shown, cut);
+  return [table(label, columns, rows.slice(0, MOST_ROWS)), cut];
 }
 
-export function forecastNumbers(rows, target) {
+const folded = (title, content) => h("details", {}, h("summary", {}, title), content);
+
+/** Columns of a forecast table, with as many decimals as its narrowest interval deserves. */
+function columnsOf(rows, heading, names) {
   const levels = levelsOf(rows);
   const [low, high] = [rows[`lo-${levels[0]}`], rows[`hi-${levels[0]}`]];
   const text = precise(high.map((value, row) => value - low[row]).find(Boolean));
-  const interval = (level) => ({
-    title: `${level}% interval`,
-    numeric: true,
-    cell: (row) => `${text(rows[`lo-${level}`][row])} to ${text(rows[`hi-${level}`][row])}`,
-  });
-  const plain = ([title, name]) => ({ title, numeric: true, cell: (row) => text(rows[name][row]) });
-  const columns = [
-    { title: rows.ds ? "Time" : "Step", cell: (row) => (rows.ds ?? rows.step)[row] },
-    { title: "Forecast", numeric: true, cell: (row) => h("strong", {}, text(rows.yhat[row])) },
-    ...(rows.mean ? [plain(["Mean, which adds up", "mean"])] : []),
-    ...levels.map(interval),
-    ...(rows.baseline ? [["Baseline", "baseline"], ...effectsOf(rows)].map(plain) : []),
-  ];
-  return folded("The numbers", `Forecast of ${target}`, columns, upTo(lengthOf(rows)));
+  const numeric = (title, cell) => ({ title, numeric: true, cell });
+  const bounds = (level, row) => `${text(rows[`lo-${level}`][row])} to ${text(rows[`hi-${level}`][row])}`;
+  return {
+    leading: [
+      { title: heading, cell: (row) => names[row] },
+      numeric("Forecast", (row) => h("strong", {}, text(rows.yhat[row]))),
+    ],
+    intervals: levels.map((level) => numeric(`${level}% interval`, (row) => bounds(level, row))),
+    plain: ([title, name]) => numeric(title, (row) => text(rows[name][row])),
+  };
+}
+
+/** The forecast with its intervals. The first column has the `heading` and each row's name. */
+export function forecastTable(label, rows, heading, names) {
+  const { leading, intervals, plain } = columnsOf(rows, heading, names);
+  const mean = rows.mean ? [plain(["Mean, which adds up", "mean"])] : [];
+  return cutShort(label, [...leading, ...mean, ...intervals], upTo(lengthOf(rows)));
+}
+
+/** The effects have a table of their own: beside the intervals they would not fit on the page. */
+export function forecastNumbers(rows, target) {
+  const times = rows.ds ? ["Time", rows.ds] : ["Step", rows.step];
+  const numbers = folded("The numbers", forecastTable(`Forecast of ${target}`, rows, ...times));
+  if (!rows.baseline) return numbers;
+  const { leading, plain } = columnsOf(rows, ...times);
+  const parts = [["Baseline", "baseline"], ...effectsOf(rows)].map(plain);
+  const effects = cutShort(`Parts of ${target}`, [...leading, ...parts], upTo(lengthOf(rows)));
+  return [numbers, folded("The baseline and the effects", effects)];
 }
 
 /** The anomalies of all stored rows, the newest first. */
@@ -45,5 +61,5 @@ export function anomalyNumbers(anomalies, target) {
     { title: "Expected", numeric: true, cell: (row) => text(row.expected) },
   ];
   const title = `${count(anomalies.y.length, "row")} far from what was expected`;
-  return folded(title, `Anomalies of ${target}`, columns, rowsOf(anomalies).reverse());
+  return folded(title, cutShort(`Anomalies of ${target}`, columns, rowsOf(anomalies).reverse()));
 }

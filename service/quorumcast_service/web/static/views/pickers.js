@@ -1,11 +1,13 @@
 // Choosing a model's version and series.
 
+import { rowsOf } from "../columns.js";
 import { fill, h } from "../dom.js";
 import { matching } from "../finder.js";
 import { field, form, select } from "../widgets.js";
 
 const MOST_VERSIONS = 1000;
 const MOST_SUGGESTED = 200;
+const MOST_COMPARED = 50; // Their ids must fit in one address.
 
 export async function versionPicker(api, model) {
   const { items } = await api.get(`${model.path}/versions`, { limit: MOST_VERSIONS });
@@ -18,6 +20,17 @@ export async function versionPicker(api, model) {
     items.length > 1 &&
     field("Version", select(choices, model.version, { id: "version", onchange }))
   );
+}
+
+/** The series that a model opens on: the first whose values go on to the end. Null if it has one. */
+export async function firstLiveSeries(api, path, version) {
+  const { items: ids } = await api.get(`${path}/series`, { version, limit: MOST_COMPARED });
+  if (ids.length < 2) return null;
+  const { history } = await api.get(`${path}/history`, { version, unique_id: ids, last: 1 });
+  const rows = rowsOf(history);
+  const blanks = (row) => Object.values(row).filter((value) => value == null).length;
+  const isBetter = (row, best) => (row.ds === best.ds ? blanks(row) < blanks(best) : row.ds > best.ds);
+  return rows.reduce((best, row) => (isBetter(row, best) ? row : best)).unique_id;
 }
 
 /** A search box that leads on only at Enter, or when a suggestion is picked: never while typing. */
@@ -51,7 +64,7 @@ export function seriesPicker(api, model) {
   async function go() {
     const [typed, matches] = [input.value, await found()];
     const series = matches.includes(typed) ? typed : matches.length === 1 ? matches[0] : null;
-    const tab = model.tab === "series" || model.tab === "update" ? { tab: null } : {};
+    const tab = ["series", "totals", "update"].includes(model.tab) ? { tab: null } : {};
     if (!typed) return;
     location.hash = model.address(
       series == null ? { tab: "series", search: typed } : { series, ...tab },

@@ -1,5 +1,6 @@
 // The metrics of backtests and of live accuracy, as tiles and as columns of a table of series.
 
+import { rowsOf } from "../columns.js";
 import { percent, share, signedShare, twoPlaces } from "../format.js";
 import { tiles } from "../widgets.js";
 
@@ -39,8 +40,19 @@ const metric = (title, name, text) => ({
 });
 
 export const SCORE_COLUMNS = [
-  metric("MASE", "mase", twoPlaces),
   metric("WAPE", "wape", share),
+  metric("MASE", "mase", twoPlaces),
   { title: "Against naive", numeric: true, value: ratio, cell: againstNaive },
   metric("Bias", "bias", signedShare),
 ];
+
+export const WORST_FIRST =
+  "The worst series come first, by WAPE: the size of the errors as a share of the actual values.";
+
+/**
+ * The rows of a table of series' scores, in that order. The server's order is by MASE, which
+ * forgives an erratic series, since it scales each error by the series' own jumps.
+ */
+export function worstFirst(bySeries) {
+  return rowsOf(bySeries).sort((a, b) => (b.wape ?? -1) - (a.wape ?? -1));
+}

@@ -6,11 +6,11 @@ import { fill, h } from "../dom.js";
 import { count, extent } from "../format.js";
 import { memoryOf } from "../memory.js";
 import { jobAddress } from "../routes.js";
-import { actionButton, card, failure, field, muted, noticeList } from "../widgets.js";
+import { actionButton, card, checkbox, failure, field, muted, noticeList } from "../widgets.js";
 import { numberInput, select, slot } from "../widgets.js";
-import { backtestAfterTraining } from "./backtest.js";
-import { OPTION_LABELS, readingOptions, TIME_OPTIONS } from "./reading.js";
-import { ROLE_LABELS, roleChooser } from "./roles.js";
+import { LABELS } from "../wording.js";
+import { readingOptions, TRAINING_OPTIONS } from "./reading.js";
+import { roleChooser } from "./roles.js";
 import { totalsChooser } from "./totals.js";
 
 const PRESETS = [
@@ -20,19 +20,9 @@ const PRESETS = [
   ["paper", "Paper: the 1990s method"],
 ];
 const USUAL_HORIZON = 12;
-
-const LABELS = { ...OPTION_LABELS, ...ROLE_LABELS };
-
-/** A message of the server's, with its options under the names that they have here. */
-function inPageWords({ message, ...rest }) {
-  const reworded = message
-    .replace("turn `missing_codes` off", "change `missing_codes`")
-    .replace(/`(\w+)`|^(\w+)(?=: )/g, (text, quoted, leading) => {
-      const name = quoted ?? leading;
-      return Object.hasOwn(LABELS, name) ? `“${LABELS[name]}”` : text;
-    });
-  return { ...rest, message: reworded };
-}
+const ROWS_PER_STEP_AHEAD = 8; // A shorter history is given a shorter horizon.
+// After a change of these options the file may have other columns.
+const RESHAPING = ["delimiter", "encoding", "sheet", "header_row"];
 
 function understanding({ n_series: total, series: [first], sample, columns }) {
   const summary =
@@ -43,24 +33,30 @@ function understanding({ n_series: total, series: [first], sample, columns }) {
   return [muted(`${summary} ${extent(first)}.${part}`), historyChart(sample, target)];
 }
 
-/** The card of columns, once the first preview is in. `onSound` hears of each that has no problem. */
-async function columnsCard(api, file, onSound) {
+/** The card of columns, once the first preview is in. `onPreview` hears of each. */
+async function columnsCard(api, file, kept, onPreview) {
   const verdict = slot();
   const picture = h("div", { class: "stack" });
-  const roles = roleChooser(refresh);
-  const reading = readingOptions((reshaped) => {
-    if (reshaped) roles.reset();
-    refresh();
-  }, TIME_OPTIONS);
+  const roles = roleChooser(refresh, (kept.columns ??= {}));
+  const reading = readingOptions(refresh, TRAINING_OPTIONS, (kept.reading ??= {}));
   const options = () => ({ ...reading.options(), ...roles.options() });
+  const refused = (error) => ({ problem: error.message, columns: [], notices: [] });
+  const look = (asked) => api.post("preview", formOf(file, asked)).catch(refused);
+  const reshapedBy = new Set();
 
-  function refresh() {
+  function refresh(changed) {
+    if (RESHAPING.includes(changed)) reshapedBy.add(changed);
     return verdict.load(async (isLatest) => {
-      const refused = (error) => ({ problem: error.message, columns: [], notices: [] });
-      const preview = await api.post("preview", formOf(file, options())).catch(refused);
+      if (reshapedBy.size) {
+        const { columns } = await look({ ...reading.options(), exclude: null });
+        if (!isLatest()) return null;
+        roles.carryOver(columns, reshapedBy.size === 1 && reshapedBy.has("encoding"));
+        if (columns.length) reshapedBy.clear();
+      }
+      const preview = await look(options());
       if (!isLatest()) return null;
       const { problem, notices } = preview;
-      if (!problem) onSound(preview);
+      onPreview(preview);
       roles.show(preview);
       reading.listSheets(preview.sheets ?? [], preview.source?.sheet);
       reading.offerFor([problem ?? "", ...notices.map((notice) => notice.message)]);
@@ -70,10 +66,7 @@ async function columnsCard(api, file, onSound) {
       const advice = /`(target|\w+_col)`/.test(problem)
         ? ". Choose the roles of the columns below."
         : "";
-      return [
-        problem && failure(inPageWords({ message: problem + advice })),
-        noticeList(remarks.map(inPageWords)),
-      ];
+      return [problem && failure({ message: problem + advice }), noticeList(remarks)];
     });
   }
 
@@ -117,67 +110,88 @@ function nameField(api, value) {
   const hint = h("span", { "aria-live": "polite" }, usual);
   const pattern = "[A-Za-z0-9][A-Za-z0-9_.\\-]{0,127}";
   const input = h("input", { value, required: true, pattern, spellcheck: "false" });
-  input.addEventListener("input", async () => {
+  async function warnIfTaken() {
     const name = input.value;
     const taken = input.validity.valid && (await isTaken(api, name).catch(() => false));
     if (name !== input.value) return;
     fill(hint, taken ? h("strong", {}, "Exists: this becomes its current version") : usual);
-  });
-  return { input, element: field("Model name", input, hint) };
+  }
+  input.addEventListener("input", warnIfTaken);
+  warnIfTaken();
+  return { input, element: field(LABELS.name, input, hint) };
 }
 
-export async function setup(api, file) {
+/** Note each control's value in `kept` once it is changed, and restore what was noted before. */
+function remember(controls, kept) {
+  for (const [name, control] of Object.entries(controls)) {
+    const property = control.type === "checkbox" ? "checked" : "value";
+    if (name in kept) control[property] = kept[name];
+    control.addEventListener("input", () => (kept[name] = control[property]));
+  }
+}
+
+/** All choices are noted in `kept`, so that a job that fails can be set up again as it was. */
+export async function setup(api, file, kept = {}) {
+  const outcome = slot();
   const horizon = numberInput(USUAL_HORIZON, 1, 10_000);
-  const totals = totalsChooser();
-  const columns = await columnsCard(api, file, (preview) => {
+  const totals = totalsChooser((kept.totals ??= {}));
+  const columns = await columnsCard(api, file, kept, (preview) => {
+    outcome.clear();
+    if (preview.problem) return;
     // A default gives way to whatever has been typed.
-    horizon.defaultValue = Math.min(USUAL_HORIZON, Math.ceil(preview.series[0].rows / 8));
+    const fitting = Math.ceil(preview.median_rows / ROWS_PER_STEP_AHEAD);
+    horizon.defaultValue = Math.min(USUAL_HORIZON, fitting);
     totals.show(preview);
   });
-  const name = nameField(api, await freeName(api, file));
+  const name = nameField(api, kept.name ?? (await freeName(api, file)));
   const season = h("input", { placeholder: "Automatic", pattern: "\\s*\\d+([ ,]+\\d+)*\\s*" });
   const holidays = h("input", { placeholder: "None", spellcheck: "false" });
   const preset = select(PRESETS, "default");
   const backtest = h("input", { type: "checkbox", checked: true });
-  const outcome = slot();
+  const pretrained = h("input", { type: "checkbox" });
+  remember({ horizon, season, holidays, preset, backtest, pretrained }, (kept.fields ??= {}));
 
   async function train() {
     const settings = {
-      name: name.input.value,
+      name: (kept.name = name.input.value),
       horizon: horizon.valueAsNumber,
       preset: preset.value,
       holidays: holidays.value.trim() || null,
       hierarchy: totals.hierarchy(),
       season_length: season.value.match(/\d+/g)?.map(Number),
+      pretrained: pretrained.checked || null,
+      backtest: backtest.checked || null,
     };
     const job = await api.post("models", formOf(file, { ...columns.options(), ...settings }));
-    Object.assign(memoryOf("job", job.id), { file });
-    if (backtest.checked) backtestAfterTraining(job);
+    Object.assign(memoryOf("job", job.id), { file, kept });
     location.hash = jobAddress(job.id, { then: "model" });
   }
 
   const fields = h(
     "div",
     { class: "fields" },
-    field("Steps ahead", horizon, "The horizon to train for"),
-    field("Preset", preset, "How much work goes into it"),
-    field("Steps per season", season, "Such as 12, or 24, 168; 1 for none"),
-    field("Holidays", holidays, "A country such as DE or US-NY, or a column that holds one"),
+    field(LABELS.horizon, horizon, "The horizon to train for"),
+    field(LABELS.preset, preset, "How much work goes into it"),
+    field(LABELS.season_length, season, "Such as 12, or 24, 168; 1 for none"),
+    field(LABELS.holidays, holidays, "A country such as DE or US-NY, or a column that holds one"),
     name.element,
   );
+  const extras = [
+    checkbox(`${LABELS.pretrained}, if this server has one`, pretrained),
+    checkbox("Then backtest it, which trains up to three more times", backtest),
+  ];
   const start = actionButton("Train and forecast", outcome, train, {
     type: "submit",
     class: "primary",
   });
-  const check = h(
-    "label",
-    { class: "check" },
-    backtest,
-    "Then backtest it, which trains three more times",
+  const form = h(
+    "form",
+    { class: "stack", oninput: outcome.clear },
+    fields,
+    totals.element,
+    extras,
+    h("p", {}, start),
+    outcome.element,
   );
-  const last = h("div", { class: "row" }, start, check);
-  return [
-    columns.element,
-    card("Train", h("form", { class: "stack" }, fields, totals.element, last, outcome.element)),
-  ];
+  return [columns.element, card("Train", form)];
 }

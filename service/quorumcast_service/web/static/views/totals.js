@@ -1,6 +1,8 @@
 // The choice of totals to forecast beside the series: one of all, and one for each of their traits.
 
 import { fill, h } from "../dom.js";
+import { checkbox } from "../widgets.js";
+import { LABELS } from "../wording.js";
 
 /** The columns that group series. A name in one column groups nothing. */
 function traitsOf(columns) {
@@ -9,16 +11,17 @@ function traitsOf(columns) {
   return [...(parts.length > 1 ? parts : []), ...having("static_inputs")];
 }
 
-export function totalsChooser() {
+/** The ticked levels are noted in `kept`, as JSON, and restored from it. */
+export function totalsChooser(kept) {
   const element = h("fieldset", { class: "stack", hidden: true });
-  const ticked = new Set(); // of levels, as JSON
+  const ticked = (kept.ticked ??= new Set());
   let levels = [];
 
   function box(level) {
     const key = JSON.stringify(level);
     const onchange = ({ target }) => (target.checked ? ticked.add(key) : ticked.delete(key));
     const input = h("input", { type: "checkbox", checked: ticked.has(key), onchange });
-    return h("label", { class: "check" }, input, level.length ? `By ${level}` : "Of all series");
+    return checkbox(level.length ? `By ${level}` : "Of all series", input);
   }
 
   function show({ n_series: total, columns }) {
@@ -29,7 +32,7 @@ export function totalsChooser() {
     element.hidden = !canAdd;
     fill(
       element,
-      h("legend", {}, "Totals that add up"),
+      h("legend", {}, LABELS.hierarchy),
       h("div", { class: "row" }, levels.map(box)),
       h("small", {}, "For more groups, give a column the role “Describes the series”"),
     );

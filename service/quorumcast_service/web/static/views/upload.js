@@ -8,7 +8,7 @@ import { setup } from "./setup.js";
 
 const STEPS = [
   ["Check the columns", "See how the file was read, and say what to forecast."],
-  ["Train a committee", "Small networks and simpler models earn their seats on held-out data."],
+  ["Train a committee", "Networks and simpler models are weighted by their errors on held-out data."],
   ["Take the forecast", "With intervals, a backtest and the reason for every choice."],
 ];
 
@@ -35,7 +35,7 @@ function acceptDrops(zone, open, signal) {
 export async function uploadView(api, { params }) {
   await api.get("models", { limit: 1 }); // Asks for a key, if need be, before any file is sent.
   const chosen = slot();
-  const open = (file) => file && chosen.load(() => setup(api, file));
+  const open = (file, kept) => file && chosen.load(() => setup(api, file, kept));
   const zone = h(
     "div",
     { class: "dropzone" },
@@ -47,7 +47,8 @@ export async function uploadView(api, { params }) {
       actionButton("Try the sunspot example", chosen, async () => setup(api, await example())),
     ),
   );
-  open(memoryOf("job", params.again).file);
+  const earlier = memoryOf("job", params.again);
+  open(earlier.file, earlier.kept);
   acceptDrops(zone, open, api.signal);
   loadPlotly().catch(() => {}); // Each chart reports a failure for itself.
   const steps = STEPS.map(([title, text]) => h("li", {}, h("strong", {}, title), muted(text)));
