@@ -82,6 +82,7 @@ class Backend:
         self.database = database
         self.cache = Cache(settings.cache_bytes)
         self.stopping = False
+        self.can_hand_over: Callable[[], bool] = lambda: True
         self.capacity = Weight.LIGHT
         self._head = database.prepare_peek(HEAD)
         self._status = database.prepare_peek(STATUS_OF_JOB)

@@ -1,5 +1,6 @@
 """The API process: its keys, its database and uvicorn."""
 
+import asyncio
 import ipaddress
 import logging
 import secrets
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import FrameType
 
 import uvicorn
+from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
 from quorumcast.errors import InvalidOption
@@ -38,12 +40,11 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
         keys = [_own_key(settings.private_data_dir())]
     database = open_database(settings.database())
     database.close()  # The nursery is about to fork.
-    threadpool_limits(1)
-    app = create_app()
-    warm_up("pandas", "pyarrow.parquet")
-    nursery = Nursery(partial(help_api, app, settings), listener)
+    app = warm_app()
+    nursery = Nursery(partial(help_api, app, settings), listener, settings)
     backend = app.state.backend = Backend(settings, database)
-    open_to_clients(app, keys, Helpers(nursery, backend))
+    backend.can_hand_over = nursery.is_ready.is_set
+    open_to_clients(app, keys, Helpers(nursery, settings.helpers))
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -61,15 +62,30 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
     log("listening", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
     try:
         with database.reserved_space():
-            _Server(config, backend).run([listener])
+            _Server(config, backend, nursery).run([listener])
     finally:
         database.close()
 
 
+def warm_app() -> FastAPI:
+    """The application, with all imported and run once that a first request would wait for."""
+    threadpool_limits(1)
+    app = create_app()
+    warm_up("pandas", "pyarrow.parquet")
+    return app
+
+
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, backend: Backend) -> None:
+    def __init__(self, config: uvicorn.Config, backend: Backend, nursery: Nursery) -> None:
         super().__init__(config)
-        self._backend = backend
+        self._backend, self._nursery = backend, nursery
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        watching = asyncio.create_task(self._nursery.keep_alive())
+        try:
+            await super().serve(sockets)
+        finally:
+            watching.cancel()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._backend.stopping = True

@@ -71,6 +71,19 @@ def test_a_helper_that_dies_costs_only_its_request(own):
     assert api.get("/v1/models/m/history").is_success
 
 
+def test_the_process_that_starts_helpers_is_restarted_and_readyz_tells(own):
+    server, api = own
+    for _ in range(2):
+        wait_until(lambda: api.get("/v1/models/m/history").is_success, "a helper")
+        helper = server.helpers()[0]
+        helper.parent().kill()
+        wait_until(lambda: api.get("/readyz").status_code == 503, "the API to notice")
+        api.forecast("m")
+        wait_until(lambda helper=helper: not is_alive(helper), "the orphan to end")
+        assert api.get("/v1/models/m/history").is_success
+        assert api.get("/readyz").is_success
+
+
 def test_small_files_that_unpack_past_the_limit_are_refused_side_by_side(own, refused):
     _, api = own
     file = {"file": gzip.compress(b"y\n") + gzip.compress(b"1\n" * 2**23) * 33}

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -88,6 +89,20 @@ def test_a_frozen_sole_trainer_or_worker_is_replaced(launch):
         assert not is_alive(trainer)
         server.worker().suspend()
         api.train("third", monthly())
+
+
+def test_a_frozen_trainer_is_replaced_where_processes_are_spawned(launch):
+    """As they are on macOS, which also lacks `os.waitid` before Python 3.13."""
+    start = "import billiard, os; billiard.set_start_method('spawn'); del os.waitid"
+    program = [sys.executable, "-c", f"{start}; from quorumcast_service.cli import main; main()"]
+    worker = launch("worker", program=program, lease_seconds=1, workers=1)
+    with launch("api").client() as api:
+        api.train("first", monthly())
+        trainer = psutil.Process(worker.events("chunk started")[0]["pid"])
+        assert "spawn_main" in " ".join(trainer.cmdline())
+        trainer.suspend()
+        api.train("second", monthly())
+        assert not is_alive(trainer)
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="limits the file size of a running process")

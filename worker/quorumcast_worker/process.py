@@ -28,9 +28,8 @@ def run_worker(settings: Settings) -> None:
     worker = Worker(name, open_database(settings.database()), settings.lease_seconds)
     worker.database.close()  # The pool is about to fork.
     warm_up("scipy.optimize")
-    celery_app.configure(settings, name)
+    celery_app.configure(settings, name, watch_pulses(settings.lease_seconds))
     dispatcher = Dispatcher(worker, settings, celery_app.publish)
-    watch_pulses(settings.lease_seconds)
 
     def on_ready(_: object) -> None:
         dispatcher.start()

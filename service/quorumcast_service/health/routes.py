@@ -26,10 +26,12 @@ async def healthz() -> Health:
 
 @router.get("/readyz")
 async def readyz(request: Request) -> Health:
-    """The database answers and may write, whatever the broker and workers do. Needs no key."""
+    """The database answers and may write, and heavy requests can be served. Needs no key."""
     backend = backend_of(request)
     if backend.stopping:
         raise Unavailable("the server is shutting down")
+    if not backend.can_hand_over():
+        raise Unavailable("the process that starts helpers has died, and is being restarted")
     await backend.check_database()
     return Health(status="ok")
 

@@ -13,7 +13,6 @@ from typing import IO, Any
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from quorumcast_service.backend import Backend
 from quorumcast_service.helpers.nursery import Nursery
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.helpers.wire import PIECE, Wire, headers_as_text, headers_from_text
@@ -22,6 +21,8 @@ from quorumcast_worker import logs
 
 # A helper that has handled more than this is ended, since only that gives all its memory back.
 _LARGE_BYTES = 64 * 2**20
+# How long a request waits for a new nursery, and for one that is there to fork.
+_RESTART_SECONDS, _FORK_SECONDS = 30, 10
 _CLIENT_LEFT = 499
 _DIED = "the work on the request ended early, most likely for lack of memory or disk"
 
@@ -39,9 +40,10 @@ class _Helper:
 
 
 class Helpers:
-    def __init__(self, nursery: Nursery, backend: Backend) -> None:
-        self._nursery, self._backend = nursery, backend
-        count = backend.settings.helpers
+    """The helpers of one API process: at most `count` at work for each weight."""
+
+    def __init__(self, nursery: Nursery, count: int) -> None:
+        self._nursery = nursery
         self._turns = {weight: asyncio.Semaphore(count) for weight in Weight if weight}
         self._idle: list[_Helper] = []
 
@@ -61,16 +63,14 @@ class Helpers:
             if not (helper := self._idle.pop()).wire.reader.at_eof():
                 return helper
             helper.end()
+        await asyncio.wait_for(self._nursery.is_ready.wait(), _RESTART_SECONDS)
+        wire = await Wire.over(self._nursery.new_helper())
         try:
-            wire = await Wire.over(self._nursery.new_helper())
-        except BrokenPipeError:
-            logs.log("no helper can start, so the API does all work itself", logging.ERROR)
-            self._backend.capacity = Weight.HEAVY
-            raise
-        try:
-            return _Helper(wire, (await wire.head())["pid"])
-        except BaseException:
+            return _Helper(wire, (await asyncio.wait_for(wire.head(), _FORK_SECONDS))["pid"])
+        except BaseException as error:
             wire.writer.close()
+            if isinstance(error, TimeoutError):
+                self._nursery.replace()
             raise
 
     async def _ask(

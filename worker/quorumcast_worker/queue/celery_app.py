@@ -5,6 +5,7 @@ import os
 from dataclasses import astuple
 from typing import Any
 
+from billiard.connection import Connection
 from celery import Celery, signals
 from threadpoolctl import threadpool_limits
 
@@ -39,9 +40,10 @@ app.conf.update(
 )
 
 
-def configure(settings: Settings, name: str) -> None:
+def configure(settings: Settings, name: str, pulse: Connection) -> None:
     """Point the app at a broker. Its configuration is how children learn the settings."""
-    app.conf.update(quorumcast={"name": name, "settings": settings.model_dump(mode="json")})
+    given = {"name": name, "settings": settings.model_dump(mode="json"), "pulse": pulse}
+    app.conf.update(quorumcast=given)
     if settings.broker_url == LOCAL_BROKER:
         app.conf.update(
             broker_url="memory://localhost",
@@ -77,7 +79,7 @@ def _this_process() -> Worker:
     os.nice(settings.worker_nice)
     threadpool_limits(1)
     exit_when_orphaned(os.getppid())
-    report_pulse(settings.lease_seconds)
+    report_pulse(given["pulse"], settings.lease_seconds)
     return Worker(given["name"], Database(settings.database()), settings.lease_seconds)
 
 
