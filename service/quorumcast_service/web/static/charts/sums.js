@@ -4,13 +4,17 @@ import { valueName } from "../format.js";
 import { chart, faded, literal, toneOf } from "./chart.js";
 import { levelsOf } from "./forecasts.js";
 
-const BY_NAME = { type: "category", nticks: 8, tickangle: 0 };
+const BY_NAME = { type: "category", nticks: 8 };
 
 /** A bar for each sum, with a whisker for its narrowest interval. */
 export function sumsChart(names, rows, target) {
   const [level] = levelsOf(rows);
   const reach = (bound) => rows[bound].map((value, row) => Math.abs(value - rows.yhat[row]));
-  const whiskers = { array: reach(`hi-${level}`), arrayminus: reach(`lo-${level}`), thickness: 1.5 };
+  const whiskers = {
+    array: reach(`hi-${level}`),
+    arrayminus: reach(`lo-${level}`),
+    thickness: 1.5,
+  };
   const plan = (colours) => ({
     traces: [
       {

@@ -63,7 +63,8 @@ function downloads(api, job, total) {
     );
   const buttons = [
     button("Download the backtest", "backtest", { format: "csv" }),
-    total > 1 && button("Download each series' scores", "backtest-scores", { format: "csv", rows: false }),
+    total > 1 &&
+      button("Download each series' scores", "backtest-scores", { format: "csv", rows: false }),
   ];
   return [h("p", { class: "row" }, buttons), outcome.element];
 }
@@ -83,7 +84,7 @@ export async function backtestResult(api, job) {
   };
   await show(series[0].unique_id);
   return [
-    muted(`All ${count(series.length, "series", "series")} together, in the ${scope(all)}.`),
+    muted(`All series together, in the ${scope(all)}.`),
     scoreTiles(all.metrics),
     noticeList(
       all.notices.filter((notice) => notice.code === "series_skipped"),

@@ -25,7 +25,10 @@ function downloads(api, model, request, sumOver) {
   };
   const { unique_id: shown } = model.shown;
   const everything = count(model.n_series, "series", "series");
-  const all = button(`Download all ${everything}${model.totals.length ? " and the totals" : ""}`, "csv");
+  const all = button(
+    `Download all ${everything}${model.totals.length ? " and the totals" : ""}`,
+    "csv",
+  );
   const buttons = [
     button("Download CSV", "csv", shown, { class: "primary" }),
     button("Download Excel", "xlsx", shown),

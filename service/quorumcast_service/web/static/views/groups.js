@@ -2,7 +2,7 @@
 
 import { levelsOf } from "../charts/forecasts.js";
 import { stackedChart } from "../charts/sums.js";
-import { distinct, upTo, where } from "../columns.js";
+import { rowsOf, upTo, where } from "../columns.js";
 import { h } from "../dom.js";
 import { fileName, precise } from "../format.js";
 import { memoryOf } from "../memory.js";
@@ -13,9 +13,9 @@ import { periodNames } from "./sums.js";
 
 const GRAND_TOTAL = "total";
 const EACH_SERIES = "Series";
-const MOST_SERIES = 200; // that are offered side by side, as a level of their own
-const MOST_STACKED = 10; // groups in the chart, of which the last holds all smaller ones
-const MOST_ACROSS = 6; // groups that fit beside each other as columns
+const MOST_LISTED = 200; // A table has at most this many groups, or single series.
+const MOST_STACKED = 10; // More colours cannot be told apart in a chart.
+const MOST_ACROSS = 6; // This many groups fit beside each other as columns.
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const addedUp = (groups) =>
@@ -26,7 +26,7 @@ function levelsIn({ totals, columns, n_series: size }) {
   const levelOf = (id) => columns.static_cols.filter((name) => `/${id}`.includes(`/${name}=`));
   const grouped = totals.filter((id) => id !== GRAND_TOTAL);
   const levels = Map.groupBy(grouped, (id) => levelOf(id).join(" and "));
-  if (size <= MOST_SERIES) levels.set(EACH_SERIES, null);
+  if (size <= MOST_LISTED) levels.set(EACH_SERIES, null);
   return levels.size ? levels : new Map([["All series", []]]);
 }
 
@@ -36,11 +36,12 @@ function nameOf(id, { totals, columns }) {
   return bare.slice(1) || "Blank";
 }
 
-function largestFirst(groups) {
-  const sorted = groups.toSorted((a, b) => sum(b.values) - sum(a.values));
-  if (sorted.length <= MOST_STACKED) return sorted;
-  const rest = sorted.splice(MOST_STACKED - 1);
-  return [...sorted, { name: `${rest.length} others`, values: addedUp(rest) }];
+/** At most so many groups. If there are more, the smallest are added up into one. */
+function atMost(most, groups) {
+  if (groups.length <= most) return groups;
+  const largest = groups.toSorted((a, b) => sum(b.values) - sum(a.values));
+  const rest = largest.splice(most - 1);
+  return [...largest, { name: `${rest.length} others`, values: addedUp(rest) }];
 }
 
 /** `lines` are {title, cells}, with a cell for each of `periods`. Many run down, and few across. */
@@ -57,18 +58,18 @@ function sideBySide(level, periods, lines, across) {
 
 function comparison(model, level, forecast, sumOver) {
   const isListed = (id) => level !== EACH_SERIES || !model.totals.includes(id);
-  const ids = distinct(forecast.unique_id).filter((id) => id !== GRAND_TOTAL && isListed(id));
-  const rowsOf = (id) => where(forecast, "unique_id", id);
-  const whole = rowsOf(GRAND_TOTAL);
+  const byId = Map.groupBy(rowsOf(forecast), (row) => row.unique_id);
+  const ids = [...byId.keys()].filter((id) => id !== GRAND_TOTAL && isListed(id));
+  const whole = where(forecast, "unique_id", GRAND_TOTAL);
   const groups = (ids.length ? ids : [GRAND_TOTAL]).map((id) => ({
     id,
     name: nameOf(id, model),
-    values: rowsOf(id).mean,
+    values: byId.get(id).map((row) => row.mean),
   }));
-  const periods = periodNames(rowsOf(groups[0].id), sumOver);
-  const text = precise(Math.min(...groups.map(({ values }) => Math.max(...values.map(Math.abs)))));
-  const lines = groups.map(({ id, name, values }) => ({
-    title: h("a", { href: model.address({ series: id, tab: null }) }, name),
+  const periods = periodNames(where(forecast, "unique_id", groups[0].id), sumOver);
+  const text = precise(Math.max(...addedUp(groups).map(Math.abs)) / groups.length);
+  const lines = atMost(MOST_LISTED, groups).map(({ id, name, values }) => ({
+    title: id == null ? name : h("a", { href: model.address({ series: id, tab: null }) }, name),
     cells: values.map(text),
   }));
   const totals = addedUp(groups).map((value) => h("strong", {}, text(value)));
@@ -79,7 +80,7 @@ function comparison(model, level, forecast, sumOver) {
     lines.push({ title: `${percent}% interval`, cells: whole[`lo-${percent}`].map(bounds) });
   }
   return [
-    stackedChart(periods, largestFirst(groups), model.columns.roles.targets[0]),
+    stackedChart(periods, atMost(MOST_STACKED, groups), model.columns.roles.targets[0]),
     sideBySide(level, periods, lines, groups.length <= Math.max(MOST_ACROSS, periods.length)),
     muted("These are means, which add up. Medians and the ends of intervals do not."),
   ];

@@ -12,10 +12,9 @@ const TITLES = { train: "Training", backtest: "Backtest", upload: "Upload" };
 
 export const jobTitle = (job) => `${TITLES[job.kind]} of ${job.model ?? "a table"}`;
 
-/** A link to the model that a job made or tested, with its version once that is known. */
-export function modelLink({ model, version }) {
-  if (version == null) return null;
-  return h("a", { href: modelAddress(model, { version }) }, `${model}, version ${version}`);
+/** A link to the model that a job made or tested, once its version is known. */
+export function modelLink({ model, version }, text = `${model}, version ${version}`) {
+  return version == null ? null : h("a", { href: modelAddress(model, { version }) }, text);
 }
 
 /** Where to go from a job that has no result. */

@@ -31,11 +31,11 @@ const MODEL_COLUMNS = [
 ];
 const JOB_COLUMNS = [
   { title: "Job", cell: (job) => link(`job-${job.id}`, jobAddress(job.id), jobTitle(job)) },
-  { title: "Model", cell: (job) => modelLink(job) ?? "–" },
   {
     title: "Status",
     cell: (job) => [badge(job.status), job.status === "running" && ` ${percent(job.progress)}`],
   },
+  { title: "Model", cell: (job) => modelLink(job, `Version ${job.version}`) ?? "–" },
   { title: "Series", numeric: true, cell: (job) => whole(job.series) },
   { title: "Took", numeric: true, cell: (job) => duration(job.started_at, job.finished_at) },
   { title: "Submitted", cell: (job) => moment(job.created_at) },

@@ -48,7 +48,8 @@ function summary({ n_series: total, shown, options, version, aliases, created_at
 
 function footer(api, { name, path, version }) {
   const outcome = slot();
-  const save = () => api.download(`${fileName({ name, version })}.qcm`, `${path}/file`, { version });
+  const save = () =>
+    api.download(`${fileName({ name, version })}.qcm`, `${path}/file`, { version });
   const jobs = h(
     "a",
     { class: "button", href: jobsAddress({ model: name }) },

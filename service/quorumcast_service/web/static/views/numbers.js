@@ -22,7 +22,8 @@ function columnsOf(rows, heading, names) {
   const [low, high] = [rows[`lo-${levels[0]}`], rows[`hi-${levels[0]}`]];
   const text = precise(high.map((value, row) => value - low[row]).find(Boolean));
   const numeric = (title, cell) => ({ title, numeric: true, cell });
-  const bounds = (level, row) => `${text(rows[`lo-${level}`][row])} to ${text(rows[`hi-${level}`][row])}`;
+  const bounds = (level, row) =>
+    `${text(rows[`lo-${level}`][row])} to ${text(rows[`hi-${level}`][row])}`;
   return {
     leading: [
       { title: heading, cell: (row) => names[row] },

@@ -29,7 +29,8 @@ export async function firstLiveSeries(api, path, version) {
   const { history } = await api.get(`${path}/history`, { version, unique_id: ids, last: 1 });
   const rows = rowsOf(history);
   const blanks = (row) => Object.values(row).filter((value) => value == null).length;
-  const isBetter = (row, best) => (row.ds === best.ds ? blanks(row) < blanks(best) : row.ds > best.ds);
+  const isBetter = (row, best) =>
+    row.ds === best.ds ? blanks(row) < blanks(best) : row.ds > best.ds;
   return rows.reduce((best, row) => (isBetter(row, best) ? row : best)).unique_id;
 }
 

@@ -49,7 +49,8 @@ export function roleChooser(onChange, kept) {
   }
 
   function item({ name, kind, cells }, index, isWide) {
-    const [title, fixed] = isWide && Object.hasOwn(MADE_COLUMNS, name) ? MADE_COLUMNS[name] : [name];
+    const [title, fixed] =
+      isWide && Object.hasOwn(MADE_COLUMNS, name) ? MADE_COLUMNS[name] : [name];
     const onchange = ({ target }) => choose(name, target.value);
     const attributes = { id: `role-${index}`, "aria-label": `Role of ${title}`, onchange };
     return h(

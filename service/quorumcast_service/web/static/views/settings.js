@@ -28,7 +28,7 @@ const LONGER_PERIODS = { W: "MQY", SM: "MQY", M: "QY", Q: "Y", Y: "" };
 function sumChoices({ freq, start }) {
   const periods = typeof start === "string" ? (LONGER_PERIODS[unitOf(freq)] ?? "WMQY") : "";
   const byPeriod = [...periods].map((code) => [code, `Each ${PERIODS[code]}`]);
-  return [["", "Nothing"], ...byPeriod, ["all", "All steps ahead"]];
+  return [["", "No sums"], ...byPeriod, ["all", "All steps ahead"]];
 }
 
 /** A form with the settings that `offered` names. */

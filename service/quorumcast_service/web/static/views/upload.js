@@ -8,7 +8,10 @@ import { setup } from "./setup.js";
 
 const STEPS = [
   ["Check the columns", "See how the file was read, and say what to forecast."],
-  ["Train a committee", "Networks and simpler models are weighted by their errors on held-out data."],
+  [
+    "Train a committee",
+    "Networks and simpler models are weighted by their errors on held-out data.",
+  ],
   ["Take the forecast", "With intervals, a backtest and the reason for every choice."],
 ];
 
