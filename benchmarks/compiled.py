@@ -2,11 +2,16 @@
 
 import ctypes
 import subprocess
+from enum import IntFlag
 
 import numpy as np
 
-FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-Wno-type-limits", "-O2"]
-HELD, FROZEN, SPIKE, NOT_CONVERGED = 1, 2, 4, 8
+FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2"]
+Flag = IntFlag(
+    "Flag",
+    "HELD FROZEN SPIKE NOT_CONVERGED LOST INVALID FAIL_SAFE "
+    "LIMIT_EXCEEDED VALVE_STUCK FUTURE_FILLED",
+)
 OWNER = '#include "controller.c"\nqc_controller instance;\n'
 
 

@@ -7,76 +7,99 @@ import numpy as np
 import pytest
 
 import quorumcast
-from compiled import FLAGS, FROZEN, HELD, SPIKE, Compiled
+from compiled import FLAGS, Compiled, Flag
 from plants import MIXER, REACTOR
 from quorumcast import QuorumcastError
 
-CODES = {"sensor_frozen": FROZEN, "sensor_spike": SPIKE}
+CODES = {
+    "sensor_frozen": Flag.FROZEN,
+    "sensor_spike": Flag.SPIKE,
+    "sensor_lost": Flag.LOST,
+    "sensor_invalid": Flag.INVALID,
+    "fail_safe": Flag.FAIL_SAFE | Flag.HELD,
+    "output_limit_exceeded": Flag.LIMIT_EXCEEDED,
+    "valve_stuck": Flag.VALVE_STUCK,
+    "not_converged": Flag.NOT_CONVERGED,
+}
 
 
 def faulty(row, measured):
-    """A spike, a dropout, and a sensor that freezes for a while."""
+    """A spike, a dropout, an invalid reading, and a sensor that freezes for a while."""
     if 45 <= row < 70:
         return np.append(faulty.last[:1], measured[1:])
     faulty.last = measured
-    return measured + 5 * (row == 20) if row not in (30, 31, 32) else measured * np.nan
+    return measured + {20: 1.5, 30: np.nan, 31: np.nan, 32: np.nan, 40: -999}.get(row, 0)
 
 
 @pytest.mark.parametrize(
     ("model", "plant", "options"),
     [
-        ("reactor", REACTOR, {"output_limits": {"product": [None, 1.0]}}),
-        ("published", REACTOR, {"horizon": 8}),
+        (
+            "reactor",
+            REACTOR,
+            {"output_limits": {"product": [None, 1.0]}, "horizon": 30, "fail_safe_after": 9},
+        ),
+        ("published", REACTOR, {"horizon": 8, "fail_safe": {"feed": 20}}),
         (
             "mixer",
             MIXER,
             {"max_move": {"hot": 0.03}, "control_horizon": 6, "control_target": {"cold": 0.3}},
         ),
+        (
+            "mixer",
+            MIXER,
+            {
+                "control_levels": {"hot": [0.1, 0.4, 0.8]},
+                "control_cost": {"cold": [0.01] * 4 + [0.05] * 4},
+                "output_limits": {"level": [[None] * 4 + [0.4] * 4, None]},
+            },
+        ),
     ],
     indirect=["model"],
 )
-def test_its_moves_are_the_librarys_in_closed_loop(model, plant, options, tmp_path):
+def test_its_moves_and_flags_are_the_librarys_in_closed_loop(model, plant, options, tmp_path):
     options = options | {"bounds": plant.bounds}
     rng, state, usual = np.random.default_rng(0), plant.start(), plant.limits.mean(axis=0)
-    compiled = Compiled(model, tmp_path, usual, **options)
-    measured, applied, moves, seen = [], [], {}, 0
-    for row in range(-30, 80):
+    compiled = Compiled(model, tmp_path, usual, setpoint=dict.fromkeys(plant.targets, 0), **options)
+    measured, applied, carried, seen = [], [], None, 0
+    for row in range(-30, 100):
         measured.append(faulty(row, plant.measure(state, rng)))
         compiled.observe(measured[-1])
         move = usual
         if row >= 0:
             setpoint = np.array(list(plant.targets.values()))[:, row // 25 % 2]
             move, flags = compiled.plan(setpoint)
+            sent = slice(-2 if carried else None, None)
             plan = model.control(
-                plant.table(measured, [*applied, usual * np.nan]),
+                plant.table(measured[sent], [*applied, usual * np.nan][sent]),
                 setpoint=dict(zip(plant.targets, setpoint, strict=True)),
-                warm_start=moves,
+                state=carried,
                 **options,
             )
-            moves, seen = plan.moves, seen | flags
-            gaps = (np.array(move) - [own[0] for own in moves.values()]) / np.ptp(
-                plant.limits, axis=0
-            )
-            assert np.abs(gaps).max() < 1e-3, row
-            assert flags & (FROZEN | SPIKE) == sum({CODES.get(n.code, 0) for n in plan.notices})
+            carried, seen = plan.state, seen | flags
+            gaps = np.array(move) - [own[0] for own in plan.moves.values()]
+            assert np.abs(gaps / np.ptp(plant.limits, axis=0)).max() < 1e-3, row
+            assert flags == sum({CODES.get(notice.code, 0) for notice in plan.notices}), row
         compiled.apply(move)
         applied.append(move)
         state = plant.step(state, np.array(move))
-    assert seen & SPIKE
-    assert seen & FROZEN
+    expected = Flag.LOST | Flag.INVALID | Flag.FROZEN | Flag.FAIL_SAFE
+    if model.options.preset != "paper":  # That model's own errors are as large as the spike.
+        expected |= Flag.SPIKE
+    assert seen & expected == expected
 
 
 def test_it_takes_inputs_and_holds_when_it_cannot_plan(heater, tmp_path):
     log, load = heater.history(last=60), np.linspace(4.5, 5.5, 8)
     compiled = Compiled(heater, tmp_path, [2.0])
-    assert compiled.plan([-4], load) == ([2.0], HELD)
+    assert compiled.plan([-4], load) == ([2.0], Flag.HELD)
     for row in range(60):
         compiled.observe([log["y"][row], log["draught"][row]], [log["load"][row]])
         compiled.apply([log["u"][row]])
     log["u"][-1] = None
     plan = heater.control(log, setpoint={"y": -4}, future={"load": load})
     assert compiled.plan([-4], load) == (pytest.approx(plan.moves["u"][:1], abs=1e-6), 0)
-    assert compiled.plan([np.nan], load) == ([log["u"][-2]], HELD)
+    assert compiled.plan([np.nan], load) == ([log["u"][-2]], Flag.HELD)
 
 
 def test_it_needs_only_libm_whatever_the_columns_are_called(tmp_path):

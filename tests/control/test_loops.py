@@ -163,12 +163,12 @@ def test_a_model_of_format_1_is_tried_controlled_and_exported(tmp_path):
     assert planned == pytest.approx([own[0] for own in moves.values()], abs=1e-4)
 
 
-def test_one_lost_sensor_of_two_is_run_through_or_holds_the_controls(mixer):
+def test_one_lost_sensor_of_two_is_run_through_and_then_holds_the_controls(mixer):
     history = mixer.history(last=250)
     history["hot"][-1] = history["cold"][-1] = None
     asked = {"setpoint": {"level": 0.8, "warmth": 0.5}}
     whole = mixer.control(history, **asked)
-    history["warmth"][30:] = [None] * 220
+    history["warmth"][-10:] = [None] * 10
     bridged = mixer.control(history, **asked)
     np.testing.assert_allclose(bridged.table["yhat"], whole.table["yhat"], atol=0.05)
     lost = mixer.control(history | {"warmth": [None] * 250}, **asked)

@@ -101,7 +101,7 @@ def test_a_seasonal_forecaster_is_not_a_plant(sales):
         (RNG.standard_normal(600), None),
         (np.full(600, 0.1), "never changed"),
         (np.minimum(ROWS // 200, 2) + 0.01 * NOISE, "too few clear changes: 2"),
-        (np.sign(STEPS - 0.5), "only two levels"),
+        (np.sign(STEPS - 0.5), None),
         (np.sin(ROWS / 3), "single frequency"),
         (-2 * NOISE, "as under feedback"),
     ],
@@ -111,3 +111,9 @@ def test_weak_excitation_is_named(u, complaint):
     excitation(Log.of([Record(NOISE[:, None], u[:, None])], Roles(controls=("u",))), warnings)
     assert len(warnings) == (complaint is not None)
     assert all(complaint in warning.message for warning in warnings)
+
+
+def test_two_levels_are_too_few_for_an_input():
+    warnings, record = [], Record(NOISE[:, None], np.sign(STEPS - 0.5)[:, None])
+    excitation(Log.of([record], Roles(inputs=("u",))), warnings)
+    assert "only two levels" in warnings[0].message

@@ -15,12 +15,16 @@ from quorumcast.option_types import Horizon, Level, Name, Options
 Value = Annotated[float, Field(strict=True, ge=-1e50, le=1e50)]
 Size = Annotated[float, Field(strict=True, ge=0, le=1e50)]
 Ends = tuple[Value | None, Value | None]
+ByStep = Value | tuple[Value, ...]
+EndByStep = Value | None | tuple[Value | None, ...]
 Factor = Annotated[float, Field(strict=True, ge=0.01, le=100)]
 Rows = Annotated[int, Field(strict=True, ge=-1000, le=1000)]
 
 ExportFormat = Literal["onnx", "c"]
 
 MAX_TRIAL_STEPS = 5_000
+MAX_LEVELS = 16  # A control with more levels than this is better taken as continuous.
+MAX_STATE_LENGTH = 8_000_000  # The state of the largest plant has about half as many characters.
 
 
 class SeriesOptions(Options):
@@ -52,15 +56,18 @@ class LinearizeOptions(SeriesOptions):
 class ControllerOptions(SeriesOptions):
     """The problem that a controller solves. Every mapping is by column, in the data's units."""
 
-    setpoint: dict[Name, Value | tuple[Value, ...]] = Field(
+    setpoint: dict[Name, ByStep] = Field(
         default={}, description="For some or all targets: a number, or one value for each step."
     )
     weight: dict[Name, Size] = Field(
-        default={}, description="Multiplies a target's squared error. Default: 1."
-    )
-    bounds: dict[Name, Ends] = Field(
         default={},
-        description="A control's range. Default, and for a null end: the trained range.",
+        description="Multiplies a target's squared error. Default: 1 for the first tracked "
+        "target, and for any other so that a standard deviation of it costs the same.",
+    )
+    bounds: dict[Name, tuple[EndByStep, EndByStep]] = Field(
+        default={},
+        description="A control's range. Either end may have one value for each step. Default, and "
+        "for a null end: the trained range.",
     )
     max_move: dict[Name, Size] = Field(
         default={}, description="The largest change of a control in one step. Default: none."
@@ -70,8 +77,10 @@ class ControllerOptions(SeriesOptions):
         description="Multiplies a control's squared changes. Default: tuned, so that the loop "
         "tolerates half or twice the gain.",
     )
-    output_limits: dict[Name, Ends] = Field(
-        default={}, description="Soft limits of a target; null leaves one side open."
+    output_limits: dict[Name, tuple[EndByStep, EndByStep]] = Field(
+        default={},
+        description="Soft limits of a target. Either end may have one value for each step, and "
+        "null leaves it open.",
     )
     limit_penalty: dict[Name, Size] = Field(
         default={},
@@ -80,12 +89,13 @@ class ControllerOptions(SeriesOptions):
     )
     horizon: Horizon | None = Field(
         default=None,
-        description="The number of moves. Default: the length of a setpoint list, or else the "
+        description="The number of moves. Default: the length of any list by step, or else the "
         "trained horizon.",
     )
     control_horizon: Horizon | None = Field(
         default=None,
-        description="The moves that are free; the last of them is held. Default: all, up to 150.",
+        description="The moves that are free; the last of them is held. Default: all of a short "
+        "horizon. In a long one, later moves run in straight lines between free ones.",
     )
     control_target: dict[Name, Value] = Field(
         default={}, description="Where a spare control should rest, once the setpoints are met."
@@ -100,6 +110,31 @@ class ControllerOptions(SeriesOptions):
         description="About the rows over which the observer comes to believe a disturbance; 0 "
         "for no observer. Default: tuned, so that the loop tolerates half or twice the gain.",
     )
+    control_cost: dict[Name, ByStep] = Field(
+        default={},
+        description="The price of one unit of a control for one step: a number, or one value for "
+        "each step. Default: none.",
+    )
+    control_levels: dict[
+        Name, Annotated[tuple[Value, ...], Field(min_length=2, max_length=MAX_LEVELS)]
+    ] = Field(
+        default={}, description="The only values that a control can take, such as off and on."
+    )
+    valid_range: dict[Name, Ends] = Field(
+        default={},
+        description="The readings of a target or an input that are believed. Default, and for a "
+        "null end: the trained range, and three times its width on either side.",
+    )
+    fail_safe: dict[Name, Value] = Field(
+        default={},
+        description="A control's value while a sensor's fault lasts. Default: the last that was "
+        "chosen on good readings.",
+    )
+    fail_safe_after: Annotated[int, Field(strict=True, ge=0, le=10_000)] | None = Field(
+        default=None,
+        description="The rows for which the controller runs on the model alone before it fails "
+        "safe. Default: the horizon, and at least four samples.",
+    )
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -110,12 +145,27 @@ class ControllerOptions(SeriesOptions):
             raise InvalidOption(f"controller: {cls._explain(error)}") from None
 
 
+class ExportOptions(ControllerOptions):
+    """A controller to write as C."""
+
+    prefix: Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", max_length=24)] = Field(
+        default="qc",
+        description="Begins every name in the file, so that several controllers fit in one "
+        "program. Lower-case letters, digits and underscores.",
+    )
+
+
 class ControlOptions(ControllerOptions):
     """One call of `control`."""
 
     level: Level | None = Field(
         default=None,
         description="Keep the interval of this coverage, in percent, within `output_limits`.",
+    )
+    state: Annotated[str, Field(max_length=MAX_STATE_LENGTH)] | None = Field(
+        default=None,
+        description="The `state` of the last reply. It carries the observer, the faults and the "
+        "warm start, so that `history` needs only the rows since.",
     )
     warm_start: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
         default={}, description="The `moves` of the call one step ago, as they were returned."
@@ -135,6 +185,10 @@ class TrialOptions(ControllerOptions):
         default=None,
         description="One case for each, with so many more rows of dead time, or fewer. Default: "
         "a fifth of the dead time, and at least one row, either way.",
+    )
+    sensor_faults: bool = Field(
+        default=True,
+        description="Adds a case in which a sensor is lost, and one in which it sticks.",
     )
     noise: dict[Name, Size] = Field(
         default={}, description="A target's noise, as a standard deviation. Default: the log's."

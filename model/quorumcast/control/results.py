@@ -1,13 +1,12 @@
 """What the calls on a plant return, and each one's form as an HTTP reply."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Literal, Self, cast
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.data.table import Columns
 from quorumcast.notices import Notice, notices_of
 from quorumcast.results import Forecast
 
@@ -39,38 +38,19 @@ class Simulation(Forecast):
         return cls(reply["forecast"], notices_of(reply), jacobian=jacobian)
 
 
-class _Deferred:
-    """The field `table`, which may be given as a function that is called at its first reading."""
-
-    def __get__(self, plan: "Plan | None", _: type) -> Columns:
-        if plan is None:
-            raise AttributeError("table")  # which tells the dataclass that there is no default
-        if callable(table := vars(plan)["table"]):
-            table = vars(plan)["table"] = table()
-        return cast(Columns, table)
-
-    def __set__(self, plan: "Plan", table: Columns | Callable[[], Columns]) -> None:
-        vars(plan)["table"] = table
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan(Forecast):
     """The moves, of which the first is to be applied now, and the forecast under them.
 
-    The table's `yhat` is the model's free run plus the table's `offset`. That run is a quarter of
-    a call's work and a loop needs only the moves, so the table is made when it is first read.
+    The table's `yhat` is the model's free run plus the table's `offset`.
+    state: opaque text for the next call, which then needs only the rows since this one
     """
 
-    table: _Deferred = _Deferred()
-    _: KW_ONLY
     moves: dict[str, list[float]]
     cost: float
     status: Status
     iterations: int
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy holds the table, and not the model that would make it."""
-        return vars(self) | {"table": self.table}
+    state: str = field(repr=False)
 
     def to_reply(self) -> dict[str, Any]:
         return {
@@ -79,12 +59,13 @@ class Plan(Forecast):
             "cost": self.cost,
             "status": self.status,
             "iterations": self.iterations,
+            "state": self.state,
             "notices": self.notices,
         }
 
     @classmethod
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
-        own = {name: reply[name] for name in ("moves", "cost", "status", "iterations")}
+        own = {name: reply[name] for name in ("moves", "cost", "status", "iterations", "state")}
         return cls(reply["forecast"], notices_of(reply), **own)
 
 
@@ -115,7 +96,7 @@ class Linearization:
 
     @classmethod
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
-        values = {field.name: reply[field.name] for field in fields(cls)}
+        values = {own.name: reply[own.name] for own in fields(cls)}
         values |= {name: np.array(reply[name], dtype=float) for name in _ARRAYS}
         values["notices"] = notices_of(reply)
         return cls(**values)
@@ -145,7 +126,7 @@ class Trial:
 
     @classmethod
     def from_reply(cls, reply: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: reply[field.name] for field in fields(cls)})
+        return cls(**{own.name: reply[own.name] for own in fields(cls)})
 
 
 def _each_block(

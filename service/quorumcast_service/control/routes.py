@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from quorumcast.control import controller
 from quorumcast.control.export import formats
 from quorumcast.control.mpc.trial import trial as run_trial
-from quorumcast.control.options import ControllerOptions, ExportFormat, LinearizeOptions
+from quorumcast.control.options import ExportFormat, ExportOptions, LinearizeOptions
 from quorumcast.control.plant import simulation
 from quorumcast_service.backend import backend_of, off_loop
 from quorumcast_service.control.schemas import (
@@ -126,11 +126,11 @@ async def export(
     unique_id: Annotated[str | None, Query(description="The series, if there are several.")] = None,
     controller: Annotated[
         str | None,
-        Query(description="For `c`: the fields of `control` that pose the problem, as JSON."),
+        Query(description="For `c`: as JSON, the controller's fields of `control`, and `prefix`."),
     ] = None,
 ) -> Response:
     """One step of the model as ONNX, or the observer and the controller as one C99 file."""
-    backend, options = backend_of(request), ControllerOptions.from_json(controller or "{}")
+    backend, options = backend_of(request), ExportOptions.from_json(controller or "{}")
     opened = await backend.open_model(name, version)
     content = await backend.run_heavy(
         lambda: formats.export(opened.model.subject(None, unique_id).fitted, format, options)

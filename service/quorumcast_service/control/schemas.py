@@ -95,6 +95,7 @@ class ControlReply(PlantReply):
     cost: float
     status: Status
     iterations: int
+    state: str = Field(description="Send it back with the rows since, in place of a long history.")
 
 
 class Tuning(BaseModel):
@@ -104,7 +105,8 @@ class Tuning(BaseModel):
     move_penalty: dict[str, float]
     offset_window: int
     horizon: int
-    control_horizon: int
+    control_horizon: int | None = Field(description="Null where the free moves are spread out.")
+    fail_safe_after: int
     history_rows: int = Field(description="Not an option: the rows that the observer reads.")
 
 
@@ -130,6 +132,8 @@ class TargetFigures(BaseModel):
 class TrialCase(BaseModel):
     name: str
     settles: bool
+    blocked: bool = Field(description="Whether a limit or a given bound acts in the end.")
+    flagged: bool = Field(description="Whether the controller found a sensor at fault.")
     targets: dict[str, TargetFigures]
     travel: dict[str, float | None] = Field(description="The sum of each control's moves.")
     trajectory: dict[str, list[float | None]] = Field(

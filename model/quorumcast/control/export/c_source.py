@@ -1,6 +1,8 @@
-"""The observer and the controller as one C99 file: the sources in c/, with a design's numbers.
+"""The controller as one C file: the sources in c/, with a design's numbers.
 
-The C does what `control` does, step for step, so that their moves agree.
+The C does what `control` does with a `state`, step for step, so that their moves agree. Only its
+quadratic programmes are solved differently, by an interior-point method: that needs little memory,
+and its work has a bound.
 """
 
 import json
@@ -8,47 +10,116 @@ import re
 import textwrap
 from importlib.resources import files
 from string import Template
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from quorumcast.committee.committee import Committee
-from quorumcast.control.mpc import sensors, sqp
-from quorumcast.control.mpc.design import TRIED_LEVELS, Design, design
+from quorumcast.control.monitor import monitor, sensors, valves
+from quorumcast.control.monitor.monitor import FaultPolicy
+from quorumcast.control.mpc import design as designs
+from quorumcast.control.mpc import levels, sqp
+from quorumcast.control.mpc.design import Design, design
+from quorumcast.control.mpc.posing import LIMIT_PENALTY
 from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.options import ControllerOptions
+from quorumcast.control.options import ExportOptions
 from quorumcast.errors import InvalidOption
 
-PARTS = ("interface.c", "observer.c", "solver.c")
+PARTS = (
+    "interface",
+    "model",
+    "sensors",
+    "valves",
+    "monitor",
+    "problem",
+    "solver",
+    "levels",
+    "plan",
+)
+# Every constant of these modules that the C names is defined for it, so each is written once.
+SHARED_CONSTANTS: tuple[ModuleType, ...] = (sensors, valves, monitor, designs, levels, sqp)
+OWN_CONSTANTS = {
+    "MAX_COUNT": 30_000,  # Counts of rows stop here, which a 16-bit int can hold.
+    "BARRIER_ITERATIONS": 60,  # The most for one quadratic programme; about 15 are usual.
+    "BARRIER_SHARE": 0.99,  # A step goes at most this share of the way to a slack or force of zero.
+    "BARRIER_GAP": 1e-13,  # It ends when slack times force is this share of the largest force.
+    "LEAST_AIM": 0.01,  # Each step aims at a share of that product between these two.
+    "MOST_AIM": 0.3,
+    "HARD_SOFTNESS": 1e-11,  # Hard constraints give this much, so that a pinned move has room.
+}
 
 
-def c_controller(committee: Committee, options: ControllerOptions, warnings: list[str]) -> bytes:
+def c_controller(committee: Committee, options: ExportOptions, warnings: list[str]) -> bytes:
     """The file's bytes. Setpoints are given when it runs: those in `options` only name targets."""
     if options.offset_window == 0:
         raise InvalidOption("offset_window: the C controller needs its observer, so it cannot be 0")
-    if not options.setpoint:
+    if not options.setpoint and not (options.control_cost and options.output_limits):
         options = options.model_copy(update={"setpoint": dict.fromkeys(committee.roles.targets, 0)})
-    controller, problem = design(committee, options, "export")
-    roles, sizes = committee.roles, _sizes(controller, problem, committee.history_spec.needed)
+    controller, problem, policy = design(committee, options, "export")
+    sizes, previews = _sizes(controller, problem), _previews(problem)
+    source = "".join((files(__package__) / "c" / f"{own}.c").read_text("utf-8") for own in PARTS)
+    scalars = _constants(source) | {"COST_SCALE": problem.cost_scale}
+    scalars["FAIL_SAFE_AFTER"] = policy.patience
+    tables = _model(controller) | _checks(controller) | _moves(problem)
+    tables |= {f"default_{k}": own for k, own in _settings(controller, problem, policy).items()}
+    tables |= {f"default_{name}": own for name, own in previews.items() if own is not None}
+    constants = [f"#define QC_{name} {own!r}" for name, own in scalars.items()]
+    constants += [_array(name, own) for name, own in tables.items()]
+    code = Template(source).safe_substitute(
+        sizes="\n".join(f"#define QC_{name} {size}" for name, size in sizes.items()),
+        constants="\n".join(constants),
+        previews="\n".join(
+            f"    c->settings.{name} = {0 if own is None else f'qc_default_{name}'};"
+            for name, own in previews.items()
+        ),
+    )
+    prefix = getattr(options, "prefix", "qc")
+    code = re.sub(r"\bQC_", f"{prefix.upper()}_", re.sub(r"\bqc_", f"{prefix}_", code))
+    lines = _head(controller, problem, policy, sizes, sum(map(np.size, tables.values())))
+    lines += [f"NOT READY FOR CONTROL: {json.dumps(warning)}" for warning in warnings]
+    head = "\n".join(f" * {_inert(line)}".rstrip() for line in lines)
+    return Template(code).substitute(head=head).encode()
+
+
+def _head(
+    controller: Design, problem: Problem, policy: FaultPolicy, sizes: dict[str, int], numbers: int
+) -> list[str]:
+    """The lines that say what this controller is, and what it needs of a device."""
+    roles = controller.plant.roles
     arrays = {"measured": roles.forecast, "setpoints": roles.targets}
     arrays |= {"inputs, future": roles.inputs, "controls": roles.controls}
     lines = [f"    {array}: {json.dumps(names)}" for array, names in arrays.items()]
-    lines += ["", f"Tuning: {json.dumps(controller.describe())}"]
-    lines += [f"NOT READY FOR CONTROL: {json.dumps(warning)}" for warning in warnings]
-    constants = [f"#define QC_{name} {own!r}" for name, own in _settings(problem).items()]
-    constants += [
-        _array(*pair) for pair in (_model(controller) | _cost(controller, problem)).items()
+    tuning = {k: own for k, own in controller.describe(policy).items() if k != "history_rows"}
+    solves = sqp.MAX_ITERATIONS * (2 if problem.levels else 1)
+    lines += [
+        "",
+        f"Tuning: {json.dumps(tuning)}",
+        f"Memory: at most {_struct_bytes(sizes)} bytes for each controller, and {8 * numbers} "
+        "bytes of constant tables.",
+        f"Work for one plan: at most {solves} iterations, each with a quadratic programme of at "
+        f"most {OWN_CONSTANTS['BARRIER_ITERATIONS']}",
+        f"    iterations in {sizes['KNOTS'] * sizes['CONTROLS']} unknowns. "
+        + ("A few are usual." if sizes["LAYERS"] else "This model is linear, so one is usual."),
     ]
-    source = "".join((files(__package__) / "c" / part).read_text("utf-8") for part in PARTS)
-    return (
-        Template(source)
-        .substitute(
-            columns="\n".join(f" * {_inert(line)}".rstrip() for line in lines),
-            sizes="\n".join(f"#define QC_{name} {size}" for name, size in sizes.items()),
-            constants="\n".join(constants),
-        )
-        .encode()
-    )
+    if problem.levels:
+        lines.append(f"    Then at most {levels.MAX_CHANGES} iterations of the search for levels.")
+    return lines
+
+
+def _struct_bytes(sizes: dict[str, int]) -> int:
+    """An upper bound on the size of a `qc_controller`, with eight bytes to a double."""
+    targets, outputs, controls = sizes["TARGETS"], sizes["OUTPUTS"], sizes["CONTROLS"]
+    steps, states, moves = sizes["HORIZON"], sizes["STATES"], sizes["KNOTS"] * controls
+    readings, joint = outputs + sizes["INPUTS"], states + outputs
+    checks = 17 * readings + 2 * targets * (1 + controls) + 10 * controls
+    settings = 7 * targets + 14 * controls + outputs + 16
+    rows = (sizes["DEPTH"] + 1) * (readings + controls) + steps * sizes["INPUTS"]
+    plans = steps * (2 * targets + (2 + sizes["SWITCHED"]) * controls)
+    observer = joint * (1 + 2 * targets + controls + states + sizes["TAPS"]) + states**2
+    work = max(joint * (joint + states), 2 * joint * moves, 4 * (2 * moves + steps * targets))
+    doubles = checks + settings + rows + plans + observer + work + moves * (moves + 3)
+    return 8 * doubles + 4 * steps * targets * moves
 
 
 def _inert(text: str) -> str:
@@ -56,7 +127,7 @@ def _inert(text: str) -> str:
     return re.sub(r"[*?]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _sizes(controller: Design, problem: Problem, needed: int) -> dict[str, int]:
+def _sizes(controller: Design, problem: Problem) -> dict[str, int]:
     roles, dynamics = controller.plant.roles, controller.horizon.dynamics
     return {
         "TARGETS": len(roles.targets),
@@ -64,41 +135,25 @@ def _sizes(controller: Design, problem: Problem, needed: int) -> dict[str, int]:
         "INPUTS": len(roles.inputs),
         "CONTROLS": len(roles.controls),
         "HORIZON": problem.steps,
-        "FREE": problem.weights.free,
-        "LIMITED": int(np.count_nonzero(problem.limit_penalty)),
+        "KNOTS": len(problem.weights.knots),
+        "SWITCHED": int(bool(problem.levels)),
         "STATES": dynamics.states,
         "TAPS": len(dynamics.taps),
         "DEPTH": dynamics.depth,
         "LAYERS": len(dynamics.layers),
         "UNITS": max((len(layer.bias) for layer in dynamics.layers), default=1),
-        "ROWS": max(controller.sensors.rows, needed),
-        "OBSERVED": controller.observer.rows,
-        "FEWEST_ROWS": max(needed, dynamics.depth + 1),
+        "MIN_ROWS": max(controller.min_rows, dynamics.depth + 1),
     }
 
 
-def _settings(problem: Problem) -> dict[str, float]:
-    return {
-        "COST_SCALE": problem.cost_scale,
-        "NEIGHBOURS": sensors.NEIGHBOURS,
-        "SPIKE_SPREAD": sensors.SPIKE_SPREAD,
-        "FROZEN_ROWS": sensors.FROZEN_ROWS,
-        "LEVELS": TRIED_LEVELS,
-        "ITERATIONS": sqp.MAX_ITERATIONS,
-        "RELATIVE_GAIN": sqp.RELATIVE_GAIN,
-        "ABSOLUTE_GAIN": sqp.ABSOLUTE_GAIN,
-        "LEAST_DAMPING": sqp.LEAST_DAMPING,
-        "MOST_DAMPING": sqp.MOST_DAMPING,
-        "WELL_KEPT": sqp.WELL_KEPT,
-        "BADLY_KEPT": sqp.BADLY_KEPT,
-        "EASING": sqp.EASING,
-        "MOST_MISSED": sqp.MOST_MISSED,
-        "TOLERANCE": sqp.TOLERANCE,
-    }
+def _constants(source: str) -> dict[str, float]:
+    named = set(re.findall(r"\bQC_(\w+)", source))
+    shared = {name: own for module in SHARED_CONSTANTS for name, own in vars(module).items()}
+    return {name: own for name, own in (shared | OWN_CONSTANTS).items() if name in named}
 
 
 def _model(controller: Design) -> dict[str, ArrayLike]:
-    own = controller.observer.filter
+    own, plant = controller.observer.filter, controller.plant
     dynamics, layers = own.dynamics, own.dynamics.layers
     return {
         "tap_column": dynamics.taps[:, 0],
@@ -112,34 +167,81 @@ def _model(controller: Design) -> dict[str, ArrayLike]:
         "noise": own.noise,
         "guess": own.guess,
         "doubt": own.doubt,
-        "usual": controller.plant.points[0].levels,
-        "gate": controller.sensors.gates,
-        "stir": controller.sensors.stirs,
-        "responses": controller.sensors.responses.transpose(1, 2, 0),
+        "usual": plant.points[0].levels,
+        "scale": plant.scale,
+        "least": plant.ranges[0],
+        "most": plant.ranges[1],
     }
 
 
-def _cost(controller: Design, problem: Problem) -> dict[str, ArrayLike]:
+def _checks(controller: Design) -> dict[str, ArrayLike]:
+    thresholds = controller.thresholds
+    tables: dict[str, ArrayLike] = {
+        "drift_noise": thresholds.drift_noise,
+        "drift_effect": thresholds.drift_effect,
+        "slight_excess": thresholds.slight_excess,
+    }
+    for kind, specs in (("sensor", thresholds.sensors), ("valve", thresholds.valves)):
+        for name, values in zip(specs[0]._fields, zip(*specs, strict=True), strict=True):
+            tables[f"{kind}_{name}"] = values
+    return tables
+
+
+def _moves(problem: Problem) -> dict[str, ArrayLike]:
+    """Where the free moves lie, and the levels of each control, one after the other."""
+    weights, steps = problem.weights, np.arange(problem.steps)
+    before = np.searchsorted(weights.free, steps, side="right") - 1
+    own = [problem.levels.get(index, np.empty(0)) for index in range(len(problem.last))]
     return {
-        "weight": problem.weights.weight,
-        "floor": problem.limits[0, 0],
-        "ceiling": problem.limits[1, 0],
-        "limit_penalty": problem.limit_penalty,
-        "low": problem.bounds[0],
-        "high": problem.bounds[1],
-        "max_move": problem.max_move,
-        "move_penalty": problem.weights.move_penalty,
-        "control_target": problem.control_target,
-        "control_weight": problem.weights.control_weight,
-        "scale": problem.move_scale,
-        "levels": controller.levels(problem),
+        "knot": np.append(weights.free, problem.steps),
+        "interval": weights.intervals.astype(np.int64),
+        "knot_before": before,
+        "knot_share": 1 - weights.interpolation[steps, before],
+        "levels": np.concatenate(own),
+        "first_level": np.cumsum([0, *(each.size for each in own)]),
     }
+
+
+def _settings(controller: Design, problem: Problem, policy: FaultPolicy) -> dict[str, ArrayLike]:
+    """A target without limits gets the usual penalty, in case it is given some while running."""
+    weights, limited = problem.weights, np.isfinite(problem.limits).any(axis=(0, 1))
+    usual = LIMIT_PENALTY * problem.cost_scale / controller.plant.scale[: len(limited)] ** 2
+    return {
+        "weight": weights.weight,
+        "limit_penalty": np.where(limited, problem.limit_penalty, usual),
+        "max_move": problem.max_move,
+        "move_penalty": weights.move_penalty,
+        "control_target": problem.control_target,
+        "control_weight": weights.control_weight,
+        "fail_safe": problem.fail_safe,
+        "valid_low": policy.low,
+        "valid_high": policy.high,
+    } | {name: own[0] for name, own in _schedules(problem).items()}
+
+
+def _schedules(problem: Problem) -> dict[str, np.ndarray]:
+    return {
+        "lower_limit": problem.limits[0],
+        "upper_limit": problem.limits[1],
+        "lower_bound": problem.bounds[0],
+        "upper_bound": problem.bounds[1],
+        "control_cost": problem.price,
+    }
+
+
+def _previews(problem: Problem) -> dict[str, np.ndarray | None]:
+    """What was given by step is the first preview. There is none of the setpoints."""
+    given = {
+        name: own if (own != own[0]).any() else None for name, own in _schedules(problem).items()
+    }
+    return {f"{name}_ahead": own for name, own in ({"setpoints": None} | given).items()}
 
 
 def _array(name: str, values: ArrayLike) -> str:
     """C has no empty arrays, so one without values gets a zero."""
     flat = np.ravel(values)
     kind = "int" if flat.dtype.kind == "i" else "double"
-    cells = ", ".join(repr(value).replace("inf", "INFINITY") for value in flat.tolist() or [0])
+    cells = ", ".join(map(repr, flat.tolist() or [0]))
+    cells = cells.replace("inf", "INFINITY").replace("nan", "NAN")
     line = f"static const {kind} qc_{name}[] = {{{cells}}};"
     return textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False)

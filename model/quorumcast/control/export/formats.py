@@ -2,13 +2,13 @@
 
 from quorumcast.control.export.c_source import c_controller
 from quorumcast.control.export.onnx_graph import onnx_step
-from quorumcast.control.options import ControllerOptions, ExportFormat
+from quorumcast.control.options import ExportFormat, ExportOptions
 from quorumcast.control.readiness.report import readiness_of
 from quorumcast.errors import InvalidOption
 from quorumcast.forecasting.fitted import FittedSeries
 
 
-def export(fitted: FittedSeries, format: ExportFormat, options: ControllerOptions) -> bytes:
+def export(fitted: FittedSeries, format: ExportFormat, options: ExportOptions) -> bytes:
     """The file's bytes."""
     if format == "c":
         warnings = (readiness_of(fitted) or {}).get("warnings", [])

@@ -1,128 +1,147 @@
-"""A controller's fixed parts: its tuning, its observer and its horizon."""
+"""A controller's fixed parts, and the plan that it makes from what its monitor knows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
-from quorumcast.control.mpc.observer import Observer, observer_of
-from quorumcast.control.mpc.prediction import Horizon
-from quorumcast.control.mpc.problem import Problem, Weights, count_steps, pose
-from quorumcast.control.mpc.sensors import BLIND_ROWS, Sensors
+from quorumcast.control.monitor.monitor import RETURN_RATE, RETURN_ROWS, FaultPolicy, Monitor
+from quorumcast.control.monitor.observer import Observer, observer_of
+from quorumcast.control.monitor.thresholds import Thresholds
+from quorumcast.control.mpc.posing import fault_policy, pose
+from quorumcast.control.mpc.prediction import Horizon, Predictor
+from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.tuning import Tuning, tune
+from quorumcast.control.mpc.weights import Weights
 from quorumcast.control.options import ControllerOptions
 from quorumcast.control.plant.plant import Plant, plant_of
 
-REMEMBERED = 8  # designs for each plant, as tuning one takes far longer than a move
-TRIED_LEVELS = 5  # of each control, as starting points
-
-
-class Estimate(NamedTuple):
-    """The state after a history. For each target: whether its sensor is `frozen` now, whether a
-    `spike` was just ignored, and whether it is `blind`, without any row to believe."""
-
-    state: Floats
-    frozen: Bools
-    spike: Bools
-    blind: Bools
+REMEMBERED = 8  # This many designs are kept for each plant, as tuning takes far longer than a move.
+TRIED_LEVELS = 5  # The constant levels of each control from which the solver may start.
 
 
 @dataclass(frozen=True)
 class Design:
+    """A tuned controller of one plant. `min_rows` is the shortest history that its model takes."""
+
     plant: Plant
     weights: Weights
     tuning: Tuning
+    min_rows: int
 
     @cached_property
     def observer(self) -> Observer:
+        """The observer for the tuned window."""
         return observer_of(self.plant, self.tuning.window)
 
     @cached_property
+    def thresholds(self) -> Thresholds:
+        """Those of the checks on sensors and valves."""
+        return Thresholds(self.observer, self.weights.steps)
+
+    @cached_property
     def horizon(self) -> Horizon:
+        """The observer's map over the steps of a plan."""
         dynamics, plant = self.observer.filter.dynamics, self.plant
         return Horizon(dynamics, plant.controls, len(plant.noise), self.weights.steps)
 
     @property
     def rows(self) -> int:
-        """Of history, that it reads while the sensors work."""
-        return self.observer.rows + self.plant.dynamics.depth
+        """The rows of history that a call without a state reads while the sensors work."""
+        return max(self.observer.rows + self.plant.dynamics.depth, self.min_rows)
 
-    @cached_property
-    def sensors(self) -> Sensors:
-        return Sensors(self.plant, self.rows + BLIND_ROWS)
-
-    def describe(self) -> dict[str, Any]:
+    def describe(self, policy: FaultPolicy) -> dict[str, Any]:
         """The options that `control` would take for the same tuning, and the rows to send it."""
         roles, weights = self.plant.roles, self.weights
         tracked = {
             name: own for name, own in zip(roles.targets, weights.weight, strict=True) if own
         }
+        free = len(weights.knots)
         return {
             "weight": plain(tracked),
             "move_penalty": plain(dict(zip(roles.controls, weights.move_penalty, strict=True))),
             "offset_window": self.tuning.window,
             "horizon": weights.steps,
-            "control_horizon": weights.free,
+            "control_horizon": free if weights.knots[-1] == free - 1 else None,
+            "fail_safe_after": policy.patience,
             "history_rows": self.rows,
         }
 
-    def estimate(self, values: Floats) -> Estimate:
-        """values: up to `sensors.rows` rows, with NaN only in the outputs."""
-        dynamics, targets = self.observer.filter.dynamics, len(self.plant.noise)
-        screened, measured = self.sensors.screen(values), values[:, : dynamics.outputs].copy()
-        measured[:, :targets][screened.spikes | screened.frozen] = np.nan
-        good = ~np.isnan(measured[dynamics.depth :, :targets])
-        end = len(values) - int(good[::-1].argmax(axis=0).max())
-        first = max(end - self.observer.rows, dynamics.depth)
-        taps = dynamics.read(values, np.arange(first, len(values)))
-        usual = self.plant.points[0].levels[: dynamics.outputs]
-        belief = self.observer.begin(taps, measured[first:], usual)
-        belief, trail = self.observer.filter.follow(belief, taps, measured[first:])
+    def predictor(self, monitor: Monitor, inputs: Floats) -> Predictor:
+        """The forecast from a monitor's estimate, under the `inputs` (n_steps, n_inputs) ahead."""
+        recent, horizon = monitor.recent, self.horizon
+        values = np.empty((len(recent) + horizon.steps, recent.shape[1]))
+        values[: len(recent)], values[len(recent) :] = recent, recent[-1]
+        values[len(recent) :, horizon.dynamics.outputs : len(monitor.sensors)] = inputs
+        taps = horizon.dynamics.read(values, np.arange(len(recent), len(values)))
+        return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
-        misses = np.abs(values[-1, :targets] - trail[-1, dynamics.states :][:targets])
-        newest = len(values) - 1 - (~np.isnan(values[::-1, :targets])).argmax(axis=0)
-        frozen = screened.frozen[newest, np.arange(targets)]
-        spike = screened.spikes[-1] & (misses > self.sensors.gates)
-        return Estimate(belief.state, frozen, spike, np.count_nonzero(good, axis=0) == 0)
+    def guarded(self, problem: Problem, monitor: Monitor) -> tuple[Problem, bool]:
+        """The problem from the controls at hand, as faults allow, and whether it fails safe."""
+        problem = replace(problem, last=monitor.controls.copy())
+        watched = self.watched(problem).nonzero()[0].tolist()
+        if failed := [target for target in watched if monitor.is_unusable(target)]:
+            longest = max(failed, key=lambda target: monitor.sensors[target].blind_rows)
+            chosen = monitor.safe[0, longest]
+            safe = np.where(np.isnan(problem.fail_safe), chosen, problem.fail_safe)
+            return problem.within(np.array([safe, safe])), True
+        left = max((monitor.fallbacks[target].returning_rows for target in watched), default=0)
+        suspected = any(valve.suspected_rows for valve in monitor.valves)
+        if not left and not suspected:
+            return problem, False
+        # A switched control cannot wind up, and has no small moves to make.
+        smooth = ~np.isin(np.arange(len(problem.last)), list(problem.levels))
+        if left:
+            spans = np.ptp(self.plant.ranges[:, self.plant.controls], axis=0)
+            gentle = np.where(smooth, RETURN_RATE * (RETURN_ROWS + 1 - left) * spans, np.inf)
+            problem = replace(problem, max_move=np.minimum(problem.max_move, gentle))
+        each = zip(monitor.valves, self.thresholds.valves, strict=True)
+        bands = np.array([valve.band(spec) for valve, spec in each]).T
+        return problem.within(np.where(smooth, bands, [[-np.inf], [np.inf]])), False
+
+    @staticmethod
+    def watched(problem: Problem) -> Bools:
+        """Which targets the problem tracks or limits, so that it needs their sensors."""
+        return np.asarray(problem.weights.weight + problem.limit_penalty > 0)
 
     def guesses(self, problem: Problem, warm: Floats) -> Floats:
-        """To hold still, the `warm` start, and to step one control to another level.
+        """The `warm` start, holding still, and stepping one control to another level.
 
         The steps get the solver off a flat stretch, such as a saturated valve or a yield's top.
         """
         count = len(problem.last) if self.plant.dynamics.layers else 0
         guesses = np.empty((2 + TRIED_LEVELS * count, *warm.shape))
-        guesses[:], guesses[1] = problem.last, warm
-        for index in range(count):
-            guesses[2 + index :: count, :, index] = self.levels(problem)[:, index, None]
+        guesses[:], guesses[0] = problem.last, warm
+        if count:
+            low, high = self.plant.ranges[:, self.plant.controls].clip(*problem.bounds[:, 0])
+            levels = low + (high - low) * (np.arange(TRIED_LEVELS) / (TRIED_LEVELS - 1))[:, None]
+            for index in range(count):
+                guesses[2 + index :: count, :, index] = levels[:, index, None]
         return guesses
-
-    def levels(self, problem: Problem) -> Floats:
-        """(TRIED_LEVELS, n_controls), across what is both trained and allowed."""
-        low, high = self.plant.ranges[:, self.plant.controls].clip(*problem.bounds)
-        return np.asarray(
-            low + (high - low) * (np.arange(TRIED_LEVELS) / (TRIED_LEVELS - 1))[:, None]
-        )
 
 
 def design(
     committee: Committee, options: ControllerOptions, purpose: str
-) -> tuple[Design, Problem]:
-    """The tuned controller, and its problem. `purpose` is a verb, for a refusal."""
+) -> tuple[Design, Problem, FaultPolicy]:
+    """The tuned controller, its problem and its fault policy. `purpose` is a verb for a refusal."""
     plant = plant_of(committee, purpose)
-    problem = pose(options, plant, count_steps(options, committee))
-    asked = problem.weights
-    # Without a setpoint, the loop closes only at a limit, which it then tracks.
-    weight = asked.weight if asked.weight.any() else np.sign(problem.limit_penalty)
-    key = asked.key, weight.tobytes(), options.offset_window
+    problem = pose(options, plant, committee.horizon)
+    asked, weight = problem.weights, problem.weights.weight
+    if not weight.any():  # The loop then closes only at a limit, which it tracks.
+        limited = np.sign(problem.limit_penalty)
+        weight = limited * problem.cost_scale / plant.scale[: len(weight)] ** 2
+        weight /= max(limited.sum(), 1)
+    gaps = {index: float(np.diff(levels).max()) for index, levels in problem.levels.items()}
+    key = asked.key, weight.tobytes(), options.offset_window, *gaps.items()
     if (found := plant.memory.get(key)) is None:
-        tuning = tune(plant, replace(asked, weight=weight), options.offset_window)
-        found = Design(plant, replace(tuning.weights, weight=asked.weight), tuning)
+        tuning = tune(plant, replace(asked, weight=weight), options.offset_window, gaps)
+        weights = replace(tuning.weights, weight=asked.weight)
+        found = Design(plant, weights, tuning, committee.history_spec.needed)
         if len(plant.memory) >= REMEMBERED:
             plant.memory.clear()
         plant.memory[key] = found
-    return found, replace(problem, weights=found.weights)
+    return found, replace(problem, weights=found.weights), fault_policy(options, found.thresholds)

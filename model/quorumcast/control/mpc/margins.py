@@ -8,6 +8,9 @@ observer does not know of gives e = S(z)·G(z)·v, so the loop returns it as −
 
 A plant with g times the gain is at the edge of stability where a locus of T meets 1 / (1 − g).
 The loci are T's eigenvalues, for all controls at once, and its diagonal, for one at a time.
+
+A loop through a slow analyser is not time-invariant. It is taken as one that reads every row, with
+as much information, and as late as the oldest sample that the real loop ever acts on.
 """
 
 from collections.abc import Sequence
@@ -22,9 +25,9 @@ from quorumcast.arrays import TINY, Floats
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.members import by_cells
-from quorumcast.control.mpc.observer import Observer
-from quorumcast.control.mpc.prediction import free_responses, tangent
-from quorumcast.control.mpc.problem import Weights
+from quorumcast.control.monitor.observer import Observer, steady_gains
+from quorumcast.control.mpc.prediction import free_responses
+from quorumcast.control.mpc.weights import Weights
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
 
@@ -32,7 +35,6 @@ Complex = NDArray[np.complex128]
 
 RADIUS = 1 + 1e-5  # of the circle that z runs on, so that integrators lie inside it
 LOW_FREQUENCIES, TURN_POINTS = 120, 6  # spaced by ratio; and evenly, for each row of dead time
-DOUBLINGS = 14  # of the rows that a Kalman filter has run for
 WIDEST = 100.0  # a gain margin is not told beyond this
 
 
@@ -67,16 +69,14 @@ class Loop:
 
     @cached_property
     def frequencies(self) -> Floats:
-        even = np.linspace(0, np.pi, TURN_POINTS * (self.plant.dynamics.depth + 4))
+        delay = self.plant.dynamics.depth + self.plant.longest_period
+        even = np.linspace(0, np.pi, TURN_POINTS * (delay + 3))
         return np.unique(np.append(np.geomspace(1e-6, np.pi, LOW_FREQUENCIES), even))
 
     @cached_property
     def _linear(self) -> Dynamics:
         """The observers' map at the point."""
-        dynamics = self.observers[0].filter.dynamics
-        state = np.pad(self.point.state, (0, dynamics.states - len(self.point.state)))
-        signals = dynamics.step(state, dynamics.drive(dynamics.steady(self.point.levels)))[1]
-        return tangent(dynamics, dynamics.slopes(signals))
+        return self.observers[0].tangent_at(self.point.state, self.point.levels)
 
     @cached_property
     def _prediction(self) -> tuple[Floats, Floats, Floats]:
@@ -92,19 +92,8 @@ class Loop:
 
     @cached_property
     def _gains(self) -> Floats:
-        """Each observer's lasting gain (n_observers, n_states, n_outputs), by doubling."""
-        size = self._linear.states
-        a, c = np.vsplit(self._linear.linear[:, :size], [size])
-        noise = np.array([own.filter.noise for own in self.observers])
-        shared, sensors = noise[:, :size, size:], noise[:, size:, size:]
-        direct = shared @ np.linalg.inv(sensors)
-        step, seen = (a - direct @ c).mT, c.T @ np.linalg.inv(sensors) @ c
-        doubt = noise[:, :size, :size] - direct @ shared.mT
-        for _ in range(DOUBLINGS):
-            shrink = np.linalg.inv(np.eye(size) + seen @ doubt)
-            seen = seen + step @ shrink @ seen @ step.mT
-            doubt, step = doubt + step.mT @ doubt @ shrink @ step, step @ shrink @ step
-        return np.asarray((a @ doubt @ c.T + shared) @ np.linalg.inv(c @ doubt @ c.T + sensors))
+        """Each observer's lasting gain (n_observers, n_states, n_outputs)."""
+        return steady_gains(self._linear, np.array([own.noise_per_row for own in self.observers]))
 
     def answer(self, weights: Weights) -> Answer:
         linear, size, plant = self._linear, self._linear.states, self.plant
@@ -127,17 +116,18 @@ class Loop:
         by_noise = (
             np.linalg.inv(own) @ moves @ gains @ np.linalg.inv(np.eye(len(c)) + outputs @ gains)
         )
-        returned = by_noise @ ((outputs @ b + d) @ taps)
+        sampling = z ** (1 - np.array(plant.periods[: len(c)]))[:, None]
+        returned = by_noise @ (sampling * ((outputs @ b + d) @ taps))
         loci = returned.diagonal(axis1=2, axis2=3)
         if len(by_state) > 1:
             loci = np.concatenate([loci, _followed(np.linalg.eigvals(returned))], axis=2)
-        return Answer(bool(stable), loci, by_noise[..., : len(plant.noise)] * plant.noise)
+        return Answer(bool(stable), loci, by_noise[..., : len(plant.noise)] * plant.noise_per_row)
 
     def _law(self, weights: Weights) -> tuple[Floats, Floats]:
         """u = −(by_state · x + Σ by_earlier[:, l] · u[−1 − l])"""
         by_state, by_earlier, by_moves = self._prediction
         count = by_moves.shape[2]
-        by_free = weights.blocked(by_moves.reshape(len(by_moves), -1))
+        by_free = weights.by_free_moves(by_moves.reshape(len(by_moves), -1))
         hessian = weights.hessian(by_free.reshape(self.steps, -1, by_free.shape[1]))
         size = np.sqrt(hessian.diagonal()) + TINY**0.5
         scaled = hessian / size / size[:, None] + 1e-13 * np.eye(len(size))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,18 +12,14 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.members import by_cells
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
+from quorumcast.records import LARGEST_VALUE
 
 ARRIVED = 0.02  # of a response's steepest rise: its dead time is over
 
 
-def tangent(dynamics: Dynamics, slopes: Floats) -> Dynamics:
-    """The linear map with these slopes, for departures from where they were taken."""
-    return Dynamics.affine(dynamics.taps, slopes, np.zeros(len(slopes)))
-
-
 def step_responses(plant: Plant, point: Rest, steps: int) -> Floats:
     """(n_steps, n_targets, n_controls) at `point`, to a step in the row before the first."""
-    linear = tangent(plant.dynamics, point.slopes)
+    linear = plant.dynamics.tangent(point.slopes)
     arrived = np.arange(1, steps + 1)[:, None, None] >= linear.taps[:, 1]
     with np.errstate(over="ignore", invalid="ignore"):
         trail = linear.run(np.zeros(linear.states), arrived * plant.sums.T)
@@ -57,6 +53,16 @@ class Horizon:
     steps: int
     memory: dict[Any, Any] = field(default_factory=dict)
 
+    @classmethod
+    def kept(
+        cls, known: dict[int, Self], dynamics: Dynamics, controls: Ints, targets: int, steps: int
+    ) -> Self:
+        """The horizon of this length that is `known`, or else a new one that takes their place."""
+        if (horizon := known.get(steps)) is None:
+            known.clear()
+            horizon = known[steps] = cls(dynamics, controls, targets, steps)
+        return horizon
+
     @cached_property
     def wiring(self) -> tuple[Bools, Ints]:
         """Which taps (n_steps, n_taps) are moves, and their places among the flat moves."""
@@ -75,7 +81,7 @@ class Horizon:
         """What the state, a pulse in each tap, the bias and the moves do to a linear map."""
         dynamics, size = self.dynamics, self.dynamics.states
         own, count = slice(size, size + self.targets), len(dynamics.taps)
-        bare = tangent(dynamics, dynamics.linear)
+        bare = dynamics.tangent(dynamics.linear)
         pulses = np.eye(self.steps, 1)[:, :, None] * np.eye(count)
         return (
             free_responses(bare, self.steps)[:, : self.targets],
@@ -107,6 +113,11 @@ class Predictor:
             return point, point
         trail = horizon.dynamics.run(self.state, self._taps(moves))
         return trail[..., size : size + horizon.targets], trail
+
+    def run_once(self, moves: Floats) -> Floats:
+        """The targets (n_steps, n_targets) under one plan. A run that diverges is cut off."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.fmin(np.fmax(self.run(moves)[0], -LARGEST_VALUE), LARGEST_VALUE)
 
     def slopes(self, moves: Floats, trail: Floats) -> Floats:
         """Of the run that gave `trail`: (n_steps, n_targets, n_steps × n_controls)."""

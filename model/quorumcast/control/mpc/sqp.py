@@ -2,7 +2,8 @@
 
 Each iteration replaces the forecast by its tangent y + J·d, and lets DAQP solve
 
-    minimise    ‖y + J·d − setpoint‖²_weight + ‖Δ(u + d)‖²_penalty + ‖s‖²_limit + damping · ‖d‖²
+    minimise    ‖y + J·d − setpoint‖²_weight + ‖Δ(u + d)‖²_penalty + ‖s‖²_limit + price · d
+                + damping · ‖d‖²
     subject to  the bounds and rate limits on u + d,  and  low ≤ y + J·d − s ≤ high.
 
 The hard constraints are linear in u, so every iterate satisfies them, and the search may stop at
@@ -29,6 +30,8 @@ MAX_ITERATIONS = 100
 # Converged: the tangent promises less than this share of the cost, or of one step's `cost_scale`.
 RELATIVE_GAIN, ABSOLUTE_GAIN = 1e-7, 1e-12
 LEAST_DAMPING, MOST_DAMPING = 1e-9, 1e12
+# A programme that cannot be solved raises the damping by this factor, and to at least this.
+FAILED_RAISING, FAILED_DAMPING = 100, 1e-6
 # A step that keeps more than the first share of its promise eases the damping by the factor, and
 # one that keeps less than the second raises it, by at most so many times its own curvature.
 WELL_KEPT, BADLY_KEPT, EASING, MOST_MISSED = 0.75, 0.3, 5, 4
@@ -64,6 +67,8 @@ def solve(
     def stop(status: Status, iterations: int) -> Solution:
         return Solution(moves, point, cost, status, iterations)
 
+    if (problem.bounds[0] == problem.bounds[1]).all():
+        return stop("converged", 0)
     for iteration in range(iterations):
         if time.monotonic() > deadline:
             return stop("time_limit", iteration)
@@ -72,18 +77,18 @@ def solve(
         programme = programme or _programme(problem, predictor, moves, trail)
         trial = programme.minimise(problem, moves, point, damping, deadline)
         if trial is None:
-            damping = max(100 * damping, 1e-6)
+            damping = max(FAILED_RAISING * damping, FAILED_DAMPING)
             continue
         expected = point + programme.slopes @ (trial - moves).ravel()
         promised = cost - float(problem.cost(trial, expected))
         if predictor.is_linear and damping == LEAST_DAMPING and promised > 0:
             return Solution(trial, expected, cost - promised, "converged", iteration + 1)
-        negligible = RELATIVE_GAIN * cost + ABSOLUTE_GAIN * problem.cost_scale
+        negligible = RELATIVE_GAIN * abs(cost) + ABSOLUTE_GAIN * problem.cost_scale
         if promised <= negligible:
             return stop("converged", iteration + 1)
         reached, followed = predictor.run(trial)
         gained = cost - float(problem.cost(trial, reached))
-        step = ((trial - moves) / problem.move_scale)[: problem.weights.free].ravel()
+        step = ((trial - moves) / problem.move_scale)[problem.weights.free].ravel()
         damping = _next_damping(
             damping, gained / promised, promised / (step @ step * problem.cost_scale)
         )
@@ -111,7 +116,8 @@ def _programme(
     """A linear map's is the same at all moves, and is kept for the next call."""
     if not predictor.is_linear:
         return _Programme(problem, predictor.slopes(moves, trail), lasting=False)
-    key = problem.weights.key, problem.limit_penalty.tobytes(), problem.max_move.tobytes()
+    rated = np.isfinite(problem.max_move).tobytes()
+    key = problem.weights.key, problem.limit_penalty.tobytes(), problem.cost_scale, rated
     known, programme = predictor.horizon.memory.get("programme", (None, None))
     if known != key:
         programme = _Programme(problem, predictor.slopes(moves, trail), lasting=True)
@@ -125,14 +131,14 @@ class _Programme:
     def __init__(self, problem: Problem, slopes: Floats, lasting: bool) -> None:
         weights, limited = problem.weights, problem.limit_penalty > 0
         self.slopes, self.lasting, self.limited = slopes, lasting, limited
-        self.scale = np.repeat(problem.move_scale[None], weights.free, axis=0).ravel()
-        self.rated = np.repeat(np.isfinite(problem.max_move)[None], weights.free, axis=0)
+        self.scale = np.repeat(problem.move_scale[None], len(weights.knots), axis=0).ravel()
+        self.rated = np.repeat(np.isfinite(problem.max_move)[None], len(weights.knots), axis=0)
         self.rated[0] = False  # the first move's rate is among its bounds
         self.stiffness = np.sqrt(problem.limit_penalty[limited] / problem.cost_scale)
         size, slacks = len(self.scale), problem.steps * len(self.stiffness)
         self.hessian, self.rows = np.eye(size + slacks), np.empty((0, size + slacks))
         with np.errstate(over="ignore", invalid="ignore"):  # `minimise` refuses what overflowed
-            by_free = weights.blocked(slopes)
+            by_free = weights.by_free_moves(slopes)
             scaled = self.scale * (self.scale[:, None] / problem.cost_scale)
             self.hessian[:size, :size] = weights.hessian(by_free) * scaled
             if slacks or self.rated.any():
@@ -157,22 +163,25 @@ class _Programme:
 
     def _gradient(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
         weights, moving = problem.weights, problem.changes(moves) * problem.weights.move_penalty
-        own = moving + (moves - problem.control_target) * weights.control_weight
+        own = moving + (moves - problem.control_target) * weights.control_weight + problem.price / 2
         own[:-1] -= moving[1:]
         misses = ((point - problem.setpoint) * weights.weight).ravel()
         by_moves = misses @ self.slopes.reshape(len(misses), -1) + own.ravel()
         gradient = np.zeros(len(self.hessian))
-        gradient[: len(self.scale)] = weights.blocked(by_moves) * self.scale / problem.cost_scale
+        gradient[: len(self.scale)] = (
+            weights.by_free_moves(by_moves) * self.scale / problem.cost_scale
+        )
         return gradient
 
     def _ends(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
         """The (low, high) of each unknown, and then of each row."""
-        free = moves[: problem.weights.free]
-        bounds = problem.bounds[:, None] - free
-        bounds[:, 0] = problem.first_bounds - free[0]
-        ends = [(bounds / problem.move_scale).reshape(2, -1)]
+        free = moves[problem.weights.free]
+        ends = [((problem.free_bounds - free) / problem.move_scale).reshape(2, -1)]
         if len(self.rows):
-            rates = np.array([-problem.max_move, problem.max_move])[:, None] - problem.changes(free)
+            # A change that the bounds have forced beyond its rate limit may stay.
+            changes = problem.changes(free)
+            reach = np.maximum(problem.max_move * problem.weights.intervals, np.abs(changes))
+            rates = np.array([-reach, reach]) - changes
             limits = ((problem.limits - point)[:, :, self.limited] * self.stiffness).reshape(2, -1)
             slacks = np.full(limits.shape, [[-_OPEN], [_OPEN]])
             ends += [slacks, (rates / problem.move_scale)[:, self.rated], limits]
@@ -210,7 +219,6 @@ class _Programme:
             if flag < 1 or not np.isfinite(step).all():
                 return None
         trial = moves.copy()
-        trial[: problem.weights.free] += (step[: len(self.scale)] * self.scale).reshape(
-            -1, moves.shape[1]
-        )
+        change = step[: len(self.scale)] * self.scale
+        trial[problem.weights.free] += change.reshape(-1, moves.shape[1])
         return problem.feasible(trial)

@@ -1,53 +1,40 @@
-"""`trial`: the controller in closed loop on the committee's members, and on wrong versions of them.
+"""`trial`: the controller in closed loop on its model, on wrong versions of it, and under faults.
 
-Every case starts at rest at the middle operating point. The setpoints step in its first row, and
-an unmeasured load is added to the controls halfway.
+Every case starts at rest at the middle operating point, and the setpoints step in its first row.
+Then an unmeasured load is added to the controls halfway, or a sensor fails for a while.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
-from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.control.mpc.design import Design, design
-from quorumcast.control.mpc.prediction import Predictor, dead_time, step_responses
-from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.mpc.sqp import solve
+from quorumcast.control.mpc.closed_loop import Case, ClosedLoop, Run, SensorFault
+from quorumcast.control.mpc.design import design
+from quorumcast.control.mpc.prediction import dead_time, step_responses
 from quorumcast.control.options import MAX_TRIAL_STEPS, TrialOptions, check_names
-from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant, plant_of, rest_in_range
 from quorumcast.control.results import Trial
 from quorumcast.errors import InvalidOption
 
-MOST_MEMBERS = 5
-STEP, LOAD = 0.1, 0.05  # of a control's trained range
-LARGEST_STEP = 0.4  # of a target's standard deviation; also the step of one that integrates
-DELAY_ERROR = 0.2  # of the dead time
-PLANS = 30  # in one horizon at most. On a plant sampled faster, the rows between follow the plan.
-ITERATIONS = 2  # of the solver for each plan, which starts from the one before
+MAX_MEMBERS = 5
+STEP, LOAD = 0.1, 0.05  # The default step and load are these shares of a control's trained range.
+LARGEST_STEP = 0.4  # In a target's standard deviations. One that integrates always takes this step.
+DELAY_ERROR = 0.2  # The default errors in the dead time are this share of it.
 # A target has settled when it stays within this share of its step, plus its sensor's noise. A step
 # counts as at least this share of the target's standard deviation, and after the load as at least
 # the error that the load caused.
 BAND, LEAST_STEP = 0.1, 0.2
-LAST = 0.2  # the share of the rows after the load, at their end, that must be within it
-
-
-class Case(NamedTuple):
-    """A plant to control, from its `rest`, with its gain times a factor and more dead time."""
-
-    name: str
-    dynamics: Dynamics
-    rest: Rest
-    gain: float = 1.0
-    delay: int = 0
+JUDGED_SHARE = 0.1  # This share of a case's rows, at its end, must be within that band.
+AT_BOUND = 1e-3  # A control within this many standard deviations of a bound is held by it.
 
 
 def trial(committee: Committee, options: TrialOptions) -> Trial:
+    """Run every case under the controller that `options` pose."""
     plant, roles = plant_of(committee, "try"), committee.roles
     check_names("noise", options.noise, roles.targets, "targets")
     check_names("load", options.load or {}, roles.controls, "controls")
@@ -60,29 +47,28 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
         )
     if options.offset_window == 0:
         raise InvalidOption("offset_window: a trial needs the observer, so it cannot be 0")
-    controller, problem = design(committee, options, "try")
+    controller, problem, policy = design(committee, options, "try")
     if options.load is not None:
         loads = np.array([options.load.get(name, 0.0) for name in roles.controls])
-    half = 3 * (controller.tuning.window + plant.dynamics.depth) + 2 * problem.steps
-    if plant.points[0].largest_poles() > 1 - 1 / half:  # then it swings slowly at half the gain
+    delay = plant.dynamics.depth + plant.longest_period - 1
+    half = 3 * (controller.tuning.window + delay) + 2 * problem.steps
+    if plant.points[0].largest_poles() > 1 - 1 / half:  # It then swings slowly at half the gain.
         half *= 2
-    loop = _Loop(
-        controller,
-        problem,
-        steps=options.steps or min(2 * half, MAX_TRIAL_STEPS),
-        load=loads,
-        noise=np.array(
-            [options.noise.get(*own) for own in zip(roles.targets, plant.noise, strict=True)]
-        ),
-        seed=options.seed,
-    )
-    cases = [loop.report(case, options) for case in _cases(plant, options)]
+    noise = [options.noise.get(*own) for own in zip(roles.targets, plant.noise, strict=True)]
+    steps = options.steps or min(2 * half, MAX_TRIAL_STEPS)
+    loop = ClosedLoop(controller, problem, policy, steps, loads, np.array(noise), options.seed)
+    with np.errstate(all="ignore"):  # A loop that runs away is reported as such.
+        cases = [
+            _report(loop, case, loop.run(case), options) for case in _wrong_plants(plant, options)
+        ]
+        for shorter, case in _sensor_faults(loop) if options.sensor_faults else ():
+            cases.append(_report(shorter, case, shorter.run(case), options))
     return Trial(
         settles=all(case["settles"] for case in cases),
         setpoint=plain(dict(options.setpoint), LEVEL_DIGITS),
         load=plain(dict(zip(roles.controls, loads, strict=True))),
-        load_step=loop.steps // 2 + 1,
-        tuning=controller.describe(),
+        load_step=steps // 2 + 1,
+        tuning=controller.describe(policy),
         margins=plain(controller.tuning.margins._asdict()),
         cases=cases,
     )
@@ -111,7 +97,8 @@ def _usual_steps(plant: Plant) -> tuple[Floats, Floats]:
     return middle.levels[:targets] + step, LOAD * roomy
 
 
-def _cases(plant: Plant, options: TrialOptions) -> Iterator[Case]:
+def _wrong_plants(plant: Plant, options: TrialOptions) -> Iterator[Case]:
+    """The model, the model with each error in gain and in dead time, and some members."""
     own = Case("model", plant.dynamics, plant.points[0])
     yield own
     for factor in options.gain_factors:
@@ -123,99 +110,95 @@ def _cases(plant: Plant, options: TrialOptions) -> Iterator[Case]:
     for error in usual if options.delay_errors is None else options.delay_errors:
         yield own._replace(name=f"dead time {error:+}", delay=error)
     members = [(group, rival) for group in plant.groups for rival in group.rivals.apart()]
-    chosen = np.unique(np.linspace(0, len(members) - 1, MOST_MEMBERS).round().astype(int))
+    chosen = np.unique(np.linspace(0, len(members) - 1, MAX_MEMBERS).round().astype(int))
     for number, (group, rival) in enumerate((members[at] for at in chosen), start=1):
         rest = rest_in_range(plant, group.statics(rival), group.usual, own.rest.levels)
         yield Case(f"member {number}", rival, rest)
 
 
-@dataclass(frozen=True)
-class _Loop:
-    controller: Design
-    problem: Problem
-    steps: int
-    load: Floats
-    noise: Floats
-    seed: int
+def _sensor_faults(loop: ClosedLoop) -> Iterator[tuple[ClosedLoop, Case]]:
+    """The first watched sensor is lost, or sticks at its first value, just after the step.
 
-    def run(self, case: Case) -> Floats:
-        """(n_steps, n_columns): the true outputs, beside the controls that brought them about."""
-        plant, horizon = self.controller.plant, self.controller.horizon
-        observer, lead = self.controller.observer.filter, self.controller.observer.rows
-        true, outputs, controls = case.dynamics, case.dynamics.outputs, plant.controls
-        lags = np.maximum(true.taps[:, 1] + case.delay * (true.taps[:, 0] >= controls[0]), 1)
-        true = replace(true, taps=np.column_stack([true.taps[:, 0], lags]))
-        values = np.tile(case.rest.levels, (2 + self.steps + horizon.steps, 1))  # row 0 is the past
-        felt, usual = values.copy(), case.rest.levels[controls]
-        noise = np.random.default_rng(self.seed).standard_normal((lead + self.steps, outputs))
-        noise *= np.pad(self.noise, (0, outputs - len(self.noise)))
+    The fault lasts until the controller has failed safe, and the case until it has had time to
+    settle again.
+    """
+    plant, settling = loop.controller.plant, loop.steps // 2
+    target, rest = int(loop.controller.watched(loop.problem).argmax()), plant.points[0]
+    rows = range(1, 1 + min(loop.policy.patience + 2 * plant.periods[target], settling))
+    shorter = replace(loop, steps=min(rows.stop + settling, loop.steps))
+    for name, reading in (("sensor lost", np.nan), ("sensor stuck", float(rest.levels[target]))):
+        yield shorter, Case(name, plant.dynamics, rest, fault=SensorFault(target, rows, reading))
 
-        taps = horizon.dynamics.read(values, np.zeros(lead, int))
-        measured = values[0, :outputs] + noise[self.steps :]
-        belief = observer.follow(observer.begin(taps[0], measured[0]), taps, measured)[0]
-        state, moves = case.rest.state, np.tile(usual, (horizon.steps, 1))
-        stride, ahead = max(horizon.steps // PLANS, 1), np.arange(1, horizon.steps + 1)
-        for row in range(1, self.steps + 1, stride):
-            last = values[row - 1, controls]
-            values[row : row + horizon.steps + 1, controls] = last
-            predictor = Predictor(
-                horizon, belief.state, horizon.dynamics.read(values, row + ahead), last
-            )
-            warm = moves.take(ahead + stride - 1, axis=0, mode="clip")
-            moves = solve(
-                replace(self.problem, last=last), predictor, warm[None], iterations=ITERATIONS
-            ).moves
-            rows = row + ahead[: min(stride, self.steps + 1 - row)]
-            applied, load = moves[: len(rows)], np.outer(rows > self.steps // 2 + 1, self.load)
-            values[rows[:, None] - 1, controls] = applied
-            felt[rows[:, None] - 1, controls] = usual + case.gain * (applied - usual) + load
-            trail = true.run(state, true.read(felt, rows))
-            state, values[rows, :outputs] = trail[-1, : true.states], trail[:, true.states :]
-            measured = values[rows, :outputs] + noise[rows - 2]
-            belief = observer.follow(belief, horizon.dynamics.read(values, rows), measured)[0]
-        values[1:, controls] = values[:-1, controls]
-        return values[2 : self.steps + 2]
 
-    def report(self, case: Case, options: TrialOptions) -> dict[str, Any]:
-        plant, roles = self.controller.plant, self.controller.plant.roles
-        with np.errstate(all="ignore"):  # a loop that runs away is reported as such
-            values = self.run(case)
-            applied = np.vstack([case.rest.levels, values])[:, plant.controls]
-            travel = np.abs(np.diff(applied, axis=0)).sum(axis=0)
-            figures = {
-                name: self._figures(values[:, at], case.rest.levels[at], at)
-                for at, name in enumerate(roles.targets)
-                if name in options.setpoint
-            }
-        shown = {
-            name: values[:, roles.columns.index(name)] for name in roles.targets + roles.controls
-        }
-        settles = np.isfinite(values).all() and all(own["settles"] for own in figures.values())
-        return dict(
-            plain(
-                {
-                    "name": case.name,
-                    "settles": bool(settles),
-                    "targets": figures,
-                    "travel": dict(zip(roles.controls, travel, strict=True)),
-                    "trajectory": shown,
-                },
-                LEVEL_DIGITS,
-            )
-        )
+def _report(loop: ClosedLoop, case: Case, run: Run, options: TrialOptions) -> dict[str, Any]:
+    """A case's figures as JSON."""
+    plant, roles, values = loop.controller.plant, loop.controller.plant.roles, run.values
+    travel = np.abs(np.diff(np.vstack([case.rest.levels, values])[:, plant.controls], axis=0))
+    kept, blocked = _judge_constraints(loop, case, values, options)
+    figures = {
+        name: _figures(loop, case, values[:, target], target, blocked)
+        for target, name in enumerate(roles.targets)
+        if name in options.setpoint
+    }
+    settles = np.isfinite(values).all() and kept and all(own["settles"] for own in figures.values())
+    shown = roles.targets + roles.controls
+    report = {
+        "name": case.name,
+        "settles": bool(settles),
+        "blocked": blocked,
+        "flagged": run.flagged,
+        "targets": figures,
+        "travel": dict(zip(roles.controls, travel.sum(axis=0), strict=True)),
+        "trajectory": {name: values[:, roles.columns.index(name)] for name in shown},
+    }
+    return dict(plain(report, LEVEL_DIGITS))
 
-    def _figures(self, values: Floats, start: float, target: int) -> dict[str, Any]:
-        setpoint, half = self.problem.setpoint[0, target], self.steps // 2
-        errors = (values - setpoint) * (1 if setpoint >= start else -1)
-        step = max(abs(setpoint - start), LEAST_STEP * self.controller.plant.scale[target])
-        band, end = BAND * step + self.noise[target], errors[-max(int(LAST * half), 1) :]
-        outside = np.flatnonzero(~(np.abs(errors[:half]) <= band))
-        settling = int(outside[-1]) + 1 if len(outside) else 0
-        peak = np.abs(errors[half:]).max()
-        return {
-            "settles": bool(np.sqrt(np.mean(end**2)) < band + BAND * max(peak - step, 0)),
-            "overshoot": max(errors[:half].max(), 0.0) / step,
-            "settling_time": settling if settling < half else None,
-            "load_peak": peak,
-            "final_error": np.abs(end).mean(),
-        }
+
+def _judged(loop: ClosedLoop) -> slice:
+    """The last rows of a case."""
+    return slice(-max(int(JUDGED_SHARE * loop.steps), 1), None)
+
+
+def _judge_constraints(
+    loop: ClosedLoop, case: Case, values: Floats, options: TrialOptions
+) -> tuple[bool, bool]:
+    """Whether the limits are kept in the end, and whether a limit or a given bound then acts."""
+    plant, problem, last = loop.controller.plant, loop.problem, _judged(loop)
+    targets, steps = len(plant.noise), np.arange(loop.steps)[last] % problem.steps
+    band = BAND * LEAST_STEP * plant.scale[:targets] + loop.noise
+    (low, high), ends = problem.limits[:, steps], values[last, :targets]
+    outside = np.maximum(low - ends, ends - high)
+    travelled = np.abs(ends - case.rest.levels[:targets]).mean(axis=0)
+    kept = (outside.clip(0).mean(axis=0) < band + BAND * travelled).all()
+    # A switched control is always at a bound, so only the mean says whether that holds it.
+    gaps = np.abs((values[last][:, plant.controls] - problem.bounds[:, steps]).mean(axis=1))
+    given = [options.bounds.get(name, (None, None)) for name in plant.roles.controls]
+    bounded = np.array([[end is not None for end in pair] for pair in given]).T
+    held = bounded & (gaps < AT_BOUND * problem.move_scale)
+    return bool(kept), bool(held.any() or (outside.max(axis=0) > -band).any())
+
+
+def _figures(
+    loop: ClosedLoop, case: Case, values: Floats, target: int, blocked: bool
+) -> dict[str, Any]:
+    """One target's figures. Where a constraint blocks its setpoint, it need only come to rest."""
+    setpoint, start = loop.problem.setpoint[0, target], case.rest.levels[target]
+    half = loop.steps if case.fault else loop.steps // 2
+    errors = (values - setpoint) * (1 if setpoint >= start else -1)
+    step = max(abs(setpoint - start), LEAST_STEP * loop.controller.plant.scale[target])
+    band, end = BAND * step + loop.noise[target], errors[_judged(loop)]
+    outside = np.flatnonzero(~(np.abs(errors[:half]) <= band))
+    settling = int(outside[-1]) + 1 if len(outside) else 0
+    peak = np.abs(errors[half:]).max(initial=0)
+    allowed = band + BAND * max(peak - step, 0)
+    if loop.problem.levels:  # Switching leaves a ripple, so the mean is judged beside it.
+        settles = abs(end.mean()) < allowed + end.std() and end.std() < step + allowed
+    else:
+        settles = np.sqrt(np.mean(end**2)) < allowed
+    return {
+        "settles": bool(settles or (blocked and end.std() < allowed)),
+        "overshoot": max(errors[:half].max(), 0.0) / step,
+        "settling_time": settling if settling < half else None,
+        "load_peak": peak,
+        "final_error": np.abs(end).mean(),
+    }

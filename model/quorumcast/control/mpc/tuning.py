@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quorumcast.arrays import Floats
+from quorumcast.control.monitor.observer import observer_of
 from quorumcast.control.mpc.margins import Loop, Margins
-from quorumcast.control.mpc.observer import observer_of
 from quorumcast.control.mpc.prediction import step_responses
-from quorumcast.control.mpc.problem import Weights
+from quorumcast.control.mpc.weights import Weights
 from quorumcast.control.plant.plant import Plant
 
 # The peaks of sensitivity and of its complement. They leave a factor of 2.4 on the gain upward,
@@ -33,6 +33,7 @@ WINDOW_HORIZONS = 4  # the longest window that is tried, with any dead time adde
 AS_GOOD = 1.05  # times the least fault: where none is within its limits, the quickest such is taken
 SLIGHT_FAULT = 0.1  # the most that noise counts for beyond its limit: it is a nuisance, no danger
 LARGEST_RESPONSE = 3  # standard deviations for each of a control's, beyond which no log went
+RIPPLE = 0.08  # A switched control aims at a ripple of this share of the targets' deviation.
 FAINT_EFFECT = 1e-4  # of the targets' variance: a control with less is priced as if it had this
 
 
@@ -45,15 +46,19 @@ class Tuning:
     margins: Margins
 
 
-def tune(plant: Plant, weights: Weights, window: int | None) -> Tuning:
-    """Fills in the `window` if it is None, and the move penalties that are NaN."""
-    longest = min(WINDOW_HORIZONS * (weights.steps + plant.dynamics.depth + 2), LONGEST_WINDOW)
+def tune(plant: Plant, weights: Weights, window: int | None, gaps: dict[int, float]) -> Tuning:
+    """Fill in the `window` if it is None, and the move penalties that are NaN.
+
+    gaps: by the number of each switched control, the widest step between two of its levels
+    """
+    delay = plant.dynamics.depth + 2 * plant.longest_period
+    longest = min(WINDOW_HORIZONS * (weights.steps + delay), LONGEST_WINDOW)
     count = int(np.log(longest / SHORTEST_WINDOW) / np.log(WINDOW_RATIO)) + 1
     windows = [window] if window else np.geomspace(SHORTEST_WINDOW, longest, count).round().tolist()
     observers = [observer_of(plant, own) for own in windows]
     loops = [Loop(plant, point, observers, weights.steps) for point in plant.points]
     tried = []
-    for own in _penalties(plant, weights):
+    for own in _penalties(plant, weights, gaps):
         faults = np.max([_faults(loop, own) for loop in loops], axis=0)
         best = int(np.maximum(faults, max(1, AS_GOOD * faults.min())).argmin())
         tried.append((faults[best], own, best))
@@ -69,15 +74,31 @@ def tune(plant: Plant, weights: Weights, window: int | None) -> Tuning:
     return Tuning(weights, int(windows[best]), Margins(gain, min(phases), min(delays), max(peaks)))
 
 
-def _penalties(plant: Plant, weights: Weights) -> Iterator[Weights]:
+def _penalties(plant: Plant, weights: Weights, gaps: dict[int, float]) -> Iterator[Weights]:
     """From the lightest up. An unstable plant's response is taken as far as the log went."""
     responses = [step_responses(plant, point, weights.steps) for point in plant.points]
     units = plant.scale[: len(plant.noise), None] / plant.scale[plant.controls]
     peaks = np.minimum(np.abs(responses).max(axis=1), LARGEST_RESPONSE * units)
     effect = weights.weight @ np.maximum((peaks**2).mean(axis=0), FAINT_EFFECT * units**2)
-    unset = np.isnan(weights.move_penalty)
+    given = weights.move_penalty.copy()
+    for index, gap in gaps.items():
+        if np.isnan(given[index]):
+            rises = np.abs(np.diff(responses[0][..., index], axis=0, prepend=0)).max(axis=0)
+            given[index] = _switching_cost(plant, weights, gap / 2 * rises) / gap**2
+    weights, unset = replace(weights, move_penalty=given), np.isnan(given)
     for factor in PENALTIES[: None if unset.any() else 1]:
         yield weights.completed(factor * effect)
+
+
+def _switching_cost(plant: Plant, weights: Weights, rates: Floats) -> float:
+    """The cost of one switch at which the targets ripple by about `RIPPLE`.
+
+    A target that ramps at a `rate` a row between ±a switches every 2a / rate rows, and has a mean
+    squared error of a² / 3. The sum of both costs is least where a³ = ¾ · rate · cost.
+    """
+    scale = plant.scale[: len(rates)]
+    moved = (rates / scale)[weights.weight > 0].max(initial=FAINT_EFFECT)
+    return float(4 / 3 * RIPPLE**3 / moved * (weights.weight @ scale**2))
 
 
 def _faults(loop: Loop, weights: Weights) -> Floats:

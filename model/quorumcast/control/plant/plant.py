@@ -1,5 +1,6 @@
 """A committee as its controller sees it: one small map, with what an observer needs of it."""
 
+import hashlib
 import weakref
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +32,7 @@ class Plant:
         sensors, and what drives the past inputs.
     state_scale: the usual spread of each state. ranges: (2, n_columns), of the training rows.
     memory: what has been worked out for this plant lately, such as tunings
+    horizons: the same for the committee's own free run, by the number of steps
     reports: its readiness, once that has been worked out for a model that stores none
     """
 
@@ -40,6 +42,7 @@ class Plant:
     state_scale: Floats
     ranges: Floats
     memory: dict[Any, Any] = field(default_factory=dict)
+    horizons: dict[int, Any] = field(default_factory=dict)
     reports: list[dict[str, Any] | None] = field(default_factory=list)
 
     @property
@@ -61,6 +64,39 @@ class Plant:
         return np.sqrt(
             self.filter.noise.diagonal()[self.dynamics.states :][: len(self.roles.targets)]
         )
+
+    @cached_property
+    def whole(self) -> Dynamics:
+        """The committee's own map, with the states of its noise."""
+        return whole(self.groups)
+
+    @cached_property
+    def periods(self) -> tuple[int, ...]:
+        """The rows between two samples of each output, and then of each input."""
+        group, count = self.groups[0].group, len(self.scale) - len(self.controls)
+        return (isinstance(group, StateSpaceMembers) and group.sample_every) or (1,) * count
+
+    @cached_property
+    def longest_period(self) -> int:
+        """The period of the slowest target."""
+        return max(self.periods[: len(self.noise)])
+
+    @cached_property
+    def noise_per_row(self) -> Floats:
+        """The noise of a sensor that reads every row and tells as much as each target's."""
+        return np.asarray(self.noise * np.sqrt(self.periods[: len(self.noise)]))
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Eight bytes that tell this plant from any other, wherever its model is loaded."""
+        stored = [own for group in self.groups for own in (group.centre, group.scale)]
+        for group in self.groups:
+            if isinstance(group.group, StateSpaceMembers):
+                stored.append(group.dynamics.linear)
+            else:
+                stored.append(group.group.weights)
+        content = b"".join(np.ascontiguousarray(own, "<f8").tobytes() for own in stored)
+        return hashlib.blake2b(content, digest_size=8).digest()
 
     @property
     def integrating(self) -> list[int]:

@@ -10,7 +10,7 @@ from quorumcast.committee.gaps import columns_of, fill, observed_span
 from quorumcast.notices import Notice
 from quorumcast.records import Record, Roles
 
-BINS, FEWEST_LEVELS, FEWEST_CHANGES = 10, 3, 10
+BINS, MIN_LEVELS, FEWEST_CHANGES = 10, 3, 10
 LAGS = 8  # the highest order of excitation that is looked for
 FAINT = 1e-6  # of the strongest direction's variance
 SHARED_LAGS, LEAST_OWN_SHARE = 3, 0.02
@@ -65,7 +65,7 @@ def excitation(log: Log, warnings: list[Notice]) -> dict[str, dict[str, Any]]:
             "order": np.count_nonzero(strengths > FAINT * strengths[-1]),
             "own_share": _own_share(covariance, column, log),
         }
-        if lacks := list(_shortcomings(report[name])):
+        if lacks := list(_shortcomings(report[name], name in roles.controls)):
             warnings.append(Notice("weak_excitation", f"{name!r} {'; it '.join(lacks)}"))
     return report
 
@@ -101,13 +101,14 @@ def _own_share(covariance: Floats, column: int, log: Log) -> float:
     return min(unexplained(own | others) / max(unexplained(own), 1e-12), 1)
 
 
-def _shortcomings(figures: dict[str, Any]) -> Iterator[str]:
+def _shortcomings(figures: dict[str, Any], is_control: bool) -> Iterator[str]:
+    """A control may be a switch. If it is not, `control` says so when it plans between levels."""
     if not figures["changes"]:
         yield "never changed"
         return
     if figures["changes"] < FEWEST_CHANGES:
         yield f"has too few clear changes: {figures['changes']}, where {FEWEST_CHANGES} would do"
-    if figures["levels"] < FEWEST_LEVELS:
+    if figures["levels"] < MIN_LEVELS and not is_control:
         yield "took only two levels, which shows nothing of what lies between"
     if figures["order"] <= 2:
         yield "holds a single frequency"

@@ -9,7 +9,6 @@ import numpy as np
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.control.mpc.problem import MAX_UNKNOWNS
 from quorumcast.control.mpc.trial import trial
 from quorumcast.control.options import TrialOptions
 from quorumcast.control.plant.plant import plant_of
@@ -91,16 +90,12 @@ def _free_run_error(committee: Committee, pole: float, warnings: list[Notice]) -
 
 
 def _trial(committee: Committee, middle: Report, warnings: list[Notice]) -> Report | None:
-    """Under the default tuning, with every target weighed alike for its spread."""
-    roles = committee.roles
+    """The trial of the controller that `control` and `export` give by default."""
     try:
-        scale = plant_of(committee, "control").scale[: len(roles.targets)]
+        result = trial(committee, TrialOptions.model_construct())
     except TooLarge as error:
         warnings.append(Notice("too_large", str(error)))
         return None
-    weight = dict(zip(roles.targets, plain((scale[0] / scale) ** 2), strict=True))
-    horizon = max(min(committee.horizon, MAX_UNKNOWNS // len(roles.controls)), 1)
-    result = trial(committee, TrialOptions.model_construct(weight=weight, horizon=horizon))
     warnings += list(_short_horizon(committee, middle)) or _faults(result)
     stride = -(-2 * result.load_step // SHOWN_ROWS)
     report: Report = asdict(result) | {"stride": stride}

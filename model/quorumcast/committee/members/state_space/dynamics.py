@@ -94,6 +94,10 @@ class Dynamics:
         into, out = np.delete(np.eye(columns), dropped, 1), np.delete(np.eye(rows), dropped, 0)
         return self.rewired(self.taps, into, out)
 
+    def tangent(self, slopes: Floats) -> "Dynamics":
+        """The linear map with these slopes, for departures from where they were taken."""
+        return Dynamics.affine(self.taps, slopes, np.zeros(len(slopes)))
+
     def plus(self, linear: Floats | float = 0.0, bias: Floats | float = 0.0) -> "Dynamics":
         return replace(self, linear=self.linear + linear, bias=self.bias + bias)
 

@@ -1,244 +1,246 @@
-/* The cost. Unknowns are in standard deviations of their controls, and costs in QC_COST_SCALE. */
+/* The solver: Gauss-Newton iterations, each a quadratic programme around the best run. One square
+ * holds both the Hessian and the matrix that is factored, by their lower triangles. */
 
-static double qc_before(const qc_controller *c, const qc_run *run, int step, int j) {
-    return step ? run->moves[step - 1][j] : c->last[j];
-}
-
-/* Cut each move to its bounds and to its rate. Where those conflict, the bounds win. */
-static void qc_restrain(const qc_controller *c, qc_run *run) {
-    QC_FOR(step, QC_HORIZON) QC_FOR(j, QC_CONTROLS) {
-        const double before = qc_before(c, run, step, j), rate = step < QC_FREE ? qc_max_move[j] : 0;
-        const double move = qc_clip(run->moves[step][j], before - rate, before + rate);
-        run->moves[step][j] = qc_clip(move, qc_low[j], qc_high[j]);
-    }
-}
-
-static void qc_price(const qc_controller *c, qc_run *run) {
-    run->cost = 0;
-    QC_FOR(step, QC_HORIZON) {
-        QC_FOR(i, QC_TARGETS) {
-            const double y = run->trail[step][QC_STATES + i], miss = y - c->setpoints[i];
-            const double excess = y - qc_clip(y, qc_floor[i], qc_ceiling[i]);
-            run->cost += qc_weight[i] * miss * miss + qc_limit_penalty[i] * excess * excess;
-        }
-        QC_FOR(j, QC_CONTROLS) {
-            const double change = run->moves[step][j] - qc_before(c, run, step, j);
-            const double away = run->moves[step][j] - qc_control_target[j];
-            run->cost += qc_move_penalty[j] * change * change + qc_control_weight[j] * away * away;
-        }
-    }
-    run->cost /= QC_COST_SCALE;
-}
-
-/* Carry the derivatives by the free moves through the step that left its slopes. */
-static void qc_carry(qc_controller *c, int step) {
-    const int acting = (step < QC_FREE ? step + 1 : QC_FREE) * QC_CONTROLS;
-    QC_FOR(i, QC_JOINT) {
-        double *own = c->carried[step % 2][i];
-        QC_FOR(k, QC_MOVES) own[k] = 0;
-        QC_FOR(k, step ? QC_STATES : 0) qc_add(own, c->slopes[i][k], c->carried[1 - step % 2][k], acting);
-        QC_FOR(t, QC_TAPS) {
-            const int j = qc_tap_column[t] - QC_FIRST_CONTROL, moved = step + 1 - qc_tap_lag[t];
-            if (j < 0 || moved < 0) continue;
-            own[(moved < QC_FREE ? moved : QC_FREE - 1) * QC_CONTROLS + j] += c->slopes[i][QC_STATES + t] * qc_scale[j];
-        }
-    }
-    QC_FOR(i, QC_TARGETS) QC_FOR(k, QC_MOVES) c->by_moves[step][i][k] = c->carried[step % 2][QC_STATES + i][k];
-}
-
-static void qc_simulate(qc_controller *c, qc_run *run, int derive) {
-    QC_FOR(step, QC_HORIZON) {
-        QC_FOR(j, QC_CONTROLS) c->values[c->rows - 1 + step][QC_FIRST_CONTROL + j] = run->moves[step][j];
-        qc_step(c, step ? run->trail[step - 1] : c->state, c->rows + step, run->trail[step], derive);
-        if (derive) qc_carry(c, step);
-    }
-    qc_price(c, run);
-}
-
-/* The quadratic programme around the best run. */
+#define QC_HESSIAN(c, k, l) ((c)->hessian[l][k])
+#define QC_FACTOR(c, k) ((c)->hessian[(k) + 1])
 
 static void qc_curve(qc_controller *c) {
-    QC_FOR(k, QC_MOVES) QC_FOR(l, QC_MOVES) c->hessian[k][l] = 0;
-    QC_FOR(step, QC_HORIZON) QC_FOR(i, QC_TARGETS) QC_FOR(k, QC_MOVES) {
-        const double *own = c->by_moves[step][i];
-        qc_add(c->hessian[k], qc_weight[i] / QC_COST_SCALE * own[k], own, k + 1);
+    const qc_settings *s = &c->settings;
+    QC_FOR(k, QC_MOVES) QC_FOR(l, k + 1) QC_HESSIAN(c, k, l) = 0;
+    QC_FOR(step, QC_HORIZON) {
+        QC_FOR(i, QC_TARGETS) QC_FOR(l, QC_MOVES) {
+            const float *own = c->by_moves[step][i];
+            const double factor = s->weight[i] * qc_scale[i] * qc_scale[i] / QC_COST_SCALE * own[l];
+            if (factor != 0) for (int k = l; k < QC_MOVES; k++) QC_HESSIAN(c, k, l) += factor * own[k];
+        }
+        QC_FOR(j, QC_CONTROLS) {
+            const int k = qc_knot_before[step] * QC_CONTROLS + j;
+            const double share = qc_knot_share[step], scale = qc_scale[QC_READINGS + j];
+            const double pulling = s->control_weight[j] * scale * scale / QC_COST_SCALE;
+            QC_HESSIAN(c, k, k) += pulling * (1 - share) * (1 - share);
+            if (!(share > 0)) continue;
+            QC_HESSIAN(c, k + QC_CONTROLS, k) += pulling * (1 - share) * share;
+            QC_HESSIAN(c, k + QC_CONTROLS, k + QC_CONTROLS) += pulling * share * share;
+        }
     }
     QC_FOR(k, QC_MOVES) {
-        const int j = k % QC_CONTROLS, held = k + QC_CONTROLS >= QC_MOVES;
-        const double unit = qc_scale[j] * qc_scale[j] / QC_COST_SCALE, moving = qc_move_penalty[j] * unit;
-        c->hessian[k][k] += (2 - held) * moving + qc_control_weight[j] * unit * (1 + held * (QC_HORIZON - QC_FREE));
-        if (k >= QC_CONTROLS) c->hessian[k][k - QC_CONTROLS] -= moving;
+        const double scale = qc_scale[QC_READINGS + k % QC_CONTROLS];
+        const double moving = s->move_penalty[k % QC_CONTROLS] * scale * scale / QC_COST_SCALE / qc_interval[k / QC_CONTROLS];
+        QC_HESSIAN(c, k, k) += moving;
+        if (k < QC_CONTROLS) continue;
+        QC_HESSIAN(c, k - QC_CONTROLS, k - QC_CONTROLS) += moving;
+        QC_HESSIAN(c, k, k - QC_CONTROLS) -= moving;
     }
 }
 
+/* Half the gradient of the cost without its limits. */
 static void qc_gradient(const qc_controller *c, double *gradient) {
-    const qc_run *run = &c->best;
+    const qc_settings *s = &c->settings;
     QC_FOR(k, QC_MOVES) gradient[k] = 0;
     QC_FOR(step, QC_HORIZON) {
         QC_FOR(i, QC_TARGETS) {
-            const double miss = run->trail[step][QC_STATES + i] - c->setpoints[i];
-            qc_add(gradient, qc_weight[i] / QC_COST_SCALE * miss, c->by_moves[step][i], QC_MOVES);
+            const double miss = c->best.forecast[step][i] - qc_setpoint(c, step, i);
+            const double factor = s->weight[i] * miss * qc_scale[i] / QC_COST_SCALE;
+            QC_FOR(k, QC_MOVES) gradient[k] += factor * c->by_moves[step][i][k];
         }
         QC_FOR(j, QC_CONTROLS) {
-            const int k = (step < QC_FREE ? step : QC_FREE - 1) * QC_CONTROLS + j;
-            const double move = run->moves[step][j], unit = qc_scale[j] / QC_COST_SCALE;
-            const double moving = qc_move_penalty[j] * (move - qc_before(c, run, step, j)) * unit;
-            gradient[k] += moving + qc_control_weight[j] * (move - qc_control_target[j]) * unit;
-            if (step && step < QC_FREE) gradient[k - QC_CONTROLS] -= moving;
+            const double unit = qc_scale[QC_READINGS + j] / QC_COST_SCALE;
+            const double moving = s->move_penalty[j] * qc_change(c, &c->best, step, j);
+            const double pulling = s->control_weight[j] * (c->best.moves[step][j] - s->control_target[j]);
+            qc_spread(gradient, step, j, (moving + pulling + qc_price(c, step, j) / 2) * unit);
+            if (step) qc_spread(gradient, step - 1, j, -moving * unit);
         }
     }
 }
 
-/* Solve L·x = b, and Lᵀ·x = b, in place. The rows of L lie `stride` apart. */
-static void qc_forward(const double *lower, int stride, int count, double *x) {
-    QC_FOR(i, count) x[i] = (x[i] - qc_dot(lower + i * stride, x, i)) / lower[i * stride + i];
-}
-
-static void qc_backward(const double *lower, int stride, int count, double *x) {
-    for (int i = count - 1; i >= 0; i--) {
-        x[i] /= lower[i * stride + i];
-        qc_add(x, -x[i], lower + i * stride, i);
+/* Solve with the matrix in QC_FACTOR, in place. Returns whether it was positive definite. */
+static int qc_solve(qc_controller *c, double *x) {
+    QC_FOR(k, QC_MOVES) {
+        double *row = QC_FACTOR(c, k);
+        QC_FOR(l, k) row[l] = (row[l] - qc_dot(QC_FACTOR(c, l), row, l)) / QC_FACTOR(c, l)[l];
+        row[k] -= qc_dot(row, row, k);
+        if (!(row[k] > 0)) return 0;
+        row[k] = sqrt(row[k]);
+        x[k] = (x[k] - qc_dot(row, x, k)) / row[k];
     }
-}
-
-/* Turn row `i` of a symmetric matrix into that of its Cholesky factor. Returns whether it could. */
-static int qc_factor_row(double *lower, int stride, int i) {
-    double *row = lower + i * stride;
-    qc_forward(lower, stride, i, row);
-    row[i] = sqrt(row[i] - qc_dot(row, row, i));
-    return row[i] > 0;
-}
-
-typedef struct {
-    int number; /* bounds first, then rates, then the soft limits of each step and target */
-    double side, room, softness, force;
-} qc_constraint;
-
-/* A constraint's value after `step`, and its ends. */
-static double qc_constrained(const qc_controller *c, int number, const double *step, double *ends) {
-    const int k = number % QC_MOVES, j = k % QC_CONTROLS, row = k / QC_CONTROLS;
-    if (number >= 2 * QC_MOVES) {
-        const int at = (number - 2 * QC_MOVES) / QC_TARGETS, i = (number - 2 * QC_MOVES) % QC_TARGETS;
-        const double y = c->best.trail[at][QC_STATES + i];
-        ends[0] = qc_floor[i] - y, ends[1] = qc_ceiling[i] - y;
-        return qc_limit_penalty[i] > 0 ? qc_dot(c->by_moves[at][i], step, QC_MOVES) : qc_clip(0, ends[0], ends[1]);
+    for (int k = QC_MOVES - 1; k >= 0; k--) {
+        x[k] /= QC_FACTOR(c, k)[k];
+        qc_add(x, -x[k], QC_FACTOR(c, k), k);
     }
-    const double before = qc_before(c, &c->best, row, j);
-    const int rate = number >= QC_MOVES && row;
-    QC_FOR(end, 2) {
-        const double reach = before + (end ? qc_max_move[j] : -qc_max_move[j]);
-        const double bound = row ? (end ? qc_high[j] : qc_low[j]) : qc_clip(reach, qc_low[j], qc_high[j]);
-        ends[end] = ((rate ? reach : bound) - c->best.moves[row][j]) / qc_scale[j];
-    }
-    return rate ? step[k] - step[k - QC_CONTROLS] : step[k];
-}
-
-/* Add the constraint that `step` breaks most. Returns whether there is one. */
-static int qc_add_worst(qc_controller *c, qc_constraint *active, int count, const double *step, const double *pull) {
-    qc_constraint *worst = active + count;
-    double most = QC_TOLERANCE, ends[2], *normal = c->normals[count];
-    char taken[2 * QC_MOVES + QC_HORIZON * QC_TARGETS] = {0};
-    QC_FOR(a, count) taken[active[a].number] = 1;
-    QC_FOR(number, (int)sizeof taken) {
-        const int soft = number - 2 * QC_MOVES;
-        if (taken[number] || (soft < 0 && number >= QC_MOVES && number < QC_MOVES + QC_CONTROLS)) continue;
-        const double value = qc_constrained(c, number, step, ends);
-        const double stiffness = soft < 0 ? 1 : qc_limit_penalty[soft % QC_TARGETS] / QC_COST_SCALE;
-        QC_FOR(end, 2) {
-            const double side = 2 * end - 1, excess = side * (value - ends[end]) * sqrt(stiffness);
-            if (excess > most) most = excess, *worst = (qc_constraint){number, side, side * ends[end], soft < 0 ? 0 : 1 / stiffness, 0};
-        }
-    }
-    if (most <= QC_TOLERANCE) return 0;
-    const int soft = worst->number - 2 * QC_MOVES, k = worst->number % QC_MOVES;
-    QC_FOR(l, QC_MOVES) {
-        const int unit = (l == k) - (worst->number >= QC_MOVES && l == k - QC_CONTROLS);
-        normal[l] = worst->side * (soft < 0 ? unit : c->by_moves[soft / QC_TARGETS][soft % QC_TARGETS][l]);
-    }
-    qc_forward(c->factor[0], QC_MOVES, QC_MOVES, normal);
-    worst->room += qc_dot(normal, pull, QC_MOVES);
-    worst->softness += 1e-12 * qc_dot(normal, normal, QC_MOVES); /* so that they may be redundant */
     return 1;
 }
 
-/* Find the forces of the active constraints, and drop those that would have to pull. The last
- * `count - from` are new. Returns how many stay, or -1. */
-static int qc_balance(qc_controller *c, qc_constraint *active, int from, int count) {
-    for (;;) {
-        double forces[QC_ACTIVE], share = 1;
-        int dropped = -1;
-        for (int a = from; a < count; a++) {
-            QC_FOR(b, a + 1) c->gram[a][b] = qc_dot(c->normals[a], c->normals[b], QC_MOVES);
-            c->gram[a][a] += active[a].softness;
-            if (!qc_factor_row(c->gram[0], QC_ACTIVE, a)) return -1;
+/* A constraint keeps its value, which is linear in the step, between two ends. It gives way by its
+ * softness times its force. The bounds come first, then the rates, and then the targets' limits. */
+typedef struct {
+    double room[2]; /* How far the value may fall, and rise. */
+    double softness, value;
+    int move, before; /* The value is this move, less that one unless it is negative. */
+    const float *slopes; /* Or else these times the step. */
+} qc_constraint;
+
+static qc_constraint qc_constraint_at(const qc_controller *c, int number, const double *step) {
+    const int k = number % QC_MOVES, knot = k / QC_CONTROLS, j = k % QC_CONTROLS;
+    qc_constraint own = {{INFINITY, INFINITY}, QC_HARD_SOFTNESS, 0, k, -1, 0};
+    const double move = c->best.moves[qc_knot[knot]][j], scale = qc_scale[QC_READINGS + j];
+    if (number < QC_MOVES) {
+        own.room[0] = (move - c->free_bounds[0][k]) / scale;
+        own.room[1] = (c->free_bounds[1][k] - move) / scale;
+        own.value = step[k];
+    } else if (number < 2 * QC_MOVES) {
+        if (!knot) return own;
+        /* A change that the bounds have forced beyond its rate limit may stay. */
+        const double change = move - c->best.moves[qc_knot[knot - 1]][j];
+        const double reach = fmax(qc_reach(c, knot, j), fabs(change));
+        own.room[0] = (reach + change) / scale;
+        own.room[1] = (reach - change) / scale;
+        own.before = k - QC_CONTROLS;
+        own.value = step[k] - step[own.before];
+    } else {
+        const int at = (number - 2 * QC_MOVES) / QC_TARGETS, i = (number - 2 * QC_MOVES) % QC_TARGETS;
+        if (!(c->settings.limit_penalty[i] > 0)) return own;
+        own.room[0] = (c->best.forecast[at][i] - qc_limit(c, at, i, 0)) / qc_scale[i];
+        own.room[1] = (qc_limit(c, at, i, 1) - c->best.forecast[at][i]) / qc_scale[i];
+        own.softness = QC_COST_SCALE / (c->settings.limit_penalty[i] * qc_scale[i] * qc_scale[i]);
+        own.slopes = c->by_moves[at][i];
+        if (isfinite(own.room[0]) || isfinite(own.room[1])) QC_FOR(l, QC_MOVES) own.value += own.slopes[l] * step[l];
+    }
+    return own;
+}
+
+/* Add a constraint's stiffness to the matrix, and its pull to the right-hand side. */
+static void qc_add_constraint(qc_controller *c, const qc_constraint *own, double stiffness, double pull, double *side) {
+    if (own->slopes) {
+        QC_FOR(k, stiffness > 0 ? QC_MOVES : 0) {
+            const double factor = stiffness * own->slopes[k];
+            side[k] -= pull * own->slopes[k];
+            if (factor != 0) QC_FOR(l, k + 1) QC_FACTOR(c, k)[l] += factor * own->slopes[l];
         }
-        QC_FOR(a, count) forces[a] = -active[a].room;
-        qc_forward(c->gram[0], QC_ACTIVE, count, forces);
-        qc_backward(c->gram[0], QC_ACTIVE, count, forces);
-        QC_FOR(a, count) {
-            const double until = active[a].force / (active[a].force - forces[a]);
-            if (forces[a] < 0 && until < share) share = until, dropped = a;
-        }
-        QC_FOR(a, count) active[a].force += share * (forces[a] - active[a].force);
-        if (dropped < 0) return count;
-        for (int a = from = dropped; a < count - 1; a++) {
-            active[a] = active[a + 1];
-            QC_FOR(k, QC_MOVES) c->normals[a][k] = c->normals[a + 1][k];
-        }
-        count--;
+        return;
+    }
+    side[own->move] -= pull;
+    QC_FACTOR(c, own->move)[own->move] += stiffness;
+    if (own->before < 0) return;
+    side[own->before] += pull;
+    QC_FACTOR(c, own->before)[own->before] += stiffness;
+    QC_FACTOR(c, own->move)[own->before] -= stiffness;
+}
+
+static void qc_load_system(qc_controller *c, double damping, const double *gradient, double *side) {
+    QC_FOR(k, QC_MOVES) {
+        QC_FOR(l, k + 1) QC_FACTOR(c, k)[l] = QC_HESSIAN(c, k, l) + (k == l) * damping;
+        side[k] = -gradient[k];
     }
 }
 
-/* The best step along the tangent, by a dual active-set method. Returns whether it was found. */
-static int qc_minimise(qc_controller *c, double damping, double *step) {
-    qc_constraint active[QC_ACTIVE];
-    double pull[QC_MOVES];
-    QC_FOR(k, c->factored && damping == QC_LEAST_DAMPING ? 0 : QC_MOVES) {
-        QC_FOR(l, k + 1) c->factor[k][l] = c->hessian[k][l] + (k == l) * damping;
-        if (!qc_factor_row(c->factor[0], QC_MOVES, k)) return c->factored = 0;
+/* Newton's change of a constraint's force at one end, for a `value`, towards slack * force = aim. */
+static double qc_force_change(const qc_constraint *own, int end, double value, double slack, double force, double aim) {
+    const double excess = (end ? value : -value) - own->room[end] - own->softness * force;
+    return (excess + aim / force) / (own->softness + slack / force);
+}
+
+/* One iteration of a primal-dual interior-point method. Returns the share of its full step that it
+ * took, or 0 if it failed, and leaves the mean of slack * force in `gap`. */
+static double qc_barrier_step(qc_controller *c, double damping, const double *gradient, double aim, double *step, double *gap) {
+    double next[QC_MOVES], share = 1;
+    int count = 0;
+    qc_load_system(c, damping, gradient, next);
+    QC_FOR(number, QC_CONSTRAINTS) {
+        const qc_constraint own = qc_constraint_at(c, number, step);
+        const double *slack = c->work.barrier.slack[number], *force = c->work.barrier.force[number];
+        double stiffness = 0, pull = 0;
+        QC_FOR(end, 2) if (isfinite(own.room[end])) {
+            stiffness += 1 / (own.softness + slack[end] / force[end]);
+            pull += (2 * end - 1) * (force[end] + qc_force_change(&own, end, 0, slack[end], force[end], aim));
+        }
+        qc_add_constraint(c, &own, stiffness, pull, next);
     }
-    c->factored = !QC_LAYERS && damping == QC_LEAST_DAMPING; /* a linear model's never changes */
-    qc_gradient(c, pull);
-    qc_forward(c->factor[0], QC_MOVES, QC_MOVES, pull);
-    for (int turn = 0, count = 0; turn < 10 * QC_ACTIVE && count >= 0 && count < QC_ACTIVE; turn++) {
-        QC_FOR(k, QC_MOVES) step[k] = -pull[k];
-        QC_FOR(a, count) qc_add(step, -active[a].force, c->normals[a], QC_MOVES);
-        qc_backward(c->factor[0], QC_MOVES, QC_MOVES, step);
-        if (!qc_add_worst(c, active, count, step, pull)) return isfinite(qc_dot(step, step, QC_MOVES));
-        count = qc_balance(c, active, count, count + 1);
+    if (!qc_solve(c, next)) return 0;
+    *gap = 0;
+    QC_FOR(pass, 2) QC_FOR(number, QC_CONSTRAINTS) { /* The first pass finds the share, the second takes it. */
+        const qc_constraint own = qc_constraint_at(c, number, next);
+        double *slack = c->work.barrier.slack[number], *force = c->work.barrier.force[number];
+        QC_FOR(end, 2) if (isfinite(own.room[end])) {
+            const double by_force = qc_force_change(&own, end, own.value, slack[end], force[end], aim);
+            const double by_slack = (aim - slack[end] * (force[end] + by_force)) / force[end];
+            if (pass) {
+                force[end] += share * by_force;
+                slack[end] += share * by_slack;
+                *gap += slack[end] * force[end];
+                count++;
+            } else {
+                if (by_force < 0) share = fmin(share, -QC_BARRIER_SHARE * force[end] / by_force);
+                if (by_slack < 0) share = fmin(share, -QC_BARRIER_SHARE * slack[end] / by_slack);
+            }
+        }
+    }
+    *gap /= count;
+    QC_FOR(k, QC_MOVES) step[k] += share * (next[k] - step[k]);
+    return share;
+}
+
+/* The best step along the tangent. Returns whether it was found. Mostly no constraint is reached. */
+static int qc_minimise(qc_controller *c, double damping, double *step) {
+    double gradient[QC_MOVES], size = 1, gap, unmet = 1, share = 0.5;
+    int broken = 0;
+    qc_gradient(c, gradient);
+    qc_load_system(c, damping, gradient, step);
+    if (!qc_solve(c, step)) return 0;
+    QC_FOR(k, QC_MOVES) size = fmax(size, fabs(gradient[k]));
+    QC_FOR(number, QC_CONSTRAINTS) {
+        const qc_constraint own = qc_constraint_at(c, number, step);
+        broken |= !(-own.value <= own.room[0] && own.value <= own.room[1]);
+        QC_FOR(end, 2) if (own.room[end] < 0) size = fmax(size, -own.room[end] / own.softness);
+    }
+    if (!broken) return 1;
+    QC_FOR(k, QC_MOVES) step[k] = 0;
+    QC_FOR(number, QC_CONSTRAINTS) {
+        const qc_constraint own = qc_constraint_at(c, number, step);
+        QC_FOR(end, 2) {
+            c->work.barrier.slack[number][end] = fmax(own.room[end], 1);
+            c->work.barrier.force[number][end] = size / c->work.barrier.slack[number][end];
+        }
+    }
+    gap = size;
+    QC_FOR(iteration, QC_BARRIER_ITERATIONS) {
+        /* After a long step, the next may aim much lower. */
+        const double aim = gap * qc_clip((1 - share) * (1 - share), QC_LEAST_AIM, QC_MOST_AIM);
+        share = qc_barrier_step(c, damping, gradient, aim, step, &gap);
+        if (!(share > 0)) return 0;
+        unmet *= 1 - share;
+        if (gap < QC_BARRIER_GAP * size && unmet < QC_TOLERANCE) return isfinite(qc_dot(step, step, QC_MOVES)) != 0;
     }
     return 0;
 }
 
-/* Gauss–Newton iterations, damped as Levenberg and Marquardt do. Returns whether they converged. */
+/* Improve the best run, damped as Levenberg and Marquardt do. Returns whether that converged. */
 static int qc_improve(qc_controller *c) {
     double damping = QC_LEAST_DAMPING, gained_before = 0, step[QC_MOVES];
-    int derived = c->factored;
-    for (int iteration = 0; iteration < QC_ITERATIONS && damping <= QC_MOST_DAMPING; iteration++) {
-        if (!derived) qc_simulate(c, &c->best, derived = 1), qc_curve(c);
+    int derived = 0, is_free = 0;
+    QC_FOR(k, QC_MOVES) is_free |= c->free_bounds[0][k] < c->free_bounds[1][k];
+    if (!is_free) return 1;
+    for (int iteration = 0; iteration < QC_MAX_ITERATIONS && damping <= QC_MOST_DAMPING; iteration++) {
+        if (!derived) {
+            qc_simulate(c, &c->best, derived = 1);
+            qc_curve(c);
+        }
         if (!qc_minimise(c, damping, step)) {
-            damping = fmax(100 * damping, 1e-6);
+            damping = fmax(QC_FAILED_RAISING * damping, QC_FAILED_DAMPING);
             continue;
         }
         c->tried = c->best;
-        QC_FOR(k, QC_MOVES) c->tried.moves[k / QC_CONTROLS][k % QC_CONTROLS] += step[k] * qc_scale[k % QC_CONTROLS];
-        qc_restrain(c, &c->tried);
         QC_FOR(k, QC_MOVES) {
-            const int row = k / QC_CONTROLS, j = k % QC_CONTROLS;
-            step[k] = (c->tried.moves[row][j] - c->best.moves[row][j]) / qc_scale[j];
+            c->tried.moves[qc_knot[k / QC_CONTROLS]][k % QC_CONTROLS] += step[k] * qc_scale[QC_READINGS + k % QC_CONTROLS];
         }
-        QC_FOR(row, QC_HORIZON) QC_FOR(i, QC_TARGETS) {
-            c->tried.trail[row][QC_STATES + i] += qc_dot(c->by_moves[row][i], step, QC_MOVES);
-        }
-        qc_price(c, &c->tried);
-        const double promised = c->best.cost - c->tried.cost;
-        if (c->factored && promised > 0) return c->best = c->tried, 1;
-        const double negligible = QC_RELATIVE_GAIN * c->best.cost + QC_ABSOLUTE_GAIN;
+        qc_restrain(c, &c->tried);
+        const double squared = qc_extrapolate(c), promised = c->best.cost - c->tried.cost;
+        if (!QC_LAYERS && damping == QC_LEAST_DAMPING && promised > 0) return c->best = c->tried, 1;
+        const double negligible = QC_RELATIVE_GAIN * fabs(c->best.cost) + QC_ABSOLUTE_GAIN;
         if (promised <= negligible) return 1;
         qc_simulate(c, &c->tried, 0);
         const double kept = (c->best.cost - c->tried.cost) / promised;
         if (kept > QC_WELL_KEPT) damping = fmax(damping / QC_EASING, QC_LEAST_DAMPING);
-        else if (!(kept > QC_BADLY_KEPT)) damping += fmin(1 - kept, QC_MOST_MISSED) * promised / qc_dot(step, step, QC_MOVES);
+        else if (!(kept > QC_BADLY_KEPT)) damping += fmin(1 - kept, QC_MOST_MISSED) * promised / squared;
         if (!(kept > 0)) continue;
         c->best = c->tried, derived = 0;
         if (damping == QC_LEAST_DAMPING && promised * promised <= negligible * gained_before) return 1;
@@ -247,39 +249,3 @@ static int qc_improve(qc_controller *c) {
     return 0;
 }
 
-/* Start from the best of the last plan, holding still, and stepping one control to another level. */
-static void qc_start(qc_controller *c) {
-    QC_FOR(step, QC_HORIZON) QC_FOR(j, QC_CONTROLS) {
-        c->best.moves[step][j] = c->planned ? c->best.moves[step + (step < QC_HORIZON - 1)][j] : c->last[j];
-    }
-    qc_restrain(c, &c->best);
-    qc_simulate(c, &c->best, 0);
-    for (int guess = -1; guess < (QC_LAYERS ? QC_LEVELS * QC_CONTROLS : 0); guess++) {
-        QC_FOR(step, QC_HORIZON) QC_FOR(j, QC_CONTROLS) {
-            const int stepped = guess >= 0 && guess % QC_CONTROLS == j;
-            c->tried.moves[step][j] = stepped ? qc_levels[guess] : c->last[j];
-        }
-        qc_restrain(c, &c->tried);
-        qc_simulate(c, &c->tried, 0);
-        if (c->tried.cost < c->best.cost) c->best = c->tried;
-    }
-}
-
-int qc_plan(qc_controller *c, const double *setpoints, const double *future, double *controls) {
-    int flags = c->rows < QC_FEWEST_ROWS ? QC_HELD : qc_estimate(c);
-    QC_FOR(i, QC_TARGETS) c->setpoints[i] = qc_weight[i] > 0 ? setpoints[i] : 0;
-    QC_FOR(step, QC_HORIZON) QC_FOR(i, QC_INPUTS) {
-        c->values[c->rows + step][QC_OUTPUTS + i] = future[step * QC_INPUTS + i];
-    }
-    if (!(flags & QC_HELD)) qc_start(c);
-    if (!(flags & QC_HELD) && !isfinite(c->best.cost)) flags |= QC_HELD;
-    if (!(flags & QC_HELD) && !qc_improve(c)) flags |= QC_NOT_CONVERGED;
-    c->planned = flags & QC_HELD ? 0 : 2;
-    QC_FOR(j, QC_CONTROLS) {
-        controls[j] = flags & QC_HELD ? qc_clip(c->last[j], qc_low[j], qc_high[j]) : c->best.moves[0][j];
-    }
-    qc_apply(c, c->last);
-    return flags;
-}
-
-#endif

@@ -1,0 +1,1 @@
+"""What a controller knows of its plant: the observer, and the checks on sensors and valves."""

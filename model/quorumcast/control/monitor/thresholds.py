@@ -1,0 +1,174 @@
+"""The thresholds of the checks on sensors and valves, worked out for one observer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from quorumcast.arrays import Floats, Ints
+from quorumcast.control.monitor.observer import BANDWIDTH, Observer, steady_gains
+from quorumcast.control.monitor.sensors import SensorSpec
+from quorumcast.control.monitor.valves import PROBE_SIZE, ValveSpec
+
+# A spike exceeds this many standard deviations of the noise, plus this share of the column's.
+SPIKE_NOISE, SPIKE_SHARE = 5.0, 0.01
+# A sensor cannot miss this many standard deviations of its noise, kept within these shares of the
+# column's. A coarse resolution may raise that to twice the larger share.
+VISIBLE_NOISE, VISIBLE_SHARES = 10.0, (0.02, 0.25)
+FREEZE_ROWS = 8  # An expected movement must fail to show for this long, plus any error of timing.
+DEAD_TIME_ERROR = 0.25  # The share of its dead time by which a plant may be late.
+VALID_RANGES = 3.0  # By default a reading may lie this many of the log's ranges outside that range.
+
+# Noise moves a valve's position by up to this many standard deviations, and is taken to move it by
+# at least this share of the control's range.
+POSITION_NOISE, MIN_POSITION_NOISE = 4.0, 0.003
+VALVE_REACH = 0.12  # The share of its range by which a control may move without an answer.
+PROBE_WINDOWS = 1.5  # A probe shows within the dead time and this many of the observer's windows.
+
+SLIGHT_EXCESS = 0.002  # A soft limit that holds still gives by about this share of the range.
+DRIFT_WINDOWS = 0.2  # A target's drift is its mean error over this share of the window.
+DRIFT_NOISE = 2.5  # A drift within this many standard deviations of its noise counts for nothing.
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Everything about the checks that does not change while a controller runs."""
+
+    observer: Observer
+    steps: int
+
+    @cached_property
+    def scales(self) -> list[float]:
+        """Each column's standard deviation in the log."""
+        return list(self.observer.plant.scale.tolist())
+
+    @cached_property
+    def usual(self) -> Floats:
+        """The controls at the middle operating point."""
+        plant = self.observer.plant
+        return plant.points[0].levels[plant.controls]
+
+    @cached_property
+    def estimates_taps(self) -> Ints:
+        """(n_estimates, n_taps): where each of a monitor's estimates reads its taps.
+
+        The places run through its recent rows, the controls that each target holds, and `usual`.
+        """
+        plant = self.observer.plant
+        (columns, lags), width = plant.dynamics.taps.T, len(plant.scale)
+        targets, controls = len(plant.noise), len(plant.controls)
+        actual, control = (
+            (plant.dynamics.depth - lags) * width + columns,
+            columns - width + controls,
+        )
+        first = (plant.dynamics.depth + 1) * width + controls * np.arange(targets + 1)[:, None]
+        held = np.where(control >= 0, first[:-1] + control, actual)
+        untold = np.where(control == np.arange(controls)[:, None], first[-1] + control, actual)
+        return np.vstack([np.tile(actual, (1 + targets, 1)), held, untold])
+
+    @cached_property
+    def heeds(self) -> Floats:
+        """(n_outputs, n_estimates): one where an estimate is corrected by an output, else zero."""
+        plant = self.observer.plant
+        heeds = np.ones((plant.dynamics.outputs, len(self.estimates_taps)))
+        heeds[: len(plant.noise), 1 : 1 + 2 * len(plant.noise)] = 0
+        return heeds
+
+    @cached_property
+    def valid_range(self) -> Floats:
+        """The default ends (2, n_readings) of what is believed. A constant column has none."""
+        low, high = self.observer.plant.ranges[:, : len(self.observer.plant.periods)]
+        margin = np.where(high > low, VALID_RANGES * (high - low), np.inf)
+        return np.array([low - margin, high + margin])
+
+    @cached_property
+    def sensors(self) -> list[SensorSpec]:
+        """One for each output, and then for each input."""
+        plant, window = self.observer.plant, self.observer.window
+        noises = np.zeros(len(plant.periods))
+        variances = plant.filter.noise.diagonal()[plant.dynamics.states :]
+        noises[: len(variances)] = np.sqrt(variances)
+        late = int(DEAD_TIME_ERROR * plant.dynamics.depth)
+        columns = zip(
+            plant.periods,
+            noises.tolist(),
+            plant.scale.tolist(),
+            *plant.ranges.tolist(),
+            strict=False,
+        )
+        return [
+            SensorSpec(
+                period=period,
+                noise=noise,
+                least=least,
+                most=most,
+                gate=SPIKE_NOISE * noise + SPIKE_SHARE * scale,
+                visible=scale * float(np.clip(VISIBLE_NOISE * noise / scale, *VISIBLE_SHARES)),
+                max_visible=scale * 2 * VISIBLE_SHARES[1],
+                # The least error in its load makes the model of a level drift off for good.
+                memory=1 - 1 / max(window, 2) if column in plant.integrating else 1.0,
+                freeze_rows=FREEZE_ROWS + late + 2 * (period - 1),
+                drift_weight=min(period / (DRIFT_WINDOWS * window), 1.0),
+            )
+            for column, (period, noise, scale, least, most) in enumerate(columns)
+        ]
+
+    @cached_property
+    def valves(self) -> list[ValveSpec]:
+        """One for each control."""
+        plant, window = self.observer.plant, self.observer.window
+        spans = np.ptp(plant.ranges[:, plant.controls], axis=0)
+        spans = np.where(spans > 0, spans, np.inf)
+        noises = np.maximum(POSITION_NOISE * self._load_noise, MIN_POSITION_NOISE * spans)
+        reaches = np.maximum(VALVE_REACH * spans, PROBE_SIZE * noises)
+        delay = plant.dynamics.depth + plant.longest_period
+        lag, rows = delay + window / BANDWIDTH, int(delay + PROBE_WINDOWS * window)
+        each = zip(noises.tolist(), reaches.tolist(), strict=True)
+        return [ValveSpec(noise, reach, lag, rows) for noise, reach in each]
+
+    @cached_property
+    def slight_excess(self) -> Floats:
+        """The excess of each target over a limit that is not worth telling."""
+        plant = self.observer.plant
+        return np.asarray(SLIGHT_EXCESS * np.ptp(plant.ranges[:, : len(plant.noise)], axis=0))
+
+    @cached_property
+    def drift_noise(self) -> Floats:
+        """The drift of each target that noise alone may give."""
+        plant = self.observer.plant
+        weights = np.array([spec.drift_weight for spec in self.sensors[: len(plant.noise)]])
+        return np.asarray(DRIFT_NOISE * plant.noise * np.sqrt(weights / (2 - weights)))
+
+    @cached_property
+    def drift_effect(self) -> Floats:
+        """(n_steps, n_targets): how far a forecast is off for each unit of its target's drift.
+
+        Errors of one sign show a disturbance that the observer has not yet caught up with. They
+        are taken to die away at its bandwidth, and each revises the forecast through its gain.
+        """
+        a, c, gain = self._linear
+        targets, decay = len(self.observer.plant.noise), np.exp(-BANDWIDTH / self.observer.window)
+        revised, effects = np.zeros_like(gain), []
+        for error in decay ** np.arange(self.steps):
+            effects.append(error + (c @ revised).diagonal()[:targets])
+            revised = a @ revised + error * gain
+        return np.asarray(np.nan_to_num(effects).clip(0, self.steps))
+
+    @cached_property
+    def _linear(self) -> tuple[Floats, Floats, Floats]:
+        """The observer's A, C and steady gain at the middle operating point."""
+        middle = self.observer.plant.points[0]
+        linear = self.observer.tangent_at(middle.state, middle.levels)
+        a, c = np.vsplit(linear.linear[:, : linear.states], [linear.states])
+        return a, c, steady_gains(linear, self.observer.noise_per_row)
+
+    @property
+    def _load_noise(self) -> Floats:
+        """The standard deviation that the targets' noise gives each estimated load."""
+        a, c, gain = self._linear
+        noise, closed = self.observer.plant.noise_per_row, a - gain @ c
+        response, variance = gain[:, : len(noise)] * noise, np.zeros(len(a))
+        for _ in range(self.observer.rows):
+            variance += (response * response).sum(axis=1)
+            response = closed @ response
+        return np.sqrt(variance[self.observer.loads])

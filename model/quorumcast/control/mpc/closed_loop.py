@@ -1,0 +1,147 @@
+"""A controller in closed loop on a simulated plant, which may be wrong or have a failing sensor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from quorumcast.arrays import Floats
+from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.control.monitor.monitor import FaultPolicy, Monitor
+from quorumcast.control.mpc.design import Design
+from quorumcast.control.mpc.levels import solve_on_levels
+from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.plant.equilibrium import Rest
+
+MAX_PLANS = (
+    30  # In one horizon. On a plant that is sampled faster, the rows between follow the plan.
+)
+ITERATIONS = 2  # The solver's for each plan, which starts from the one before.
+
+
+class SensorFault(NamedTuple):
+    """A target's sensor gives one `reading`, which may be NaN, during some `rows`."""
+
+    target: int
+    rows: range
+    reading: float
+
+
+class Case(NamedTuple):
+    """A plant to control from its `rest`, with its gain times a factor and more dead time."""
+
+    name: str
+    dynamics: Dynamics
+    rest: Rest
+    gain: float = 1.0
+    delay: int = 0
+    fault: SensorFault | None = None
+
+
+class Run(NamedTuple):
+    """What came of a case.
+
+    values: (n_steps, n_columns), the true outputs beside the controls that brought them about
+    flagged: whether any sensor's fault was latched
+    """
+
+    values: Floats
+    flagged: bool = False
+
+
+@dataclass(frozen=True)
+class ClosedLoop:
+    """A controller and what it is tried with. A `load` is on the controls after half the steps."""
+
+    controller: Design
+    problem: Problem
+    policy: FaultPolicy
+    steps: int
+    load: Floats
+    noise: Floats
+    seed: int
+
+    @property
+    def stride(self) -> int:
+        """The rows from one plan to the next."""
+        return max(self.problem.steps // MAX_PLANS, 1)
+
+    @cached_property
+    def reading_errors(self) -> Floats:
+        """What is added to the outputs in the rows at rest and then in each step.
+
+        It is the sensors' noise, and NaN between the samples of a slow analyser.
+        """
+        plant, lead = self.controller.plant, self.controller.rows
+        outputs, rows = plant.dynamics.outputs, np.arange(-lead, self.steps)[:, None]
+        errors = np.random.default_rng(self.seed).standard_normal((len(rows), outputs))
+        errors *= np.pad(self.noise, (0, outputs - len(self.noise)))
+        return np.where((rows + 1) % plant.periods[:outputs] == 0, errors, np.nan)
+
+    def problem_at(self, step: int) -> Problem:
+        """The problem after so many steps. What is given by step repeats as a cycle."""
+        problem = self.problem
+        if not self.is_scheduled:
+            return problem
+        limits, bounds, price = (np.roll(own, -step, axis=-2) for own in self._schedules)
+        return replace(problem, limits=limits, bounds=bounds, price=price)
+
+    @cached_property
+    def is_scheduled(self) -> bool:
+        """Whether the limits, the bounds or the prices change from step to step."""
+        return any((own != own[..., :1, :]).any() for own in self._schedules)
+
+    @property
+    def _schedules(self) -> tuple[Floats, ...]:
+        return self.problem.limits, self.problem.bounds, self.problem.price
+
+    def run(self, case: Case) -> Run:
+        """One case under the whole controller. One with a fault has no load."""
+        controller, levels = self.controller, case.rest.levels
+        controls, outputs = controller.plant.controls, case.dynamics.outputs
+        monitor = Monitor.start(controller.thresholds, levels[controls])
+        inputs = levels[outputs : controls[0]]
+        for errors in self.reading_errors[: controller.rows]:
+            monitor.observe([*(levels[:outputs] + errors).tolist(), *inputs.tolist()], self.policy)
+        advance, flagged = self.simulator(case), False
+        values = np.tile(levels, (self.steps, 1))
+        moves = np.tile(levels[controls], (self.problem.steps, 1))
+        for step, errors in enumerate(self.reading_errors[controller.rows :]):
+            if step % self.stride == 0:
+                moves = self._plan(monitor, self.problem_at(step), inputs, moves)
+            values[step, controls], moves = moves[0], np.vstack([moves[1:], moves[-1:]])
+            monitor.apply(values[step, controls])
+            values[step, :outputs] = advance(step, values[step, controls])
+            readings = (values[step, :outputs] + errors).tolist()
+            if case.fault and step in case.fault.rows:
+                readings[case.fault.target] = case.fault.reading
+            monitor.observe(readings + inputs.tolist(), self.policy)
+            flagged = flagged or any(sensor.fault for sensor in monitor.sensors)
+        return Run(values, flagged)
+
+    def _plan(self, monitor: Monitor, problem: Problem, inputs: Floats, warm: Floats) -> Floats:
+        problem, _ = self.controller.guarded(problem, monitor)
+        if problem.limit_penalty.any():
+            problem = problem.tightened(monitor.limit_margins())
+        predictor = self.controller.predictor(monitor, inputs)
+        return solve_on_levels(problem, predictor, warm[None], iterations=ITERATIONS).moves
+
+    def simulator(self, case: Case) -> Callable[[int, Floats], Floats]:
+        """A function from each step in turn, and the controls before it, to the true outputs."""
+        controls, true, state = self.controller.plant.controls, case.dynamics, case.rest.state
+        columns, lags = true.taps.T
+        lags = np.maximum(lags + case.delay * (columns >= controls[0]), 1)
+        felt = np.tile(case.rest.levels, (lags.max(initial=1) + self.steps, 1))
+        usual, first = case.rest.levels[controls], lags.max(initial=1)
+
+        def advance(step: int, applied: Floats) -> Floats:
+            nonlocal state
+            load = self.load * (step >= self.steps // 2 and not case.fault)
+            felt[first + step, controls] = usual + case.gain * (applied - usual) + load
+            joint = true.step(state, true.drive(felt[first + step + 1 - lags, columns]))[0]
+            state = joint[: true.states]
+            return joint[true.states :]
+
+        return advance

@@ -1,0 +1,118 @@
+"""Controls that take only a few levels, such as a burner that is off or on.
+
+The problem is first solved as if they were continuous. That plan is rounded so that its running
+sum is kept, which turns a steady 30% into being on for three steps in ten. A local search then
+sets whole stretches to one level while that lowers the cost along the model's tangent. The result
+is good, but not proved to be the best.
+
+export/c/levels.c does the same.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats
+from quorumcast.control.mpc.prediction import Predictor
+from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution, solve
+
+MAX_CHANGES = 60  # The most stretches that one search changes.
+MIN_GAIN = 1e-7  # A change must gain this share of the problem's `cost_scale`.
+
+
+def solve_on_levels(
+    problem: Problem,
+    predictor: Predictor,
+    guesses: Floats,
+    deadline: float = np.inf,
+    iterations: int = MAX_ITERATIONS,
+) -> Solution:
+    """Like `solve`, with each control on any levels that it has. `guesses[0]` is the last plan."""
+    relaxed = solve(problem, predictor, guesses, deadline, iterations)
+    if not problem.levels:
+        return relaxed
+    switched = list(problem.levels)
+    slopes = predictor.slopes(relaxed.moves, predictor.run(relaxed.moves)[1])
+    starts = np.array([relaxed.moves, relaxed.moves])
+    starts[1][:, switched] = guesses[0][:, switched]
+    starts = np.array([rounded(problem, own) for own in starts])
+    points = relaxed.point + np.matvec(slopes, (starts - relaxed.moves).reshape(2, 1, -1))
+    best = int(problem.cost(starts, points).argmin())
+    moves = _improved(problem, starts[best], points[best], slopes, deadline)
+    if len(switched) == moves.shape[1]:
+        point = predictor.run(moves)[0]
+        return relaxed._replace(moves=moves, point=point, cost=float(problem.cost(moves, point)))
+    bounds = problem.bounds.copy()
+    bounds[:, :, switched] = moves[:, switched]
+    return solve(replace(problem, bounds=bounds), predictor, moves[None], deadline, iterations)
+
+
+def rounded(problem: Problem, moves: Floats) -> Floats:
+    """The moves on their levels, with what each loses by that added to the next."""
+    moves, free = moves.copy(), len(problem.weights.knots)
+    for index, levels in problem.levels.items():
+        before, owed, rate = float(problem.last[index]), 0.0, float(problem.max_move[index])
+        for step, (low, high) in enumerate(problem.bounds[:, :, index].T.tolist()):
+            wanted = float(moves[step, index]) + owed if step < free else before
+            # The bounds come first, then the rate limit, and then the nearness.
+            before = min(
+                (max(low - own, own - high, 0), abs(own - before) > rate, abs(own - wanted), own)
+                for own in levels.tolist()
+            )[-1]
+            moves[step, index], owed = before, wanted - before
+    return moves
+
+
+def _improved(
+    problem: Problem, moves: Floats, point: Floats, slopes: Floats, deadline: float
+) -> Floats:
+    """Make the best change of one stretch, until none gains."""
+    cost, by_moves = problem.cost(moves, point), slopes.reshape(*point.shape, *moves.shape)
+    stretches = _stretches(problem.steps, len(problem.weights.knots))
+    for _ in range(MAX_CHANGES):
+        tried = [
+            _changed(problem, moves, point, by_moves[..., index], stretches, index, level)
+            for index, levels in problem.levels.items()
+            for level in levels.tolist()
+        ]
+        plans, points = (np.concatenate(own) for own in zip(*tried, strict=True))
+        costs = problem.cost(plans, points)
+        gains = len(costs) and costs.min() < cost - MIN_GAIN * problem.cost_scale
+        if not gains or time.monotonic() > deadline:
+            break
+        best = costs.argmin()
+        moves, point, cost = plans[best], points[best], costs[best]
+    return moves
+
+
+def _stretches(steps: int, free: int) -> Bools:
+    """(n_stretches, n_steps): from each free step, 1, 2, 4, … steps. The last free move is held."""
+    first, lengths = np.arange(free)[:, None], 2 ** np.arange(free.bit_length() + 1)
+    first, lengths = np.broadcast_arrays(first, lengths)
+    distinct = first + lengths // 2 < free
+    places = np.minimum(np.arange(steps), free - 1) - first[distinct, None]
+    return np.asarray((places >= 0) & (places < lengths[distinct, None]))
+
+
+def _changed(
+    problem: Problem,
+    moves: Floats,
+    point: Floats,
+    slopes: Floats,
+    stretches: Bools,
+    index: int,
+    level: float,
+) -> tuple[Floats, Floats]:
+    """The allowed plans with one control at `level` over a stretch, and their forecasts."""
+    own, (low, high) = moves[:, index], problem.bounds[:, :, index]
+    begins_anew = own[stretches.argmax(axis=1)] != level
+    stretches = stretches[begins_anew & ~(stretches & ((level < low) | (level > high))).any(axis=1)]
+    plans = np.repeat(moves[None], len(stretches), axis=0)
+    plans[..., index] = np.where(stretches, level, own)
+    if problem.is_rated:
+        allowed = np.maximum(np.abs(problem.changes(moves)), problem.max_move)
+        plans = plans[(np.abs(problem.changes(plans)) <= allowed).all(axis=(1, 2))]
+    effects = (plans[..., index] - own) @ slopes.reshape(-1, len(own)).T
+    return plans, point + effects.reshape(-1, *point.shape)
