@@ -88,9 +88,9 @@ class _Past(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-def cutoffs_each(n_series: int) -> int:
+def cutoffs_each(n_series: int, budget: int = _FORECASTS) -> int:
     """The most forecasts that each of so many series is scored on."""
-    return min(max(_FORECASTS // max(n_series, 1), _FEWEST_CUTOFFS), MAX_CUTOFFS)
+    return min(max(budget // max(n_series, 1), _FEWEST_CUTOFFS), MAX_CUTOFFS)
 
 
 def _newest(subject: Subject, first: int, count: int = MAX_CUTOFFS) -> range:
@@ -149,10 +149,11 @@ def _next_step_misses(windows: Scored) -> Floats:
     return shares
 
 
-def score_live(subjects: Iterable[Subject]) -> list[LiveScore]:
-    """Score the forecasts that the newest appended rows have answered."""
+def score_live(subjects: Iterable[Subject], budget: int = _FORECASTS) -> list[LiveScore]:
+    """Score the forecasts that the newest appended rows have answered: about `budget` in all."""
     asked = list(subjects)
-    most = cutoffs_each(sum(each.series.length > each.fitted.trained_length for each in asked))
+    n_longer = sum(each.series.length > each.fitted.trained_length for each in asked)
+    most = cutoffs_each(n_longer, budget)
     return [score for batch in in_batches(asked, _SERIES_AT_ONCE) for score in _score(batch, most)]
 
 

@@ -20,16 +20,23 @@ from quorumcast.data.series import Series, key_of
 from quorumcast.data.steps import Step
 from quorumcast.data.table import Columns, Data, as_table
 from quorumcast.data.time.calendar import Calendar
-from quorumcast.evaluation.monitoring import LEVELS, MAX_CUTOFFS, LiveScore, live_tally
+from quorumcast.evaluation.monitoring import (
+    LEVELS,
+    MAX_CUTOFFS,
+    live_tally,
+    score_live,
+    summarise_live,
+)
 from quorumcast.evaluation.naive import seasonal_naive
 from quorumcast.evaluation.scoring import Scored, pooled
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns
 from quorumcast.options import ForecastOptions
-from quorumcast.results import Claims, Forecast, Publication
+from quorumcast.results import Claims, Forecast, LiveReport, Publication
 
 _SCORED_COLUMNS = ("yhat", *bound_columns(LEVELS)[0], "mean")
 _SERIES_AT_ONCE = 2_000
+_FORECASTS_FOR_DRIFT = 1_000
 
 
 class Forecaster(Protocol):
@@ -129,23 +136,25 @@ def _claims(table: Columns, subjects: Mapping[str, Subject], layout: Layout) -> 
     return Claims(keys, starts, np.array(places), said, forecasts, scales)
 
 
-def with_published_scores(
-    scores: Sequence[LiveScore], series: Sequence[Series], published: Iterable[Claims]
-) -> tuple[Sequence[LiveScore], int]:
-    """Each series' score with the tally of its published forecasts, and how many of those count.
+def published_report(subjects: Sequence[Subject], published: Iterable[Claims]) -> LiveReport:
+    """The scores of published forecasts or, if none has an outcome yet, of ones made afresh.
 
     published: newest first. A series is scored on the newest `MAX_CUTOFFS` that have an outcome,
-    and of those that start at one step, on the newest alone. With no outcome, the scores stay.
+    and of those that start at one step, on the newest alone.
     """
-    ledger, count = _Ledger(series), 0
+    ledger, count = _Ledger([subject.series for subject in subjects]), 0
     for claims in published:
         count += ledger.add(claims)
         if ledger.is_full():
             break
     if not count:
-        return scores, 0
-    own = zip(scores, ledger.tallies, ledger.outcomes, strict=True)
-    return [replace(each, tally=tally, n_scored=len(ticks)) for each, tally, ticks in own], count
+        return summarise_live(score_live(subjects))
+    # Drift is a question about today's committees, so it still takes some forecasts of theirs.
+    own = zip(
+        score_live(subjects, _FORECASTS_FOR_DRIFT), ledger.tallies, ledger.outcomes, strict=True
+    )
+    scores = (replace(each, tally=tally, n_scored=len(ticks)) for each, tally, ticks in own)
+    return summarise_live(scores, count)
 
 
 class _Ledger:

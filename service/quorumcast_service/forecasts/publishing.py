@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from quorumcast.data.labels import Label
-from quorumcast.evaluation.monitoring import score_live, summarise_live
-from quorumcast.evaluation.published import publish, with_published_scores
+from quorumcast.evaluation.published import publish, published_report
 from quorumcast.model import Model
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Claims, LiveReport, Publication
@@ -62,7 +61,7 @@ def live_report(
     ids: Sequence[Label] | None,
     published: Sequence[PublishedSummary],
 ) -> LiveReport:
-    """The scores of the published forecasts or, if none has an outcome yet, of ones made afresh."""
+    """The live accuracy of some series or all, from these published forecasts if they allow."""
 
     def claims() -> Iterator[Claims]:
         for each in published:
@@ -70,6 +69,4 @@ def live_report(
                 blob = load_published(backend.database, opened.version.model, each.id)
                 yield from filter(None, [claims_from_blob(blob)])
 
-    subjects = list(opened.in_bulk.subjects(ids))
-    series = [subject.series for subject in subjects]
-    return summarise_live(*with_published_scores(score_live(subjects), series, claims()))
+    return published_report(list(opened.in_bulk.subjects(ids)), claims())

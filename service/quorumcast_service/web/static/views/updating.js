@@ -1,12 +1,12 @@
-// Keeping a model up to date: appending a file, the errors since training, and retraining.
+// Keeping a model up to date: its rows, its changes, its past forecasts and its next version.
 
-import { formOf } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { jobAddress } from "../routes.js";
-import { actionButton, card, failure, field, fileButton, muted } from "../widgets.js";
-import { noticeList, select, slot } from "../widgets.js";
-import { readingOptions } from "./reading.js";
+import { actionButton, card, field, muted, noticeList, select, slot } from "../widgets.js";
+import { appendCard } from "./appending.js";
+import { changeList } from "./changes.js";
+import { publishedList } from "./published.js";
 import { scoreTiles } from "./scores.js";
 
 const PROMOTIONS = [
@@ -14,59 +14,49 @@ const PROMOTIONS = [
   ["always", "Always"],
 ];
 
-function appendCard(api, { path, version }, onAppended) {
+/** For a version that is not the current one. */
+function promotionCard(api, model) {
   const outcome = slot();
-  let refused = null; // the file that a change of the reading options tries again
-  const reading = readingOptions(() => refused && outcome.load(() => append(refused)));
-
-  async function append(file, confirmed = {}) {
-    const options = { ...reading.options(), version, ...confirmed };
-    try {
-      const reply = await api.post(`${path}/observations`, formOf(file, options));
-      const told = `${count(reply.added, "row")} added and ${count(reply.corrected, "row")} corrected`;
-      refused = null;
-      onAppended();
-      return [
-        h("p", { class: "note good", role: "status" }, `${file.name}: ${told}.`),
-        noticeList(reply.notices, "warn"),
-      ];
-    } catch (error) {
-      refused = file;
-      reading.offerFor([error.message]);
-      const anyway = actionButton("Append despite the gap", outcome, () =>
-        append(file, { allow_gap: true }),
-      );
-      return [failure(error), error.message.includes("allow_gap") && h("p", {}, anyway)];
-    }
+  async function promote() {
+    const reply = await api.put(`${model.path}/aliases/current`, { version: model.version });
+    model.aliases = reply.aliases;
+    offer.remove();
+    await model.refreshSummary();
+    const said = `Version ${model.version} is now the current one.`;
+    return [h("p", { class: "note good", role: "status" }, said), noticeList(reply.notices, "warn")];
   }
-
-  const choose = (file) => outcome.load(() => append(file));
-  return card(
-    "Append new rows",
+  const offer = h(
+    "div",
+    { class: "stack" },
     muted(
-      "A file with the columns used in training. Forecasts start from its end at once, with no ",
-      "retraining. A row for a stored time corrects it, and a new name adds a series.",
+      `Version ${model.version} is not the one that serves forecasts. Rows appended here reach the `,
+      "current version only if both were trained from the same upload.",
     ),
-    h("p", {}, fileButton("Choose a file to append", choose, { class: "primary" })),
-    outcome.element,
-    reading.offered,
-    reading.others,
+    h("p", {}, actionButton("Make this version current", outcome, promote)),
   );
+  return card("Current version", offer, outcome.element);
 }
 
-async function liveScores(api, { path, version }) {
-  const live = await api.get(`${path}/accuracy`, { version });
+async function liveScores(api, { path, version, aliases }) {
+  // Without a version, the published forecasts of all versions are scored.
+  const live = await api.get(`${path}/accuracy`, aliases.includes("current") ? {} : { version });
   if (!live.n_scored) return muted("No rows have been appended since this version was trained.");
+  const [rows, published] = [live.n_scored, count(live.n_published, "published forecast")];
   return [
-    muted(`Forecasts against ${count(live.n_scored, "appended row")}, over all series.`),
+    muted(
+      live.n_published
+        ? `${published} against ${count(rows, "row")} that followed, over all series.`
+        : `Forecasts against ${count(rows, "appended row")}, over all series.`,
+    ),
     scoreTiles(live.metrics),
     noticeList(live.notices, "warn"),
   ];
 }
 
-function retrainCard(api, { path, version, aliases }) {
+function retrainCard(api, model) {
   const [promote, outcome] = [select(PROMOTIONS), slot()];
   async function retrain() {
+    const { path, version, aliases } = model;
     const asked = { version: aliases.includes("current") ? null : version, promote: promote.value };
     const job = await api.post(`${path}/retrain`, asked);
     location.hash = jobAddress(job.id, { then: "model" });
@@ -85,13 +75,24 @@ function retrainCard(api, { path, version, aliases }) {
 }
 
 export function updatingTab(api, model) {
-  const live = slot();
-  const score = () => live.load(() => liveScores(api, model));
-  const onAppended = () => Promise.all([score(), model.refreshSummary()]);
-  score();
+  const [changes, undoing, live, published] = [slot(), slot(), slot(), slot()];
+  function show() {
+    changes.load(() => changeList(api, model, undoing, onChanged));
+    live.load(() => liveScores(api, model));
+    published.load(() => publishedList(api, model));
+  }
+  function onChanged() {
+    show();
+    // The view may have been left meanwhile, and the cards above tell of any other failure.
+    model.refreshSummary().catch(() => null);
+  }
+  show();
   return [
-    appendCard(api, model, onAppended),
-    card("Since training", live.element),
+    !model.aliases.includes("current") && promotionCard(api, model),
+    appendCard(api, model, onChanged),
+    card("Changes", undoing.element, changes.element),
+    card("Live accuracy", live.element),
+    card("Published forecasts", published.element),
     retrainCard(api, model),
   ];
 }
