@@ -42,12 +42,12 @@ export async function changeList(api, model, outcome, onChanged) {
   };
   const final = items.find((change) => !change.undoable && !change.undone);
   const columns = [
-    { title: "Change", numeric: true, cell: (change) => change.id },
-    { title: "When", cell: (change) => moment(change.created_at) },
+    { title: "Change", cell: (change) => change.id },
+    { title: "Undo", cell: standing },
     { title: "What", cell: (change) => capitalised(described(change)) },
     { title: "Times", cell: spanOf },
+    { title: "When", cell: (change) => moment(change.created_at) },
     { title: "Version", numeric: true, cell: (change) => change.version },
-    { title: "Undo", cell: standing },
   ];
   return [
     table("Changes", columns, items),

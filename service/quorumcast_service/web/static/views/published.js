@@ -83,7 +83,7 @@ export async function publishedList(api, model) {
     return downloadButton("Excel", outcome, download, { "aria-label": `Forecast ${id} for Excel` });
   };
   const columns = [
-    { title: "Forecast", numeric: true, cell: (each) => each.id },
+    { title: "Forecast", cell: (each) => each.id },
     { title: "Published", cell: (each) => moment(each.created_at) },
     { title: "Times", cell: spanOf },
     { title: "Series", numeric: true, cell: (each) => each.series },
