@@ -145,3 +145,21 @@ def test_a_future_file_means_the_same_here_and_on_a_server(typed, server, name):
     _, out, _ = typed(f"forecast past.csv {training} {ahead}")
     np.testing.assert_allclose(frame(out).yhat, [7.5, 24], atol=0.3)
     assert typed(f"forecast --model {name} {ahead} --url {server.url}")[1] == out
+
+
+def test_a_change_is_tried_made_and_undone_and_a_forecast_is_published(
+    typed, server, name, monkeypatch
+):
+    monkeypatch.setenv("QUORUMCAST_URL", server.url)
+    typed(f"train sunspots.csv --name {name} {FAST}")
+    Path("new.csv").write_text("year,sunspots\n2009,3.1\n")
+    assert "dry run: rows added: 1," in typed(f"append {name} new.csv --dry-run")[2]
+    assert "change 1: rows added: 1," in typed(f"append {name} new.csv")[2]
+    _, said, _ = typed(f"forecast --model {name} --publish")
+    assert typed(f"undo {name} 1")[0] == 0
+    assert frame(typed(f"changes {name}")[1]).undone.tolist() == [True]
+    assert frame(typed(f"forecast --model {name}")[1]).ds[0] == 2009
+    assert typed(f"published {name} latest")[1] == said
+    assert frame(typed(f"published {name}")[1]).start.tolist() == [2010]
+    typed(f"published {name} 1 -o said.xlsx")
+    assert pd.read_excel("said.xlsx").ds.tolist() == frame(said).ds.tolist()
