@@ -127,6 +127,7 @@ def test_a_file_is_appended_and_the_model_retrained(visit, server, api, name):
     choose_file(page, "file to append", "wrong.csv", "a,b\n1,2\n")
     expect(page.get_by_role("alert")).to_be_visible()
     choose_file(page, "file to append", "new.csv", later.to_csv(index=False))
+    button(page, "Append these rows").click()
     expect(page.get_by_text("80 rows added and 0 rows corrected")).to_be_visible()
     expect(page.get_by_text(f"to {DAYS[-1]}, daily")).to_be_visible()
     page.get_by_role("link", name="All series").click()

@@ -81,8 +81,8 @@ def test_a_name_that_is_still_training_is_not_suggested(visit, server, api, name
     api.post(f"/v1/jobs/{job['id']}/cancel")
 
 
-def test_a_cancelled_job_is_set_up_again_as_it_was(visit, server, name):
-    page = visit(server)
+def test_a_cancelled_job_is_set_up_again_as_it_was(visit, launch, name):
+    page = visit(launch("api"))  # It has no worker, so the job waits to be cancelled.
     choose(page, "again.csv", WIDE.to_csv(index=False))
     page.get_by_text("How the file is read").click()
     page.get_by_label("Series to leave out").fill("a/jam; b/tea")

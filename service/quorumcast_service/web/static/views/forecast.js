@@ -2,49 +2,54 @@
 
 import { fanChart } from "../charts/forecasts.js";
 import { where } from "../columns.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { count, fileName } from "../format.js";
 import { card, downloadButton, failure, noticeList, slot } from "../widgets.js";
 import { effectsFigure } from "./effects.js";
 import { futureChooser } from "./future.js";
 import { anomalyNumbers, forecastNumbers } from "./numbers.js";
+import { publishButton } from "./published.js";
 import { forecastSettings } from "./settings.js";
 import { sumsFigure } from "./sums.js";
 
-/** `request(changes)` gives the body that the settings stand for at that moment. */
-function downloads(api, model, request, sumOver) {
+/** Downloading and publishing. `request(changes)` gives the body that the settings stand for. */
+function waysOut(api, model, request, sumOver) {
   const outcome = slot();
-  const button = (label, format, series, attributes) => {
+  const withSums = (changes) =>
+    request(sumOver() ? { ...changes, sum_over: sumOver(), mean: true } : changes);
+  function button(label, format, series, attributes) {
     function save() {
-      const sums = sumOver() && { sum_over: sumOver(), mean: true };
-      const body = request({ ...sums, unique_id: series == null ? null : [series] });
-      const name = fileName(model, "forecast", series, sums && `sums-${sums.sum_over}`);
+      const body = withSums({ unique_id: series == null ? null : [series] });
+      const name = fileName(model, "forecast", series, sumOver() && `sums-${sumOver()}`);
       return api.download(`${name}.${format}`, `${model.path}/forecast`, { format }, body);
     }
     return downloadButton(label, outcome, save, attributes);
-  };
+  }
   const { unique_id: shown } = model.shown;
-  const everything = count(model.n_series, "series", "series");
-  const all = button(
-    `Download all ${everything}${model.totals.length ? " and the totals" : ""}`,
-    "csv",
-  );
+  const totals = model.totals.length ? " and the totals" : "";
+  const all = button(`Download all ${count(model.n_series, "series", "series")}${totals}`, "csv");
   const buttons = [
     button("Download CSV", "csv", shown, { class: "primary" }),
     button("Download Excel", "xlsx", shown),
     button("Download Parquet", "parquet", shown),
     all,
   ];
+  const publishing = h("div", { class: "stack" });
   const element = h(
     "div",
     { class: "stack", hidden: true },
     h("p", { class: "row" }, buttons),
     outcome.element,
+    publishing,
   );
-  const offer = (forAll) => {
+
+  /** Values that are held for one series are not for the others, which a publication includes. */
+  function offer(servesAll) {
+    const isAlone = model.n_series === 1;
     element.hidden = false;
-    all.hidden = !forAll;
-  };
+    all.hidden = isAlone || !servesAll;
+    fill(publishing, (isAlone || servesAll) && publishButton(api, model, withSums));
+  }
   return { element, offer, clear: outcome.clear };
 }
 
@@ -67,7 +72,7 @@ export function forecastCard(api, model) {
   const future = futureChooser(api, model, update);
   const offered = ["horizon", "sums", "levels", "span", "effects"];
   const settings = forecastSettings(model, offered, update);
-  const saving = downloads(api, model, request, settings.sumOver);
+  const saving = waysOut(api, model, request, settings.sumOver);
   const result = slot();
   let flagged;
 
@@ -95,7 +100,7 @@ export function forecastCard(api, model) {
     ]);
     if (!shown.readiness?.operating_points) flagged ??= await own("anomalies");
     const sums = settings.sumOver() && (await sumsOver(settings.sumOver(), notices).catch(failure));
-    saving.offer(model.n_series > 1 && future.servesAll());
+    saving.offer(future.servesAll());
     const tables = { forecast, history, holidays, anomalies: flagged };
     const drawn = targets.map((target) => pictures(shown, target, tables));
     return [future.assumption(), noticeList(notices), sums, drawn];

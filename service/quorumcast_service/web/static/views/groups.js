@@ -100,8 +100,8 @@ export function groupsTab(api, model) {
   function request() {
     const own = levels.get(level.value);
     const ids = own && [...own, ...model.totals.filter((id) => id === GRAND_TOTAL)];
-    const sums = settings.sumOver() && { sum_over: settings.sumOver() };
-    return future.bodyOf({ ...settings.options(), ...sums, mean: true, unique_id: ids });
+    const asked = { sum_over: settings.sumOver(), mean: true, unique_id: ids };
+    return future.bodyOf({ ...settings.options(), ...asked });
   }
 
   async function draw() {
