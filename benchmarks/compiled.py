@@ -25,6 +25,9 @@ class Compiled:
         subprocess.run(command, cwd=folder, check=True)
         self.library, self.count = ctypes.CDLL(folder / "controller.so"), len(controls)
         self.instance = ctypes.byref(ctypes.c_char.in_dll(self.library, "instance"))
+        self.reset(controls)
+
+    def reset(self, controls):
         self.library.qc_reset(self.instance, doubles(controls))
 
     def observe(self, measured, inputs=()):
@@ -41,4 +44,4 @@ class Compiled:
 
 
 def doubles(values):
-    return (ctypes.c_double * len(values))(*values)
+    return (ctypes.c_double * len(values)).from_buffer_copy(np.array(values, dtype=np.float64))

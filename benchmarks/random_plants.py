@@ -65,8 +65,11 @@ class RandomPlant:
         reset = 4 * closed if self.integrates else np.minimum(self.lag, 4 * closed)
         return self.lag / self.gain / closed, reset
 
-    def log(self, rng):
-        """A step test, or setpoint steps under PI with a wandering load that nobody measures."""
+    def log(self, rng, measured_load=None):
+        """A step test, or setpoint steps under PI with a wandering load that nobody measures.
+
+        Any `measured_load` is added to the first control, and logged as `load`.
+        """
         rows, (targets, controls) = int(np.clip(40 * self.horizon, 1500, 4000)), self.columns
         loads = np.zeros((rows, self.size))
         if self.under_feedback:
@@ -80,8 +83,10 @@ class RandomPlant:
         else:
             moves = self.steps(rng, rows, 5, 95, self.horizon)
             controller = lambda row, _: moves[row, None]  # noqa: E731
+        logged = {} if measured_load is None else {"load": measured_load[:rows]}
+        loads[:, 0] += logged.get("load", 0)
         _, measured, applied = self.run(controller, rows, rng, loads)[:, :, 0]
-        return dict(zip(targets + controls, np.hstack([measured, applied]).T, strict=True))
+        return logged | dict(zip(targets + controls, np.hstack([measured, applied]).T, strict=True))
 
     def steps(self, rng, rows, low, high, longest):
         holds = rng.integers(longest // 6 + 1, longest + 1, (self.size, rows))

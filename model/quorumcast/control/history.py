@@ -10,13 +10,13 @@ from quorumcast.control.free_run import FreeRun
 from quorumcast.control.memory import Memory
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.monitor.sensors import OVERDUE_SAMPLES, Fault
-from quorumcast.control.monitor.thresholds import FREEZE_ROWS
 from quorumcast.control.mpc.design import Design
 from quorumcast.data.table import listing
 from quorumcast.errors import InvalidData, SeriesTooShort
 from quorumcast.forecasting.subjects import Subject
 
 FAULT_ROWS = 400  # Without a state, this many more rows are read to see how a fault began.
+REST_ROWS = 8  # Controls that have not moved for this many rows are at rest.
 MAX_NEW_ROWS = 10_000  # With a state, a call catches up on at most this many rows.
 
 
@@ -99,13 +99,14 @@ def _hold_if_never_sound(memory: Memory, rows: Floats) -> None:
     monitor = memory.monitor
     for target, fallback in enumerate(monitor.fallbacks):
         sensor = monitor.sensors[target]
-        if sensor.fault & Fault.FROZEN and sensor.resolution == math.inf:
+        doubted = sensor.fault & Fault.FROZEN or monitor.is_probed(target)
+        if doubted and sensor.resolution == math.inf:
             controls = rows[:, len(monitor.sensors) :]
             moved = (controls[1:] != controls[:-1]).any(axis=1)
             ends = np.concatenate([[-1], np.flatnonzero(moved), [len(moved)]])
-            rested = ends[1:][np.diff(ends) >= FREEZE_ROWS]
+            rested = ends[1:][np.diff(ends) >= REST_ROWS]
             monitor.safe[:, target] = controls[rested[-1] if len(rested) else 0]
-            fallback.failed = 1
+            fallback.failed = int(bool(sensor.fault))
 
 
 def _resume(memory: Memory, policy: FaultPolicy, rows: Floats, tick: float) -> Floats:

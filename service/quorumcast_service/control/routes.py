@@ -25,6 +25,7 @@ from quorumcast_service.http.fields import ModelName, VersionInQuery
 from quorumcast_service.http.openapi import accepts
 from quorumcast_service.http.replies import (
     BINARY,
+    BYTES,
     TABLE_FILES,
     Format,
     attachment,
@@ -75,7 +76,8 @@ async def simulate(request: Request, name: ModelName, format: Format = "json") -
     def answer() -> Response:
         subject = opened.model.subject(asked.history, asked.unique_id)
         run = simulation.simulate(subject, asked.future, asked.candidates, asked.jacobian)
-        return table_reply({"version": opened.version.number, **run.to_reply()}, "forecast", format)
+        content = {"version": opened.version.number, **run.to_reply()}
+        return table_reply(content, "forecast", format, name, "simulation")
 
     heavy = asked.jacobian or len(body.content) > SMALL_BYTES
     return await (backend.run_heavy(answer) if heavy else off_loop(answer))
@@ -117,7 +119,7 @@ async def trial(request: Request, name: ModelName) -> Response:
     return await backend.run_heavy(answer)
 
 
-@router.get("/export", response_class=Response, responses={200: {"content": {BINARY: {}}}})
+@router.get("/export", response_class=Response, responses={200: {"content": {BINARY: BYTES}}})
 async def export(
     request: Request,
     name: ModelName,

@@ -112,7 +112,7 @@ def _struct_bytes(sizes: dict[str, int]) -> int:
     targets, outputs, controls = sizes["TARGETS"], sizes["OUTPUTS"], sizes["CONTROLS"]
     steps, states, moves = sizes["HORIZON"], sizes["STATES"], sizes["KNOTS"] * controls
     readings, joint = outputs + sizes["INPUTS"], states + outputs
-    checks = 17 * readings + 2 * targets * (1 + controls) + 10 * controls
+    checks = 17 * readings + 2 * targets * (1 + controls) + 13 * controls
     settings = 7 * targets + 14 * controls + outputs + 16
     rows = (sizes["DEPTH"] + 1) * (readings + controls) + steps * sizes["INPUTS"]
     plans = steps * (2 * targets + (2 + sizes["SWITCHED"]) * controls)

@@ -111,7 +111,8 @@ class Monitor:
         sampled, restart = [], False
         for column, (sensor, spec) in enumerate(zip(self.sensors, specs, strict=True)):
             is_target, first = column < len(self.fallbacks), sensor.reading != sensor.reading
-            if is_target and (first or (not sensor.fault and sensor.blind_rows < spec.period)):
+            sound = not (sensor.fault or sensor.is_probed(spec)) and sensor.blind_rows < spec.period
+            if is_target and (first or sound):
                 self.safe[0, column] = self.controls
             new = sensor.sample(spec, readings[column], policy.low[column], policy.high[column])
             sampled.append(new)
@@ -132,7 +133,7 @@ class Monitor:
             self._begin()
         self._filter(sampled)
         self._check_sensors(policy)
-        self._check_valves()
+        self._check_valves(restart)
 
     def _begin(self) -> None:
         """Guess the state from the newest readings alone."""
@@ -143,8 +144,6 @@ class Monitor:
         # An estimate that is not told of a control starts with its effect as a load.
         departures = self.controls - self.thresholds.usual
         self.states[-len(departures) :, observer.loads] = np.diag(departures)
-        for valve, control in zip(self.valves, self.controls.tolist(), strict=True):
-            valve.smoothed, valve.first_position = control, math.nan
 
     def _filter(self, sampled: list[bool]) -> None:
         """One step of the extended Kalman filter, on the samples that pass their checks."""
@@ -187,7 +186,9 @@ class Monitor:
             return
         place = joint.shape[1] - len(self.outputs) + target
         effect = float(joint[free, place] - joint[held, place])
-        sensor.expect(self.thresholds.sensors[target], effect - fallback.effect)
+        probes = sensor.expect(self.thresholds.sensors[target], effect - fallback.effect)
+        if probes and not sensor.fault:
+            self.safe[0, target] = self.safe[:, target].mean(axis=0)
         fallback.effect = effect
 
     def _passes(self, output: int, joint: Floats, links: Floats) -> bool:
@@ -215,17 +216,17 @@ class Monitor:
             elif fallback.returning_rows:
                 fallback.returning_rows -= 1
 
-    def _check_valves(self) -> None:
+    def _check_valves(self, blind: bool) -> None:
+        """The valves are judged only by a filter that is under way, on sensors beyond doubt."""
         loads = self.states[:, self.thresholds.observer.loads].tolist()
-        blind = any(sensor.fault for sensor in self.sensors[: len(self.fallbacks)])
+        for sensor, spec, _ in zip(self.sensors, self.thresholds.sensors, self.fallbacks, strict=False):
+            blind = blind or bool(sensor.fault) or sensor.is_probed(spec)
         each = zip(self.valves, self.thresholds.valves, self.controls.tolist(), strict=True)
         for index, (valve, spec, control) in enumerate(each):
             position = loads[index - len(self.valves)][index]
             command = position - loads[0][index]
             if blind:
-                valve.suspected_rows *= valve.stuck
-                valve.smoothed = control
-                valve.restart(command, position)
+                valve.forget(control, command, position)
             else:
                 valve.update(spec, control, command, position)
 
@@ -233,6 +234,11 @@ class Monitor:
         """Whether a target's sensor has failed, or has not yet given any reading."""
         believed = self.sensors[target].believed
         return bool(self.fallbacks[target].failed or believed != believed)
+
+    def is_probed(self, target: int) -> bool:
+        """Whether the controls are to go to `safe` for now, to see if a target's sensor answers."""
+        sensor = self.sensors[target]
+        return not sensor.fault and sensor.is_probed(self.thresholds.sensors[target])
 
     def present_excess(self, low: Floats, high: Floats) -> Floats:
         """How far each target is past these limits: by its estimate, or clearly by its reading."""

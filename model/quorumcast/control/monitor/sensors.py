@@ -5,7 +5,8 @@ a frozen sensor. A fault that lasts is latched, and clears only after several go
 
 A sensor is found frozen in one of two ways. One whose noise is well above its resolution hardly
 ever repeats itself, so a few repeats prove it. A calm or coarse one repeats itself all the time,
-and is frozen only if the model says that the plant must have moved by much more than it can miss.
+and is doubted only if the moves since its last change should have shown clearly. A drifting load
+may have cancelled them, so half of them are taken back. It is frozen if that does not show either.
 
 export/c/sensors.c does the same, line for line.
 """
@@ -58,7 +59,8 @@ class SensorSpec(NamedTuple):
     visible: float  # A movement of the plant that the sensor cannot miss, however it rounds.
     max_visible: float  # The most that a coarse resolution may raise that to.
     memory: float  # The share of an expected movement that is still expected one row later.
-    freeze_rows: int  # The rows for which an expected movement must fail to show.
+    doubt_rows: int  # The rows for which an expected movement must fail to show before a probe.
+    freeze_rows: int  # The same, by the end of the probe.
     drift_weight: float  # The weight of a new sample in `Sensor.drift`.
 
 
@@ -125,12 +127,21 @@ class Sensor:
         self.reading, self.expected = value, 0.0
         self.repeats = self.unchanged_rows = self.contradicted_rows = 0
 
-    def expect(self, spec: SensorSpec, movement: float) -> None:
-        """Add the `movement` that the moves since the last change should give in this row."""
+    def is_probed(self, spec: SensorSpec) -> bool:
+        """Whether the controls are taken halfway back, to see if the sensor shows that."""
+        return self.contradicted_rows >= spec.doubt_rows
+
+    def expect(self, spec: SensorSpec, movement: float) -> bool:
+        """Add the `movement` that the moves since the last change should give in this row.
+
+        Returns whether a probe begins.
+        """
         self.expected = spec.memory * self.expected + movement
         coarseness = VISIBLE_STEPS * self.resolution if self.resolution < math.inf else 0.0
-        contradicted = abs(self.expected) > max(spec.visible, min(coarseness, spec.max_visible))
+        visible = max(spec.visible, min(coarseness, spec.max_visible))
+        contradicted = abs(self.expected) > visible or self.is_probed(spec)
         self.contradicted_rows = self.contradicted_rows + 1 if contradicted else 0
+        return self.contradicted_rows == spec.doubt_rows
 
     def doubts_repeat(self, spec: SensorSpec) -> bool:
         """Whether a sample that repeats the last is to be ignored. It may latch a freeze."""

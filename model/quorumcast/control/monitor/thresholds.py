@@ -8,20 +8,21 @@ import numpy as np
 from quorumcast.arrays import Floats, Ints
 from quorumcast.control.monitor.observer import BANDWIDTH, Observer, steady_gains
 from quorumcast.control.monitor.sensors import SensorSpec
-from quorumcast.control.monitor.valves import PROBE_SIZE, ValveSpec
+from quorumcast.control.monitor.valves import ValveSpec
+from quorumcast.records import LARGEST_VALUE
 
 # A spike exceeds this many standard deviations of the noise, plus this share of the column's.
 SPIKE_NOISE, SPIKE_SHARE = 5.0, 0.01
 # A sensor cannot miss this many standard deviations of its noise, kept within these shares of the
 # column's. A coarse resolution may raise that to twice the larger share.
 VISIBLE_NOISE, VISIBLE_SHARES = 10.0, (0.02, 0.25)
-FREEZE_ROWS = 8  # An expected movement must fail to show for this long, plus any error of timing.
+DOUBT_ROWS = 4  # An expected movement must fail to show for this long, plus any error of timing.
 DEAD_TIME_ERROR = 0.25  # The share of its dead time by which a plant may be late.
 VALID_RANGES = 3.0  # By default a reading may lie this many of the log's ranges outside that range.
 
 # Noise moves a valve's position by up to this many standard deviations, and is taken to move it by
 # at least this share of the control's range.
-POSITION_NOISE, MIN_POSITION_NOISE = 4.0, 0.003
+POSITION_NOISE, MIN_POSITION_NOISE = 4.0, 0.002
 VALVE_REACH = 0.12  # The share of its range by which a control may move without an answer.
 PROBE_WINDOWS = 1.5  # A probe shows within the dead time and this many of the observer's windows.
 
@@ -88,7 +89,7 @@ class Thresholds:
         noises = np.zeros(len(plant.periods))
         variances = plant.filter.noise.diagonal()[plant.dynamics.states :]
         noises[: len(variances)] = np.sqrt(variances)
-        late = int(DEAD_TIME_ERROR * plant.dynamics.depth)
+        late = DOUBT_ROWS + int(DEAD_TIME_ERROR * plant.dynamics.depth)
         columns = zip(
             plant.periods,
             noises.tolist(),
@@ -107,7 +108,8 @@ class Thresholds:
                 max_visible=scale * 2 * VISIBLE_SHARES[1],
                 # The least error in its load makes the model of a level drift off for good.
                 memory=1 - 1 / max(window, 2) if column in plant.integrating else 1.0,
-                freeze_rows=FREEZE_ROWS + late + 2 * (period - 1),
+                doubt_rows=late + 2 * (period - 1),
+                freeze_rows=late + 2 * (period - 1) + self.probe_rows,
                 drift_weight=min(period / (DRIFT_WINDOWS * window), 1.0),
             )
             for column, (period, noise, scale, least, most) in enumerate(columns)
@@ -118,13 +120,17 @@ class Thresholds:
         """One for each control."""
         plant, window = self.observer.plant, self.observer.window
         spans = np.ptp(plant.ranges[:, plant.controls], axis=0)
-        spans = np.where(spans > 0, spans, np.inf)
+        spans = np.where(spans > 0, spans, LARGEST_VALUE)  # A constant control has no effect.
         noises = np.maximum(POSITION_NOISE * self._load_noise, MIN_POSITION_NOISE * spans)
-        reaches = np.maximum(VALVE_REACH * spans, PROBE_SIZE * noises)
-        delay = plant.dynamics.depth + plant.longest_period
-        lag, rows = delay + window / BANDWIDTH, int(delay + PROBE_WINDOWS * window)
-        each = zip(noises.tolist(), reaches.tolist(), strict=True)
-        return [ValveSpec(noise, reach, lag, rows) for noise, reach in each]
+        lag = plant.dynamics.depth + plant.longest_period + window / BANDWIDTH
+        each = zip(noises.tolist(), (VALVE_REACH * spans).tolist(), strict=True)
+        return [ValveSpec(noise, reach, lag, self.probe_rows) for noise, reach in each]
+
+    @cached_property
+    def probe_rows(self) -> int:
+        """The rows within which a step of the controls must show."""
+        plant, window = self.observer.plant, self.observer.window
+        return int(plant.dynamics.depth + plant.longest_period + PROBE_WINDOWS * window)
 
     @cached_property
     def slight_excess(self) -> Floats:

@@ -23,6 +23,8 @@ CLEAR_SIZE = 1.5  # A movement of this many times that wander is not chance.
 ANSWER_SHARE = 0.35  # A valve that follows its command by this share works, if at a low gain.
 CYCLE_PROBES = 3  # A flagged valve is probed for one of this many equal stretches.
 MAX_GAIN_RATIO = 4.0  # The gain at hand is taken to be within this factor of the usual one.
+BAND_WIDTH = 1.25  # The band reaches this many times as far as the moves that raised the suspicion.
+WANDER_LAGS, LOAD_LAGS = 4.0, 16.0  # The wander and the usual load are remembered for so many lags.
 
 
 class ValveSpec(NamedTuple):
@@ -36,62 +38,76 @@ class ValveSpec(NamedTuple):
 
 @dataclass(slots=True)
 class Valve:
-    """The running state of one valve's check. It looks at the stretch since the last `restart`."""
+    """The running state of one valve's check. It looks at the stretch since the last restart."""
 
     stuck: int = 0  # Whether it is flagged.
     suspected_rows: int = 0  # Since the last probe began; 0 if there is no suspicion.
-    smoothed: float = math.nan  # The control, with about the delay of the command.
-    first_control: float = math.nan  # `smoothed`, the command and the position at the restart.
-    first_command: float = math.nan
-    first_position: float = math.nan
-    wander: float = 0.0  # The farthest that the position has been from there.
+    mean_control: float = 0.0  # The control, with about the delay of the command.
+    mean_position: float = 0.0
+    usual_load: float = 0.0  # The load over a long time.
+    wander: float = 0.0  # The farthest that the position has lately been from its mean.
+    first_control: float = 0.0  # The mean control, the command and the position at the restart.
+    first_command: float = 0.0
+    first_position: float = 0.0
+    windup: float = 0.0  # What the control had already made up for an unusual load by then.
     centre: float = 0.0  # Where a suspected valve is taken to stand.
     edge: float = 0.0  # From there to either edge of its band.
     probe_step: float = 0.0
     probe: float = 0.0  # The control during the probe.
 
-    def restart(self, command: float, position: float) -> None:
-        """Begin a new stretch."""
-        self.first_control, self.first_command = self.smoothed, command
-        self.first_position = position
+    def forget(self, control: float, command: float, position: float) -> None:
+        """Take a row that shows nothing of the valve. Only a flag is kept."""
+        self.suspected_rows *= self.stuck
+        self.mean_control, self.mean_position = control, position
+        self.usual_load = position - command
+        self._restart(command, position)
 
     def update(self, spec: ValveSpec, control: float, command: float, position: float) -> None:
         """Take a row in which the sensors were sound. `control` is the one last applied."""
-        self.smoothed += (control - self.smoothed) / spec.lag
         push, answer = command - self.first_command, position - self.first_position
+        self.mean_control += (control - self.mean_control) / spec.lag
+        self.mean_position += (position - self.mean_position) / spec.lag
         if self.suspected_rows:
             self._test(spec, push, answer)
             if self.suspected_rows <= 1:
-                self.restart(command, position)
-                self._aim_probe()
-        elif not abs(answer) <= spec.noise + QUIET_SHARE * abs(push):
-            self.restart(command, position)
-            self.wander = 0.0
-        else:
-            self.wander = max(self.wander, abs(answer), spec.noise)
-            if abs(push) > spec.reach:
-                self._suspect(push)
-                self.restart(command, position)
+                self._begin_probe(control, command, position)
+            return
+        self.usual_load += (position - command - self.usual_load) / (LOAD_LAGS * spec.lag)
+        faded = self.wander * (1 - 1 / (WANDER_LAGS * spec.lag))
+        self.wander = max(faded, abs(position - self.mean_position), spec.noise)
+        if abs(answer) > spec.noise + QUIET_SHARE * abs(push):
+            self._restart(command, position)
+        elif abs(push) > max(spec.reach, PROBE_SIZE * self.wander):
+            self._suspect(push)
+            self._begin_probe(control, command, position)
+
+    def _restart(self, command: float, position: float) -> None:
+        self.first_control, self.first_command = self.mean_control, command
+        self.first_position = position
+        if not self.suspected_rows:
+            self.windup = self.usual_load - (position - command)
 
     def _suspect(self, push: float) -> None:
-        moved = self.smoothed - self.first_control
+        moved = self.mean_control - self.first_control
         ratio = min(max(abs(moved / push), 1 / MAX_GAIN_RATIO), MAX_GAIN_RATIO)
-        self.centre, self.edge, self.suspected_rows = self.first_control, abs(moved), 1
-        self.probe_step = PROBE_SIZE * self.wander * ratio
-        self._aim_probe()
+        self.centre, self.edge = self.first_control, BAND_WIDTH * abs(moved)
+        self.windup = self.windup if self.windup * push > 0 else 0.0
+        self.probe_step, self.suspected_rows = PROBE_SIZE * self.wander * ratio, 1
 
-    def _aim_probe(self) -> None:
-        self.probe = self.smoothed - math.copysign(self.probe_step, self.smoothed - self.centre)
+    def _begin_probe(self, control: float, command: float, position: float) -> None:
+        self._restart(command, position)
+        start = min(max(control, self.centre - self.edge), self.centre + self.edge)
+        self.probe = start + self.probe_step if start < self.centre else start - self.probe_step
 
     def _test(self, spec: ValveSpec, push: float, answer: float) -> None:
-        clear = CLEAR_SIZE * self.wander
-        answered = answer * push > ANSWER_SHARE * push * push
-        if abs(answer) > clear and (answered or not self.stuck):
+        answered = abs(push) > self.wander and answer * push > ANSWER_SHARE * push * push
+        if abs(answer) > CLEAR_SIZE * self.wander and (answered or not self.stuck):
             self.stuck = self.suspected_rows = 0
-            self.wander = 0.0
-        else:
-            self.suspected_rows = self.suspected_rows % (CYCLE_PROBES * spec.probe_rows) + 1
-            self.stuck |= self.suspected_rows > spec.probe_rows
+            return
+        self.suspected_rows = self.suspected_rows % (CYCLE_PROBES * spec.probe_rows) + 1
+        if self.suspected_rows > spec.probe_rows and not self.stuck:
+            # A valve that sticks in mid-stroke is noticed late, when its control has gone far.
+            self.stuck, self.centre = 1, self.centre - self.windup
 
     def band(self, spec: ValveSpec) -> tuple[float, float]:
         """The least and the most that the control may be now."""

@@ -89,6 +89,8 @@ class Design:
             chosen = monitor.safe[0, longest]
             safe = np.where(np.isnan(problem.fail_safe), chosen, problem.fail_safe)
             return problem.within(np.array([safe, safe])), True
+        if probed := [target for target in watched if monitor.is_probed(target)]:
+            return problem.within(monitor.safe[[0, 0], probed[0]]), False
         left = max((monitor.fallbacks[target].returning_rows for target in watched), default=0)
         suspected = any(valve.suspected_rows for valve in monitor.valves)
         if not left and not suspected:

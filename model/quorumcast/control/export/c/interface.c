@@ -78,8 +78,8 @@ typedef struct {
 typedef struct {
     int stuck; /* Whether this control is the cause of QC_VALVE_STUCK. */
     int suspected_rows;
-    double smoothed, first_control, first_command, first_position, wander;
-    double centre, edge, probe_step, probe;
+    double mean_control, mean_position, usual_load, wander;
+    double first_control, first_command, first_position, windup, centre, edge, probe_step, probe;
 } qc_valve;
 
 typedef struct {

@@ -61,8 +61,6 @@ static void qc_begin(qc_controller *c) {
     QC_FOR(j, QC_CONTROLS) {
         /* An estimate that is not told of a control starts with its effect as a load. */
         c->states[QC_FIRST_UNTOLD + j][QC_FIRST_LOAD + j] = c->last[j] - qc_usual[QC_READINGS + j];
-        c->valves[j].smoothed = c->last[j];
-        c->valves[j].first_position = NAN;
     }
 }
 
@@ -97,8 +95,11 @@ static void qc_follow_without(qc_controller *c, int i, int changed) {
     const int anew = changed || isnan(c->sensors[i].believed);
     if (anew) QC_FOR(k, QC_JOINT) moved[k] = held[k] = c->states[0][k];
     const double effect = moved[QC_STATES + i] - held[QC_STATES + i];
-    if (!anew) qc_expect(c->sensors + i, i, effect - c->fallbacks[i].effect);
-    c->fallbacks[i].effect = effect;
+    qc_fallback *f = c->fallbacks + i;
+    if (!anew && qc_expect(c->sensors + i, i, effect - f->effect) && !c->sensors[i].fault) {
+        QC_FOR(j, QC_CONTROLS) f->safe[0][j] = (f->safe[0][j] + f->safe[1][j]) / 2;
+    }
+    f->effect = effect;
 }
 
 /* Judge an output's sample. A sensor that is found frozen takes back what it has told. */
@@ -156,20 +157,15 @@ static void qc_check_sensors(qc_controller *c) {
     }
 }
 
-static void qc_check_valves(qc_controller *c) {
-    int blind = 0;
-    QC_FOR(i, QC_TARGETS) blind |= c->sensors[i].fault;
+/* The valves are judged only by a filter that is under way, on sensors that are not in doubt. */
+static void qc_check_valves(qc_controller *c, int blind) {
+    QC_FOR(i, QC_TARGETS) blind |= c->sensors[i].fault || qc_is_probed(c->sensors + i, i);
     QC_FOR(j, QC_CONTROLS) {
         qc_valve *v = c->valves + j;
         const double position = c->states[QC_FIRST_UNTOLD + j][QC_FIRST_LOAD + j];
         const double command = position - c->states[0][QC_FIRST_LOAD + j];
-        if (blind) {
-            v->suspected_rows *= v->stuck;
-            v->smoothed = c->last[j];
-            qc_restart(v, command, position);
-        } else {
-            qc_update_valve(v, j, c->last[j], command, position);
-        }
+        if (blind) qc_forget_valve(v, c->last[j], command, position);
+        else qc_update_valve(v, j, c->last[j], command, position);
     }
 }
 
@@ -181,7 +177,7 @@ void qc_observe(qc_controller *c, const double *measured, const double *inputs) 
         qc_sensor *s = c->sensors + i;
         const int is_target = i < QC_TARGETS, first = isnan(s->reading) != 0;
         const double value = i < QC_OUTPUTS ? measured[i] : inputs ? inputs[i - QC_OUTPUTS] : (double)NAN;
-        if (is_target && (first || (!s->fault && s->blind_rows < qc_sensor_period[i]))) {
+        if (is_target && (first || (!s->fault && s->blind_rows < qc_sensor_period[i] && !qc_is_probed(s, i)))) {
             QC_FOR(j, QC_CONTROLS) c->fallbacks[i].safe[0][j] = c->last[j];
         }
         sampled[i] = qc_sample(s, i, value, c->settings.valid_low[i], c->settings.valid_high[i]);
@@ -197,6 +193,6 @@ void qc_observe(qc_controller *c, const double *measured, const double *inputs) 
     if (restart) qc_begin(c);
     qc_filter(c, sampled);
     qc_check_sensors(c);
-    qc_check_valves(c);
+    qc_check_valves(c, restart);
 }
 

@@ -37,13 +37,14 @@ static int qc_is_watched(const qc_controller *c, int i) {
 
 /* Set the controls' bands and rates as the faults allow. Returns whether they fail safe. */
 static int qc_guard(qc_controller *c) {
-    int failed = -1, left = 0;
+    int failed = -1, probed = -1, left = 0;
     QC_FOR(i, QC_TARGETS) {
         const qc_sensor *s = c->sensors + i;
         c->margins[0][i] = fmin(s->drift + qc_drift_noise[i], 0);
         c->margins[1][i] = fmax(s->drift - qc_drift_noise[i], 0);
         if (!qc_is_watched(c, i)) continue;
         if (c->fallbacks[i].returning_rows > left) left = c->fallbacks[i].returning_rows;
+        if (probed < 0 && !s->fault && qc_is_probed(s, i)) probed = i;
         if (!c->fallbacks[i].failed && !isnan(s->believed)) continue;
         if (failed < 0 || s->blind_rows > c->sensors[failed].blind_rows) failed = i;
     }
@@ -52,6 +53,8 @@ static int qc_guard(qc_controller *c) {
         c->rate[j] = c->settings.max_move[j];
         if (failed >= 0) {
             c->band[0][j] = c->band[1][j] = isfinite(given) ? given : c->fallbacks[failed].safe[0][j];
+        } else if (probed >= 0) {
+            c->band[0][j] = c->band[1][j] = c->fallbacks[probed].safe[0][j];
         } else if (qc_is_switched(j)) { /* It cannot wind up, and has no small moves to make. */
             c->band[0][j] = -INFINITY, c->band[1][j] = INFINITY;
         } else {

@@ -46,15 +46,20 @@ static int qc_sample(qc_sensor *s, int i, double value, double low, double high)
     return 1;
 }
 
-/* Add the movement that the moves since the last change should give in this row. */
-static void qc_expect(qc_sensor *s, int i, double movement) {
+/* Whether the controls are taken halfway back, to see if the sensor shows that. */
+static int qc_is_probed(const qc_sensor *s, int i) {
+    return s->contradicted_rows >= qc_sensor_doubt_rows[i];
+}
+
+/* Add the movement that the moves since the last change should give in this row. Returns whether
+ * a probe begins. */
+static int qc_expect(qc_sensor *s, int i, double movement) {
     const double coarseness = isfinite(s->resolution) ? QC_VISIBLE_STEPS * s->resolution : 0;
+    const double visible = fmax(qc_sensor_visible[i], fmin(coarseness, qc_sensor_max_visible[i]));
     s->expected = qc_sensor_memory[i] * s->expected + movement;
-    if (fabs(s->expected) > fmax(qc_sensor_visible[i], fmin(coarseness, qc_sensor_max_visible[i]))) {
-        qc_count(&s->contradicted_rows);
-    } else {
-        s->contradicted_rows = 0;
-    }
+    if (fabs(s->expected) > visible || qc_is_probed(s, i)) qc_count(&s->contradicted_rows);
+    else s->contradicted_rows = 0;
+    return s->contradicted_rows == qc_sensor_doubt_rows[i];
 }
 
 /* The chance that a working sensor repeats its last sample, or 1 if it is calm or coarse. */
