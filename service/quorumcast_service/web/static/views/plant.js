@@ -3,10 +3,11 @@
 import { chart, faded, figure, line, literal, rule } from "../charts/chart.js";
 import { upTo } from "../columns.js";
 import { h } from "../dom.js";
-import { capitalised, distinguishing, number, percent } from "../format.js";
-import { badge, card, muted, noticeList, table } from "../widgets.js";
+import { capitalised, count, distinguishing, number, percent } from "../format.js";
+import { badge, card, downloadButton, muted, noticeList, slot, table } from "../widgets.js";
 
 const DASHES = ["dot", "solid", "dash"];
+const COLOUR_OF_CASE = { model: "accent", gain: "warm", dead: "green", sensor: "ink" };
 
 const verdict = (good) => (good ? badge("yes", "succeeded") : badge("no", "failed"));
 
@@ -21,11 +22,13 @@ function stepResponse(points, { from, to }, pair) {
     y: { title: `Change in ${to}`, rangemode: "tozero" },
   });
   const gains = points.map(({ name, responses }) => `${name} ${number(responses[pair].gain)}`);
+  const deadTime = points[1].responses[pair].dead_time;
   const agreement = Math.min(...points.map(({ responses }) => responses[pair].sign_agreement));
   return figure(
     `Step response: ${from} → ${to}`,
     chart(`Step response of ${to} to ${from}`, plan),
     `For each unit of a step in ${from}. Gain by operating point: ${gains.join(", ")}. `,
+    `Dead time: ${count(deadTime, "row", "rows")}. `,
     agreement < 1
       ? `At least ${percent(agreement)} of the committee agrees on its sign.`
       : "All members agree on its sign.",
@@ -82,7 +85,7 @@ function trajectories({ cases, stride, setpoint, load_step: loadStep }, column) 
         const look = { width: 1, legendgroup: kind, showlegend: !order, hoverinfo: "skip" };
         return line("Members", x, trajectory[column], faded(colours.muted, 0.5), look);
       }
-      const colour = { model: colours.accent, gain: colours.warm, dead: colours.green }[kind];
+      const colour = colours[COLOUR_OF_CASE[kind]];
       const look = { width: kind === "model" ? 2.5 : 1.5, dash: order ? "dash" : "solid" };
       return line(capitalised(name), x, trajectory[column], colour, look);
     });
@@ -97,11 +100,12 @@ function trajectories({ cases, stride, setpoint, load_step: loadStep }, column) 
   return figure(
     `Trial: ${column}`,
     chart(`Trial of ${column}`, plan),
-    `The setpoint steps at the start, and an unmeasured load at step ${loadStep}.`,
+    `The setpoint steps at the start, and an unmeasured load at step ${loadStep}. `,
+    "In the cases of a sensor, that fails just after the start and there is no load.",
   );
 }
 
-function trialCard({ cases, margins, tuning }) {
+function trialCard({ cases, margins }) {
   const ofTarget = (name) => [
     {
       title: `Overshoot of ${name}`,
@@ -132,20 +136,39 @@ function trialCard({ cases, margins, tuning }) {
       ? "The loop is not stable."
       : `The loop is stable from ${low < 0.01 ? 0 : low} to ${high} times the model's gain, with a ` +
         `phase margin of ${Math.round(margins.phase)}°.`;
-  const penalties = Object.entries(tuning.move_penalty).map(
-    ([name, size]) => `${name} ${number(size)}`,
-  );
   return card(
     "Trial in closed loop",
-    muted(
-      `${stability} Default tuning: move_penalty ${penalties.join(", ")}; offset_window ` +
-        `${tuning.offset_window}. Send ${tuning.history_rows} rows of history.`,
-    ),
+    muted(stability),
     table("Cases of the trial", columns, cases),
   );
 }
 
-export function plantTab(readiness) {
+/** The controller that the trial ran: its options to copy, and its C file. */
+function controllerCard({ history_rows: rows, ...options }, api, model) {
+  const given = Object.entries(options).filter(([, value]) => value !== null);
+  const outcome = slot();
+  const save = () =>
+    api.download(`${model.name}-${model.version}.c`, `${model.path}/export`, {
+      format: "c",
+      version: model.version,
+      unique_id: model.shown.unique_id,
+    });
+  return card(
+    "Default tuning",
+    muted(
+      "These are the options that control, trial and export take by default. " +
+        `Send ${rows} rows of history, or each reply's state with the rows since.`,
+    ),
+    h("p", {}, h("code", { id: "default-tuning" }, spacedJson(Object.fromEntries(given)))),
+    h("p", { class: "row" }, downloadButton("Download the controller as C", outcome, save)),
+    outcome.element,
+  );
+}
+
+/** JSON on one line, with spaces at which it can wrap. */
+const spacedJson = (value) => JSON.stringify(value, null, 1).replaceAll(/\n */g, " ");
+
+export function plantTab(readiness, api, model) {
   const { ready, warnings, operating_points: points, free_run_error: error, trial } = readiness;
   const summary = card(
     ready ? "Ready for control" : "Not ready for control",
@@ -161,5 +184,6 @@ export function plantTab(readiness) {
     stepResponse(points, response, pair),
   );
   const figures = h("div", { class: "halves" }, runs, responses, freeRun(error));
-  return trial ? [summary, trialCard(trial), figures] : [summary, figures];
+  if (!trial) return [summary, figures];
+  return [summary, trialCard(trial), controllerCard(trial.tuning, api, model), figures];
 }
