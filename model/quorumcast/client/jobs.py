@@ -32,7 +32,7 @@ class Job:
     @classmethod
     def of(cls, connection: Connection, reply: Mapping[str, Any]) -> Self:
         """The job in a server's reply."""
-        known = {**reply, "connection": connection, "notices": notices_of(reply)}
+        known = {"backtest": None, **reply, "connection": connection, "notices": notices_of(reply)}
         return cls(**{each.name: known[each.name] for each in fields(cls)})
 
     def refresh(self, wait: float = 0) -> Self:
