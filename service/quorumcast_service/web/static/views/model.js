@@ -33,7 +33,7 @@ const TABS = {
     (model) => model.shown,
     (_, { shown, columns }) => committeeTab(shown, columns.roles.targets[0]),
   ],
-  plant: ["Plant", isPlant, (_, model) => plantTab(model.shown.readiness)],
+  plant: ["Plant", isPlant, (api, model) => plantTab(model.shown.readiness, api, model)],
   update: ["Update", () => true, updatingTab],
 };
 
