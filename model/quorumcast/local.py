@@ -11,11 +11,11 @@ from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtest_summary import summarise_backtest
 from quorumcast.evaluation.backtesting import backtest_batch, plan_backtest_shared
 from quorumcast.fitting.batch import cut_by_work, fit_batch, prepare_for_fit
-from quorumcast.fitting.sharing import plan_shared, settle_shared, train_shared
+from quorumcast.fitting.sharing import parts_of, plan_shared, settle_shared, train_shared
+from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import report_refusals
 from quorumcast.forecasting.shared import Shared
-from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.model import Model
 from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast.processes import spread
@@ -38,7 +38,7 @@ def fit(
     """
     chosen = FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
-    first, rest = _parts_of(progress, SHARED_PART if (plan := plan_shared(series, header)) else 0)
+    first, rest = _split(progress, SHARED_PART if (plan := plan_shared(series, header)) else 0)
     shared = _fit_shared(plan, first, workers)
     # Series of about one length are fitted together.
     parts = cut_by_work(sorted(series, key=lambda each: each.length), header, shared)
@@ -65,7 +65,7 @@ def backtest(
     plan, chosen = BacktestOptions.of(own), FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
     plans = plan_backtest_shared(series, header, plan)
-    first, rest = _parts_of(progress, SHARED_PART if any(plans) else 0)
+    first, rest = _split(progress, SHARED_PART if any(plans) else 0)
     shared = [
         _fit_shared(each, share_of(first, index, len(plans)), workers)
         for index, each in enumerate(plans)
@@ -81,16 +81,18 @@ def backtest(
     return summarise_backtest(served, [*header.notices, *report_refusals(refused, bool(served))])
 
 
-def _fit_shared(plan: SharedPlan | None, progress: Progress | None, workers: int) -> Shared | None:
+def _fit_shared(plan: Sample | None, progress: Progress | None, workers: int) -> Shared | None:
     if plan is None:
         return None
-    training, settling = _parts_of(progress, TRAINING_PART)
-    trained = list(spread(partial(train_shared, plan), range(plan.n_networks), training, workers))
+    training, settling = _split(progress, TRAINING_PART)
+    trained = list(
+        spread(partial(train_shared, plan), range(len(parts_of(plan))), training, workers)
+    )
     (shared,) = spread(partial(settle_shared, plan), [trained], settling, 1)
     return shared
 
 
-def _parts_of(progress: Progress | None, first: float) -> tuple[Progress | None, Progress | None]:
+def _split(progress: Progress | None, first: float) -> tuple[Progress | None, Progress | None]:
     """For work in two parts, of which the first is about this share."""
     if progress is None:
         return None, None

@@ -15,6 +15,9 @@ from quorumcast.arrays import Bools, Floats, Ints
 Tree = dict[str, Any]
 """What a stored thing is written as: JSON values and numpy arrays, under fixed names."""
 
+MAX_COUNT = 10**7  # No stored number of rows or steps is larger, so none can exhaust the memory.
+_LARGEST = float(np.finfo(np.float64).max)
+
 _adapter = cache(TypeAdapter[Any])
 
 
@@ -36,9 +39,35 @@ class Section:
         value = self.tree[name]
         return value if type(value) is kind else strictly(kind, value)
 
+    def count(self, name: str, least: int = 0, most: int = MAX_COUNT) -> int:
+        """A whole number in this range."""
+        count: int = self.value(name, int)
+        require(least <= count <= most, f"{name} is not from {least} to {most}")
+        return count
+
+    def counts(self, name: str, least: int = 0, most: int = MAX_COUNT) -> tuple[int, ...]:
+        """Any number of whole numbers in this range."""
+        counts: tuple[int, ...] = self.value(name, tuple[int, ...])
+        require(all(least <= each <= most for each in counts), f"{name} is out of range")
+        return counts
+
+    def number(self, name: str, least: float = -_LARGEST, most: float = _LARGEST) -> float:
+        """A finite number in this range."""
+        number: float = self.value(name, float)
+        require(least <= number <= most, f"{name} is not from {least:g} to {most:g}")
+        return number
+
     def floats(self, name: str, *shape: int | None) -> Floats:
-        """An array of this shape, in which None stands for any length."""
+        """An array of this shape, in which None stands for any length. It may hold NaN."""
         return self.array(name, np.float64, shape)
+
+    def finite(
+        self, name: str, *shape: int | None, least: float = -_LARGEST, most: float = _LARGEST
+    ) -> Floats:
+        """An array of this shape, whose values are all finite and in this range."""
+        array = self.floats(name, *shape)
+        require(((least <= array) & (array <= most)).all(), f"{name} is out of range")
+        return array
 
     def ints(self, name: str, *shape: int | None) -> Ints:
         return self.array(name, np.int64, shape)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from quorumcast.committee.members.shared.features import Features
-from quorumcast.committee.members.shared.network import LEVEL_SCORES, Network, Shape
-from quorumcast.fitting.candidates.shared.gradient import Examples, gradient, loss
-from quorumcast.fitting.candidates.shared.training import initial
+from quorumcast.forecasters.networks.features import Features
+from quorumcast.forecasters.networks.gradient import Examples, gradient, loss
+from quorumcast.forecasters.networks.network import LEVEL_SCORES, Network, Shape
+from quorumcast.forecasters.networks.training import initial
 
 SHAPE = Shape(context=3, facts=4, terms=2, code=5, hidden=6, static_sizes=(3,), code_sizes=(2, 4))
 

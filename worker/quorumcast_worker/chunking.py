@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from quorumcast.data.series import Series
 from quorumcast.data.table import TooLarge
 from quorumcast.fitting.batch import PART_ROWS, may_train_alone, wants_own_networks
+from quorumcast.fitting.sharing import parts_of
+from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
-from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.local import SHARED_PART, TRAINING_PART
 from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
@@ -98,10 +99,11 @@ def cut_into_chunks(
     return Workload([*sorted(early, key=lambda chunk: chunk.task.stage), *chunks], pieces)
 
 
-def _shared_chunks(index: int, plan: SharedPlan, series_work: float) -> list[Chunk]:
+def _shared_chunks(index: int, plan: Sample, series_work: float) -> list[Chunk]:
     work = series_work * len(plan.series) / plan.n_series * SHARED_PART / (1 - SHARED_PART)
-    each = work * TRAINING_PART / plan.n_networks
-    networks = [Chunk(each, Task(Stage.NETWORK, index, n)) for n in range(plan.n_networks)]
+    count = len(parts_of(plan))
+    each = work * TRAINING_PART / count
+    networks = [Chunk(each, Task(Stage.NETWORK, index, n)) for n in range(count)]
     return [*networks, Chunk(work * (1 - TRAINING_PART), Task(Stage.SETTLE, index))]
 
 

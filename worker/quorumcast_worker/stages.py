@@ -1,6 +1,6 @@
-"""The stages of a job whose series share networks, and the pieces that they hand on.
+"""The stages of a job whose series share forecasters, and the pieces that they hand on.
 
-    each network of each plan → each plan settled → chunks of series
+    each part of each forecaster of each plan → each plan settled → chunks of series
 
 A job has a plan for each time that it fits its series: one for a training, a second for the
 rivals of `if_better`, or one for each window of a backtest that refits. A stage starts when the
@@ -15,9 +15,9 @@ from quorumcast.data.series import Series
 from quorumcast.evaluation.backtesting import plan_backtest_shared
 from quorumcast.evaluation.monitoring import plan_rival
 from quorumcast.fitting.sharing import plan_shared
+from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
-from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.storage.shared import read_shared
 from quorumcast_worker.specs import JobSpec
 
@@ -78,7 +78,7 @@ def shared_in(pieces: Pieces, name: str) -> Shared | None:
 
 def make_plans(
     spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries]
-) -> list[SharedPlan | None]:
+) -> list[Sample | None]:
     if spec.backtest is not None:
         return plan_backtest_shared(series, spec.header, spec.backtest)
     rival = [plan_rival(current, spec.header)] if spec.promote == "if_better" else []
@@ -86,6 +86,6 @@ def make_plans(
 
 
 def carried_over(current: FittedSeries, shared: Shared | None) -> FittedSeries:
-    """An old committee in a new version, whose shared networks take the seat of the old ones."""
-    seated = current.shared is not None and shared is not None and shared.serves(current.series)
-    return replace(current, shared=shared if seated else None, seat=current.seat * seated)
+    """An old committee in a new version, whose shared forecasters replace the old ones."""
+    served = current.shared is not None and shared is not None and shared.serves(current.series)
+    return replace(current, shared=shared if served else None)

@@ -10,7 +10,7 @@ from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
 from quorumcast.evaluation.monitoring import Challenge, challenge
 from quorumcast.fitting.batch import fit_batch
-from quorumcast.fitting.sharing import settle_shared, train_shared
+from quorumcast.fitting.sharing import parts_of, settle_shared, train_shared
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
 from quorumcast.options import BacktestOptions
@@ -52,7 +52,12 @@ def _share(task: Task, pieces: Pieces, progress: Progress) -> bytes:
     plan = read_plan(pieces[plan_piece(task.plan)])
     if task.stage is Stage.NETWORK:
         return write_trained(train_shared(plan, task.network, progress))
-    trained = [read_trained(pieces[network_piece(task.plan, n)]) for n in range(plan.n_networks)]
+    # A job that was submitted before an upgrade may lack parts, which are then trained here.
+    blobs = (pieces.get(network_piece(task.plan, n)) for n in range(len(parts_of(plan))))
+    trained = [
+        (read_trained(blob) if blob else None) or train_shared(plan, n, progress)
+        for n, blob in enumerate(blobs)
+    ]
     return write_shared(settle_shared(plan, trained, progress))
 
 

@@ -99,16 +99,16 @@ class Calibration(Batched):
 
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, n_targets: int) -> Self:
-        scores, state = stored.floats("scores", None), stored.optional("state")
+        scores, state = stored.finite("scores", None), stored.optional("state")
         return cls(
             transform=Transform.from_stored(stored.section("transform"), n_series),
-            widths=stored.floats("widths", n_series, None, n_targets),
-            growth=stored.floats("growth", n_series, n_targets),
-            offset=stored.floats("offset", n_series, n_targets),
+            widths=stored.finite("widths", n_series, None, n_targets, least=0),
+            growth=stored.finite("growth", n_series, n_targets, least=0, most=1),
+            offset=stored.finite("offset", n_series, n_targets),
             scores=scores,
-            shape=stored.floats("shape", n_series, n_targets, len(scores)),
+            shape=stored.finite("shape", n_series, n_targets, len(scores)),
             state=WidthModel.from_stored(state, n_series, n_targets) if state else None,
-            persistence=stored.floats("persistence", n_series, None, n_targets),
-            coupling=stored.floats("coupling", n_series, n_targets, n_targets),
+            persistence=stored.finite("persistence", n_series, None, n_targets, least=-1, most=1),
+            coupling=stored.finite("coupling", n_series, n_targets, n_targets, least=-2, most=2),
             mean_is_point=stored.bools("mean_is_point", n_series),
         )

@@ -53,11 +53,11 @@ class CombiningNetwork:
     def from_stored(cls, stored: Section, n_members: int) -> Self:
         topology = Topology.from_stored(stored.section("topology"))
         return cls(
-            centre=stored.value("centre", float),
-            projection=stored.floats("projection", topology.inputs, n_members),
+            centre=stored.number("centre"),
+            projection=stored.finite("projection", topology.inputs, n_members),
             topology=topology,
-            weights=stored.floats("weights", None, topology.size),
-            gain=stored.value("gain", float),
+            weights=stored.finite("weights", None, topology.size),
+            gain=stored.number("gain"),
         )
 
     def corrections(self, forecasts: Floats) -> Floats:

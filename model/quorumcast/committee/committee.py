@@ -1,55 +1,28 @@
 """The committees of a batch of series, which differ only in their numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.arrays import Floats, Ints
 from quorumcast.committee.batch import Batched, grouped, padded_width
 from quorumcast.committee.calibration import Calibration
-from quorumcast.committee.cleaning.findings import Finding, findings
 from quorumcast.committee.diagnostics import Diagnostics
-from quorumcast.committee.distribution import Distribution, within
+from quorumcast.committee.distribution import Distribution
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import HistorySpec, Notices, Start
 from quorumcast.committee.rare import rare_demand
-from quorumcast.notices import Notice
+from quorumcast.committee.safeguards import OVERRULED, note, safeguarded
 from quorumcast.records import Record, Roles
-from quorumcast.stored import Section, Tree
-
-# With nothing to drive it, a forecast stays within this many ranges of all that was seen.
-ENVELOPE = 2.5
-
-_OVERRULED = Notice(
-    "members_overruled", "some members ran away from the data and the others, and were overruled"
-)
-_LIMITED = Notice(
-    "forecast_limited", f"the forecast is held within {ENVELOPE:g} ranges of the values seen so far"
-)
-
-
-class Outlook(NamedTuple):
-    """Forecasts, and for each series what was unusual about its own.
-
-    if_open: the distribution, unless a step is closed or sold out
-    zero: (n_series, n_steps), the chance of that
-    """
-
-    if_open: Distribution
-    notices: Notices
-    findings: list[tuple[Finding, ...]]
-    zero: Floats
-
-    @property
-    def distribution(self) -> Distribution:
-        return self.if_open.or_zero(self.zero) if self.zero.any() else self.if_open
+from quorumcast.stored import Section, Tree, require
 
 
 @dataclass(frozen=True, kw_only=True)
 class Committee(Batched):
-    """
+    """What was fitted to each series of a batch alone: its cleaning and its local ensemble.
+
     bounds: the floor and the cap, (n_series, 2, n_targets)
     zero_floor: whether a floor is zero only because the target was never negative
     """
@@ -72,66 +45,50 @@ class Committee(Batched):
     def roles(self) -> Roles:
         return self.history_spec.roles
 
-    def forecast(self, histories: Sequence[Record], futures: Floats) -> Outlook:
-        """The steps after each series' history. futures: (n_series, n_steps, n_known)."""
-        spec, steps = self.history_spec, futures.shape[1]
+    @property
+    def rare(self) -> bool:
+        """Whether the series are rare demand."""
+        return self.history_spec.cleaner is not None and self.history_spec.cleaner.rare
+
+    def prepare(
+        self, histories: Sequence[Record], futures: Floats
+    ) -> Iterator[tuple[Ints, "Committee", Start]]:
+        """The series whose histories are about equally long, their committees, and those rows.
+
+        futures: (n_series, n_steps, n_known)
+        """
+        spec = self.history_spec
         recent = [spec.recent(history, series) for series, history in enumerate(histories)]
-        shapes = [(min(padded_width(each.length), spec.memory), each.skipped) for each in recent]
-        groups, parts = grouped(shapes), []
-        for series in groups:
+        shapes = [(min(padded_width(each.length), spec.rows_read), each.skipped) for each in recent]
+        for series in (groups := grouped(shapes)):
             own = self if len(groups) == 1 else self.take(series)
-            start = own.history_spec.start(
-                [recent[i] for i in series], futures[series], shapes[series[0]][0]
-            )
-            parts.append(own.forecast_from(start, steps))
-        return parts[0] if len(parts) == 1 else self._joined(groups, parts)
+            some, width = [recent[i] for i in series], shapes[series[0]][0]
+            yield series, own, own.history_spec.start(some, futures[series], width)
 
-    def forecast_from(self, start: Start, steps: int) -> Outlook:
+    def bounds_after(self, start: Start) -> Floats:
+        """The floor and the cap. A history that is really negative lifts a floor of zero."""
+        if not (self.zero_floor and np.count_nonzero(negative := start.usual[:, 0] < 0)):
+            return self.bounds
+        return np.stack([np.where(negative, -np.inf, self.bounds[:, 0]), self.bounds[:, 1]], axis=1)
+
+    def distribution(self, start: Start, steps: int, notices: Notices) -> Distribution:
+        """The local ensemble's forecast, before any safeguard."""
         rows, skipped = start.rows, start.skipped
-        notices, usual = list(map(list, start.notices)), start.seen[:, :, : self.bounds.shape[2]]
-        blend = self.ensemble.forecast(rows, rows.origin, skipped + steps, usual)
-        _note(notices, blend.overruled, _OVERRULED)
-        if not self.roles.known:
-            margin = ENVELOPE * (usual - usual[:, ::-1])
-            held = within(blend.point, usual + margin)
-            _note(notices, (held != blend.point).reshape(len(held), -1), _LIMITED)
-            blend = blend._replace(point=held)
+        blend = self.ensemble.forecast(rows, rows.origin, skipped + steps, start.usual)
+        note(notices, blend.overruled, OVERRULED)
         scales = self.calibration.scales(self.ensemble, blend, rows)[:, skipped:]
-        bounds = self.bounds
-        if self.zero_floor and np.count_nonzero(negative := usual[:, 0] < 0):
-            bounds = np.stack([np.where(negative, -np.inf, bounds[:, 0]), bounds[:, 1]], axis=1)
-        if start.unexplored is not None:
-            scales = scales * (1 + np.log1p(start.unexplored[:, skipped:, None]))
         point = blend.point[:, 0, skipped:]
-        distribution = self.calibration.around(point, scales, bounds)
-        if (cleaner := self.history_spec.cleaner) is None or (cleaned := start.cleaned) is None:
-            return Outlook(distribution, notices, [()] * len(notices), np.zeros(point.shape[:2]))
-        if cleaner.rare:
-            counted = rows.present & ~cleaned.ignored
-            table = rare_demand(cleaned.given, counted, point[:, :, 0], distribution.scores)
-            distribution = replace(distribution, table=table)
-        elif cleaned.doubt.any():
-            other = cleaner.other_reading(point, cleaned.doubt)
-            distribution = distribution.leaning(other, cleaned.doubt != 0)
-        return Outlook(distribution, notices, findings(cleaned, skipped), cleaned.zero[:, skipped:])
+        distribution = self.calibration.around(point, scales, self.bounds_after(start))
+        if self.rare and (cleaned := start.cleaned):
+            table = rare_demand(cleaned.given, cleaned.kept, point[:, :, 0], distribution.scores)
+            return replace(distribution, table=table)
+        return distribution
 
-    def _joined(self, groups: list[Ints], parts: list[Outlook]) -> Outlook:
-        order = np.concatenate(groups).argsort()
-        arrays = {
-            name: np.concatenate([getattr(part.if_open, name) for part in parts])[order]
-            for name in Distribution.BY_SERIES
-            if name != "transform"
-        }
-        notices = [own for part in parts for own in part.notices]
-        found = [own for part in parts for own in part.findings]
-        return Outlook(
-            Distribution(
-                scores=self.calibration.scores, transform=self.calibration.transform, **arrays
-            ),
-            [notices[index] for index in order],
-            [found[index] for index in order],
-            np.concatenate([part.zero for part in parts])[order],
-        )
+    def forecast_from(self, start: Start, steps: int) -> tuple[Distribution, Notices]:
+        """The forecast of the local ensemble alone, safeguarded, and each series' notices."""
+        notices = list(map(list, start.notices))
+        own = self.distribution(start, steps, notices)
+        return safeguarded(own, self.history_spec, start, notices), notices
 
     def to_stored(self) -> Tree:
         roles = self.roles
@@ -156,14 +113,15 @@ class Committee(Batched):
             inputs=inputs,
             controls=controls,
             past_inputs=past_inputs,
-            categories=stored.value("categories", tuple[int, ...]),
+            categories=stored.counts("categories"),
         )
         bounds = stored.floats("bounds", None, 2, len(targets))
+        require((bounds[:, 0] <= bounds[:, 1]).all(), "a floor lies above its cap")
         ensemble = Ensemble.from_stored(stored.section("ensemble"), len(bounds), roles)
         count, members, _, n_targets = ensemble.weights.shape
         return cls(
-            horizon=stored.value("horizon", int),
-            seasons=stored.value("seasons", tuple[int, ...]),
+            horizon=stored.count("horizon", least=1),
+            seasons=stored.counts("seasons", least=2),
             history_spec=HistorySpec.from_stored(stored.section("history"), count, roles),
             ensemble=ensemble,
             calibration=Calibration.from_stored(stored.section("calibration"), count, n_targets),
@@ -173,9 +131,3 @@ class Committee(Batched):
                 stored.section("diagnostics"), count, members, n_targets
             ),
         )
-
-
-def _note(notices: Notices, flags: Bools, notice: Notice) -> None:
-    """Give `notice` to each series that has any of its `flags` (n_series, …) set."""
-    for series in set(flags.nonzero()[0].tolist()):
-        notices[series].append(notice)

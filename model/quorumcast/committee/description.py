@@ -8,11 +8,25 @@ from quorumcast.committee.figures import plain
 from quorumcast.committee.wording import worded
 
 
-def describe_committee(committee: Committee) -> dict[str, Any]:
-    """Who holds the weight in one series' committee, and what each stage decided and why."""
+def describe_committee(committee: Committee, others: dict[str, float]) -> dict[str, Any]:
+    """Who holds the weight in one series' committee, and what each stage decided and why.
+
+    others: by name, the weights of the forecasters beside its local ensemble
+    """
     targets = committee.roles.targets
     floor, cap = (dict(zip(targets, ends, strict=True)) for ends in plain(committee.bounds[0]))
-    members = list(_members(committee))
+    members = [
+        {
+            "name": name.replace("_", " "),
+            "kind": name,
+            "weight": plain(weight),
+            "bias": None,
+            "variance": None,
+        }
+        for name, weight in others.items()
+    ]
+    members += _members(committee, 1 - sum(others.values()))
+    members.sort(key=lambda member: -member["weight"])
     by_kind: dict[str, float] = {}
     for member in members:
         by_kind[member["kind"]] = by_kind.get(member["kind"], 0) + member["weight"]
@@ -28,21 +42,21 @@ def describe_committee(committee: Committee) -> dict[str, Any]:
     }
 
 
-def _members(committee: Committee) -> Iterator[dict[str, Any]]:
-    """Those with a seat, from the heaviest down."""
+def _members(committee: Committee, share: float) -> Iterator[dict[str, Any]]:
+    """Those of the local ensemble, which has this `share` of the weight, from the heaviest down."""
     ensemble, errors = committee.ensemble, committee.diagnostics.members[0]
-    seats = [(group, index) for group in ensemble.groups for index in range(len(group.names))]
+    members = [(group, index) for group in ensemble.groups for index in range(len(group.names))]
     weights, shown = ensemble.weights[0].mean(axis=(1, 2)), set()
-    for seat in (-weights).argsort(kind="stable"):
-        group, index = seats[seat]
-        if ensemble.weights[0, seat].any():
+    for place in (-weights).argsort(kind="stable"):
+        group, index = members[place]
+        if ensemble.weights[0, place].any():
             yield plain(
                 {
                     "name": group.names[index],
                     "kind": group.kind,
-                    "weight": weights[seat],
-                    "bias": errors[seat, 0, 0],
-                    "variance": errors[seat, 1, 0],
+                    "weight": share * weights[place],
+                    "bias": errors[place, 0, 0],
+                    "variance": errors[place, 1, 0],
                     **group.settings(index, committee.roles, group.kind not in shown),
                 }
             )

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 from scipy import special
 
 from quorumcast.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.batch import Batched
-from quorumcast.committee.transforms import RAW, Transform
+from quorumcast.committee.transforms import Transform
 
 SCORES = np.linspace(-5, 5, 41)  # where a fit tabulates quantiles
+MIDDLE = len(SCORES) // 2
 ROUNDING = 1e-9
 LEANING = (0.25, 1.25)  # the scores between which a tail moves to a less likely reading
 
@@ -38,20 +38,6 @@ class Distribution(Batched):
     given_mean: Floats
     persistence: Floats
     coupling: Floats
-
-    @classmethod
-    def of_table(cls, table: Floats, bounds: Floats, persistence: float) -> Self:
-        """From quantiles at `SCORES` in the data's units, and the errors' correlation by step."""
-        count, steps, targets, _ = table.shape
-        return cls(
-            scores=SCORES,
-            table=table,
-            transform=RAW,
-            bounds=bounds,
-            given_mean=np.full((count, steps, targets), np.nan),
-            persistence=np.full((count, 1, targets), persistence),
-            coupling=np.tile(np.eye(targets), (count, 1, 1)),
-        )
 
     @property
     def median(self) -> Floats:
@@ -101,15 +87,10 @@ class Distribution(Batched):
         """The table in the data's units, within the bounds."""
         return self._restored(self.table.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
 
-    def blended(self, other: Floats, shares: Floats) -> "Distribution":
-        """Each quantile moved by its series' share towards `other`, a table in the data's units.
-
-        shares: (n_series, 1 or n_steps)
-        """
-        own = self.in_units()
-        table = own + shares[:, :, None, None] * (other - own)
-        given_mean = np.where(shares[:, :, None] > 0, np.nan, self.given_mean)
-        return replace(self, table=table, transform=RAW, given_mean=given_mean)
+    def stretched(self, factors: Floats) -> "Distribution":
+        """With each quantile so many times as far from the median. They broadcast to `table`."""
+        middle = self.table[..., len(self.scores) // 2, None]
+        return replace(self, table=middle + factors * (self.table - middle))
 
     def or_zero(self, chance: Floats) -> "Distribution":
         """With a `chance` (n_series, n_steps) that the value is zero, whatever was expected."""
@@ -129,13 +110,21 @@ class Distribution(Batched):
         )
 
     def leaning(self, other: Floats, where: Bools) -> "Distribution":
-        """With a tail stretched to `other`, less likely medians. where: (n_series, n_targets)."""
+        """With a tail stretched to `other`, less likely medians, `where` that is wanted."""
         gaps = self.transform.apply(other) - self.table[..., len(self.scores) // 2]
         reach = np.interp(np.sign(gaps)[..., None] * self.scores, LEANING, (0, 1))
-        return replace(self, table=self.table + reach * (gaps * where[:, None])[..., None])
+        return replace(self, table=self.table + reach * (gaps * where)[..., None])
 
     def _restored(self, values: Floats) -> Floats:
         return within(self.transform.undo(values), self.bounds)
+
+
+def at_scores(quantiles: Floats, scores: Floats) -> Floats:
+    """From quantiles at these normal `scores` to those at `SCORES`, along straight lines."""
+    below = (np.searchsorted(scores, SCORES, "right") - 1).clip(0, len(scores) - 2)
+    share = (SCORES - scores[below]) / np.diff(scores)[below]
+    low = quantiles[..., below]
+    return np.asarray(low + share * (quantiles[..., below + 1] - low))
 
 
 def within(values: Floats, limits: Floats) -> Floats:

@@ -12,10 +12,12 @@ from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.combiner import CombiningNetwork, weighted_sum, weights_by_step
 from quorumcast.committee.members.kinds import read_members, write_members
 from quorumcast.committee.members.protocol import Members
+from quorumcast.committee.safeguards import ENVELOPE, runaways
 from quorumcast.records import Roles
 from quorumcast.stored import Section, Tree
 
-STRAY = 0.5  # ranges of the data, both from the data and from the other members
+# Members that step on their own forecasts run away easily, so they may stray by this share only.
+STRAY = 0.5
 
 
 class Blend(NamedTuple):
@@ -83,8 +85,8 @@ class Ensemble(Batched):
         """Combine what the groups' `forecast` gave."""
         runs = [run[..., : self.weights.shape[3]] for run in runs]
         overruled = np.zeros(len(runs[0]), dtype=bool)
-        if usual is not None and self.probe is not None:
-            runs, overruled = _overrule(runs, usual)
+        if usual is not None:
+            runs, overruled = _overrule(runs, usual, ENVELOPE if self.probe is None else STRAY)
         members = np.concatenate([np.add.reduce(run, 2) / run.shape[2] for run in runs], axis=1)
         point = weighted = weighted_sum(self.weights_at(members.shape[3]), members)
         if self.network is not None:
@@ -112,23 +114,18 @@ class Ensemble(Batched):
         members, network = sum(len(group.names) for group in groups), stored.optional("network")
         return cls(
             groups=groups,
-            weights=stored.floats("weights", n_series, members, 2, len(roles.targets)),
-            steps=stored.value("steps", int),
+            weights=stored.finite("weights", n_series, members, 2, len(roles.targets)),
+            steps=stored.count("steps", least=1),
             network=CombiningNetwork.from_stored(network, members) if network else None,
         )
 
 
-def _overrule(runs: list[Floats], usual: Floats) -> tuple[list[Floats], Bools]:
-    """Put the median in place of forecasts far from both the data and that median."""
+def _overrule(runs: list[Floats], usual: Floats, reach: float) -> tuple[list[Floats], Bools]:
+    """Put the median in place of the replicas that have run away."""
     every = np.concatenate([run.reshape(len(run), -1, *run.shape[3:]) for run in runs], axis=1)
-    least, most = usual[:, 0, None, None, None], usual[:, 1, None, None, None]
-    margin = STRAY * (most - least)
-    strays = (every < least - margin) | (every > most + margin)
+    strays, median = runaways(every, usual, reach)
     if not np.count_nonzero(strays):
         return runs, np.zeros(len(every), dtype=bool)
-    median = np.median(every, axis=1, keepdims=True)
-    allowed = margin + STRAY * np.maximum(np.maximum(median - most, least - median), 0)
-    strays &= np.abs(every - median) > allowed
     ends = np.cumsum([run.shape[1] * run.shape[2] for run in runs[:-1]], dtype=np.int64)
     parts = np.split(np.where(strays, median, every), ends, axis=1)
     kept = [part.reshape(run.shape) for part, run in zip(parts, runs, strict=True)]

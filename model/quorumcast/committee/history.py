@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.arrays import Bools, Floats
 from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.cleaning.cleaner import Cleaned, Cleaner
 from quorumcast.committee.distribution import within
@@ -16,16 +17,23 @@ from quorumcast.notices import Notice
 from quorumcast.records import Record, Roles
 from quorumcast.stored import Section, Tree
 
-OUTSIDE = 0.1  # of a column's training range, beyond which a value earns a notice
-FEWEST_CHECKED = 4  # of the newest rows, for that notice
+OUTSIDE = 0.1  # A value earns a notice beyond this share of its column's trained range.
+MIN_ROWS_CHECKED = 4  # So many of the newest rows, at least, are checked for that notice.
+# Cleaning reads so many years, to ask whether something odd came at the same time before.
+YEARS_CLEANED = 3.1
 
 Notices = list[list[Notice]]  # for each series
 
 
 class Recent(NamedTuple):
-    """The rows of a history that members read, without gaps. The last `skipped` had no target."""
+    """The newest rows of one history, with their gaps filled.
+
+    seen: (n_rows, n_targets), false where a target was filled in
+    skipped: how many of the last rows had no target
+    """
 
     values: Floats
+    seen: Bools
     skipped: int
     notices: list[Notice]
 
@@ -34,26 +42,43 @@ class Recent(NamedTuple):
         return len(self.values) - self.skipped
 
 
-class Start(NamedTuple):
+class Doubts(NamedTuple):
+    """What a batch of histories leaves open about the steps ahead. Arrays are (n_series, n_steps).
+
+    closed, out: the chances that a step is closed, and that a run of zeros goes on
+    level: (n_series, n_targets), on the cleaner's scale, the error if the last rows were misread
+    unexplored: how many trained ranges an input lies outside its own
+    untried_effect: with a last axis for the targets, what the inputs' effects would add out there
     """
+
+    closed: Floats
+    out: Floats
+    level: Floats
+    unexplored: Floats
+    untried_effect: Floats
+
+
+class Start(NamedTuple):
+    """A batch of histories, prepared for the members of the local ensemble.
+
     rows: the histories, which end at their last targets, and the known drivers after that
     skipped: rows from there that are still history, as their targets are missing
-    seen: (n_series, 2, n_columns), the least and greatest values, in training or in the history
-    cleaned: what was done to `rows`, and what that says of the steps ahead
-    unexplored: (n_series, n_steps), how many trained ranges an input lies outside its own
+    usual: (n_series, 2, n_targets), the least and greatest values, in training or in the history
+    cleaned: what was done to `rows`
     """
 
     rows: Aligned
     skipped: int
-    seen: Floats
+    usual: Floats
     notices: Notices
-    cleaned: Cleaned | None = None
-    unexplored: Floats | None = None
+    cleaned: Cleaned | None
+    doubts: Doubts
 
 
 @dataclass(frozen=True, kw_only=True)
 class HistorySpec(Batched):
-    """
+    """How a batch of series reads its histories.
+
     needed: the fewest rows of history
     depth: the rows that lags read. A seasonal history is extended back to it by its first cycle.
     memory: the most rows that any member reads
@@ -72,63 +97,110 @@ class HistorySpec(Batched):
     cleaner: Cleaner | None = None
     reach: float | None = None
 
+    @property
+    def rows_read(self) -> int:
+        """The most rows of history that the members or the cleaning read."""
+        return max(self.memory, int(YEARS_CLEANED * self.cleaner.year) if self.cleaner else 0)
+
     def recent(self, history: Record, series: int = 0) -> Recent:
         """Refuses a history that is too short, or that lacks a column."""
-        past = columns_of(history, self.roles)
-        gaps, skipped = np.count_nonzero(np.isnan(past[-self.memory :])), 0
+        past, most = columns_of(history, self.roles), self.rows_read
+        gaps, skipped = np.count_nonzero(np.isnan(past[-most:])), 0
         if gaps:
             span = observed_span(history)
             past, skipped = past[span.start :], len(past) - span.stop
         length, notices = max(len(past) - skipped, 0), list[Notice]()
         if length < self.needed:
             raise SeriesTooShort(needed=self.needed, got=length, what="rows of history")
-        past = past[-self.memory - skipped :]
+        past = past[-most - skipped :]
+        seen = ~np.isnan(past[:, : len(self.roles.targets)])
         if gaps:
             past = self._filled(past, series, notices)
         if length < self.depth:
             message = f"the history has {length} rows and the lags read {self.depth}"
             notices.append(Notice("history_extended", f"{message}: its first cycle was repeated"))
-            past = np.concatenate([past[np.arange(length - self.depth, 0) % self.season], past])
-        return Recent(past, skipped, notices)
+            first_cycle = np.arange(length - self.depth, 0) % self.season
+            past, seen = (np.concatenate([each[first_cycle], each]) for each in (past, seen))
+        return Recent(past, seen, skipped, notices)
 
     def start(self, recent: Sequence[Recent], futures: Floats, width: int) -> Start:
-        """Align histories that skip equally many rows. futures: (n_series, n_steps, n_known)."""
-        skipped, known = recent[0].skipped, futures.shape[2]
+        """Align and clean histories that skip equally many rows.
+
+        futures: (n_series, n_steps, n_known)
+        """
+        skipped, (count, steps, known) = recent[0].skipped, futures.shape
         values, starts, _ = Aligned.of([each.values for each in recent], width + skipped)
         if known:
-            ahead = values[:, -1:].repeat(futures.shape[1], axis=1)
+            ahead = values[:, -1:].repeat(steps, axis=1)
             ahead[:, :, -known:] = futures
             values = np.concatenate([values, ahead], axis=1)
-        rows, cleaned = Aligned(values, starts, width), None
+        rows, cleaned, n_targets = Aligned(values, starts, width), None, len(self.roles.targets)
+        never, level = np.zeros((count, steps)), np.zeros((count, n_targets))
+        doubts = Doubts(never, never, level, never, never[:, :, None])
         if self.cleaner is not None:
-            cleaned = self.cleaner.clean(rows, skipped + futures.shape[1])
-            values = cleaned.rows.values
-            launch = np.minimum(cleaned.launch, np.maximum(width - self.needed, starts))
-            rows = Aligned(values, launch, width)
+            seen = np.zeros((count, width, n_targets), dtype=bool)
+            for own, each, first in zip(seen, recent, starts.tolist(), strict=True):
+                own[first:] = each.seen[: width - first]
+            cleaned = self.cleaner.clean(rows, seen, skipped + steps, self._limits)
+            values, life = cleaned.rows.values, cleaned.lifecycle
+            launch = np.minimum(life.launch, np.maximum(width - self.needed, starts))
+            rows = Aligned(values, np.maximum(launch, starts), width)
+            closed, out = life.closed_ahead[:, skipped:], life.out_ahead[:, skipped:]
+            doubts = doubts._replace(closed=closed, out=out, level=cleaned.doubt)
         past = values[:, :width]
-        seen = np.empty((len(values), *self.ranges.shape[1:]))
-        np.minimum(np.minimum.reduce(past, 1), self.ranges[:, 0], out=seen[:, 0])
-        np.maximum(np.maximum.reduce(past, 1), self.ranges[:, 1], out=seen[:, 1])
+        spanned = np.empty((count, *self.ranges.shape[1:]))
+        np.minimum(np.minimum.reduce(past, 1), self.ranges[:, 0], out=spanned[:, 0])
+        np.maximum(np.maximum.reduce(past, 1), self.ranges[:, 1], out=spanned[:, 1])
         notices = [list(each.notices) for each in recent]
-        if values.shape[1] > width or np.count_nonzero(seen != self.ranges):
-            newest = values[:, max(width - max(self.needed, FEWEST_CHECKED), 0) :]
-            for own, more in zip(notices, self.out_of_range(newest), strict=True):
+        if known or np.count_nonzero(spanned != self.ranges):
+            for own, more in zip(notices, self._newest_out_of_range(rows, cleaned), strict=True):
                 own += more
-        return Start(rows, skipped, seen, notices, cleaned, self._hold_inputs(rows))
+        if self._limits is not None:
+            doubts = self._with_inputs_ahead(doubts, values[:, width + skipped :], cleaned)
+            values[:] = within(values, self._limits)
+        return Start(rows, skipped, spanned[:, :, :n_targets], notices, cleaned, doubts)
 
-    def _hold_inputs(self, rows: Aligned) -> Floats | None:
-        """Keep the inputs within their reach, and say how far out they were."""
+    @cached_property
+    def _limits(self) -> Floats | None:
+        """Like `ranges`: the values beyond which an input has no further effect."""
         if self.reach is None or not self.roles.inputs:
             return None
-        first = len(self.roles.forecast)
-        columns = slice(first, first + len(self.roles.inputs))
-        inputs, ranges = rows.values[:, :, columns], self.ranges[:, :, columns]
-        span = ranges[:, 1:] - ranges[:, :1]
-        outside = np.abs(inputs - within(inputs, ranges))[:, rows.end :] / np.where(
-            span > 0, span, np.inf
-        )
-        inputs[:] = within(inputs, ranges + self.reach * (ranges - ranges[:, ::-1]))
-        return np.asarray(np.maximum(outside.max(axis=2) - OUTSIDE, 0))
+        limits = np.tile([[-np.inf], [np.inf]], (len(self.ranges), 1, self.ranges.shape[2]))
+        ranges = self.ranges[:, :, self._inputs]
+        limits[:, :, self._inputs] = ranges + self.reach * (ranges - ranges[:, ::-1])
+        return limits
+
+    @property
+    def _inputs(self) -> slice:
+        """The inputs' places among the columns."""
+        return slice(len(self.roles.forecast), len(self.roles.forecast) + len(self.roles.inputs))
+
+    def _with_inputs_ahead(self, doubts: Doubts, ahead: Floats, cleaned: Cleaned | None) -> Doubts:
+        """Add how far the inputs in the rows `ahead` lie outside their trained ranges."""
+        assert self._limits is not None
+        outwards = self.ranges - self.ranges[:, ::-1]
+        inside = within(ahead, self.ranges + OUTSIDE * outwards)
+        distances = np.abs(ahead - inside)[:, :, self._inputs]
+        distances[:, :, np.flatnonzero(self.roles.categories)] = 0
+        if not distances.any():
+            return doubts
+        spans = outwards[:, 1:, self._inputs]
+        doubts = doubts._replace(unexplored=(distances / np.where(spans > 0, spans, np.inf)).max(2))
+        if cleaned is None:
+            return doubts
+        held, cleaners = within(ahead, self._limits), (cleaned.cleaner, *cleaned.cleaner.others)
+        effects = [own.driven(held) - own.driven(inside) for own in cleaners]
+        return doubts._replace(untried_effect=np.stack(effects, axis=2))
+
+    def _newest_out_of_range(self, rows: Aligned, cleaned: Cleaned | None) -> Notices:
+        first = max(rows.end - max(self.needed, MIN_ROWS_CHECKED), 0)
+        newest = rows.values[:, first:].copy()
+        real = np.zeros(newest.shape[:2], dtype=bool)
+        real[:, : rows.end - first] = True if cleaned is None else cleaned.kept[:, first:]
+        # A target that was bridged, or that lies ahead, is no observation.
+        targets = slice(len(self.roles.targets))
+        np.copyto(newest[:, :, targets], self.ranges[:, :1, targets], where=~real[:, :, None])
+        return self.out_of_range(newest)
 
     def start_one(self, history: Record, future: Floats) -> Start:
         """For one history, without padding. future: (n_steps, n_known)."""
@@ -182,11 +254,11 @@ class HistorySpec(Batched):
         cleaner = stored.optional("cleaner")
         return cls(
             roles=roles,
-            season=stored.value("season", int),
-            needed=stored.value("needed", int),
-            depth=stored.value("depth", int),
-            memory=stored.value("memory", int),
-            ranges=stored.floats("ranges", n_series, 2, len(roles.columns)),
+            season=stored.count("season", least=1),
+            needed=stored.count("needed", least=1),
+            depth=stored.count("depth"),
+            memory=stored.count("memory", least=1),
+            ranges=stored.finite("ranges", n_series, 2, len(roles.columns)),
             cleaner=Cleaner.from_stored(cleaner, n_series, roles) if cleaner else None,
-            reach=stored.value("reach", float | None),
+            reach=stored.number("reach", least=0) if stored.has("reach") else None,
         )

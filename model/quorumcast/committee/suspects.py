@@ -34,9 +34,15 @@ def suspects(committee: Committee, rows: Aligned) -> Suspects:
         scores[:, probe.depth :] = _error_scores(probe, rows, len(spec.roles.targets))
         aside = (scores > ECHOING) & (scores > np.maximum(*(np.roll(scores, k, 1) for k in (1, 2))))
     if (cleaner := spec.cleaner) is not None:
-        cleaned = cleaner.clean(rows, 0)
-        aside = cleaned.odd & (index < rows.end - cleaned.ended[:, None])
-        levels, known = cleaner.levels(rows)[0], known & ~(cleaned.ignored & ~cleaned.odd)
+        cleaned = cleaner.clean(rows, known[:, :, None].repeat(len(spec.roles.targets), axis=2))
+        ended = (cleaned.lifecycle.ended > 0)[:, None] & (
+            index > (cleaned.kept * index).max(axis=1, keepdims=True)
+        )
+        aside, levels, known = (
+            cleaned.odd & ~ended,
+            cleaner.levels(rows),
+            cleaned.kept | cleaned.odd,
+        )
         season = cleaner.season
     pattern, cycles = usual_pattern(levels, known, season)
     rest = levels - pattern

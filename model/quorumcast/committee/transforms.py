@@ -64,7 +64,7 @@ class Transform:
 
     @classmethod
     def from_stored(cls, stored: Section, n_series: int) -> "Transform":
-        units = stored.floats("units", None)
+        units = stored.finite("units", None)
         require(len(units) in (1, n_series) and (units > 0).all(), "a transform has wrong units")
         return cls(stored.value("name", Name), tuple(units.tolist()))
 

@@ -87,12 +87,12 @@ class WidthModel(Batched):
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, n_targets: int) -> Self:
         return cls(
-            spread=stored.floats("spread", n_series, None, n_targets),
-            recent=stored.floats("recent", n_series, n_targets),
-            centre=stored.floats("centre", n_series, n_targets),
-            deviation=stored.floats("deviation", n_series, n_targets),
-            limits=stored.floats("limits", n_series, 2, N_FEATURES, n_targets),
-            slopes=stored.floats("slopes", n_series, 1 + N_FEATURES, n_targets),
+            spread=stored.finite("spread", n_series, None, n_targets),
+            recent=stored.finite("recent", n_series, n_targets),
+            centre=stored.finite("centre", n_series, n_targets),
+            deviation=stored.finite("deviation", n_series, n_targets),
+            limits=stored.finite("limits", n_series, 2, N_FEATURES, n_targets),
+            slopes=stored.finite("slopes", n_series, 1 + N_FEATURES, n_targets),
         )
 
 

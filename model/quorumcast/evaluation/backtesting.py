@@ -15,8 +15,8 @@ from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
 from quorumcast.fitting.specs import spec_for
+from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.shared import Shared
-from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import (
     bound_columns,
@@ -54,7 +54,7 @@ def check_backtest(series: Series, header: Header, plan: BacktestOptions) -> Non
 
 def plan_backtest_shared(
     series: Sequence[Series], header: Header, plan: BacktestOptions
-) -> list[SharedPlan | None]:
+) -> list[Sample | None]:
     """The shared networks of each window that trains. All series are cut at one time for them."""
     horizon, plans = plan.horizon or header.options.horizon, []
     series = _without_plans(series, header)

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from quorumcast.committee.description import describe_committee
+from quorumcast.committee.figures import plain
 from quorumcast.control.readiness.report import readiness_of
 from quorumcast.evaluation.worth import rank_inputs
 from quorumcast.forecasting.fitted import FittedSeries
@@ -23,12 +24,17 @@ def describe_series(fitted: Sequence[FittedSeries], header: Header) -> list[dict
 
 
 def _describe(fitted: FittedSeries, inputs: list[dict[str, Any]] | None) -> dict[str, Any]:
-    series = fitted.series
+    series, shared = fitted.series, fitted.shared
+    others = (
+        dict(zip(shared.names[1:], shared.weights_of([series])[0, 1:], strict=True))
+        if shared
+        else {}
+    )
     return series.extent() | {
         "appended_rows": series.length - fitted.trained_length,
         "experiments": len(series.records),
-        "committee": describe_committee(fitted.committee),
-        "shared_weight": fitted.seat,
+        "committee": describe_committee(fitted.committee, others),
+        "shared_weight": plain(float(sum(others.values()))),
         "inputs": inputs,
         "readiness": None if inputs else deepcopy(readiness_of(fitted)),
     }

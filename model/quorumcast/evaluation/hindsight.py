@@ -34,12 +34,12 @@ def cut_together(past: Sequence[Series], horizon: int) -> list[Series]:
 def fit_in_the_past(
     past: Sequence[Series], header: Header, progress: Progress | None, shared: Shared | None
 ) -> Outcomes:
-    """Like `fit_batch`, with no seat in a series that ends before the networks' rows do."""
+    """Like `fit_batch`, without `shared` where that has learned from rows after a series' end."""
     outcomes = fit_batch(past, header, progress, shared)
     if shared is None or (seen := shared.seen_until) is None:
         return outcomes
     return [
-        replace(each, shared=None, seat=0.0)
+        replace(each, shared=None)
         if isinstance(each, FittedSeries) and (last_time(each.series) or 0) < seen
         else each
         for each in outcomes

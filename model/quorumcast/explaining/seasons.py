@@ -11,28 +11,23 @@ from scipy.ndimage import uniform_filter1d
 from quorumcast.arrays import Floats
 from quorumcast.data.series import Series
 from quorumcast.forecasting.fitted import FittedSeries
-from quorumcast.forecasting.panels import panel_of
-from quorumcast.forecasting.shared import Shared
 
 SAME_CYCLE = 0.02  # lengths as near as 364 and 365 days
 SHARPEST = 1 / 26  # of a long cycle: what is briefer than two weeks of a year is taken for noise
 
 
 def seasons_of(fitted: FittedSeries) -> tuple[int, ...]:
-    """Those that its members carry on."""
-    short = [fitted.shared.networks.encoding.geometry.season] if fitted.shared else []
-    return tuple(sorted({*fitted.batch.seasons, *short} - {1}))
+    """Those that its forecasters carry on."""
+    return tuple(
+        sorted({*fitted.batch.seasons, fitted.shared.season if fitted.shared else 1} - {1})
+    )
 
 
 def long_cycle_of(fitted: FittedSeries) -> float | None:
-    """That of its shared networks, unless another member carries it on."""
-    if fitted.shared is None:
-        return None
-    geometry = fitted.shared.networks.encoding.geometry
-    if geometry.period == geometry.horizon:  # which stands in where there is no long cycle
-        return None
+    """That of its shared forecasters, unless its local ensemble carries it on."""
+    period = fitted.shared.period if fitted.shared else None
     longest = max(seasons_of(fitted), default=1)
-    return geometry.period if geometry.period > (1 + SAME_CYCLE) * longest else None
+    return period if period and period > (1 + SAME_CYCLE) * longest else None
 
 
 def centred_mean(values: Floats, length: int) -> Floats:
@@ -58,14 +53,13 @@ def seasonal_effects(path: Floats, seasons: tuple[int, ...]) -> dict[int, Floats
     return effects
 
 
-def plain_history(series: Series, shared: Shared) -> Floats:
-    """The target without its closed rows, less what its inputs and dates seem to have added."""
-    encoding = shared.networks.encoding
-    window, season = encoding.geometry.window, encoding.geometry.season
-    panel = panel_of([series], shared.traits, np.zeros((1, 1, len(encoding.inputs))))
-    encoded, rows = encoding.encode(panel), slice(window, window + panel.ends[0])
-    y = np.where(encoded.closed, np.nan, encoded.y)[rows]
-    columns = encoded.columns[:, rows].T.astype(np.float64)
+def plain_history(series: Series, n_inputs: int, season: int) -> Floats:
+    """The target without its zeros, less what its inputs seem to have added."""
+    record = series.records[-1]
+    y, columns = (
+        np.where(record.y[:, 0] == 0, np.nan, record.y[:, 0]),
+        np.nan_to_num(record.x[:, :n_inputs]),
+    )
     changes, causes = y[season:] - y[:-season], columns[season:] - columns[:-season]
     seen = ~np.isnan(changes)
     return np.asarray(y - columns @ np.linalg.lstsq(causes[seen], changes[seen])[0])

@@ -11,14 +11,14 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.dataset import prepare
 from quorumcast.data.series import Series
 from quorumcast.data.table import Data, as_table
-from quorumcast.data.time.almanac import check_country
+from quorumcast.data.time.public_holidays import check_country
 from quorumcast.errors import InvalidOption, QuorumcastError, SeriesTooShort
-from quorumcast.fitting.candidates.shared.scope import may_share, scope_of
 from quorumcast.fitting.candidates.triage import LONG
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
+from quorumcast.fitting.sampling import may_share, sample_for
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.fitting.specs import STAGES, spec_for
 from quorumcast.forecasting.fitted import FittedSeries
@@ -34,17 +34,18 @@ YEAR_OF_DAYS = 250  # rows, from which a season on daily rows is the year
 
 Outcomes = list[FittedSeries | QuorumcastError]
 
+
 _NO_HOLIDAYS = Notice(
     "holidays_ignored",
-    "`holidays` has no effect: it acts through the shared networks, which need `shared`, one "
-    "target, no controls, and a series of 120 rows or many shorter ones",
+    "`holidays` has no effect: it acts through the shared forecasters, which need `shared`, one "
+    "target, no controls, a preset other than `paper`, and a series of 12 rows that varies",
 )
 
 
 def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[Series]]:
     """A table's header, and those of its series that can be fitted. Raises if none can.
 
-    A series with only a few rows stays, if the others can teach shared networks to forecast it.
+    A series with only a few rows stays, if the others can teach shared forecasters to forecast it.
     """
     table, short = as_table(data), list[Series]()
 
@@ -63,7 +64,7 @@ def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[S
     header = Header(options, dataset.layout, dataset.notices)
     if options.holidays:
         _check_holidays(dataset.series, header)
-    if (short or options.holidays) and scope_of(dataset.series, header) is None:
+    if (short or options.holidays) and sample_for(dataset.series, header) is None:
         dataset = prepare(table, options, strict) if short else dataset
         unused = (_NO_HOLIDAYS,) if options.holidays else ()
         header = Header(options, dataset.layout, dataset.notices + unused)
@@ -105,7 +106,7 @@ def fit_batch(
         _beside_shared(spec, shared.own_networks) if usual and shared.serves(each) else spec
         for each, spec in zip(series, specs, strict=True)
     ]
-    return _seated(_with_levels(series, specs, _fit(series, specs, progress)), shared)
+    return _with_shared(_with_levels(series, specs, _fit(series, specs, progress)), shared)
 
 
 def fit_own(
@@ -140,7 +141,7 @@ def fit_newcomers(
     """
     specs = [_quick(spec_for(each, header.options, header.layout)) for each in series]
     outcomes = _with_levels(series, specs, _fit(series, specs, None))
-    return _seated(outcomes, shared) if shared else outcomes
+    return _with_shared(outcomes, shared, provisional=True)
 
 
 def _with_levels(
@@ -156,15 +157,22 @@ def _with_levels(
 
 
 def _with_level(series: Series, spec: FitSpec) -> FittedSeries:
-    return FittedSeries(series, prior_committee(series.records, spec), 0, series.length)
+    return FittedSeries(
+        series, prior_committee(series.records, spec), 0, series.length, provisional=True
+    )
 
 
-def _seated(outcomes: Outcomes, shared: Shared) -> Outcomes:
-    def seated(fitted: FittedSeries) -> FittedSeries:
-        seat = shared.seat_of(fitted.series) if shared.serves(fitted.series) else 0
-        return replace(fitted, shared=shared, seat=seat) if seat else fitted
-
-    return [seated(each) if isinstance(each, FittedSeries) else each for each in outcomes]
+def _with_shared(outcomes: Outcomes, shared: Shared | None, provisional: bool = False) -> Outcomes:
+    return [
+        replace(
+            each,
+            shared=shared if shared and shared.serves(each.series) else None,
+            provisional=each.provisional or provisional,
+        )
+        if isinstance(each, FittedSeries)
+        else each
+        for each in outcomes
+    ]
 
 
 @lru_cache(maxsize=32)
@@ -190,8 +198,10 @@ def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress 
         records = [series[place].records for place in group]
         share = share_of(progress, index, len(groups))
         for places, committee in fit_committees(records, specs[group[0]], share):
-            for seat, place in enumerate(group[places].tolist()):
-                outcomes[place] = FittedSeries(series[place], committee, seat, series[place].length)
+            for member, place in enumerate(group[places].tolist()):
+                outcomes[place] = FittedSeries(
+                    series[place], committee, member, series[place].length
+                )
     return [outcomes[place] for place in range(len(series))]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from quorumcast.committee.gaps import observed_span
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
+from quorumcast.fitting.candidates.state_space.sampling import without_held_samples
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.records import Record
 
@@ -17,6 +18,7 @@ MOST_FORECAST_COLUMNS, MOST_COLUMNS = 16, 100
 def check_records(records: Sequence[Record], spec: FitSpec) -> None:
     """Refuse a series that `fit_committees` cannot fit."""
     _check_spec(spec)
+    records = without_held_samples(records, spec)
     counts = [np.add.reduce(record.y == record.y).tolist() for record in records]
     seen, recipe = min(map(sum, zip(*counts, strict=True))), spec.recipe
     smoothers = spec.suits_smoothers(sum(map(any, counts)))
@@ -55,12 +57,17 @@ def _check_spec(spec: FitSpec) -> None:
         raise InvalidOption(f"dead_time: {strangers[0]!r} is not among the inputs or controls")
     if strangers := [name for name in spec.integrating or () if name not in roles.targets]:
         raise InvalidOption(f"integrating: {strangers[0]!r} is not among the targets")
-    if (spec.dead_time or spec.integrating) and (
+    if strangers := [name for name, _ in spec.sample_every if name not in roles.targets]:
+        raise InvalidOption(f"sample_every: {strangers[0]!r} is not among the targets")
+    if never := [name for name, rows in spec.sample_every if rows < 1]:
+        raise InvalidOption(f"sample_every: the period of {never[0]!r} must be at least 1 row")
+    if (spec.dead_time or spec.integrating or spec.sample_every) and (
         recipe.asks_for_lags or spec.seasons or not roles.known
     ):
         raise InvalidOption(
-            "`dead_time` and `integrating` describe a plant: they need `inputs` or `controls`, "
-            "no season, and neither the preset `paper` nor an option of the lag networks"
+            "`dead_time`, `integrating` and `sample_every` describe a plant: they need `inputs` "
+            "or `controls`, no season, and neither the preset `paper` nor an option of the lag "
+            "networks"
         )
     if recipe.pruning in ("obd", "obs") and recipe.input_noise:
         raise InvalidOption(

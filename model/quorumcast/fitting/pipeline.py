@@ -15,6 +15,7 @@ from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.width_model import RECENT_ROWS
 from quorumcast.fitting.calibrate.intervals import Served, calibrate
 from quorumcast.fitting.candidates.propose import propose
+from quorumcast.fitting.candidates.state_space.sampling import without_held_samples
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
 from quorumcast.fitting.combine.horizon import reliable_horizon
@@ -39,7 +40,7 @@ def fit_committees(
     A series' result depends on its records and on `spec`, and not on the other series. `progress`
     is called often with the share done; an exception from it ends the fit.
     """
-    done = 0
+    series, done = [without_held_samples(records, spec) for records in series], 0
     for places, context in cohorts(series, spec):
         for proposal in propose(context, lambda: share_of(progress, done, len(series))):  # noqa: B023
             committee = _committee(proposal.held_out, proposal.candidates)

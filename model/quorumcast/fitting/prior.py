@@ -37,7 +37,7 @@ _NOTICE = Notice(
 
 def just_launched(records: Sequence[Record], spec: FitSpec) -> bool:
     """Whether only the zeros before its launch give a series enough rows for a fit."""
-    if records[0].y[0, 0] != 0 or not spec.suits_smoothers(len(records)):
+    if not records[0].y[0, 0] <= 0 or not spec.suits_smoothers(len(records)):
         return False
     training = gather(records, spec.roles)
     return len(from_launch(training, spec)) < min(FEWEST_KEPT, len(training))

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series
+from quorumcast.data.time.almanac import rows_in_year
 from quorumcast.data.time.frequency import Frequency, parse_frequency
 from quorumcast.fitting.recipe import recipe_for
 from quorumcast.fitting.spec import FitSpec
@@ -32,6 +33,7 @@ def _task(options: FitOptions, roles: Roles, frequency: Frequency | None) -> Fit
         recipe=recipe_for(options.preset, **{stage: getattr(options, stage) for stage in STAGES}),
         seasons=None if lengths is None else tuple(sorted(set(lengths) - {1})),
         season_hints=frequency.season_hints if frequency else (),
+        year=rows_in_year(frequency),
         slow=frequency is not None and frequency.is_slow,
         floor=-math.inf if options.floor == "none" else options.floor,
         cap=options.cap,

@@ -1,7 +1,7 @@
 """A series with its committee."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +18,9 @@ from quorumcast.notices import Notice
 class FittedSeries:
     """A series with its committee, which is number `index` of a batch.
 
-    Rows past `trained_length` were appended after training. `seat` is the share of the model's
-    `shared` networks in its forecasts; where they have none, `shared` is None.
+    Rows past `trained_length` were appended after training. `shared` is None where the model's
+    shared forecasters have no part in its forecasts. A `provisional` committee is a quick fit to a
+    new or very short series, which is made again whenever the rows change.
     """
 
     series: Series
@@ -27,7 +28,7 @@ class FittedSeries:
     index: int
     trained_length: int
     shared: Shared | None = None
-    seat: float = 0.0
+    provisional: bool = False
 
     @cached_property
     def committee(self) -> Committee:
@@ -42,7 +43,7 @@ class FittedSeries:
     def with_series(self, series: Series) -> "FittedSeries":
         """The same committee on other observations, which may start or end elsewhere."""
         trained = min(max(self.series.start + self.trained_length - series.start, 1), series.length)
-        return FittedSeries(series, self.batch, self.index, trained, self.shared, self.seat)
+        return replace(self, series=series, trained_length=trained)
 
 
 def by_batch(fitted: Sequence[FittedSeries]) -> Iterator[tuple[Ints, Committee]]:

@@ -1,67 +1,112 @@
-"""Forecasts of any series, made together wherever they were fitted together."""
+"""Forecasts of any series, made together wherever they were fitted together.
+
+rows → prepared once → each forecaster → overruled, weighed and calibrated → safeguarded
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from quorumcast.arrays import Floats, Ints
-from quorumcast.committee.committee import Committee, Outlook
-from quorumcast.committee.distribution import SCORES, Distribution
-from quorumcast.committee.members.shared.mending import Findings
+from quorumcast.committee.cleaning.findings import Findings
+from quorumcast.committee.committee import Committee
+from quorumcast.committee.distribution import Distribution
+from quorumcast.committee.history import Notices
+from quorumcast.committee.safeguards import safeguarded
+from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError, SeriesTooShort
-from quorumcast.forecasting.fitted import by_batch
-from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasters.context import Context
+from quorumcast.forecasters.descriptors import Descriptors
+from quorumcast.forecasting.blending import blended
+from quorumcast.forecasting.fitted import FittedSeries, by_batch
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.records import Record
+
+
+class Outlook(NamedTuple):
+    """The forecasts of a batch, and for each series what was unusual about its own."""
+
+    distribution: Distribution
+    notices: Notices
+    findings: Findings
 
 
 def outlooks(
-    subjects: Sequence[Subject], futures: Floats
+    subjects: Sequence[Subject], futures: Floats, hidden_dates: int = 0
 ) -> Iterator[tuple[Ints, Outlook | QuorumcastError]]:
     """Some of the subjects, by place, with their forecasts; or one with its refusal.
 
-    futures: (n_subjects, n_steps, n_known)
+    futures: (n_subjects, n_steps, n_known). hidden_dates: as in `Context`.
     """
-    for places, committee in by_batch([subject.fitted for subject in subjects]):
-        histories = [subjects[place].record for place in places]
-        for some, outlook in _halving(committee, histories, futures[places]):
-            own = places[some]
-            if shared := subjects[own[0]].fitted.shared:
-                yield own, _with_shared(shared, [subjects[i] for i in own], futures[own], outlook)
-            else:
-                yield own, outlook
+    fitted, series = [each.fitted for each in subjects], [each.series for each in subjects]
+    seasons = np.ones(futures.shape[:2])
+    for place, own in enumerate(fitted):
+        if own.shared and (peers := own.shared.peer_seasons) and not own.batch.rare:
+            series[place], seasons[place] = peers.borrowed(
+                series[place], own.shared.descriptors, futures.shape[1]
+            )
+    for places, context in contexts(fitted, series, futures):
+        if isinstance(context, QuorumcastError):
+            yield places, context
+            continue
+        committee, shared = context.committee, fitted[places[0]].shared
+        if shared is None:
+            forecast = committee.distribution(context.start, context.n_steps, context.notices)
+        elif blend := blended(shared, replace(context, hidden_dates=hidden_dates)):
+            forecast = blend
+        else:
+            assert context.too_short is not None
+            yield places, context.too_short
+            continue
+        spec, notices = committee.history_spec, context.notices
+        forecast = safeguarded(forecast, spec, context.start, notices, dated=shared is not None)
+        if shared and shared.peer_seasons:
+            forecast = replace(forecast, table=forecast.table * seasons[places, :, None, None])
+        yield places, Outlook(forecast, notices, context.findings)
 
 
-def _with_shared(
-    shared: Shared, subjects: Sequence[Subject], futures: Floats, own: Outlook | QuorumcastError
-) -> Outlook | QuorumcastError:
-    """The own members' forecast, moved towards that of the shared networks."""
-    if isinstance(own, QuorumcastError) and not (isinstance(own, SeriesTooShort) and own.got):
-        return own
-    seats = np.array([subject.fitted.seat for subject in subjects])
-    series = [subject.series for subject in subjects]
-    found: Findings = [()] if isinstance(own, QuorumcastError) else own.findings
-    seat = shared.forecast(series, futures, seats, found)
-    if isinstance(own, QuorumcastError):  # a history that is too short for the own members
-        table, bounds = seat.quantiles.at(SCORES)[:, :, None], subjects[0].fitted.committee.bounds
-        distribution = Distribution.of_table(table, bounds, shared.persistence)
-        return Outlook(distribution, [[]], seat.findings, np.zeros(seat.shares.shape))
-    return own._replace(if_open=shared.blended(own.if_open, seat), findings=seat.findings)
+def contexts(
+    fitted: Sequence[FittedSeries],
+    series: Sequence[Series],
+    futures: Floats,
+    descriptors: Descriptors | None = None,
+) -> Iterator[tuple[Ints, Context | QuorumcastError]]:
+    """Some of the `series`, by place, prepared by their `fitted` committees; or one's refusal.
+
+    descriptors: stand in for those of a shared fit that is not yet settled
+    """
+    for places, committee in by_batch(fitted):
+        shared = fitted[places[0]].shared
+        known = shared.descriptors if shared else descriptors
+        for some, own in _halving(committee, [series[i] for i in places], futures[places], known):
+            yield places[some], own
 
 
 def _halving(
-    committee: Committee, histories: list[Record], futures: Floats
-) -> Iterator[tuple[Ints, Outlook | QuorumcastError]]:
+    committee: Committee, series: list[Series], futures: Floats, descriptors: Descriptors | None
+) -> Iterator[tuple[Ints, Context | QuorumcastError]]:
     """A batch that is refused is halved until the series at fault stand alone."""
-    places = np.arange(len(histories))
+    places = np.arange(len(series))
     try:
-        yield places, committee.forecast(histories, futures)
+        prepared = list(committee.prepare([each.records[-1] for each in series], futures))
     except QuorumcastError as refusal:
-        if len(places) == 1:
-            yield places, refusal
-            return
-        for half in np.array_split(places, 2):
-            for some, outlook in _halving(
-                committee.take(half), [histories[i] for i in half], futures[half]
+        if len(places) > 1:
+            for half in np.array_split(places, 2):
+                own = committee.take(half), [series[i] for i in half], futures[half], descriptors
+                yield from ((half[some], context) for some, context in _halving(*own))
+        elif descriptors and isinstance(refusal, SeriesTooShort) and refusal.got:
+            # The local ensemble needs more rows, but the other forecasters may not.
+            spec = replace(committee.history_spec, needed=1, depth=0)
+            for _, context in _halving(
+                replace(committee, history_spec=spec), series, futures, descriptors
             ):
-                yield half[some], outlook
+                short = (
+                    replace(context, too_short=refusal) if isinstance(context, Context) else context
+                )
+                yield places, short
+        else:
+            yield places, refusal
+        return
+    for some, own, start in prepared:
+        yield some, Context.of([series[i] for i in some], futures[some], own, start, descriptors)

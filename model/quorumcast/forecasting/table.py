@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.committee.committee import Outlook
 from quorumcast.committee.distribution import Distribution
 from quorumcast.data.series import Series, tagged
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError
 from quorumcast.forecasting.findings import worded_findings
-from quorumcast.forecasting.outlooks import outlooks
+from quorumcast.forecasting.outlooks import Outlook, outlooks
 from quorumcast.forecasting.refusals import Refusal
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.notices import Notice

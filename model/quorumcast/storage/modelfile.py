@@ -16,12 +16,15 @@ import numpy as np
 from quorumcast.batches import in_batches
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import is_label
-from quorumcast.errors import InvalidModelFile
+from quorumcast.errors import InvalidModelFile, QuorumcastError
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.shared import Shared
+from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.fitted import read_fitted, write_fitted
+from quorumcast.storage.format2 import shared as format2
 from quorumcast.storage.header import read_header, write_header
 from quorumcast.stored import require
 
@@ -55,7 +58,10 @@ def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shar
         raise InvalidModelFile("this is not a Quorumcast model file")
     blobs = _blobs(stream)
     with open_blob(
-        next(blobs, b""), "model", lambda old, _: old | {"header": old, "shared": None}
+        next(blobs, b""),
+        "model",
+        lambda old, _: old | {"header": old, "shared": None},
+        format2.model,
     ) as stored:
         header, series = read_header(stored.value("header", dict)), {}
         shared = Shared.from_stored(networks) if (networks := stored.optional("shared")) else None
@@ -64,17 +70,20 @@ def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shar
             series[fitted.series.key] = fitted
         if not series or len(series) != stored.value("n_series", int):
             raise InvalidModelFile("the model file is incomplete: some series are missing")
-        if shared:
-            _try_networks(shared, next(iter(series.values())), header.layout)
+        for fitted in {
+            (id(each.batch), id(each.shared)): each for each in series.values()
+        }.values():
+            _try_forecast(fitted, header)
     return header, series, shared
 
 
-def _try_networks(shared: Shared, fitted: FittedSeries, layout: Layout) -> None:
+def _try_forecast(fitted: FittedSeries, header: Header) -> None:
     """Sizes that do not fit each other show in a forecast, as errors of a damaged file."""
-    values = shared.forecast(
-        [fitted.series], np.ones((1, 1, len(layout.roles.inputs))), np.ones(1), [()]
-    )
-    require(np.isfinite(values.quantiles.values).all(), "the shared networks give no forecast")
+    subject = Subject(fitted, fitted.series, header.options, header.layout, [])
+    ahead = fitted.committee.history_spec.ranges[:, :1, len(header.layout.roles.forecast) :]
+    for _, outlook in outlooks([subject], ahead):
+        if not isinstance(outlook, QuorumcastError):
+            require(np.isfinite(outlook.distribution.median).all(), "the model gives no forecast")
 
 
 def _blobs(stream: IO[bytes]) -> Iterator[bytes]:

@@ -5,49 +5,56 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, mean_and_variance
+from quorumcast.arrays import Bools, Floats, mean_and_variance
 from quorumcast.committee.batch import Aligned, Batched, pick
-from quorumcast.committee.cleaning.events import Events, find_events
-from quorumcast.committee.cleaning.life import Life, read_life
+from quorumcast.committee.cleaning.events import Events, Step, find_events
+from quorumcast.committee.cleaning.lifecycle import Cycles, Lifecycle, read_lifecycle
+from quorumcast.committee.cleaning.returns import without_returns
 from quorumcast.committee.cleaning.usual import bridged
+from quorumcast.committee.distribution import within
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
 from quorumcast.records import Roles
 from quorumcast.stored import Section, Tree, require
 
-BEYOND = 0.1  # of the range of the rows that are kept: how far outside it a bridge may go
+BEYOND = 0.1  # A bridge may leave the range of the rows that are kept by this share of it.
+STRAIGHT = 1e6  # With a unit of so many times the values, the scale is straight throughout.
 
 
 class Cleaned(NamedTuple):
-    """
-    rows: as the members are to read them. given: (n_series, n_rows), the target as it was
-    ignored: (n_series, n_rows), the rows whose targets were replaced
-    odd: those of them that were not closed and not before the launch
-    zero: (n_series, n_steps), the chance that a step is closed, out of stock or after the end
-    doubt: (n_series, n_targets), on each one's scale: the error if the last rows were misread
-    launch, step, ended: (n_series,), as in `Life` and `Events`
+    """A batch of histories after cleaning, and what was found in them.
+
+    cleaner: with the scale that these histories were read on
+    rows: with every row that is not `kept` bridged, and all before a step moved to the new level
+    given: (n_series, n_rows), the target as it was, but for its returns
+    kept: likewise, the rows that have a value which is believed
+    odd: likewise, the one-offs, shocks and stock-outs
+    rest: likewise, on the cleaner's scale, what the usual pattern and the inputs leave of `given`
+    doubt: (n_series, n_targets), on each one's scale, the error if the last rows were misread
     """
 
+    cleaner: "Cleaner"
     rows: Aligned
     given: Floats
-    ignored: Bools
+    kept: Bools
     odd: Bools
-    zero: Floats
+    rest: Floats
     doubt: Floats
-    launch: Ints
-    step: Ints
-    ended: Ints
+    steps: list[Step]
+    lifecycle: Lifecycle
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cleaner(Batched):
-    """Everything but these few constants is read from the history at hand.
+    """The few fitted constants of cleaning. Everything else is read from the history at hand.
 
     seasons: the first gives the usual pattern; a peak that recurs with any of them is no one-off
+    patience: the rows after which a jump or a run of zeros is taken to last
+    year: its rows, which need not be whole; 0 if it is unknown
     scale: on which effects add and the noise is about even
     effects: (n_series, n_regressors), on that scale
     closers: likewise, the value of a regressor at which the target is always zero, or NaN
-    patience, year, smooth: as for `find_events`
+    smooth: (n_series,), whether changes tend to go on, so that a steep stretch is no jump
     zero_is_none: whether a zero may mean that nothing could be sold
     rare: whether many rows are zero. Members then forecast how often there is a sale.
     others: one for each further target
@@ -57,7 +64,7 @@ class Cleaner(Batched):
 
     seasons: tuple[int, ...]
     patience: int
-    year: int
+    year: float
     scale: Transform
     categories: tuple[int, ...]
     effects: Floats
@@ -71,93 +78,119 @@ class Cleaner(Batched):
     def season(self) -> int:
         return self.seasons[0] if self.seasons else 1
 
-    def levels(self, rows: Aligned) -> tuple[Floats, Floats]:
-        """(n_series, n_rows), on its scale: the target without the inputs' effects, and those."""
+    @property
+    def cycles(self) -> Cycles:
+        return Cycles(self.season, self.year, self.patience)
+
+    def driven(self, values: Floats) -> Floats:
+        """(n_series, n_rows): what the inputs among `values` add to the target, on its scale."""
+        return np.asarray(np.vecmat(self.effects, regressors(values, self.categories)))
+
+    def levels(self, rows: Aligned) -> Floats:
+        """(n_series, n_rows): the target on its scale, without the inputs' effects."""
         past = rows.values[:, : rows.end]
-        driven = np.vecmat(self.effects, regressors(past, self.categories))
-        return self.scale.apply(past[:, :, 0]) - driven, driven
+        return self.scale.apply(past[:, :, 0]) - self.driven(past)
 
-    def shut(self, values: Floats) -> Bools:
-        """(n_series, n_rows): the rows that an input closes."""
-        return np.asarray(
-            (regressors(values, self.categories) == self.closers[:, :, None]).any(axis=1)
-        )
+    def open_rows(self, rows: Aligned, seen: Bools, steps: int) -> tuple[Aligned, Lifecycle]:
+        """A copy of the rows without returns, and what their zeros mean.
 
-    def life(self, rows: Aligned, steps: int) -> Life:
-        target, present = rows.values[:, : rows.end, 0], rows.present
-        zeros = (
-            (target == 0) & present & (target.min(axis=1, keepdims=True) == 0) & self.zero_is_none
-        )
-        shut = np.zeros((len(target), rows.end + steps), dtype=bool)
+        The inputs of a row on which nothing could be sold, such as a price of zero, say nothing
+        about demand. They are replaced by those of the last open row.
+        """
+        values, end = rows.values.copy(), rows.end
+        shut = np.zeros((len(values), end + steps), dtype=bool)
+        if self.zero_is_none:
+            values[:, :end, 0] = without_returns(values[:, :end, 0], seen)
         if self.closers.size:
-            shut[:, : rows.values.shape[1]] = self.shut(rows.values)
-        if zeros.any():
-            return read_life(zeros, present, shut, self.season, self.patience)
-        return Life(zeros, zeros, rows.starts, 0 * rows.starts, 1.0 * shut[:, rows.end :])
+            closing = regressors(values, self.categories) == self.closers[:, :, None]
+            shut[:, : values.shape[1]] = closing.any(axis=1)
+        target = values[:, :end, 0] if self.zero_is_none else np.ones(seen.shape)
+        life = read_lifecycle(target, seen, shut, self.cycles)
+        if self.categories:
+            ahead = np.maximum(life.closed_ahead, life.out_ahead)[:, : values.shape[1] - end]
+            before = np.arange(end) < life.launch[:, None]
+            # An open step that is only likely to be zero still has its own inputs.
+            usable = ~np.hstack([life.closed | life.out | before, ahead == 1])
+            latest = np.maximum.accumulate(usable * np.arange(usable.shape[1]), axis=1)
+            source = np.maximum(latest, usable.argmax(axis=1)[:, None])
+            inputs = pick(values[:, :, -len(self.categories) :], source)
+            # Nor may the inputs of a row without a target pass for experience.
+            met = (usable[:, :end] & seen)[:, :, None] | ~seen.any(axis=1)[:, None, None]
+            past, first = inputs[:, :end], pick(inputs, met.argmax(axis=1))
+            tried = np.where(met, past, first)
+            past[:] = past.clip(tried.min(axis=1)[:, None], tried.max(axis=1)[:, None])
+            values[:, :, -len(self.categories) :] = inputs
+        return rows._replace(values=values), life
 
-    def clean(self, rows: Aligned, steps: int) -> Cleaned:
-        """With several targets, a row counts as set aside if it is in any of them."""
-        cleaned = self._clean_first(rows, steps)
+    def clean(
+        self, rows: Aligned, seen: Bools, steps: int = 0, limits: Floats | None = None
+    ) -> Cleaned:
+        """Clean the rows that were `seen`, (n_series, n_rows, n_targets), and bridge the others.
+
+        limits: (n_series, 2, n_columns), beyond which an input has no further effect
+        With several targets, a row counts as set aside if it is in any of them.
+        """
+        cleaned = self._clean_first(rows, seen[:, :, 0], steps, limits)
         for column, other in enumerate(self.others, start=1):
-            own = other.clean(rows._replace(values=rows.values[:, :, column:]), steps)
+            shifted = rows._replace(values=rows.values[:, :, column:])
+            own_limits = None if limits is None else limits[:, :, column:]
+            own = other.clean(shifted, seen[:, :, column:], steps, own_limits)
             cleaned.rows.values[:, :, column] = own.rows.values[:, :, 0]
             cleaned = cleaned._replace(
-                ignored=cleaned.ignored | own.ignored,
                 odd=cleaned.odd | own.odd,
                 doubt=np.hstack([cleaned.doubt, own.doubt]),
-                step=np.maximum(cleaned.step, own.step),
+                steps=cleaned.steps + own.steps,
             )
-        return cleaned
+        return cleaned._replace(kept=cleaned.kept & ~cleaned.odd)
 
-    def other_reading(self, point: Floats, doubt: Floats) -> Floats:
-        """The forecast `point` (n_series, n_steps, n_targets), if the last rows were misread."""
+    def moved(self, values: Floats, distances: Floats) -> Floats:
+        """`values` (n_series, n_steps, n_targets), moved by `distances` on each target's scale."""
         moved = [
-            own.scale.undo(own.scale.apply(point[:, :, target]) + doubt[:, target, None])
+            own.scale.undo(own.scale.apply(values[:, :, target]) + distances[:, :, target])
             for target, own in enumerate((self, *self.others))
         ]
         return np.stack(moved, axis=2)
 
-    def _clean_first(self, rows: Aligned, steps: int) -> Cleaned:
-        life, target = self.life(rows, steps), rows.values[:, : rows.end, 0]
-        known = rows.present & ~life.closed & ~life.out
+    def _clean_first(
+        self, rows: Aligned, seen: Bools, steps: int, limits: Floats | None
+    ) -> Cleaned:
+        rows, life = self.open_rows(rows, seen, steps)
+        past = rows.values[:, : rows.end]
+        target, known = past[:, :, 0].copy(), seen & ~life.closed & ~life.out
+        cleaner = self._suited_to(target)
         if self.rare:
             sold = (target > 0) & known
-            cleaned = (
-                bridged(sold.astype(np.float64), known)
-                * mean_and_variance(target, sold)[0][:, None]
-            )
+            cleaned = bridged(1.0 * sold, known) * mean_and_variance(target, sold)[0][:, None]
             events = Events.none(cleaned)
         else:
-            levels, driven = self.levels(rows)
-            events = find_events(levels, known, self.seasons, self.patience, self.smooth, self.year)
+            driven = cleaner.driven(past if limits is None else within(past, limits))
+            levels = cleaner.scale.apply(target) - driven
+            events = find_events(levels, known, self.seasons, self.cycles, self.smooth)
             kept = known & ~events.odd
-            changed = ~kept | (np.arange(rows.end) < events.step[:, None])
-            restored = self.scale.undo(_near_the_rest(events.levels, kept) + driven)
+            restored = cleaner.scale.undo(_near_the_rest(events.levels, kept) + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)
-            cleaned = np.where(changed, np.maximum(restored, floor), target)
-        values = rows.values.copy()
-        values[:, : rows.end, 0] = np.where(
-            rows.present, cleaned, pick(cleaned, rows.starts)[:, None]
-        )
+            cleaned = np.where(events.changed | ~known, np.maximum(restored, floor), target)
+            cleaned = _near_the_rest(cleaned, kept)
+        past[:, :, 0] = np.where(rows.present, cleaned, pick(cleaned, rows.starts)[:, None])
         odd = events.odd | (life.out & (np.arange(rows.end) >= life.launch[:, None]))
-        ignored = events.odd | life.out | life.closed
-        return Cleaned(
-            rows._replace(values=values),
-            target,
-            ignored,
-            odd,
-            life.zero,
-            events.doubt[:, None],
-            life.launch,
-            events.step,
-            life.ended,
-        )
+        doubt = events.doubt[:, None]
+        return Cleaned(cleaner, rows, target, known, odd, events.rest, doubt, events.steps, life)
+
+    def _suited_to(self, target: Floats) -> "Cleaner":
+        """On a straight scale for the series that have turned negative since their training."""
+        if target.min() >= 0:
+            return self
+        size, units = np.abs(target).mean(axis=1), np.broadcast_to(self.scale.units, len(target))
+        straight = np.where(target.min(axis=1) < 0, np.maximum(STRAIGHT * size, units), units)
+        slopes = np.hypot(units, size) / np.hypot(straight, size)
+        scale = Transform("log", tuple(straight.tolist()))
+        return replace(self, scale=scale, effects=self.effects * slopes[:, None])
 
     def to_stored(self) -> Tree:
         return {
             "seasons": self.seasons,
             "patience": self.patience,
-            "year": self.year,
+            "year": float(self.year),
             "scale": self.scale.to_stored(),
             "effects": self.effects,
             "closers": self.closers,
@@ -174,12 +207,12 @@ class Cleaner(Batched):
         require(len(others) == len(roles.targets) - 1, "a target has no cleaner")
         alone = replace(roles, targets=roles.targets[:1])
         return cls(
-            seasons=stored.value("seasons", tuple[int, ...]),
-            patience=stored.value("patience", int),
-            year=stored.value("year", int),
+            seasons=stored.counts("seasons", least=2),
+            patience=stored.count("patience", least=1),
+            year=stored.number("year", 0, 366),
             scale=Transform.from_stored(stored.section("scale"), n_series),
             categories=categories,
-            effects=stored.floats("effects", *shape),
+            effects=stored.finite("effects", *shape),
             closers=stored.floats("closers", *shape),
             smooth=stored.bools("smooth", n_series),
             zero_is_none=stored.value("zero_is_none", bool),

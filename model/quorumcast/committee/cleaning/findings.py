@@ -1,4 +1,4 @@
-"""What the cleaning of a history found, for a notice to name."""
+"""What the cleaning of a history found, as a list for each series."""
 
 from typing import Literal, NamedTuple
 
@@ -8,36 +8,36 @@ from quorumcast.committee.cleaning.cleaner import Cleaned
 
 
 class Finding(NamedTuple):
-    """Rows from `first` to `last`, counted back from the history's last row as −1."""
+    """Something unusual in the rows from `first` to `last`, where the history's last row is −1.
+
+    size: of a level shift, on the cleaner's scale
+    """
 
     code: Literal["set_aside", "level_shift", "launch", "ended"]
     first: int
     last: int
+    size: float = 0.0
 
 
-def findings(cleaned: Cleaned, skipped: int) -> list[tuple[Finding, ...]]:
+Findings = list[tuple[Finding, ...]]  # for each series
+
+
+def findings(cleaned: Cleaned, skipped: int) -> Findings:
     """For each series. `skipped` rows without a target follow those that were read."""
-    found: list[tuple[Finding, ...]] = [()] * len(cleaned.odd)
-    end, launched = cleaned.rows.end + skipped, cleaned.launch > cleaned.rows.starts
-    for series in np.flatnonzero(cleaned.odd.any(axis=1) | launched | (cleaned.step > 0)).tolist():
-        edges = (
-            np.flatnonzero(np.diff(cleaned.odd[series], prepend=False, append=False)) - end
-        ).tolist()
-        own = [
-            Finding("set_aside", first, stop - 1)
-            for first, stop in zip(edges[::2], edges[1::2], strict=True)
-        ]
-        if cleaned.ended[series]:
+    found: Findings = [()] * len(cleaned.odd)
+    life, starts, end = cleaned.lifecycle, cleaned.rows.starts, cleaned.rows.end + skipped
+    for series in np.flatnonzero(cleaned.odd.any(axis=1)).tolist():
+        # A closed or missing row in the midst of a stretch does not part it.
+        rows = np.flatnonzero(cleaned.odd[series] | cleaned.kept[series])
+        edges = np.flatnonzero(np.diff(cleaned.odd[series, rows], prepend=False, append=False))
+        firsts, lasts = (rows[edges[::2]] - end).tolist(), (rows[edges[1::2] - 1] - end).tolist()
+        own = [Finding("set_aside", *span) for span in zip(firsts, lasts, strict=True)]
+        if life.ended[series]:
             own[-1] = own[-1]._replace(code="ended")
-        if launched[series]:
-            own.append(
-                Finding(
-                    "launch",
-                    int(cleaned.rows.starts[series]) - end,
-                    int(cleaned.launch[series]) - 1 - end,
-                )
-            )
-        if step := int(cleaned.step[series]):
-            own.append(Finding("level_shift", step - end, -1))
         found[series] = tuple(own)
+    for series in np.flatnonzero(life.out[np.arange(len(starts)), starts] & (life.launch > starts)):
+        first, last = int(starts[series]) - end, int(life.launch[series]) - 1 - end
+        found[series] += (Finding("launch", first, last),)
+    for series, row, size in cleaned.steps:
+        found[series] += (Finding("level_shift", row - end, -1, size),)
     return found

@@ -8,13 +8,17 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints, masked_median
 from quorumcast.committee.cleaning.usual import SMALL_SAMPLE, recurs
 
-JUMP = 5.0  # standard deviations of a contrast, from which the level has jumped
+JUMP = 5.0  # The level has jumped if a contrast lies so many standard deviations out.
+# What also happens in most of so many parts of a history is a habit. A jump is half as large again.
+PARTS, BEYOND_HABIT = 5, 1.5
+# A shock or a step is so many standard deviations of how far the level wanders in as long a time.
+BEYOND_WANDERING = 3.5
 WINDOWS, ROWS_PER_WINDOW = (1, 3, 9, 27), 10  # rows on either side, whose means are contrasted
 MEDIAN_TO_DEVIATION = 1.4826  # a normal variable's deviation over its median absolute value
 RETURNED = 0.4  # of a jump: a shock is over when less than this is left
 SHOCK_PATIENCES, SHOCK_SHARE = 4, 0.25  # the longest shock: in patiences, or of the history
 SETTLED_PATIENCES = 2  # after which the last row alone, which may be false, shows no return
-MOST_JUMPS = 6  # in one history
+MAX_JUMPS = 6  # No more are looked for in one history.
 
 
 class Jump(NamedTuple):
@@ -49,16 +53,41 @@ def find_jumps(
     typical *= (1 + SMALL_SAMPLE / independent) * (windows.T > 1)
     deviations = np.maximum(typical[:, :, None], least)
     limits = np.where(whole, JUMP * deviations, np.inf)
+    limits *= _habit(np.abs(contrasts) / limits, known)[:, None, None]
     longest = max(SHOCK_PATIENCES * patience, int(SHOCK_SHARE * width))
     for series in np.flatnonzero((np.abs(contrasts) > limits).any(axis=(1, 2))).tolist():
         done, own_limits = 0, np.where(recurs(contrasts[series], seasons), np.inf, limits[series])
-        for _ in range(MOST_JUMPS):
+        for _ in range(MAX_JUMPS):
             if (jump := _next_jump(rest[series], windows, own_limits, done, longest)) is None:
                 break
             if jump.end == width - 1 and jump.end - jump.row > SETTLED_PATIENCES * patience:
                 jump = jump._replace(end=0)
-            yield series, jump
-            done = jump.end or jump.row + jump.window
+            lasts = jump.end - jump.row if jump.end else min(patience, width - jump.row)
+            if not _is_wandering(rest[series], known[series], jump, lasts):
+                yield series, jump
+                done = jump.end
+            done = max(done, jump.row + (1 if jump.end else jump.window))
+
+
+def _habit(scores: Floats, known: Bools) -> Floats:
+    """(n_series,): by how much the limits rise, where such scores are common in a history."""
+    if known.shape[1] < PARTS * ROWS_PER_WINDOW:
+        return np.ones(len(known))
+    part = np.maximum(known.cumsum(axis=1) - 1, 0) * PARTS // known.sum(axis=1).clip(1)[:, None]
+    highest = scores.max(axis=1)
+    peaks = np.stack([(highest * (part == each)).max(axis=1) for each in range(PARTS)], axis=1)
+    return np.asarray(np.maximum(BEYOND_HABIT * np.median(peaks, axis=1), 1))
+
+
+def _is_wandering(rest: Floats, known: Bools, jump: Jump, lasts: int) -> bool:
+    """Whether the level often moves about as far in the rows that the jump `lasts`."""
+    means = np.convolve(rest, np.ones(jump.window) / jump.window, "valid")
+    lag = min(max(lasts, jump.window), len(means) // 4)
+    real = known[lag : len(means)] & known[: len(means) - lag]
+    if not lag or not real.any():
+        return False
+    deviation = MEDIAN_TO_DEVIATION * np.median(np.abs(means[lag:] - means[:-lag])[real])
+    return bool(abs(jump.size) < BEYOND_WANDERING * deviation)
 
 
 def _contrasts(rest: Floats, windows: Ints) -> Floats:

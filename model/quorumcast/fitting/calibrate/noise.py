@@ -4,11 +4,10 @@ import numpy as np
 from scipy import special
 
 from quorumcast.arrays import Bools, Floats, Ints, as_single
-from quorumcast.committee.distribution import SCORES
+from quorumcast.committee.distribution import MIDDLE, SCORES
 
 PROBABILITIES = special.ndtr(SCORES)
 TAILS = np.minimum(PROBABILITIES, 1 - PROBABILITIES)
-MIDDLE = len(SCORES) // 2
 # Student's t with five degrees of freedom, for errors whose mean absolute value is about one.
 PRIOR_SHAPE = 1.1 * special.stdtrit(5, PROBABILITIES)
 SHAPE_PRIOR_WEIGHT = 3  # errors beyond a quantile, for it to count as much as the prior

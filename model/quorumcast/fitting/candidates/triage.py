@@ -56,7 +56,7 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
     }
     verdicts = np.select(list(in_turn.values()), list(in_turn), Verdict.NO_GAIN)
     if len(some := np.flatnonzero(verdicts == Verdict.NO_GAIN)):
-        best = (noise[some] / spread[some]).argmin(axis=1)
+        best = (noise[some] / (spread[some] + TINY)).argmin(axis=1)
         growth = (smoothers.take(some).response(STEPS)[np.arange(len(some)), best] ** 2).sum(axis=1)
         errors = autoregression_errors(levels[some, best], batch.present[some])
         verdicts[some] = _by_errors(errors, noise[some, best], growth, bool(context.seasons))
@@ -87,7 +87,7 @@ def _by_errors(errors: Errors, noise: Floats, growth: Floats, seasonal: bool) ->
 def autoregression_errors(series: Floats, present: Bools) -> Errors:
     order = int(np.clip(series.shape[1] // ROWS_PER_LAG, FEWEST_LAGS, MOST_LAGS))
     mean, variance = mean_and_variance(series, present)
-    standard = (series - mean[:, None]) / np.sqrt(variance)[:, None]
+    standard = (series - mean[:, None]) / np.sqrt(variance + TINY)[:, None]
     rows = np.arange(order, series.shape[1] - STEPS + 1)
     real = present[:, rows - order]
     lags, count = standard[:, rows - np.arange(1, order + 1)[:, None]], real.sum(axis=1)

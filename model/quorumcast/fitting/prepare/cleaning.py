@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints, masked_median
-from quorumcast.committee.cleaning.cleaner import Cleaner
-from quorumcast.committee.cleaning.life import IMPROBABLE, launch_of
+from quorumcast.committee.batch import Aligned
+from quorumcast.committee.cleaning.cleaner import STRAIGHT, Cleaner
+from quorumcast.committee.cleaning.lifecycle import IMPROBABLE, launch_of, sale_size
+from quorumcast.committee.cleaning.returns import without_returns
 from quorumcast.committee.cleaning.usual import least_scale, usual_pattern
 from quorumcast.committee.regressors import categories_of, regressors
 from quorumcast.committee.transforms import Transform
@@ -18,7 +20,6 @@ from quorumcast.fitting.spec import FitSpec
 FEWEST_CYCLES, LONGEST_PATTERN = 4, 336  # for a longer season to give the usual pattern
 # Within this many typical changes of zero, noise shrinks no more, so the scale is linear.
 NOISY_NEAR_ZERO = 0.5
-LINEAR = 1e6  # times the largest value: a unit at which the scale is linear throughout
 FEWEST_CLOSED, CLOSED_SHARE = 3, 0.99  # rows with one value of an input, and the zeros among them
 WILD = 6  # median absolute changes, beyond which a change teaches nothing of an input
 SMOOTH = 2.0  # a sign test's score
@@ -26,10 +27,9 @@ FEWEST_KEPT = 6  # rows
 RARE = 0.5  # the share of open rows without a sale, beyond which demand is rare
 # The same for whole numbers with a mean below so many, whose noise no symmetric shape can follow.
 RARE_COUNTS, SMALL_COUNT = 0.15, 4
-# A jump or a run of zeros is taken to last after two weeks of days, two days of hours, and else
-# after three rows, with one more for each 13 in a season (seven weeks).
-SHORT_CYCLES, PATIENCE, ROWS_PER_PATIENCE = (5, 6, 7, 24, 48, 96), 3, 13
-YEARS = {5: 260, 7: 364, 12: 12, 52: 52}  # the rows of a year, by the calendar's shortest season
+# A jump or a run of zeros is taken to last after two cycles, such as two weeks of days. A year is
+# too long to wait for: then it lasts after three rows, and one more for each 13 in the year.
+YEARLY_SEASONS, PATIENCE, ROWS_PER_PATIENCE = (2, 3, 4, 12, 26, 52, 53, 364, 365, 366), 3, 13
 
 
 def cleaning_applies(spec: FitSpec, n_records: int) -> bool:
@@ -38,14 +38,15 @@ def cleaning_applies(spec: FitSpec, n_records: int) -> bool:
 
 
 def from_launch(training: TrainingSet, spec: FitSpec) -> TrainingSet:
-    """Without the zeros before the first sale."""
-    target = training.values[None, :, 0]
-    if target[0, 0] != 0 or not _zero_is_none(spec) or target.min() < 0:
+    """Without returns, and without the zeros before the first sale."""
+    if not _zero_is_none(spec) or training.values[:, 0].min() > 0:
         return training
-    first = int(launch_of(target == 0, np.ones(target.shape, dtype=bool))[0])
+    values, seen = training.values.copy(), training.observed[None, :, 0]
+    values[:, 0] = without_returns(values[None, :, 0], seen)[0]
+    first = int(launch_of(values[None, :, 0], seen)[0]) if values[0, 0] == 0 else 0
     return replace(
         training,
-        values=training.values[first:],
+        values=values[first:],
         observed=training.observed[first:],
         age=training.age[: len(training) - first],
     )
@@ -59,8 +60,8 @@ def plain_cleaner(batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...])
     first = tuple(patterns[-1:]) or seasons[:1]
     return Cleaner(
         seasons=(*first, *(m for m in seasons if m not in first)),
-        patience=_patience(min((*seasons, *spec.season_hints), default=1)),
-        year=YEARS.get(min(spec.season_hints, default=0), 0),
+        patience=patience_for((*seasons, *spec.season_hints)),
+        year=spec.year,
         scale=_scale(batch),
         categories=categories,
         effects=np.zeros(drivers.shape[:2]),
@@ -89,30 +90,27 @@ def _fit_first(
     batch: TrainingBatch, spec: FitSpec, seasons: tuple[int, ...]
 ) -> tuple[Cleaner, Bools]:
     cleaner, target = plain_cleaner(batch, spec, seasons), batch.values[:, :, 0]
-    life = cleaner.life(batch.rows, 0)
-    known = batch.present & ~life.closed & ~life.out
+    rows, life = cleaner.open_rows(batch.rows, batch.observed[:, :, 0], 0)
+    known = batch.observed[:, :, 0] & ~life.closed & ~life.out
     idle = (known & (target == 0)).sum(axis=1)
-    sales, sold = known.sum(axis=1) - idle, (target * known).sum(axis=1)
-    counted = (sold < SMALL_COUNT * sales) & (
-        (target == np.rint(target)) | ~batch.observed[:, :, 0]
-    ).all(axis=1)
+    counted = idle.any() and sale_size(target, known & (target > 0)) < SMALL_COUNT
     rare = (
         (idle > np.where(counted, RARE_COUNTS, RARE) * known.sum(axis=1))
         & (batch.ranges[:, 0, 0] == 0)
         & (batch.ranges[:, 1, 0] > 0)
     )
     if cleaner.effects.size:
-        drivers, first = regressors(batch.values, cleaner.categories), cleaner.seasons[:1]
+        drivers, first = regressors(rows.values, cleaner.categories), cleaner.seasons[:1]
         levels, usable = cleaner.scale.apply(target)[:, None], known[:, 1:] & known[:, :-1]
         left = np.abs(input_effects(levels, drivers, usable, first)[1][:, 0])
         usable &= left <= WILD * masked_median(left, usable)[:, None]
         cleaner = replace(cleaner, effects=input_effects(levels, drivers, usable, first)[0][:, 0])
-    return replace(cleaner, smooth=_smooth(cleaner, batch, known)), rare & cleaner.zero_is_none
+    return replace(cleaner, smooth=_smooth(cleaner, rows, known)), rare & cleaner.zero_is_none
 
 
-def _smooth(cleaner: Cleaner, batch: TrainingBatch, known: Bools) -> Bools:
+def _smooth(cleaner: Cleaner, rows: Aligned, known: Bools) -> Bools:
     """Whether a change is clearly more often followed by one in the same direction."""
-    levels = cleaner.levels(batch.rows)[0]
+    levels = cleaner.levels(rows)
     changes = np.diff(levels - usual_pattern(levels, known, cleaner.season)[0])
     signs = np.sign(changes) * (known[:, 1:] & known[:, :-1])
     signs *= np.abs(changes) > least_scale(levels)[:, None]
@@ -120,8 +118,11 @@ def _smooth(cleaner: Cleaner, batch: TrainingBatch, known: Bools) -> Bools:
     return np.asarray(kept.sum(axis=1) > SMOOTH * np.sqrt(np.abs(kept).sum(axis=1)))
 
 
-def _patience(shortest: int) -> int:
-    return 2 * shortest if shortest in SHORT_CYCLES else PATIENCE + shortest // ROWS_PER_PATIENCE
+def patience_for(seasons: tuple[int, ...]) -> int:
+    """The rows after which a jump or a run of zeros is taken to last."""
+    shortest = min(seasons, default=1)
+    yearly = shortest == 1 or shortest in YEARLY_SEASONS
+    return PATIENCE + shortest // ROWS_PER_PATIENCE if yearly else 2 * shortest
 
 
 def _zero_is_none(spec: FitSpec) -> bool:
@@ -132,7 +133,7 @@ def _scale(batch: TrainingBatch) -> Transform:
     target, (lowest, highest) = batch.values[:, :, 0], batch.ranges[:, :, 0].T
     changes = np.abs(np.diff(target, prepend=target[:, :1]))
     units = NOISY_NEAR_ZERO * masked_median(changes, changes > 0)
-    linear = LINEAR * np.maximum(-lowest, highest) + 1e-100
+    linear = STRAIGHT * np.maximum(-lowest, highest) + 1e-100
     return Transform("log", tuple(np.where((lowest < 0) | (units == 0), linear, units).tolist()))
 
 
@@ -154,10 +155,11 @@ def cleaned_batch(batch: TrainingBatch, cleaner: Cleaner) -> tuple[TrainingBatch
 
     What was set aside is not observed any more, unless too little else would be.
     """
-    cleaned, observed = cleaner.clean(batch.rows, 0), batch.observed.copy()
+    observed = batch.observed.copy()
     targets = observed[:, :, : len(batch.roles.targets)]
-    kept = targets & ~cleaned.ignored[:, :, None]
-    enough = kept.sum(axis=1, keepdims=True) >= FEWEST_KEPT
-    np.copyto(targets, kept, where=enough)
-    aside = cleaned.odd.sum(axis=1) - cleaned.ended
+    cleaned = cleaner.clean(batch.rows, targets)
+    ignored = (cleaned.odd | cleaned.lifecycle.closed | cleaned.lifecycle.out)[:, :, None]
+    enough = (targets & ~ignored).sum(axis=1, keepdims=True) >= FEWEST_KEPT
+    targets &= ~(ignored & enough)
+    aside = cleaned.odd.sum(axis=1) - cleaned.lifecycle.ended
     return replace(batch, values=cleaned.rows.values, observed=observed), aside

@@ -127,12 +127,12 @@ class Embedding:
         require(len(lags) == columns, "there are not lags for each column")
         return cls(
             transform=Transform.from_stored(stored.section("transform"), 1),
-            centre=stored.floats("centre", columns),
-            scale=stored.floats("scale", columns),
+            centre=stored.finite("centre", columns),
+            scale=stored.finite("scale", columns),
             fed_back=fed_back,
             lags=lags,
-            projection=stored.floats("projection", None, sum(map(len, lags))),
-            variances=stored.floats("variances", None),
+            projection=stored.finite("projection", None, sum(map(len, lags))),
+            variances=stored.finite("variances", None),
             kept=stored.ints("kept", None),
             limits=stored.floats("limits", 2, fed_back, 1) if stored.has("limits") else None,
         )

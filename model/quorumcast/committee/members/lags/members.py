@@ -107,7 +107,7 @@ class LagMembers:
         topology = Topology.from_stored(stored.section("topology"))
         ends = len(embedding.projection), embedding.fed_back
         require((topology.inputs, topology.outputs) == ends, "a network does not fit its inputs")
-        weights = stored.floats("weights", len(names), None, topology.size)
+        weights = stored.finite("weights", len(names), None, topology.size)
         return cls(names=names, embedding=embedding, topology=topology, weights=weights)
 
     @cached_property

@@ -239,21 +239,21 @@ class Smoothers(Batched):
     @classmethod
     def from_stored(cls, stored: Section, n_series: int, roles: Roles) -> Self:
         names = stored.value("names", tuple[str, ...])
-        seasons = stored.value("seasons", tuple[int, ...])
+        seasons = stored.counts("seasons", least=2)
         shape, gains = (n_series, len(names)), stored.section("gains")
         return cls(
             names=names,
             transform=Transform.from_stored(stored.section("transform"), n_series),
             scales=stored.ints("scales", len(names)),
             seasons=seasons,
-            zeros=stored.floats("zeros", *shape, 3 + len(seasons)),
-            poles=stored.floats("poles", *shape, 3 + len(seasons)),
-            gains=tuple(gains.floats(str(season), *shape, season // 2 + 1) for season in seasons),
-            memory=stored.floats("memory", len(names)),
-            drift=stored.floats("drift", len(names), 2),
-            effects=stored.floats("effects", *shape, len(sources(categories_of(roles))[0])),
+            zeros=stored.finite("zeros", *shape, 3 + len(seasons), least=-1, most=1),
+            poles=stored.finite("poles", *shape, 3 + len(seasons), least=-1, most=0.9999),
+            gains=tuple(gains.finite(str(season), *shape, season // 2 + 1) for season in seasons),
+            memory=stored.finite("memory", len(names), least=0, most=1),
+            drift=stored.finite("drift", len(names), 2),
+            effects=stored.finite("effects", *shape, len(sources(categories_of(roles))[0])),
             categories=categories_of(roles),
-            span=stored.value("span", int),
+            span=stored.count("span", least=1),
         )
 
     @cached_property

@@ -1,0 +1,210 @@
+"""Zeros that are no demand: before a launch, when closed, in a stock-out, and after the end."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.batch import by_cycle, pick
+
+# Zeros are no ordinary demand if, at the rate of the other zeros, they had less than this chance.
+IMPROBABLE = 1e-3
+SALES_PER_TRIAL = 10  # That chance is for a run which begins within so many sales.
+CLOSED_CYCLES, CLOSED_SHARE = 8, 0.75  # A phase is closed if it is zero in this share of so many.
+UNLIKELY = 0.01  # For zeros that keep to one phase, this chance is low enough.
+MIN_LAUNCH_SALES = 2  # A single sale after many zeros is rare demand, not a launch.
+MIN_SALES = 6  # With fewer sales than this, a run of zeros is ordinary intermittent demand.
+STILL_OUT = 0.3  # The chance that a short run of zeros at the end goes on.
+SAME_LENGTH = 0.8  # An earlier run is a precedent if it had this share of the present one's length.
+UNCONFIRMED_SEASON = (
+    0.4  # The chance that a long run returns, if no other year has shown its dates.
+)
+YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
+MONTHS = 12
+# A first sale that is this many times the largest of the next few filled the shelves.
+PIPELINE_FILL, SALES_AFTER_FILL = 3.0, 3
+
+
+class Lifecycle(NamedTuple):
+    """Why each zero in a batch of histories is zero, and the chance of more.
+
+    closed: (n_series, n_rows), zeros that a season or an input foretold
+    out: likewise, other rows that show no demand: those before the launch, and stock-outs
+    dormant: likewise, those of both kinds that lie in a long run
+    launch: (n_series,), the first row that shows demand
+    ended: (n_series,), the length of the run at the end, if it is too long for a stock-out
+    closed_ahead: (n_series, n_steps), the chance that a step is closed
+    out_ahead: likewise, the chance that the run of zeros at the end goes on
+    """
+
+    closed: Bools
+    out: Bools
+    dormant: Bools
+    launch: Ints
+    ended: Ints
+    closed_ahead: Floats
+    out_ahead: Floats
+
+
+class Cycles(NamedTuple):
+    """The rows of a season and of a year (0 if unknown), and those after which a change lasts."""
+
+    season: int
+    year: float
+    patience: int
+
+
+def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> Lifecycle:
+    """target, seen: (n_series, n_rows). shut: the rows and the steps that an input closes."""
+    width, steps = target.shape[1], np.arange(1, shut.shape[1] - target.shape[1] + 1)
+    zeros = (target == 0) & seen & (target.min(axis=1, keepdims=True) == 0)
+    if not zeros.any():
+        first, by_input = seen.argmax(axis=1), 1.0 * shut[:, width:]
+        return Lifecycle(zeros, zeros, zeros, first, 0 * first, by_input, 0 * by_input)
+    launch = launch_of(target, seen)
+    selling = seen & (np.arange(width) >= launch[:, None])
+    season = (
+        round(cycles.year) if cycles.season == 1 and 0 < cycles.year <= MONTHS else cycles.season
+    )
+    by_phase = _closed_phases(zeros, selling & ~shut[:, :width], season)
+    foretold = np.maximum(shut, by_phase[:, np.arange(-width, len(steps)) % season])
+    closed = zeros & selling & (foretold[:, :width] > 0)
+    runs = _Runs(zeros & selling & ~closed, selling & ~zeros)
+    out = runs.improbable(target)
+    off_season, returning = _off_season(runs, out, zeros & selling, selling, cycles, len(steps))
+    out &= ~off_season
+    long = out & (runs.lengths >= cycles.patience)
+    last, earlier = ((runs.lengths * out * part).max(axis=1) for part in (runs.last, ~runs.last))
+    by_habit = _habit(long & ~runs.last, earlier, selling, steps)
+    return Lifecycle(
+        closed=closed | off_season,
+        out=out | (seen & ~selling),
+        dormant=long | off_season | (seen & ~selling),
+        launch=launch,
+        ended=last * (last >= cycles.patience),
+        closed_ahead=np.maximum(np.maximum(foretold[:, width:], returning), by_habit),
+        out_ahead=_goes_on(last[:, None], earlier[:, None], steps, cycles.patience),
+    )
+
+
+def launch_of(target: Floats, seen: Bools) -> Ints:
+    """Each series' first ordinary sale, if more zeros lead up to it than its later ones explain."""
+    sold, start = seen & (target != 0), seen.argmax(axis=1)
+    first, sales = sold.argmax(axis=1), sold.sum(axis=1)
+    runs = _Runs(seen & ~sold & (np.arange(sold.shape[1]) > first[:, None]), sold)
+    # The first sale was picked for being one, and zeros at the end may be the end.
+    ends = runs.idle[:, -1] & (sales >= MIN_SALES)
+    rate = _rate(runs.count - ends, sales - 1 - (~runs.idle[:, -1] | ends))
+    improbable = (first - start) * np.log(rate) < np.log(IMPROBABLE)
+    unbroken = (runs.count == ends) & (rate < IMPROBABLE**0.5) & (first > start)
+    launched = (improbable | unbroken) & (sales >= MIN_LAUNCH_SALES) & (target.min(axis=1) >= 0)
+    following = first[:, None] + np.arange(1, SALES_AFTER_FILL + 1)
+    usual = pick(target, np.minimum(following, sold.shape[1] - 1))
+    filled = (pick(target, first) > PIPELINE_FILL * usual.max(axis=1)) & (usual.min(axis=1) > 0)
+    return np.asarray(np.where(launched, first + (filled & (sales > MIN_LAUNCH_SALES)), start))
+
+
+def sale_size(target: Floats, sold: Bools) -> Floats:
+    """(n_series,): the mean sale in the least units that it comes in, such as pieces or boxes."""
+    gaps = np.diff(np.sort(target * sold, axis=1), prepend=0)
+    grain = gaps.min(axis=1, where=gaps > 1e-9 * gaps.max(axis=1, keepdims=True), initial=np.inf)
+    return np.asarray((target * sold).sum(axis=1) / np.maximum(sold.sum(axis=1), 1) / grain)
+
+
+class _Runs:
+    """The runs of `idle` rows between those that `sold`. Other rows do not break a run.
+
+    lengths, last: (n_series, n_rows), the length of each row's run, and whether no sale follows it
+    count: (n_series,), the number of runs
+    """
+
+    def __init__(self, idle: Bools, sold: Bools) -> None:
+        self.idle, self.sold, sales_before = idle, sold, sold.cumsum(axis=1)
+        self._ids = sales_before + (idle.shape[1] + 1) * np.arange(len(idle))[:, None]
+        self.lengths, self.last = self.total(idle), sales_before == sales_before[:, -1:]
+        self.count = np.rint((idle / np.maximum(self.lengths, 1)).sum(axis=1)).astype(np.int64)
+
+    def total(self, rows: Bools) -> Ints:
+        """For each row, how many of these `rows` its run holds."""
+        return np.bincount(self._ids[rows], minlength=self._ids[-1, -1] + 1)[self._ids]
+
+    def improbable(self, target: Floats) -> Bools:
+        """The rows of runs that are too long for chance.
+
+        Zeros come by chance as often as a sale is followed by one. Where sales are a few units, a
+        slow spell can be all zeros, so there the share of zeros outside the run counts too.
+        """
+        sales, idle = (each.sum(axis=1, keepdims=True) for each in (self.sold, self.idle))
+        starts = _rate(np.maximum(self.count[:, None] - 1, 0), sales)
+        share = _rate(idle - self.lengths, idle - self.lengths + sales)
+        small = 1 / np.maximum(sale_size(target, self.sold)[:, None] / 2, 1) ** 2
+        rate = starts + small * np.maximum(share - starts, 0)
+        limit = np.log(IMPROBABLE / np.maximum(sales / SALES_PER_TRIAL, 1))
+        judged = (sales >= MIN_SALES) | (sales == 0)
+        return np.asarray(self.idle & (self.lengths * np.log(rate) < limit) & judged)
+
+
+def _rate(zeros: Ints, rows: Ints) -> Floats:
+    """The share of zeros, a standard error too high: one from few rows must prove little."""
+    return np.asarray(np.minimum((zeros + 0.5 + np.sqrt(zeros)) / (np.maximum(rows, 0) + 1), 1))
+
+
+def _closed_phases(zeros: Bools, open_rows: Bools, season: int) -> Floats:
+    """(n_series, season): the share of zeros in each closed phase. Phase 0 is the next row."""
+    if season == 1:
+        return np.zeros((len(zeros), 1))
+    rows, idle_rows = by_cycle(open_rows, season), by_cycle(zeros & open_rows, season)
+    selling = (rows > idle_rows).any(axis=2, keepdims=True)
+    counted = selling & (selling[:, ::-1].cumsum(axis=1)[:, ::-1] <= CLOSED_CYCLES)
+    seen, idle = ((each * counted).sum(axis=1) for each in (rows, idle_rows))
+    mostly = (idle >= CLOSED_SHARE * seen) & (idle > 1)
+    rate = ((idle * ~mostly).sum(axis=1) + 0.5) / ((seen * ~mostly).sum(axis=1) + 1)
+    chance = special.bdtrc(idle - 1, seen.astype(np.int64), rate[:, None])
+    # Each further phase that is always zero makes it less likely that all of them are so by chance.
+    together = np.where(mostly, chance * season / np.maximum(mostly.cumsum(axis=1), 1), 1)
+    closed = mostly & (np.minimum(chance * season, together.prod(axis=1)[:, None]) < UNLIKELY)
+    return np.asarray(closed * idle / np.maximum(seen, 1))
+
+
+def _off_season(
+    runs: _Runs, out: Bools, zeros: Bools, selling: Bools, cycles: Cycles, steps: int
+) -> tuple[Bools, Floats]:
+    """The runs that also came in another year, and each step's chance of lying in one."""
+    count, width = out.shape
+    lag = round(cycles.year)
+    if not (0 < lag < width and out.any()):
+        return np.zeros_like(out), np.zeros((count, steps))
+
+    def in_other_years(rows: Bools) -> Ints:
+        found = np.zeros_like(rows)
+        found[:, lag:] = rows[:, :-lag]
+        found[:, :-lag] |= rows[:, lag:]
+        return runs.total(found & out)
+
+    compared, matched = in_other_years(selling), in_other_years(zeros)
+    seasonal = out & (2 * matched > compared) & (matched >= np.minimum(compared, cycles.patience))
+    # A run that has outlasted last year's by far is more likely an end.
+    seasonal &= ~runs.last | (runs.lengths - matched < np.maximum(cycles.patience, matched // 4))
+    alone = out & (compared == 0) & (runs.lengths >= cycles.patience) & ~runs.last
+    chances = seasonal + UNCONFIRMED_SEASON * alone
+    years = np.arange(steps) // cycles.year + np.arange(1, YEARS_ASKED + 1)[:, None]
+    then = width + np.arange(steps) - np.rint(years * cycles.year).astype(np.int64)
+    then, inside = then.clip(0, width - 1), then >= 0
+    # Rows that were closed for another reason, such as Sundays, say nothing of the season.
+    told = (runs.idle | runs.sold)[:, then] & inside
+    return seasonal, (chances[:, then] * told).sum(axis=1) / np.maximum(told.sum(axis=1), 1)
+
+
+def _habit(long_runs: Bools, longest: Ints, selling: Bools, steps: Ints) -> Floats:
+    """The chance of lying in a new long run, in a series that has had more than one."""
+    share = (long_runs.sum(axis=1) - longest).clip(0) / np.maximum(selling.sum(axis=1), 1)
+    return np.asarray(share[:, None] * np.minimum(steps / np.maximum(longest, 1)[:, None], 1))
+
+
+def _goes_on(last: Ints, earlier: Ints, steps: Ints, patience: int) -> Floats:
+    """The chance that a run of `last` zeros goes on, after one of `earlier` that ended."""
+    lasting = 1 - STILL_OUT * (patience / np.maximum(last, patience)) ** 2
+    outlived = (earlier >= SAME_LENGTH * last) & (last + steps > earlier)
+    passing = STILL_OUT * np.minimum((last + 1) / steps, 1)
+    return np.asarray(np.where((last >= patience) & ~outlived, lasting, passing) * (last > 0))

@@ -1,1 +1,0 @@
-"""Networks that all series of a model share: what they read, and their forward pass."""

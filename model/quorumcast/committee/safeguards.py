@@ -1,0 +1,93 @@
+"""What keeps a forecast sane, whoever made it. It acts once, on the final distribution."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats
+from quorumcast.committee.distribution import Distribution, within
+from quorumcast.committee.history import HistorySpec, Notices, Start
+from quorumcast.notices import Notice
+
+ENVELOPE = (
+    2.5  # With nothing to drive it, a median stays within so many ranges of all that was seen.
+)
+# Inputs and dates may multiply a series, so for them the range is taken from zero. A median stays
+# within the first number of such ranges, and every quantile within the second.
+DRIVEN_ENVELOPE, FURTHEST = 5.0, 7.0
+# An interval reaches this share of what an input's effect would add beyond its trained range.
+UNTRIED_EFFECT = 0.7
+
+OVERRULED = Notice(
+    "members_overruled", "some members ran away from the data and the others, and were overruled"
+)
+_LIMITED = Notice(
+    "forecast_limited", "the forecast is held within a few ranges of the values seen so far"
+)
+
+
+def runaways(forecasts: Floats, usual: Floats, reach: float) -> tuple[Bools, Floats]:
+    """Which forecasts lie `reach` ranges from both the data and the others; and their median.
+
+    forecasts: (n_series, n_forecasters, …, n_targets). usual: (n_series, 2, n_targets), the range.
+    """
+    least, most = (
+        usual[:, end].reshape(len(usual), *[1] * (forecasts.ndim - 2), -1) for end in (0, 1)
+    )
+    margin = reach * (most - least)
+    far = (forecasts < least - margin) | (forecasts > most + margin)
+    if not np.count_nonzero(far):
+        return far, forecasts[:, :1]
+    # Of two forecasts the median is their mean, which a wild one must not carry away.
+    sane = within(forecasts, usual + 2 * ENVELOPE * (usual - usual[:, ::-1]))
+    median = np.median(sane, axis=1, keepdims=True)
+    allowed = margin + reach * np.maximum(np.maximum(median - most, least - median), 0)
+    return far & (np.abs(forecasts - median) > allowed), median
+
+
+def safeguarded(
+    forecast: Distribution, spec: HistorySpec, start: Start, notices: Notices, dated: bool = False
+) -> Distribution:
+    """The forecast within reach of the data, with room for what the history left in doubt.
+
+    dated: whether it may hold the effects of dates
+    """
+    doubts = start.doubts
+    if not spec.roles.controls:  # A plant goes where it is driven.
+        forecast = _within_reach(forecast, start.usual, dated or bool(spec.roles.known), notices)
+    if doubts.unexplored.any():
+        forecast = forecast.stretched(1 + np.log1p(doubts.unexplored)[:, :, None, None])
+    if start.cleaned is not None:
+        untried = UNTRIED_EFFECT * doubts.untried_effect
+        for distances in (doubts.level[:, None], untried, -untried):
+            if distances.any():
+                other = start.cleaned.cleaner.moved(forecast.median, distances)
+                forecast = forecast.leaning(other, distances != 0)
+    zero = np.maximum(doubts.closed, doubts.out)
+    return forecast.or_zero(zero) if zero.any() else forecast
+
+
+def note(notices: Notices, flags: Bools, notice: Notice) -> None:
+    """Give `notice` to each series that has any of its `flags` (n_series, …) set."""
+    for series in set(flags.nonzero()[0].tolist()):
+        if notice not in notices[series]:
+            notices[series].append(notice)
+
+
+def with_room_to_multiply(usual: Floats) -> Floats:
+    """Ranges (n_series, 2, n_targets) that reach to zero, as effects may multiply a series."""
+    return np.stack([np.minimum(usual[:, 0], 0), np.maximum(usual[:, 1], 0)], axis=1)
+
+
+def _within_reach(
+    forecast: Distribution, usual: Floats, driven: bool, notices: Notices
+) -> Distribution:
+    wide, median = with_room_to_multiply(usual), forecast.median
+    envelope, reach = (wide, DRIVEN_ENVELOPE) if driven else (usual, ENVELOPE)
+    held = within(median, envelope + reach * (envelope - envelope[:, ::-1]))
+    table, apply = forecast.table, forecast.transform.apply
+    if np.count_nonzero(held != median):
+        note(notices, held != median, _LIMITED)
+        table = table + (apply(held) - apply(median))[..., None]
+    limits = apply(wide + FURTHEST * (wide - wide[:, ::-1]))[:, :, None, :, None]
+    return replace(forecast, table=np.minimum(np.maximum(table, limits[:, 0]), limits[:, 1]))

@@ -1,1 +1,0 @@
-"""Training the networks that all series of a model share."""

@@ -1,0 +1,195 @@
+"""Asking the calendar before believing a finding.
+
+What came at the same time in another year, or as far from the same holiday, is a season. It is left
+in the history for the forecasters that know the dates, and earns no notice.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.cleaning.findings import Finding, Findings
+from quorumcast.committee.cleaning.usual import RECURS
+from quorumcast.committee.committee import Committee
+from quorumcast.committee.history import Notices, Start
+from quorumcast.data.series import Series
+from quorumcast.data.time.almanac import (
+    YEAR_DAYS,
+    Almanac,
+    almanac,
+    easter_sundays,
+    rows_in_year,
+    years_around,
+)
+from quorumcast.data.time.calendar import Calendar
+from quorumcast.data.time.public_holidays import PublicHolidays
+from quorumcast.forecasters.descriptors import Descriptors
+from quorumcast.notices import Notice
+
+FEAST_REACH = 35  # A feast may lead or trail by so many days.
+EASTER_REACH = 61  # The last feast that follows from Easter is Corpus Christi.
+# A departure is measured from the rows within this share of a year, and from three at least.
+NEARBY_YEAR, MIN_NEARBY = 0.06, 3
+HORIZONS_AHEAD = 1.5  # A finding matters as a season once its anniversary is so near.
+MIN_CLOSED_DATES, MIN_CLOSED_HOLIDAYS = 2, 3  # on one date; and on holidays of any name
+SELDOM_MISSING = (
+    0.1  # If fewer rows than this share are missing, it is no chance that holidays are.
+)
+DAILY = 200  # A year of more rows than this is one of days.
+
+_NO_ROWS_ON_HOLIDAYS = Notice(
+    "closed", "the series has never had a row on such a holiday, which is taken to be closed"
+)
+
+
+def ask_the_calendar(
+    series: Sequence[Series],
+    descriptors: Descriptors,
+    committee: Committee,
+    start: Start,
+    found: Findings,
+    notices: Notices,
+) -> tuple[Findings, Start]:
+    """The findings that no date explains, and the start with what the dates add to it."""
+    cleaned, cleaner, left = start.cleaned, committee.history_spec.cleaner, list(found)
+    assert cleaned is not None and cleaner is not None
+    closed, out, level = (each.copy() for each in start.doubts[:3])
+    life, width, steps = cleaned.lifecycle, cleaned.rows.end, closed.shape[1]
+    usual = start.usual.copy()
+    judged = cleaned.kept | cleaned.odd
+    missing = (np.arange(width) > life.launch[:, None]) & ~judged & ~life.closed
+    missing &= cleaner.zero_is_none & (start.usual[:, :1, 0] >= 0)
+    for index, each in enumerate(series):
+        holidays, calendar = descriptors.holidays_of(each), each.calendar
+        gappy = holidays is not None and missing[index].any()
+        if not (calendar and calendar.dated and (found[index] or gappy or level[index, 0])):
+            continue
+        first = each.start + each.length - start.skipped - width
+        facts = almanac(calendar, first, width + start.skipped + steps, holidays)
+        year = rows_in_year(calendar.frequency)
+        years = _OtherYears(cleaned.rest[index], judged[index], facts, year, holidays, calendar)
+        end, lead = width + start.skipped, HORIZONS_AHEAD * committee.horizon
+        left[index] = tuple(own for own in found[index] if not years.explain(own, end, lead))
+        for seasonal in set(found[index]) - set(left[index]):
+            values = cleaned.given[index, end + seasonal.first : end + seasonal.last + 1]
+            usual[index, :, 0] = np.sort(np.append(usual[index], values))[[0, -1]]
+        last_row = Finding("set_aside", -1 - start.skipped, -1 - start.skipped)
+        newest = [own for own in found[index] if own.last >= last_row.last] or [last_row]
+        if (level[index, 0] or out[index, 0]) and all(years.explain(own, end, 0) for own in newest):
+            level[index], out[index] = 0, 0
+        if year > DAILY:
+            zeros = life.out[index] & ~life.dormant[index]
+            own = _closed_dates(facts, zeros, judged[index] & ~life.dormant[index], steps)
+            if gappy and (unseen := _never_seen(facts, missing[index], judged[index], steps)).any():
+                own = np.maximum(own, unseen)
+                notices[index].append(_NO_ROWS_ON_HOLIDAYS)
+            closed[index] = np.maximum(closed[index], own)
+    doubts = start.doubts._replace(closed=closed, out=out, level=level)
+    return left, start._replace(doubts=doubts, usual=usual)
+
+
+@dataclass(frozen=True)
+class _OtherYears:
+    """One series' departures from its usual pattern, which count where they are `judged`."""
+
+    rest: Floats
+    judged: Bools
+    facts: Almanac
+    year: float
+    holidays: PublicHolidays | None
+    calendar: Calendar
+
+    def explain(self, finding: Finding, end: int, lead: float) -> bool:
+        """Whether a date may be its cause. `end` is the row after the history.
+
+        If no other year has shown its dates, it gets the benefit of the doubt once they come round
+        again, within `lead` rows.
+        """
+        first, last = end + finding.first, end + finding.last
+        anniversary = bool(self.year) and lead > 0 and finding.first + self.year < lead
+        if finding.code == "level_shift":
+            return anniversary and first < self.year
+        if finding.code != "set_aside":
+            return False
+        near = self.facts.holidays[first : last + 1, : 3 if self.year > DAILY else 1]
+        if self.calendar.frequency.unit != "month" and near.any(axis=1).all():
+            return True
+        if not self.year or not (own := self._departure(first, last)):
+            return False
+        others = [self._departure(first + lag, last + lag) for lag in self._lags(first)]
+        shares = [other / own for other in others if other is not None]
+        return max(shares) > RECURS if shares else anniversary
+
+    def _departure(self, first: int, last: int) -> float | None:
+        if first < 0 or not (inside := self.judged[first : last + 1]).any():
+            return None
+        reach = max(round(NEARBY_YEAR * self.year), MIN_NEARBY, last - first)
+        rows = np.r_[
+            max(first - reach, 0) : first, last + 1 : min(last + 1 + reach, len(self.rest))
+        ]
+        if not len(nearby := np.sort(self.rest[rows[self.judged[rows]]])):
+            return None
+        return float(self.rest[first : last + 1][inside].mean() - nearby[len(nearby) // 2])
+
+    def _lags(self, row: int) -> set[int]:
+        """The distances to the same date, weekday and day of a feast, in the adjacent years."""
+        day = self.facts.day[row]
+        feasts, earlier, later = _moving_feasts(self.holidays, years_around(self.facts.day))
+        near = np.abs(feasts - day) <= FEAST_REACH
+        days = np.concatenate([earlier[near], later[near], [-366, -365, -364, 364, 365, 366]])
+        lags = np.searchsorted(self.facts.day, day + days + self.facts.span[row] // 2, "right") - 1
+        inside = (lags >= 0) & (day + days <= self.facts.day[-1])
+        return set((lags[inside] - row).tolist())
+
+
+@lru_cache(maxsize=64)
+def _moving_feasts(holidays: PublicHolidays | None, years: range) -> tuple[Ints, Ints, Ints]:
+    """The days of the feasts, and the distances to each one's like a year earlier and later."""
+    days, keys = easter_sundays(years), np.zeros(len(years), np.int64)
+    if holidays:
+        days, keys = np.hstack([[days, keys], holidays.during(years)])
+    distances = np.where(keys == keys[:, None], days - days[:, None], 0)
+    nearest = (np.abs(distances - side * YEAR_DAYS).argmin(axis=1) for side in (-1, 1))
+    earlier, later = (distances[np.arange(len(days)), each] for each in nearest)
+    usual = round(YEAR_DAYS)
+    return days, np.where(earlier < -DAILY, earlier, -usual), np.where(later > DAILY, later, usual)
+
+
+def _closed_dates(facts: Almanac, zeros: Bools, judged: Bools, steps: int) -> Floats:
+    """(n_steps,): how often each step's holiday, date or distance from Easter was closed."""
+    chance = np.zeros(steps)
+    if not zeros.any():
+        return chance
+    holiday = facts.holidays[:, 0]
+    from_easter = (facts.from_easter + 100) * (np.abs(facts.from_easter) <= EASTER_REACH)
+    for keys, least in (
+        (holiday, 1),
+        (facts.day_of_year + 1, MIN_CLOSED_DATES),
+        (from_easter, MIN_CLOSED_DATES),
+    ):
+        closed, seen = (_alike(keys, rows, steps) for rows in (zeros, judged))
+        chance = np.maximum(chance, (closed >= least) * closed / np.maximum(seen, 1))
+    closed, seen = (_alike(1 * (holiday > 0), rows, steps) for rows in (zeros, judged))
+    unmet = (_alike(holiday, judged, steps) == 0) & (closed >= MIN_CLOSED_HOLIDAYS)
+    return np.asarray(np.maximum(chance, unmet * closed / np.maximum(seen, 1)))
+
+
+def _never_seen(facts: Almanac, missing: Bools, judged: Bools, steps: int) -> Bools:
+    """(n_steps,): the holidays on which the series has always lacked its row."""
+    holiday = facts.holidays[:, 0]
+    ordinary = holiday[: len(missing)] == 0
+    if (missing & ordinary).sum() > SELDOM_MISSING * (judged & ordinary).sum():
+        return np.zeros(steps, dtype=bool)
+    never = np.zeros(steps, dtype=bool)
+    for keys, least in ((holiday, MIN_CLOSED_DATES), (1 * (holiday > 0), MIN_CLOSED_HOLIDAYS)):
+        never |= (_alike(keys, missing, steps) >= least) & (_alike(keys, judged, steps) == 0)
+    return never
+
+
+def _alike(keys: Ints, rows: Bools, steps: int) -> Ints:
+    """For each of the last `steps`, how many of these `rows` have its key. A key of 0 is none."""
+    past, ahead = np.sort(keys[: len(rows)][rows]), keys[-steps:]
+    return np.asarray((past.searchsorted(ahead, "right") - past.searchsorted(ahead)) * (ahead > 0))

@@ -1,0 +1,223 @@
+"""The Gaussian process as a forecaster."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import linalg, special
+
+from quorumcast.arrays import Floats, blocks
+from quorumcast.committee.batch import grouped
+from quorumcast.committee.distribution import SCORES
+from quorumcast.committee.figures import plain
+from quorumcast.data.series import Series
+from quorumcast.forecasters.context import Context
+from quorumcast.forecasters.dates import ALL_DATES
+from quorumcast.forecasters.gaussian_process.grid import (
+    DATE_PARTS,
+    EASTER,
+    HOLIDAY_PARTS,
+    Grid,
+    Part,
+)
+from quorumcast.forecasters.gaussian_process.observations import ROWS, Observations, observations
+from quorumcast.forecasters.gaussian_process.posterior import (
+    INPUTS,
+    MEAN_VARIANCE,
+    Variances,
+    condition,
+    covariance,
+    extra_noise,
+    inverse_factor,
+    left_out_errors,
+)
+from quorumcast.forecasters.gaussian_process.training import Group, improved, prior_variances
+from quorumcast.forecasters.protocol import Opinion, Trained, abstention
+from quorumcast.forecasters.sample import Prepare, Sample
+from quorumcast.progress import Progress
+from quorumcast.stored import Section, Tree, require
+
+MAX_POOLED = 24  # The variances are fitted to at most so many series,
+ROUND_WORK = 1.5 * ROWS**3  # and to as many of them as take about so many multiplications a round.
+ROUNDS, LAST_ROUNDS = 7, 2  # before the held-out rows are seen, and after
+TRUSTING_ROUNDS = 3  # In the first rounds no row counts as odd, so that a feast can claim its peak.
+MAX_FEASTS = 24  # The commonest so many holidays get effects of their own.
+FACTOR_GRAIN = 64  # A factor is made for a multiple of so many rows, and serves all shorter grids.
+STEPS_AT_ONCE, VALUES_AT_ONCE = 512, 2_000_000
+PRIOR_ROWS = 4  # A series' scale is drawn to the usual one as if by so many rows.
+RECENT_ROWS, RECENT_SHARE = 40, 0.5  # The half-life of the errors that set that share of the width.
+_NOISE = 0.87 * special.stdtrit(6, special.ndtr(SCORES))  # Student's t, as wide as a normal at 80%
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    """A sum of fixed kernels over the calendar and the inputs, conditioned on the history at hand.
+
+    variances: of the kernels, relative to a series' own scale
+    feasts: the keys of the holidays that have effects of their own
+    usual_scale: that of the series which it was trained on
+    """
+
+    TAG: ClassVar[str] = "gaussian_process"
+
+    variances: Variances
+    feasts: tuple[int, ...]
+    usual_scale: float
+
+    @classmethod
+    def prior_weight(cls, sample: Sample) -> float:
+        return 1.0 * (sample.frequency is not None and (sample.year > 0 or sample.season > 1))
+
+    @classmethod
+    def least_weight(cls, sample: Sample) -> float:
+        return 0.03
+
+    @classmethod
+    def n_parts(cls, sample: Sample) -> int:
+        return 1
+
+    @classmethod
+    def train(
+        cls, sample: Sample, part: int, prepare: Prepare, progress: Progress | None
+    ) -> Trained:
+        holidays, series = sample.descriptors.holidays.values(), sample.series[:MAX_POOLED]
+        counts = Counter(key for each in holidays for key in each.keys.tolist())
+        feasts = (EASTER, *sorted(key for key, _ in counts.most_common(MAX_FEASTS)))
+        n_inputs = len(sample.header.layout.roles.inputs) + len(sample.descriptors.leads)
+        earlier = [each.until(sample.earlier_rows(each)) for each in series]
+        years = max(each.length for each in series) / (sample.year or np.inf)
+        stages, process, done = [], cls({}, feasts, 1.0), 0
+        for some, rounds in ((earlier, ROUNDS), (series, LAST_ROUNDS)):
+            groups = _pooled(some, prepare, feasts)
+            prior = prior_variances(
+                [part for group in groups for part in group.parts], n_inputs, years
+            )
+            for _ in range(rounds if groups else 0):
+                variances, scale = improved(
+                    prior | process.variances, prior, groups, done >= TRUSTING_ROUNDS
+                )
+                process, done = cls(variances, feasts, scale), done + 1
+                if progress:
+                    progress(done / (ROUNDS + LAST_ROUNDS))
+            stages.append(process)
+        return Trained(*stages[::-1])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return parts[0]
+
+    def forecast(self, context: Context) -> Opinion:
+        opinion = abstention(context)
+        # Rare demand is far from normal on any scale.
+        series = (
+            list(observations(context)) if self.variances and not context.committee.rare else []
+        )
+        for alike in grouped(each.grid for each in series):
+            widest = max(np.count_nonzero(~series[i].seen) + len(series[i].groups) for i in alike)
+            cost = series[alike[0]].grid.size * int(widest + 1)
+            for some in blocks(len(alike), cost, VALUES_AT_ONCE):
+                self._forecast([series[i] for i in alike[some]], context.hidden_dates, opinion)
+        return opinion
+
+    def _forecast(
+        self, series: Sequence[Observations], hidden_dates: int, opinion: Opinion
+    ) -> None:
+        """Fill in the `opinion` of some series on one grid."""
+        grid, size = series[0].grid, series[0].grid.size
+        inverse = _factor(self, replace(grid, size=-(-size // FACTOR_GRAIN) * FACTOR_GRAIN))
+        inverse = inverse[:size, :size]
+        precision = np.einsum("ij,ij->j", inverse, inverse)
+        fits = condition(series, inverse, self.variances, np.zeros((len(series), size)))
+        errors = left_out_errors(fits, inverse, precision) * [each.seen for each in series]
+        fits = condition(series, inverse, self.variances, extra_noise(errors, precision))
+        ahead = max(int(each.steps.max()) for each in series) + 1
+        means, spreads, effects = np.zeros((3, len(series), ahead))
+        parts = self._parts(replace(grid, size=size + ahead), size if hidden_dates else None)
+        dated = HOLIDAY_PARTS + DATE_PARTS
+        hidden = () if not hidden_dates else dated if hidden_dates == ALL_DATES else HOLIDAY_PARTS
+        hidden = tuple(name for name in hidden if name != "year")
+        residuals = np.array([fit.residual for fit in fits])
+        solved, past = residuals @ inverse, slice(0, size)
+        for first in range(0, ahead, STEPS_AT_ONCE):
+            steps = slice(first, min(first + STEPS_AT_ONCE, ahead))
+            rows = slice(size + steps.start, size + steps.stop)
+            by_part = {p.name: covariance([p], self.variances, rows, past) for p in parts}
+            cross = (sum(by_part.values()) + MEAN_VARIANCE) @ inverse.T
+            prior = sum(p.family.diagonal(self.variances[p.name], rows) for p in parts)
+            spreads[:, steps] = prior + MEAN_VARIANCE - np.vecdot(cross, cross)
+            means[:, steps] = residuals @ cross.T
+            for name in set(dated) & set(by_part):
+                effects[:, steps] += solved @ by_part[name].T * (name not in hidden)
+                means[:, steps] -= solved @ by_part[name].T * (name in hidden)
+            for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
+                features, left = each.features[rows], -cross @ fit.whitened
+                left[: len(features), : len(each.groups)] += features
+                means[place, steps][: len(features)] += features @ fit.weights[: len(each.groups)]
+                unknown = linalg.solve_triangular(fit.root, left.T, lower=True, check_finite=False)
+                spreads[place, steps] += (unknown**2).sum(axis=0)
+        year = [part for part in parts if part.name == "year"]
+        effects -= solved @ covariance(year, self.variances, slice(size - 1, size), past).T
+        for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
+            mean, scale = means[place, each.steps], self._scale(each, fit.scale, errors[place])
+            spread = np.sqrt(scale * spreads[place, each.steps].clip(0))
+            opinion.table[each.index] = each.scale.undo(mean[:, None] + spread[:, None] * _NOISE)
+            without = each.scale.undo(mean - effects[place, each.steps])
+            opinion.date_effect[each.index] = each.scale.undo(mean) - without
+            opinion.confidence[each.index] = 1
+
+    def _parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:
+        return [part for part in grid.parts(self.feasts, plain_from) if part.name in self.variances]
+
+    def _scale(self, series: Observations, own: float, errors: Floats) -> float:
+        """The factor of a series' variances, with the usual one and its latest errors mixed in."""
+        rows = int(series.seen.sum())
+        weights = 0.5 ** (np.arange(rows)[::-1] / RECENT_ROWS)
+        sizes = np.minimum(np.abs(errors[series.seen]), 4) + 1e-9
+        lately = (weights @ sizes / weights.sum() / sizes.mean()) ** 2
+        doubt = PRIOR_ROWS / (PRIOR_ROWS + rows) * (1 + 3 / rows)
+        usual = own if series.scale.straight else self.usual_scale
+        return float((own + doubt**2 * usual) * (1 + RECENT_SHARE * (lately - 1)))
+
+    def describe(self) -> dict[str, Any]:
+        """Each part's variances, as shares of a series' own."""
+        shares = {name: own.mean(axis=0) for name, own in self.variances.items() if own.size}
+        return {"history_read": ROWS, "variances": plain(shares, digits=3)}
+
+    def to_stored(self) -> Tree:
+        return {"variances": self.variances, "feasts": self.feasts, "usual_scale": self.usual_scale}
+
+    @classmethod
+    def from_stored(cls, stored: Section) -> Self:
+        own = stored.section("variances")
+        variances = {name: own.finite(name, None, None, least=1e-300) for name in own.tree}
+        require(not variances or {INPUTS, "level"} <= set(variances), "variances are missing")
+        feasts = stored.counts("feasts", most=2**32)
+        return cls(variances, feasts, stored.number("usual_scale", least=0))
+
+
+@lru_cache(maxsize=12)
+def _factor(process: GaussianProcess, grid: Grid) -> Floats:
+    """L⁻¹, which takes 10 MB at most. It changes only when a grid moves on or grows by a grain."""
+    return inverse_factor(process._parts(grid), process.variances, grid.size)
+
+
+def _pooled(series: Sequence[Series], prepare: Prepare, feasts: tuple[int, ...]) -> list[Group]:
+    """The series to fit the variances to: those on the commonest grids, within a budget."""
+    usable = [
+        each for own in prepare(series) if not own.committee.rare for each in observations(own)
+    ]
+    alike = grouped(each.grid for each in usable)
+    groups, work = list[Group](), 0.0
+    for places in sorted(alike, key=lambda own: -sum(usable[i].seen.sum() for i in own)):
+        grid, chosen = usable[places[0]].grid, list[Observations]()
+        work += grid.size**3
+        for each in (usable[i] for i in places):
+            work += 3 * grid.size**2 * (np.count_nonzero(~each.seen) + len(each.groups))
+            if work <= ROUND_WORK or not (groups or chosen):
+                chosen.append(each)
+        if chosen:
+            groups.append(Group(grid.parts(feasts), chosen, np.zeros((len(chosen), grid.size))))
+    return groups

@@ -1,0 +1,138 @@
+"""One series as the Gaussian process reads it: on a grid, on an even scale, with its inputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.forecasters.context import Context
+from quorumcast.forecasters.gaussian_process.grid import Grid
+
+ROWS = 1_120  # The newest rows that are read: three years of days, and a little more.
+# A grid starts on a multiple of these many ticks, so that series and origins can share it.
+GRAIN, LONG_GRAIN = 8, 32
+KNEE = 1.0  # Sales are read on a scale that is logarithmic above this share of their mean.
+STRAIGHT_BEYOND = 1.0  # So far above all that was seen, the scale turns straight.
+MAX_LABELS = 16  # Of a text input, the first so many get an effect.
+MAX_RICH_INPUTS = 8  # With more inputs than this, each has one straight effect and no other.
+KNOTS, MANY_VALUES = 6, 8  # An input with so many values may act along a curve with so many knots.
+DRIFTS = 3  # The stretches of the history in which an input's effect may have changed.
+RECENT_ROWS = 5  # A past input is expected to stay at its mean over so many rows.
+INPUT_EFFECTS = ("straight", "curved", "a row later", "changing")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From the data's units to u, in which effects add: asinh(y / unit), or y / unit if `straight`.
+
+    centre, highest: the mean and the largest u that were seen
+    """
+
+    straight: bool
+    unit: float
+    centre: float
+    highest: float
+
+    @classmethod
+    def of(cls, y: Floats, straight: bool) -> "Scale":
+        unit = float(y.std() if straight else KNEE * y.mean())
+        u = y / unit if straight else np.arcsinh(y / unit)
+        return cls(straight, unit, float(u.mean()), float(u.max()))
+
+    def apply(self, y: Floats) -> Floats:
+        return np.asarray(
+            (y / self.unit if self.straight else np.arcsinh(y / self.unit)) - self.centre
+        )
+
+    def undo(self, u: Floats) -> Floats:
+        u = u + self.centre
+        if self.straight:
+            return u * self.unit
+        inside = u.clip(0, self.highest + STRAIGHT_BEYOND)
+        return np.asarray(self.unit * (np.sinh(inside) + (u - inside) * np.cosh(inside)))
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A history that fills its `grid`, and the steps after it.
+
+    index: the series' place in its context
+    u, seen: (grid.size,), the target on its `scale`, which is zero where it was not seen
+    features: (grid.size + n_ahead, n_features), of the inputs
+    groups: (n_features,), each one's place among the inputs' variances
+    steps: (n_steps,), the rows past the grid's end that are to be forecast
+    """
+
+    index: int
+    grid: Grid
+    scale: Scale
+    u: Floats
+    seen: Bools
+    features: Floats
+    groups: Ints
+    steps: Ints
+
+
+def observations(context: Context) -> Iterator[Observations]:
+    """Those of the series that have dates and that vary."""
+    panel, categories = context.panel(ROWS), context.committee.roles.categories
+    y = np.where(panel.closed, np.nan, panel.y)
+    for index, series in enumerate(context.series):
+        start, end, stop = panel.starts[index], panel.ends[index], panel.starts[index + 1]
+        rows = np.flatnonzero(~np.isnan(y[start:end]))
+        if not (series.calendar and series.calendar.dated and len(rows)):
+            continue
+        tick = int(panel.first_ticks[index])
+        earliest = -(-(tick + end - start - ROWS) // LONG_GRAIN) * LONG_GRAIN
+        first = int(max((tick + rows[0]) // GRAIN * GRAIN, earliest))
+        places = np.arange(start + first - tick, stop)
+        inside, size = places >= start, int(end - places[0])
+        own = np.where(inside, y[places.clip(start)], np.nan)[:size]
+        if (
+            not (seen := ~np.isnan(own)).any()
+            or np.ptp(own[seen]) <= 1e-9 * np.abs(own[seen]).max()
+        ):
+            continue
+        scale = Scale.of(own[seen], straight=bool(own[seen].min() < 0))
+        x = np.where(inside[:, None], panel.x[places.clip(start)], np.nan)
+        yield Observations(
+            index,
+            Grid(series.calendar, context.descriptors.holidays_of(series), first, size),
+            scale,
+            np.where(seen, scale.apply(np.nan_to_num(own)), 0),
+            seen,
+            *_input_features(x, seen, categories),
+            panel.ahead[index] - end,
+        )
+
+
+def _input_features(x: Floats, seen: Bools, categories: tuple[int, ...]) -> tuple[Floats, Ints]:
+    """Columns whose weighted sum is the inputs' effect, and the group of each."""
+    columns, groups = [np.zeros((len(x), 0))], list[int]()
+    for place, values in enumerate(x.T):
+        if not len(known := (past := values[: len(seen)][seen])[~np.isnan(past)]):
+            continue
+        if place < len(categories) and categories[place]:
+            effects = [values[:, None] == np.unique(known)[:MAX_LABELS] * 1.0]
+        else:
+            effects = _effects_of_number(values, known, len(seen), x.shape[1] <= MAX_RICH_INPUTS)
+        for kind, own in enumerate(effects):
+            varies = np.ptp(own[: len(seen)][seen] * 1.0, axis=0) > 0
+            columns.append(own[:, varies])
+            groups += [place * len(INPUT_EFFECTS) + kind] * int(varies.sum())
+    return np.hstack(columns), np.array(groups, np.int64)
+
+
+def _effects_of_number(values: Floats, known: Floats, size: int, rich: bool) -> list[Floats]:
+    """One matrix for each of `INPUT_EFFECTS`. An input acts up to half its range beyond that."""
+    low, span = known.min(), np.ptp(known) or np.inf
+    usual = np.where(np.arange(len(values)) < size, known.mean(), known[-RECENT_ROWS:].mean())
+    share = ((np.where(np.isnan(values), usual, values) - low) / span).clip(-0.5, 1.5)
+    straight = (share - (known.mean() - low) / span)[:, None]
+    if not rich:
+        return [straight]
+    knots = np.linspace(0, 1, KNOTS if len(np.unique(known)) >= MANY_VALUES else 0)
+    curved = np.exp(-0.5 * ((share.clip(0, 1)[:, None] - knots) * (KNOTS - 1)) ** 2)
+    stretches = (np.arange(len(values))[:, None] * DRIFTS / size - np.arange(DRIFTS)).clip(0, 1)
+    return [straight, curved, np.vstack([straight[:1], straight[:-1]]), straight * stretches]

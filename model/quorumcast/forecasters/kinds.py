@@ -1,0 +1,20 @@
+"""The one list of the forecasters that may join a series' local ensemble."""
+
+from quorumcast.forecasters.gaussian_process.forecaster import GaussianProcess
+from quorumcast.forecasters.networks.forecaster import SharedNetworks
+from quorumcast.forecasters.plain_rules.forecaster import PlainRules
+from quorumcast.forecasters.protocol import Forecaster
+from quorumcast.stored import Section, Tree
+
+KINDS: dict[str, type[Forecaster]] = {
+    kind.TAG: kind for kind in (SharedNetworks, GaussianProcess, PlainRules)
+}
+LEAST_EXPECTED = 0.01  # A prior weight below this is next to none.
+
+
+def write_forecaster(forecaster: Forecaster) -> Tree:
+    return {"tag": forecaster.TAG, **forecaster.to_stored()}
+
+
+def read_forecaster(stored: Section) -> Forecaster:
+    return KINDS[stored.value("tag", str)].from_stored(stored)

@@ -1,0 +1,1 @@
+"""Plain rules, to which a committee gives way if it clearly loses to them."""
