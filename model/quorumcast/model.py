@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.batches import in_batches
-from quorumcast.data.appending import Appended
-from quorumcast.data.changes import Change
+from quorumcast.data.changes import ChangeSummary, PlannedChange
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
 from quorumcast.data.labels import Ids, Label, id_list
@@ -19,6 +19,7 @@ from quorumcast.data.later import read_history
 from quorumcast.data.removing import remove_rows, retire_series
 from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
+from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError, UnknownSeries
 from quorumcast.explaining.effects import align_effects, explanation
 from quorumcast.forecasting.fitted import FittedSeries
@@ -54,6 +55,10 @@ class Model:
     newcomers: frozenset[str] = frozenset()  # the keys of the series added since training
     # A server may hold the rows of series that have no committee. `series.values()` omits them.
     unserved: Callable[[], Iterable[Refusal]] = field(default=tuple, compare=False)
+    # A server knows where the series end without loading them.
+    stored_end: Callable[[], TableEnd] | None = field(default=None, compare=False)
+    # What the append, removal or retirement that gave this model did, or would do.
+    change: ChangeSummary | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         targets = listing(self.layout.roles.targets)
@@ -68,6 +73,19 @@ class Model:
     @property
     def header(self) -> Header:
         return Header(self.options, self.layout, self.notices)
+
+    @cached_property
+    def _table_end(self) -> TableEnd:
+        if self.stored_end:
+            return self.stored_end()
+        return TableEnd.of(end_of(each.series) for each in self.series.values())
+
+    def _future(self, future: "Data | None", notices: list[Notice], stored: bool) -> Future:
+        """stored: whether a series that has stopped goes on from the end of the stored table."""
+        names, end = self.layout.roles.known, (lambda: self._table_end) if stored else None
+        return Future(
+            future, self.layout, self.options, names, notices, keys=self.series, table_end=end
+        )
 
     def forecast(
         self,
@@ -96,7 +114,7 @@ class Model:
         count, subjects = self._asked(history, options.unique_id, notices, refused)
         size = options.values_per_series(self.options, len(self.layout.roles.targets))
         check_result_size(count * size, "ask for fewer series, steps or paths at a time")
-        ahead = Future(future, self.layout, self.options, self.layout.roles.known, notices)
+        ahead = self._future(future, notices, stored=history is None)
         ahead.check()
         for batch in in_batches(subjects, min(_SERIES_AT_ONCE, _VALUES_AT_ONCE // size)):
             ready, futures = [], []
@@ -123,7 +141,7 @@ class Model:
         from quorumcast.hierarchy.request import forecast_hierarchy
 
         notices, refused, ids = list[Notice](), list[Refusal](), options.unique_id
-        ahead = Future(future, self.layout, self.options, self.layout.roles.known, notices)
+        ahead = self._future(future, notices, stored=False)
         ahead.check()
         whole = history is None or self._totals_among(ids or ())
         subjects = list(self._asked(history, None if whole else ids, notices, refused)[1])
@@ -259,11 +277,11 @@ class Model:
         return trial(self.subject(None, chosen.unique_id).fitted.committee, chosen)
 
     def export(self, path: str | PathLike[str], format: str | None = None, **options: Any) -> None:
-        """Write a plant's model as `.onnx`, or its controller as `.c`, with ControllerOptions."""
+        """Write a plant's model as `.onnx`, or its controller as `.c`, with ExportOptions."""
         from quorumcast.control.export.formats import export
-        from quorumcast.control.options import ControllerOptions, export_format
+        from quorumcast.control.options import ExportOptions, export_format
 
-        kind, chosen = export_format(path, format), ControllerOptions.of(options)
+        kind, chosen = export_format(path, format), ExportOptions.of(options)
         write_atomically(path, [export(self.subject(None, chosen.unique_id).fitted, kind, chosen)])
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
@@ -299,36 +317,47 @@ class Model:
 
         return holidays_of(next(iter(self.select(unique_id))).series, self.header, last, horizon)
 
-    def append(self, data: Data, *, allow_gap: bool = False) -> "Model":
+    def append(self, data: Data, *, allow_gap: bool = False, dry_run: bool = False) -> "Model":
         """A model with new or corrected rows, and new series, with no refit.
 
-        `allow_gap` confirms rows that lie far past the end of their series.
+        `allow_gap` confirms rows with odd dates. The result's `change` says what happened or, with
+        `dry_run`, what would have.
         """
-        appended = self.merge(data, allow_gap=allow_gap)
-        return self._after(appended.change, appended.notices)
+        return self._after(self.merge(data, allow_gap=allow_gap), dry_run)
 
-    def merge(self, data: Data, *, allow_gap: bool = False) -> Appended:
+    def merge(self, data: Data, *, allow_gap: bool = False) -> PlannedChange:
         """What appending `data` would change."""
         from quorumcast.fitting.updating import plan_append
 
-        return plan_append(_RowsOf(self.series), self.header, data, allow_gap)
+        rows = _RowsOf(self.series)
+        return plan_append(rows, self.header, data, allow_gap, lambda: self._table_end)
 
-    def remove(self, unique_id: Ids = None, *, start: object = None, end: object = None) -> "Model":
+    def remove(
+        self,
+        unique_id: Ids = None,
+        *,
+        start: object = None,
+        end: object = None,
+        dry_run: bool = False,
+    ) -> "Model":
         """A model without the rows from `start` to `end`, both included. Either may be open."""
-        removed = remove_rows(_RowsOf(self.series), self.layout, unique_id, start, end)
-        return self._after(removed.change)
+        planned = remove_rows(_RowsOf(self.series), self.layout, unique_id, start, end)
+        return self._after(planned, dry_run)
 
-    def retire(self, unique_id: Ids) -> "Model":
+    def retire(self, unique_id: Ids, *, dry_run: bool = False) -> "Model":
         """A model without these series."""
-        return self._after(retire_series(_RowsOf(self.series), unique_id))
+        return self._after(retire_series(_RowsOf(self.series), unique_id), dry_run)
 
-    def _after(self, change: Change, notices: tuple[Notice, ...] = ()) -> "Model":
+    def _after(self, planned: PlannedChange, dry_run: bool) -> "Model":
         from quorumcast.fitting.updating import after_change
 
+        told = replace(self, notices=planned.notices, change=planned.summary)
+        if dry_run:
+            return told
         series, newcomers = after_change(
-            self.series, self.newcomers, change, self.header, self.shared
+            self.series, self.newcomers, planned.change, self.header, self.shared
         )
-        return replace(self, series=series, notices=notices, newcomers=newcomers)
+        return replace(told, series=series, newcomers=newcomers, stored_end=None)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""

@@ -127,7 +127,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         """The library's model over these series."""
         self.check_not_empty()
         model = Model.of(self.version.header, self, self.version.shared)
-        return replace(model, unserved=self.unserved)
+        return replace(model, unserved=self.unserved, stored_end=self.table_end)
 
     def header_without_unserved(self) -> Header:
         """For work on `values()`: it names the series that those lack. Raises if that is all."""

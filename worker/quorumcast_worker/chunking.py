@@ -18,7 +18,7 @@ from quorumcast.forecasting.shared import Shared
 from quorumcast.local import SHARED_PART, TRAINING_PART
 from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
-from quorumcast.storage.series import read_series, write_series
+from quorumcast.storage.series import ends_blob, read_series, write_series
 from quorumcast.storage.shared import write_plan, write_shared
 from quorumcast_worker.packing import pack, unpack
 from quorumcast_worker.specs import Block, JobSpec
@@ -147,7 +147,8 @@ def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterat
         if end == len(fitted) or end - first == _BLOCK_SERIES or values >= _BLOCK_VALUES:
             run = fitted[first:end]
             ids, blob = [one.series.id for one in run], write_fitted(run)
-            yield Block(position + first, pack(blob), ids, len(blob))
+            ends = ends_blob([one.series for one in run])
+            yield Block(position + first, pack(blob), ids, len(blob), ends)
             first, values = end, 0
 
 

@@ -28,7 +28,6 @@ from quorumcast.data.time.calendar import Calendar
 from quorumcast.errors import InvalidData, QuorumcastError, Unsupported
 from quorumcast.notices import Notice
 
-Appended = PlannedChange
 CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
 """From the rows of the new series, by key, to why some of them cannot be forecast."""
 

@@ -79,11 +79,6 @@ class PlannedChange:
     notices: tuple[Notice, ...] = ()
 
     @property
-    def patches(self) -> Mapping[str, Patch]:
-        """Those of `change`."""
-        return self.change.patches
-
-    @property
     def added(self) -> int:
         """The rows that are new."""
         return self.summary.added

@@ -116,8 +116,8 @@ def _recall(
     parts = [np.zeros((0, 2, len(metric_names(LEVELS)), steps))]
     missed, findings = [np.zeros((0, len(_TOLERATED_MISSES)))], []
     for batch in in_batches(cutoffs, _CUTOFFS_AT_ONCE):
-        windows = forecast_windows(batch, steps, LEVELS)
-        parts.append(live_tally(windows, getattr(windows, "mean", windows.forecast[:, 0])))
+        windows = forecast_windows(batch, steps, LEVELS, with_mean=True)
+        parts.append(live_tally(windows))
         missed.append(_next_step_misses(windows))
         findings += windows.findings
     tallies, misses = np.concatenate(parts), np.concatenate(missed)
@@ -131,10 +131,11 @@ def _recall(
     ]
 
 
-def live_tally(windows: Scored, mean: Floats) -> Floats:
-    """Like `tally`, with the bias of the `mean`: the median of rare sales is always too low."""
+def live_tally(windows: Scored) -> Floats:
+    """Like `tally`, with the bias of the mean: the median of rare sales is always too low."""
+    assert windows.mean is not None
     tallies = tally(windows, LEVELS)
-    tallies[:, 0, _BIAS] = np.nansum(mean - windows.actual, axis=2)
+    tallies[:, 0, _BIAS] = np.nansum(windows.mean - windows.actual, axis=2)
     return tallies
 
 

@@ -186,7 +186,7 @@ class _Ledger:
         columns = columns.reshape(len(columns), -1, n_targets, horizon).transpose(1, 0, 3, 2)
         said, naive = columns[claims.places[rows], :, :steps], claims.naive[rows, :, :steps]
         outcomes, scale = actual[rows, :steps], claims.scale[rows]
-        tallies = live_tally(Scored([], outcomes, said[:, :-1], naive, scale, {}, []), said[:, -1])
+        tallies = live_tally(Scored([], outcomes, said[:, :-1], naive, scale, {}, [], said[:, -1]))
         if (more := steps - self.tallies.shape[-1]) > 0:
             self.tallies = np.pad(self.tallies, ((0, 0), (0, 0), (0, 0), (0, more)))
         self.tallies[places, ..., :steps] += tallies

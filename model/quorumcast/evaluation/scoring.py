@@ -35,6 +35,7 @@ class Scored:
     scale: (n_windows, n_targets)
     refusals: by window, why it has no forecast
     findings: by window, what the cleaning found before its cutoff
+    mean: (n_windows, horizon, n_targets), if it was asked for
     """
 
     past: list[Series]
@@ -44,10 +45,14 @@ class Scored:
     scale: Floats
     refusals: dict[int, QuorumcastError]
     findings: list[tuple[Finding, ...]]
+    mean: Floats | None = None
 
 
 def forecast_windows(
-    cutoffs: Sequence[tuple[Subject, int]], horizon: int, levels: tuple[float, ...]
+    cutoffs: Sequence[tuple[Subject, int]],
+    horizon: int,
+    levels: tuple[float, ...],
+    with_mean: bool = False,
 ) -> Scored:
     """Forecast each subject from its cutoff on, given the rows before and the known drivers."""
     roles, probabilities = cutoffs[0][0].layout.roles, (0.5, *bound_columns(levels)[1])
@@ -64,15 +69,18 @@ def forecast_windows(
     naive, scale = seasonal_naive(subjects, horizon, probabilities)
     forecast, refusals = np.full_like(naive, np.nan), {}
     findings: list[tuple[Finding, ...]] = [()] * len(subjects)
+    mean = np.full_like(actual, np.nan) if with_mean else None
     for places, outlook in outlooks(subjects, futures):
         if isinstance(outlook, QuorumcastError):
             refusals[int(places[0])], actual[places] = outlook, np.nan
         else:
             forecast[places] = outlook.distribution.quantiles(probabilities)
+            if mean is not None:
+                mean[places] = outlook.distribution.mean()
             for place, found in zip(places.tolist(), outlook.findings, strict=True):
                 findings[place] = found
     past = [subject.series for subject in subjects]
-    return Scored(past, actual, forecast, naive, scale, refusals, findings)
+    return Scored(past, actual, forecast, naive, scale, refusals, findings, mean)
 
 
 def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
