@@ -52,7 +52,7 @@ class Model:
     series: Mapping[str, FittedSeries]
     notices: tuple[Notice, ...] = ()
     shared: Shared | None = None
-    newcomers: frozenset[str] = frozenset()  # the keys of the series added since training
+    change_notices: tuple[Notice, ...] = ()  # Those of `notices` that the latest change added.
     # A server may hold the rows of series that have no committee. `series.values()` omits them.
     unserved: Callable[[], Iterable[Refusal]] = field(default=tuple, compare=False)
     # A server knows where the series end without loading them.
@@ -72,7 +72,9 @@ class Model:
 
     @property
     def header(self) -> Header:
-        return Header(self.options, self.layout, self.notices)
+        """The options and columns, with the notices of the fit."""
+        of_the_fit = self.notices[: len(self.notices) - len(self.change_notices)]
+        return Header(self.options, self.layout, of_the_fit)
 
     @cached_property
     def _table_end(self) -> TableEnd:
@@ -351,13 +353,15 @@ class Model:
     def _after(self, planned: PlannedChange, dry_run: bool) -> "Model":
         from quorumcast.fitting.updating import after_change
 
-        told = replace(self, notices=planned.notices, change=planned.summary)
+        of_the_fit = set(self.header.notices)
+        new = tuple(each for each in planned.notices if each not in of_the_fit)
+        notices = (*self.header.notices, *new)
+        told = replace(self, notices=notices, change_notices=new, change=planned.summary)
         if dry_run:
             return told
-        series, newcomers = after_change(
-            self.series, self.newcomers, planned.change, self.header, self.shared
-        )
-        return replace(told, series=series, newcomers=newcomers, stored_end=None)
+        quick = frozenset(key for key, each in self.series.items() if each.provisional)
+        series, _ = after_change(self.series, quick, planned.change, self.header, self.shared)
+        return replace(told, series=series, stored_end=None)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""

@@ -139,8 +139,8 @@ class HistorySpec(Batched):
         doubts = Doubts(never, never, level, never, never[:, :, None])
         if self.cleaner is not None:
             seen = np.zeros((count, width, n_targets), dtype=bool)
-            for own, each, first in zip(seen, recent, starts.tolist(), strict=True):
-                own[first:] = each.seen[: width - first]
+            for flags, each, first in zip(seen, recent, starts.tolist(), strict=True):
+                flags[first:] = each.seen[: width - first]
             cleaned = self.cleaner.clean(rows, seen, skipped + steps, self._limits)
             values, life = cleaned.rows.values, cleaned.lifecycle
             launch = np.minimum(life.launch, np.maximum(width - self.needed, starts))

@@ -140,9 +140,9 @@ class Holdout:
         # Nobody can foresee a step, so the rows after one say nothing about the weights.
         whole, ahead = [sample.series[i] for i in fitted], np.arange(shape[2])
         for some, context in prepared(list(fitted.values()), whole, sample):
-            for index, own in zip(np.array(list(fitted))[some], context.findings, strict=True):
-                for row in (each.first for each in own if each.code == "level_shift"):
-                    for cut in np.flatnonzero(self.owner == index):
+            for index, seen in zip(np.array(list(fitted))[some], context.findings, strict=True):
+                for row in (each.first for each in seen if each.code == "level_shift"):
+                    for cut in np.flatnonzero(self.owner == index).tolist():
                         due = sample.series[index].length + row - self.past[cut].length
                         found.standing[:, cut] *= (due < 0) | (ahead < due)
         return found
@@ -171,7 +171,7 @@ def prepared(
 
 def _with_inputs_held(futures: Floats, past: Sequence[Series]) -> Floats:
     """Missing inputs get the last value that is known, as a local ensemble needs one."""
-    for place in np.flatnonzero(np.isnan(futures).any(axis=(1, 2))):
+    for place in np.flatnonzero(np.isnan(futures).any(axis=(1, 2))).tolist():
         for column, values in enumerate(futures[place].T):
             known = np.concatenate([[0], past[place].records[0].x[:, column], values])
             values[np.isnan(values)] = known[~np.isnan(known)][-1]

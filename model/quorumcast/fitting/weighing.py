@@ -155,7 +155,7 @@ def _posterior(losses: Floats, count: float, log_prior: Floats) -> Floats:
     total = losses.sum(axis=0) + TINY
     log_odds = log_prior - count * np.log(total / total.min())
     odds: Floats = np.exp(log_odds - log_odds.max())
-    return odds / odds.sum()
+    return np.asarray(odds / odds.sum())
 
 
 def _likeliest_weights(grid: Floats, losses: Floats, count: float, expected: Floats) -> Floats:
@@ -187,5 +187,5 @@ def _widths(holdout: Holdout, forecasts: Forecasts, weights: Floats, judged: Int
     for levels in (_MIDDLE, ~_MIDDLE):
         log_prior = -(((logs - found[-1]) / WIDTH_SD) ** 2) / 2
         own = losses[..., levels].sum(axis=2)
-        found.append(_posterior(own, holdout.independent(judged), log_prior) @ logs)
+        found.append(float(_posterior(own, holdout.independent(judged), log_prior) @ logs))
     return np.exp(found[1:])

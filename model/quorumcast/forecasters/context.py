@@ -51,7 +51,9 @@ class Context:
         descriptors: Descriptors | None,
     ) -> "Context":
         """Without `descriptors`, no forecaster knows the dates, and the calendar is not asked."""
-        found = findings(start.cleaned, start.skipped) if start.cleaned else [()] * len(series)
+        found: Findings = [()] * len(series)
+        if start.cleaned:
+            found = findings(start.cleaned, start.skipped)
         notices = list(map(list, start.notices))
         if descriptors and start.cleaned:
             found, start = ask_the_calendar(series, descriptors, committee, start, found, notices)
@@ -68,8 +70,10 @@ class Context:
 
     def panel(self, most_rows: int, some: slice = slice(None)) -> Panel:
         """Some of the prepared histories, as the forecasters that know the dates read them."""
-        series, closed = (each[some] for each in self._prepared)
-        panel = panel_of(series, self.descriptors, self.futures[some], most_rows, closed)
+        series, closed = self._prepared
+        panel = panel_of(
+            series[some], self.descriptors, self.futures[some], most_rows, closed[some]
+        )
         return panel.on_plain_dates(self.hidden_dates) if self.hidden_dates else panel
 
     @cached_property

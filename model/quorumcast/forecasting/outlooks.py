@@ -93,8 +93,8 @@ def _halving(
     except QuorumcastError as refusal:
         if len(places) > 1:
             for half in np.array_split(places, 2):
-                own = committee.take(half), [series[i] for i in half], futures[half], descriptors
-                yield from ((half[some], context) for some, context in _halving(*own))
+                halved = committee.take(half), [series[i] for i in half], futures[half], descriptors
+                yield from ((half[some], context) for some, context in _halving(*halved))
         elif descriptors and isinstance(refusal, SeriesTooShort) and refusal.got:
             # The local ensemble needs more rows, but the other forecasters may not.
             spec = replace(committee.history_spec, needed=1, depth=0)

@@ -115,7 +115,7 @@ class Cleaner(Batched):
             source = np.maximum(latest, usable.argmax(axis=1)[:, None])
             inputs = pick(values[:, :, -len(self.categories) :], source)
             # Nor may the inputs of a row without a target pass for experience.
-            met = (usable[:, :end] & seen)[:, :, None] | ~seen.any(axis=1)[:, None, None]
+            met = (usable[:, :end] & seen)[:, :, None] | (seen.sum(axis=1) == 0)[:, None, None]
             past, first = inputs[:, :end], pick(inputs, met.argmax(axis=1))
             tried = np.where(met, past, first)
             past[:] = past.clip(tried.min(axis=1)[:, None], tried.max(axis=1)[:, None])
@@ -160,7 +160,10 @@ class Cleaner(Batched):
         cleaner = self._suited_to(target)
         if self.rare:
             sold = (target > 0) & known
-            cleaned = bridged(1.0 * sold, known) * mean_and_variance(target, sold)[0][:, None]
+            cleaned = (
+                bridged(sold.astype(np.float64), known)
+                * mean_and_variance(target, sold)[0][:, None]
+            )
             events = Events.none(cleaned)
         else:
             driven = cleaner.driven(past if limits is None else within(past, limits))

@@ -35,7 +35,8 @@ def findings(cleaned: Cleaned, skipped: int) -> Findings:
         if life.ended[series]:
             own[-1] = own[-1]._replace(code="ended")
         found[series] = tuple(own)
-    for series in np.flatnonzero(life.out[np.arange(len(starts)), starts] & (life.launch > starts)):
+    launched = life.out[np.arange(len(starts)), starts] & (life.launch > starts)
+    for series in np.flatnonzero(launched).tolist():
         first, last = int(starts[series]) - end, int(life.launch[series]) - 1 - end
         found[series] += (Finding("launch", first, last),)
     for series, row, size in cleaned.steps:

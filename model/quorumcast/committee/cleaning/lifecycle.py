@@ -60,7 +60,7 @@ def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> 
     width, steps = target.shape[1], np.arange(1, shut.shape[1] - target.shape[1] + 1)
     zeros = (target == 0) & seen & (target.min(axis=1, keepdims=True) == 0)
     if not zeros.any():
-        first, by_input = seen.argmax(axis=1), 1.0 * shut[:, width:]
+        first, by_input = seen.argmax(axis=1), shut[:, width:].astype(np.float64)
         return Lifecycle(zeros, zeros, zeros, first, 0 * first, by_input, 0 * by_input)
     launch = launch_of(target, seen)
     selling = seen & (np.arange(width) >= launch[:, None])
@@ -127,7 +127,7 @@ class _Runs:
 
     def total(self, rows: Bools) -> Ints:
         """For each row, how many of these `rows` its run holds."""
-        return np.bincount(self._ids[rows], minlength=self._ids[-1, -1] + 1)[self._ids]
+        return np.bincount(self._ids[rows], minlength=self._ids[-1, -1] + 1).take(self._ids)
 
     def improbable(self, target: Floats) -> Bools:
         """The rows of runs that are too long for chance.
@@ -155,7 +155,7 @@ def _closed_phases(zeros: Bools, open_rows: Bools, season: int) -> Floats:
     if season == 1:
         return np.zeros((len(zeros), 1))
     rows, idle_rows = by_cycle(open_rows, season), by_cycle(zeros & open_rows, season)
-    selling = (rows > idle_rows).any(axis=2, keepdims=True)
+    selling = (rows - idle_rows).max(axis=2, keepdims=True) > 0
     counted = selling & (selling[:, ::-1].cumsum(axis=1)[:, ::-1] <= CLOSED_CYCLES)
     seen, idle = ((each * counted).sum(axis=1) for each in (rows, idle_rows))
     mostly = (idle >= CLOSED_SHARE * seen) & (idle > 1)

@@ -137,8 +137,7 @@ class GaussianProcess:
         means, spreads, effects = np.zeros((3, len(series), ahead))
         parts = self._parts(replace(grid, size=size + ahead), size if hidden_dates else None)
         dated = HOLIDAY_PARTS + DATE_PARTS
-        hidden = () if not hidden_dates else dated if hidden_dates == ALL_DATES else HOLIDAY_PARTS
-        hidden = tuple(name for name in hidden if name != "year")
+        hidden = HOLIDAY_PARTS * bool(hidden_dates) + ("month",) * (hidden_dates == ALL_DATES)
         residuals = np.array([fit.residual for fit in fits])
         solved, past = residuals @ inverse, slice(0, size)
         for first in range(0, ahead, STEPS_AT_ONCE):

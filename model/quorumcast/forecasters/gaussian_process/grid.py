@@ -151,8 +151,11 @@ class Grid:
             return Kernel(name, product(periodic(1, hours / 24), exponential(memory)))
 
         kind = np.where(holiday, 2, days_of_rest(facts.weekday, self.holidays))
-        of_day = (daily("day over 2 days", 2, 2), daily("day over 10 days", 1, 10))
-        of_day += (daily("day over 200 days", 0.7, 200),)
+        of_day = (
+            daily("day over 2 days", 2, 2),
+            daily("day over 10 days", 1, 10),
+            daily("day over 200 days", 0.7, 200),
+        )
         of_kind = (daily("day over 20 days", 2, 20), daily("day over 200 days", 1, 200))
         return [
             _by_lag("hour", of_day, days),

@@ -99,12 +99,13 @@ class SharedNetworks:
     def forecast(self, context: Context) -> Opinion:
         cost = self.rows_read + STEP_COST * context.n_steps
         parts = [
-            self._forecast(context.panel(self.rows_read, some))
+            self.forecast_panel(context.panel(self.rows_read, some))
             for some in blocks(len(context.series), cost, VALUES_AT_ONCE)
         ]
         return Opinion(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _forecast(self, panel: Panel) -> Opinion:
+    def forecast_panel(self, panel: Panel) -> Opinion:
+        """The steps after each series of a panel, in one pass."""
         depths, dated = panel.ends - panel.starts[:-1], panel.date[panel.ends] > 0
         origins = Origins(np.arange(len(depths)), panel.ends, depths, dated, 0 * depths)
         steps, rows = panel.ahead - panel.ends[:, None], self.encoding.encode(panel)
@@ -183,7 +184,8 @@ def _reading_of(sample: Sample) -> _Reading:
             floored=options.floor != "none" and (options.floor or 0) >= 0,
             leads=sample.descriptors.leads,
         )
-        limits = panel.ends - [each.length - sample.earlier_rows(each) for each in series]
+        held_out = np.array([each.length - sample.earlier_rows(each) for each in series], np.int64)
+        limits = panel.ends - held_out
         effects, earlier, unseen = fit_effects(panel, encoding, limits)
         encoding = replace(encoding, effects=effects)
         _READINGS[sample] = _Reading(panel, limits, encoding, earlier, unseen)

@@ -36,7 +36,7 @@ def _committee(old: Tree) -> Tree:
 
 
 def _cleaner(old: Tree) -> Tree:
-    year = float(_YEARS.get(old["year"], old["year"]))
+    year = _YEARS.get(old["year"]) or float(old["year"])
     return old | {"year": year, "others": list(map(_cleaner, old["others"]))}
 
 

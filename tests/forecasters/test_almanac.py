@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from dateutil.easter import easter
 
-from quorumcast.data.time.almanac import AROUND, almanac, check_country, wall_ticks
+from quorumcast.data.time.almanac import AROUND, almanac, wall_ticks
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.frequency import HOUR, parse_frequency
+from quorumcast.data.time.public_holidays import PublicHolidays, check_country
 from quorumcast.errors import InvalidOption
 
 
@@ -29,7 +30,7 @@ def test_days_have_their_place_in_the_week_the_month_and_the_year():
 
 def test_holidays_are_marked_with_the_days_around_them():
     days = pd.date_range("2023-12-01", "2024-12-31")
-    facts = almanac(calendar(days[0], "D"), 0, len(days), "US-NY")
+    facts = almanac(calendar(days[0], "D"), 0, len(days), PublicHolidays.learned("US-NY", range(0)))
     thanksgiving = days.get_loc("2024-11-28")
     name = facts.holidays[thanksgiving, 0]
     assert name
@@ -44,7 +45,10 @@ def test_holidays_are_marked_with_the_days_around_them():
 )
 def test_a_week_holds_its_holiday_whether_it_is_dated_by_its_start_or_its_end(first, week):
     weeks = pd.date_range(first, periods=52, freq="7D")
-    marked = weeks[almanac(calendar(first, "W"), 0, 52, "US").holidays[:, 0] > 0]
+    marked = weeks[
+        almanac(calendar(first, "W"), 0, 52, PublicHolidays.learned("US", range(0))).holidays[:, 0]
+        > 0
+    ]
     assert [str(each.date()) for each in marked if each.month == 7] == [week]
 
 

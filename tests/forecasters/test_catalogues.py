@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 import quorumcast
 from quorumcast.fitting.batch import prepare_for_fit
-from quorumcast.fitting.sharing import plan_shared, settle_shared, train_shared
+from quorumcast.fitting.sharing import parts_of, plan_shared, settle_shared, train_shared
+from quorumcast.forecasters.panel import panel_of
 from quorumcast.options import FitOptions
 from quorumcast.storage import shared as stored
 
@@ -69,7 +70,7 @@ def test_intervals_cover_what_follows(shops, model):
     assert np.mean((found["lo-95"] <= y) & (y <= found["hi-95"])) > 0.9
 
 
-def test_the_description_gives_the_seat_and_its_evidence(model):
+def test_the_description_gives_the_weights_and_its_evidence(model):
     described = model.describe(["s00", "tiny"])
     evidence, (usual, tiny) = described["shared"]["held_out"], described["series"]
     assert evidence["joint_loss"] < evidence["own_loss"]
@@ -95,8 +96,9 @@ def test_a_series_is_forecast_alone_as_in_a_batch(shops, model):
 def test_the_networks_are_free_of_scale(model, factor):
     series, future = model.series["s03"].series, np.ones((1, HORIZON, 1))
     scaled = replace(series, records=(replace(r := series.records[0], y=r.y * factor),))
+    networks, descriptors = model.shared.forecasters[0], model.shared.descriptors
     plain, other = (
-        model.shared.forecast([each], future, np.ones(1), [()]).quantiles.values
+        networks.forecast_panel(panel_of([each], descriptors, future)).table
         for each in (series, scaled)
     )
     np.testing.assert_allclose(other / factor, plain, rtol=1e-4)
@@ -144,7 +146,7 @@ def test_stages_give_the_same_through_storage_and_in_any_order(shops, model):
     header, series = prepare_for_fit(shops[0], FitOptions.of({**OPTIONS, "horizon": HORIZON}))
     plan = stored.read_plan(stored.write_plan(plan_shared(series[::-1], header)))
     with threadpool_limits(1):  # as in the library's fit and in a worker
-        order = reversed(range(plan.n_networks))
+        order = reversed(range(len(parts_of(plan))))
         blobs = {i: stored.write_trained(train_shared(plan, i)) for i in order}
         shared = settle_shared(plan, [stored.read_trained(blobs[i]) for i in sorted(blobs)])
     again = stored.read_shared(stored.write_shared(shared))
