@@ -66,8 +66,13 @@ class FitOptions(ColumnOptions):
     )
     shared: bool = Field(
         default=True,
-        description="Whether networks may learn from all series and from the calendar. `false` "
+        description="Whether forecasters may learn from all series and from the calendar. `false` "
         "fits each series alone.",
+    )
+    pretrained: bool = Field(
+        default=False,
+        description="Adds the pretrained model Chronos-2 to the committee. It needs the extra "
+        "`quorumcast[pretrained]`.",
     )
     dead_time: DeadTimes | None = Field(
         default=None,
