@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import quorumcast
 from deployments import monthly
 
 PATH = "/v1/models/m"
@@ -182,3 +183,31 @@ def test_our_own_history_file_can_be_appended(local):
     file = {"file": local.get(f"{PATH}/history?format=csv").content}
     reply = local.call("POST", f"{PATH}/observations", files=file)
     assert (reply["added"], reply["corrected"], reply["new_series"]) == (0, 0, [])
+
+
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+@pytest.mark.parametrize("seed", [12])
+def test_the_server_and_the_library_agree_through_random_changes(local, monkeypatch, absent, seed):
+    """The server folds its log and keeps only where series end. The library keeps whole series."""
+    monkeypatch.setattr("quorumcast_worker.store.undoing._UNDOABLE", 2)
+    rng, times = np.random.default_rng(seed), days(0, 60)
+    local.train("m", rows("abc", times[:20]), absent=absent)
+    model = quorumcast.fit(rows("abc", times[:20]), 4, preset="fast", absent=absent)
+    for turn in range(30):
+        key, first = str(rng.choice(list("abcn"))), int(rng.integers(0, 25 + turn))
+        span = times[first : first + rng.integers(1, 4)]
+        try:
+            if rng.random() < 0.6:
+                sent = rows([key], span, y=turn + 1)
+                model = model.append(sent, allow_gap=True)
+                reply = local.append("m", sent, allow_gap=True)
+            else:
+                start, end = [(span[0], span[-1]), (span[0], None), (None, span[-1])][turn % 3]
+                model = model.remove(key, start=start, end=end)
+                query = {k: v for k, v in {"unique_id": key, "from": start, "to": end}.items() if v}
+                reply = local.call("DELETE", f"{PATH}/observations", params=query)
+        except quorumcast.QuorumcastError:
+            continue
+        assert vars(model.change) | {"id": reply["id"]} == {k: reply[k] for k in vars(model.change)}
+        assert history(local) == model.history()
+    assert local.forecast("m")["forecast"] == model.forecast().table

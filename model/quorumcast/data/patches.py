@@ -188,10 +188,10 @@ def _merged(series: Series, patch: Patch, zero: bool) -> _Rows:
     for first, stop in patch.removed:
         absent[max(first - start, 0) : max(stop - start, 0)] = True
     values[absent] = np.nan
-    # Where an end was removed, the empty steps next to it go too.
+    # Where an end was removed, the empty steps next to it go too, unless they would become zeros.
     has_values = np.asarray(~np.isnan(values).all(axis=1))
     may_start = has_values if absent[old.start] else ~absent
-    may_end = has_values.copy() if absent[old.stop - 1] and patch.removed else ~absent
+    may_end = has_values.copy() if absent[old.stop - 1] and not zero else ~absent
     if len(rows := ticks - start):
         values[rows] = np.where(np.isnan(patch.values), values[rows], patch.values)
         absent[rows], may_start[rows], may_end[rows] = False, True, True
