@@ -90,7 +90,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
 
     def __getitem__(self, key: str) -> FittedSeries:
         if self.catalogue.is_trained(key):
-            return self._alone(key) if self.alone else self._updated(key, self._trained(key))
+            return self._alone(key) if self.alone else self._updated([self._trained(key)])[0]
         (outcome,) = self._fit([self.rows_of(key)])
         if isinstance(outcome, QuorumcastError):
             raise InvalidData(f"the new series {key!r} cannot be forecast: {outcome}")
@@ -105,10 +105,12 @@ class StoredSeries(Mapping[str, FittedSeries]):
     def _own_rows(self, key: str) -> Series | None:
         if not self.catalogue.is_trained(key):
             return self.catalogue.newcomers.get(key)
-        return self._changed(key, self._trained(key).series)
+        return self._changed(self._trained(key).series)
 
-    def _changed(self, key: str, trained: Series) -> Series:
-        return follow(key, trained, self.catalogue.changes, self.catalogue.layout) or trained
+    def _changed(self, trained: Series) -> Series:
+        return (
+            follow(trained.key, trained, self.catalogue.changes, self.catalogue.layout) or trained
+        )
 
     def _to_table_end(self, series: Series) -> Series:
         """In a list of sales, a series has sold nothing from its last row to the table's newest."""
@@ -158,9 +160,8 @@ class StoredSeries(Mapping[str, FittedSeries]):
         keep = sum(map(_memory, catalogue.blocks)) <= self.cache.capacity / 2
         for run in _runs(catalogue.blocks):
             for block in self._blocks(run, keep):
-                for key, fitted in block.items():
-                    if key not in catalogue.retired:
-                        yield self._updated(key, fitted)
+                kept = [fitted for key, fitted in block.items() if key not in catalogue.retired]
+                yield from self._updated(kept)
 
     def fitted_newcomers(self) -> Iterator[FittedSeries]:
         return (each for _, each in self._newcomers() if isinstance(each, FittedSeries))
@@ -177,16 +178,27 @@ class StoredSeries(Mapping[str, FittedSeries]):
         for batch in in_batches(map(self.rows_of, self.catalogue.newcomers), _NEWCOMERS_AT_ONCE):
             yield from zip(batch, self._fit(batch), strict=True)
 
-    def _updated(self, key: str, fitted: FittedSeries) -> FittedSeries:
-        series = self._to_table_end(self._changed(key, fitted.series))
-        return fitted if series is fitted.series else fitted.with_series(series)
+    def _updated(self, trained: list[FittedSeries]) -> list[FittedSeries]:
+        """After the changes. A provisional committee is fitted again if its rows have changed."""
+        if not self.catalogue.log:
+            return trained
+        updated, stale = list(trained), []
+        for place, fitted in enumerate(trained):
+            if (series := self._to_table_end(self._changed(fitted.series))) is not fitted.series:
+                updated[place] = fitted.with_series(series)
+                stale += [place] if fitted.provisional else []
+        refits = self._fit([updated[place].series for place in stale]) if stale else []
+        for place, refit in zip(stale, refits, strict=True):
+            if isinstance(refit, FittedSeries):
+                updated[place] = refit
+        return updated
 
     def _alone(self, key: str) -> FittedSeries:
         """With nothing of its block, which may leave the cache before it does."""
         name = self.version.id, self.catalogue.revision, key
         fitted: FittedSeries | None = self.cache.get(name)
         if fitted is None:
-            whole = self._updated(key, self._trained(key))
+            (whole,) = self._updated([self._trained(key)])
             records = tuple(Record(r.y.copy(), r.x.copy()) for r in whole.series.records)
             series, entry = replace(whole.series, records=records), self.catalogue.block_of[key]
             fitted = replace(whole, series=series, batch=replace(whole).committee, index=0)
@@ -216,7 +228,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return blocks
 
     def _fit(self, series: Sequence[Series]) -> list[FittedSeries | QuorumcastError]:
-        """A newcomer's committee is never stored: it follows from its rows."""
+        """A quick fit is never stored: it follows from the series' rows."""
         key = self.version.id, self.catalogue.revision, series[0].key, len(series)
         fitted: list[FittedSeries | QuorumcastError] | None = self.cache.get(key)
         if fitted is None:

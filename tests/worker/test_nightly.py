@@ -200,3 +200,13 @@ def test_a_stored_model_refuses_a_part_of_a_summed_step(local):
     part = {"data": {"ds": days[140:], "y": [10] * 3}}
     reply = local.post("/v1/models/m/observations", json=part)
     assert (reply.status_code, "only a part" in reply.text) == (422, True)
+
+
+def test_a_provisional_committee_is_fitted_again_as_its_series_grows(local, tmp_path):
+    model = quorumcast.fit(months(0, 60), 4, preset="fast").append(months(58, 60, ("s2",)))
+    model.save(tmp_path / "m.qcm")
+    local.call("POST", "/v1/models/m/file", content=(tmp_path / "m.qcm").read_bytes())
+    local.append("m", later := months(60, 96, ("s0", "s1", "s2")))
+    expected = model.append(later).forecast()
+    assert local.forecast("m")["forecast"] == expected.table
+    assert local.forecast("m", unique_id="s2")["forecast"]["yhat"] == expected.table["yhat"][8:]

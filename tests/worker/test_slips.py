@@ -186,7 +186,7 @@ def test_our_own_history_file_can_be_appended(local):
 
 
 @pytest.mark.parametrize("absent", ["zero", "missing"])
-@pytest.mark.parametrize("seed", [12])
+@pytest.mark.parametrize("seed", [12, 32])
 def test_the_server_and_the_library_agree_through_random_changes(local, monkeypatch, absent, seed):
     """The server folds its log and keeps only where series end. The library keeps whole series."""
     monkeypatch.setattr("quorumcast_worker.store.undoing._UNDOABLE", 2)

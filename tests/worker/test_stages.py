@@ -6,8 +6,7 @@ from sqlalchemy import select, update
 
 import quorumcast
 from deployments import monthly
-from quorumcast.fitting import sharing
-from quorumcast.fitting.candidates.shared.scope import Effort
+from quorumcast.forecasters.networks.forecaster import EFFORTS
 from quorumcast_worker import training
 from quorumcast_worker.store.completion import complete_chunk, give_up_chunk
 from quorumcast_worker.store.leases import claim_chunk, expire_leases, offer_chunks
@@ -21,7 +20,7 @@ on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
 @pytest.fixture(autouse=True)
 def two_brief_networks_and_two_chunks_of_series(monkeypatch):
-    monkeypatch.setattr(sharing, "effort_for", lambda *_: Effort(2, 12))
+    monkeypatch.setitem(EFFORTS, "default", (2, 12))
     monkeypatch.setattr("quorumcast_worker.chunking.PART_ROWS", 2000)
 
 
@@ -45,7 +44,7 @@ def test_stages_run_in_turn_and_give_the_librarys_model_in_any_order(local, data
     assert (sizes, progress[-1]) == ([2, 1, 2], 1)
     assert progress == sorted(set(progress))
     model = quorumcast.fit(DATA, 4)
-    assert any(each.seat for each in model.series.values())
+    assert any(each.shared for each in model.series.values())
     assert_same(local.forecast("m")["forecast"], model.forecast().table)
     newcomer = {"unique_id": ["new"] * 2, "ds": ["2003-11-01", "2003-12-01"], "y": [90, 95]}
     local.append("m", newcomer)

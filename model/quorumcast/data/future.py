@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from quorumcast.data.series import Series, key_of
 from quorumcast.data.stray_ids import check_no_stray_ids
 from quorumcast.data.table import Data, as_table, listing
 from quorumcast.data.table_end import TableEnd, up_to_date
-from quorumcast.data.time.calendar import Calendar
+from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.coverage import Extent
+from quorumcast.data.time.frequency import EVERY_DAY
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 from quorumcast.notices import Notice
 
@@ -33,6 +34,7 @@ class Future:
 
     A table that names no series is for all of them. With `allow_gaps`, a missing cell is NaN.
     keys: those of all the model's series. table_end: where they end, if the stored rows are used.
+    holidays: which of so many steps after a series are public holidays, and so need no row.
     """
 
     data: "Data | None"
@@ -43,6 +45,7 @@ class Future:
     allow_gaps: bool = False
     keys: Collection[str] = ()
     table_end: Callable[[], TableEnd] | None = None
+    holidays: Callable[[Series, int], Collection[int]] = lambda *_: ()
 
     @cached_property
     def _places(self) -> "dict[str | None, tuple[_Plans, int]]":
@@ -162,9 +165,11 @@ class Future:
         elif resampling:
             self._check_summed_inputs(is_finer=False)
         horizon = horizon or len(values)
-        if len(values) < horizon:
+        timed = rows.times is not None and series.calendar is not None
+        optional = partial(self.holidays, series, horizon)
+        if len(values) < horizon and not (timed and len(values) and optional()):
             raise InvalidData(f"too few rows in `future`: have {len(values)}, need {horizon}")
-        order = _steps_ahead(series, rows, horizon, self.options)
+        order = _steps_ahead(series, rows, horizon, self.options, optional)
         values = values[order]
         if not self.allow_gaps and np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]
@@ -240,22 +245,40 @@ class _Plans:
         return [s if run else None for s, run in zip(starts.tolist(), sound.tolist(), strict=True)]
 
 
-def _steps_ahead(series: Series, rows: Rows, horizon: int, options: ColumnOptions) -> Ints:
-    """Which of `rows` belongs to each step ahead."""
-    steps = np.arange(horizon)
+def _steps_ahead(
+    series: Series,
+    rows: Rows,
+    horizon: int,
+    options: ColumnOptions,
+    optional: Callable[[], Collection[int]],
+) -> Ints:
+    """Which of `rows` belongs to each step ahead. An `optional` step may take a neighbour's."""
     if rows.times is None:
-        return steps
-    if series.calendar is None:
+        return np.arange(horizon)
+    if (calendar := series.calendar) is None:
         return np.argsort(rows.times.local(0), kind="stable")[:horizon]
-    ticks = Placer(options).ticks_on(series.calendar, rows, rows.times)
+    open_rows = _rows_while_open(calendar, rows.times)
+    ticks = Placer(options).ticks_on(calendar, rows.take(open_rows), rows.times[open_rows])
     ahead = ticks - (series.start + series.length)
     wanted = np.flatnonzero((ahead >= 0) & (ahead < horizon))
     counts = np.bincount(ahead[wanted], minlength=horizon)
-    if (counts != 1).any():
-        step = int((counts != 1).argmax())
-        (time,) = series.calendar.labels(series.start + series.length + step, 1)
+    wrong = counts != 1
+    if wrong.any() and len(wanted):
+        wrong[[step for step in optional() if not counts[step]]] = False
+    if wrong.any():
+        step = int(wrong.argmax())
+        (time,) = calendar.labels(series.start + series.length + step, 1)
         raise InvalidData(
             f"`future` has {counts[step]} rows for {time}, step {step + 1} ahead, and needs one"
         )
-    steps[ahead[wanted]] = wanted
-    return steps
+    in_turn = open_rows[wanted[np.argsort(ahead[wanted])]]
+    return np.asarray(in_turn[np.maximum(counts.cumsum() - 1, 0)])
+
+
+def _rows_while_open(calendar: Calendar, times: Times) -> Ints:
+    """All rows but those on days of the week, or at hours, that the calendar leaves out."""
+    frequency, rows = calendar.frequency, np.arange(len(times.values))
+    if not times.dated or not (frequency.slots or frequency.weekmask != EVERY_DAY):
+        return rows
+    off = calendar.locate(times)[1]
+    return rows if off.all() else rows[~off]

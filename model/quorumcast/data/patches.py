@@ -188,9 +188,9 @@ def _merged(series: Series, patch: Patch, zero: bool) -> _Rows:
     for first, stop in patch.removed:
         absent[max(first - start, 0) : max(stop - start, 0)] = True
     values[absent] = np.nan
-    # Where an end was removed, the empty steps next to it go too, unless they would become zeros.
+    # Where an end was removed, the empty steps next to it go too, except in a list of sales.
     has_values = np.asarray(~np.isnan(values).all(axis=1))
-    may_start = has_values if absent[old.start] else ~absent
+    may_start = has_values if absent[old.start] and not zero else ~absent
     may_end = has_values.copy() if absent[old.stop - 1] and not zero else ~absent
     if len(rows := ticks - start):
         values[rows] = np.where(np.isnan(patch.values), values[rows], patch.values)

@@ -32,10 +32,10 @@ from quorumcast.evaluation.scoring import (
     tally,
 )
 from quorumcast.fitting.sharing import plan_shared
+from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.findings import worded_findings
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
-from quorumcast.forecasting.shared_plan import SharedPlan
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
 from quorumcast.notices import Notice
@@ -230,7 +230,7 @@ def _rival_rows(fitted: FittedSeries) -> int:
     return length - min((length - fitted.trained_length) // 2, MAX_CUTOFFS)
 
 
-def plan_rival(current: Sequence[FittedSeries], header: Header) -> SharedPlan | None:
+def plan_rival(current: Sequence[FittedSeries], header: Header) -> Sample | None:
     """The shared networks of the rivals in a `challenge`."""
     past = [each.series.until(_rival_rows(each)) for each in current]
     return plan_shared(cut_together(past, header.options.horizon), header)

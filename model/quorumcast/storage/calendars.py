@@ -1,14 +1,18 @@
 """Calendars and steps, as they are stored."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from quorumcast.data.options import Zone
 from quorumcast.data.steps import Step
-from quorumcast.data.time.calendar import Calendar
-from quorumcast.data.time.frequency import Frequency, Unit
+from quorumcast.data.time.calendar import MONTH_END, Calendar
+from quorumcast.data.time.frequency import DAY, Frequency, Unit
 from quorumcast.stored import Section, Tree, require
 
 
@@ -60,18 +64,24 @@ def _calendar_tree(calendar: Calendar) -> Tree:
 
 def _calendar_from(stored: Section) -> Calendar:
     count = stored.value("count", int | float)
-    require(count > 0, "a time step is not positive")
+    origin, slack = (stored.value(name, int | float) for name in ("origin", "slack"))
+    weekmask, slots = stored.value("weekmask", str), stored.value("slots", tuple[int, ...])
+    offset = stored.value("offset", int | None)
+    require(0 < count < math.inf and 0 <= slack < math.inf, "a time step is not positive")
+    require(math.isfinite(origin) and abs(offset or 0) < DAY, "a calendar's origin is out of range")
+    require(re.fullmatch("[01]{7}", weekmask) and "1" in weekmask, "a week has no days")
+    require(all(a < b for a, b in pairwise((-1, *slots))), "opening hours are out of order")
     return _one_of_its_kind(
         stored.value("unit", Unit),
         count,
-        stored.value("weekmask", str),
-        stored.value("slots", tuple[int, ...]),
-        stored.value("origin", int | float),
-        stored.value("slack", int | float),
-        stored.value("day", int),
+        weekmask,
+        slots,
+        origin,
+        slack,
+        stored.count("day", 1, MONTH_END),
         stored.value("rolled", bool),
-        stored.value("offset", int | None),
-        stored.value("zone", str | None),
+        offset,
+        stored.value("zone", Zone | None),
     )
 
 

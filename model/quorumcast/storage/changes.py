@@ -6,7 +6,7 @@ import numpy as np
 
 from quorumcast.data.changes import Change
 from quorumcast.data.labels import Label
-from quorumcast.data.patches import Patch
+from quorumcast.data.patches import OPEN, Patch
 from quorumcast.data.series import key_of
 from quorumcast.data.statics import Static
 from quorumcast.data.steps import Step
@@ -57,6 +57,7 @@ def _patches(stored: Section, n_columns: int) -> list[Patch]:
     require((n_rows >= 0).all() and (n_spans >= 0).all(), "a count is negative")
     steps = stored.ints("tick_steps", int(n_rows.sum()))
     values, ticks = stored.floats("values", len(steps), n_columns), steps.cumsum()
+    require((values != -np.inf).all() and (np.abs(ticks) < OPEN).all(), "a row is out of range")
     firsts = n_rows.cumsum() - n_rows
     require((np.delete(steps, firsts[n_rows > 0]) > 0).all(), "the rows are out of order")
     spans = list(map(tuple, stored.ints("spans", int(n_spans.sum()), 2).tolist()))

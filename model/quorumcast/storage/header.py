@@ -95,5 +95,6 @@ def read_header(tree: Mapping[str, Any]) -> Header:
             missing=reading.value("missing", names),
         ),
     )
+    require((layout.row_pause or 0) >= 0, "the pause between rows is negative")
     require(len(labels) in (0, len(layout.roles.inputs)), "the labels do not fit the inputs")
     return Header(FitOptions.of(stored.value("options", dict)), layout, read_notices(stored))

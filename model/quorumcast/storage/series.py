@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from quorumcast.data.labels import Label
+from quorumcast.data.patches import OPEN
 from quorumcast.data.series import Series
 from quorumcast.data.statics import Static
 from quorumcast.data.steps import Step
@@ -81,6 +82,8 @@ def series_from(stored: Section) -> list[Series]:
     y, x = (stored.floats(name, int(lengths.sum()), None) for name in ("y", "x"))
     require(counts.min() > 0 and lengths.min() > 0, "a series has no rows")
     require(not (np.isinf(y).any() or np.isinf(x).any()), "a value is infinite")
+    starts = stored.ints("starts", len(ids))
+    require(((starts > -OPEN) & (starts < OPEN)).all(), "a series starts out of range")
     records = [Record(y[a:b], x[a:b]) for a, b in pairwise([0, *lengths.cumsum().tolist()])]
     series = [
         Series(unique_id, tuple(records[a:b]), calendar, start, experiment, static)
@@ -88,7 +91,7 @@ def series_from(stored: Section) -> list[Series]:
             ids,
             pairwise([0, *counts.cumsum().tolist()]),
             calendars_from(stored, len(ids)),
-            stored.ints("starts", len(ids)).tolist(),
+            starts.tolist(),
             stored.value("experiments", list[Label | None]),
             stored.value("static", list[Static]),
             strict=True,
