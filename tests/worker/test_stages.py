@@ -41,7 +41,7 @@ def test_stages_run_in_turn_and_give_the_librarys_model_in_any_order(local, data
             complete_chunk(database, ticket, outcome)
             complete_chunk(database, ticket, outcome)
         progress.append(local.call("GET", f"/v1/jobs/{job['id']}")["progress"])
-    assert (sizes, progress[-1]) == ([2, 1, 2], 1)
+    assert (sizes, progress[-1]) == ([4, 1, 2], 1)  # Two networks, a process and plain rules.
     assert progress == sorted(set(progress))
     model = quorumcast.fit(DATA, 4)
     assert any(each.shared for each in model.series.values())
