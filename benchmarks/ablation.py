@@ -70,11 +70,9 @@ def measure(job):
     ((_, committee),) = fit_committees([[Record(y[:TRAINING], x[:TRAINING])]], task)
     seconds = time.process_time() - started
     origins = range(TRAINING, len(y) - HORIZON + 1, 2)
-    ahead = [committee.forecast([Record(y[:t], x[:t])], x[None, t : t + HORIZON]) for t in origins]
+    ahead = [committee.forecast_one(Record(y[:t], x[:t]), x[t : t + HORIZON])[0] for t in origins]
     truth = np.array([y[t : t + HORIZON] for t in origins])
-    low, middle, high = np.stack(
-        [one.distribution.quantiles((0.025, 0.5, 0.975))[0] for one in ahead], axis=1
-    )
+    low, middle, high = np.stack([one.quantiles((0.025, 0.5, 0.975))[0] for one in ahead], axis=1)
     lagged = [group for group in committee.ensemble.groups if isinstance(group, LagMembers)]
     kept = sum(np.count_nonzero(group.weights) for group in lagged)
     each = kept / max(sum(len(group.networks) for group in lagged), 1)

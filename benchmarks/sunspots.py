@@ -84,8 +84,9 @@ def served(committee, task):
     forecasts = np.full((1, *TARGETS.shape), np.nan)
     rows = TARGETS[task.step - 1] + FIRST_YEAR
     for place in np.flatnonzero((rows > task.periods[0][1]) & (rows <= task.periods[-1][1])):
-        outlook = committee.forecast(records(Y[: TARGETS[0, place]]), np.empty((1, STEPS, 0)))
-        forecasts[0, :, place] = outlook.distribution.mean()[0, :, 0]
+        (history,) = records(Y[: TARGETS[0, place]])
+        ahead, _ = committee.forecast_one(history, np.empty((STEPS, 0)))
+        forecasts[0, :, place] = ahead.mean()[0, :, 0]
     return [score(forecasts, task, period, Scoring()) for period in task.periods]
 
 

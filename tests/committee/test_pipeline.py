@@ -38,11 +38,11 @@ def fit(y, horizon=4, preset="fast", seed=0, **choices):
 
 
 def outlook(committee, y, horizon):
-    return committee.forecast([record(y)], np.empty((1, horizon, 0)))
+    return committee.forecast_one(record(y), np.empty((horizon, 0)))
 
 
 def ahead(committee, y, horizon):
-    return outlook(committee, y, horizon).distribution
+    return outlook(committee, y, horizon)[0]
 
 
 def stored(committee):
@@ -176,8 +176,7 @@ def test_input_noise_shrinks_a_linear_model_as_theory_says():
     )
     committee = fit_committee([record(x + 0.01 * rng.standard_normal(2_000), x)], spec)
     low, high = (
-        committee.forecast([record(x, x)], np.array([[[at]]])).distribution.median.item()
-        for at in (-1, 1)
+        committee.forecast_one(record(x, x), np.array([[at]]))[0].median.item() for at in (-1, 1)
     )
     assert (high - low) / 2 == pytest.approx(1 / (1 + 0.5**2), abs=0.06)
 
@@ -237,10 +236,8 @@ def test_intervals_lean_the_way_that_the_noise_does():
 
 
 def test_a_history_outside_the_trained_range_earns_a_notice(paper):
-    assert outlook(paper, SUNSPOTS[:221], 1).notices == [[]]
-    assert [notice.code for notice in outlook(paper, SUNSPOTS[:258], 1).notices[0]] == [
-        "out_of_range"
-    ]
+    assert outlook(paper, SUNSPOTS[:221], 1)[1] == [[]]
+    assert [notice.code for notice in outlook(paper, SUNSPOTS[:258], 1)[1][0]] == ["out_of_range"]
     with pytest.raises(SeriesTooShort, match="have 11, need 12"):
         ahead(paper, SUNSPOTS[:11], 1)
 
@@ -260,8 +257,8 @@ def test_the_dead_time_is_found_and_a_control_acts_from_the_next_row():
     spec = FitSpec(horizon=20, roles=Roles(controls=("u",)), recipe=PRESETS["fast"])
     committee = fit_committee([record(y[:700], u[:700])], spec)
     assert stages(committee)["state_space"]["figures"]["outputs"]["y"]["dead_time"] == {"u": 14}
-    found = committee.forecast([record(y[650:700], u[650:700])], u[None, 700:, None])
-    np.testing.assert_allclose(found.distribution.median[0, :, 0], y[700:], atol=0.1)
+    found, _ = committee.forecast_one(record(y[650:700], u[650:700]), u[700:, None])
+    np.testing.assert_allclose(found.median[0, :, 0], y[700:], atol=0.1)
 
 
 def test_progress_rises_to_one_and_can_end_the_fit():

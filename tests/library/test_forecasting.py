@@ -147,7 +147,7 @@ def test_the_zero_floor_can_be_lifted():
 
 def test_bad_series_are_named_and_the_others_served(monthly, shops):
     worded = monthly(60, unique_id="worded").astype({"y": object})
-    worded.loc[3, "y"] = "closed"
+    worded.loc[3::2, "y"] = "closed"
     twice = pd.concat([monthly(60, seed, unique_id="twice") for seed in (1, 2)])
     model = fit(pd.concat([monthly(3, unique_id="tiny"), shops, worded, twice]))
     skipped = {n.unique_id: n.message for n in model.notices if n.code == "series_skipped"}

@@ -90,6 +90,10 @@ class Committee(Batched):
         own = self.distribution(start, steps, notices)
         return safeguarded(own, self.history_spec, start, notices), notices
 
+    def forecast_one(self, history: Record, future: Floats) -> tuple[Distribution, Notices]:
+        """The same after one history. future: (n_steps, n_known)."""
+        return self.forecast_from(self.history_spec.start_one(history, future), len(future))
+
     def to_stored(self) -> Tree:
         roles = self.roles
         return {

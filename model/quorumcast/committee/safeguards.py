@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats
-from quorumcast.committee.distribution import Distribution, within
+from quorumcast.committee.cleaning.cleaner import Cleaner
+from quorumcast.committee.distribution import MIDDLE, Distribution, within
 from quorumcast.committee.history import HistorySpec, Notices, Start
 from quorumcast.notices import Notice
 
@@ -15,8 +16,9 @@ ENVELOPE = (
 # Inputs and dates may multiply a series, so for them the range is taken from zero. A median stays
 # within the first number of such ranges, and every quantile within the second.
 DRIVEN_ENVELOPE, FURTHEST = 5.0, 7.0
-# An interval reaches this share of what an input's effect would add beyond its trained range.
-UNTRIED_EFFECT = 0.7
+WIDEST_UNEXPLORED = 2.5  # Inputs beyond their trained range widen an interval by at most this.
+# The 95% interval also reaches what their effects would add out there, up to this logarithm.
+UNTRIED_SCORE, LARGEST_UNTRIED = 2.0, 0.7
 
 OVERRULED = Notice(
     "members_overruled", "some members ran away from the data and the others, and were overruled"
@@ -56,13 +58,13 @@ def safeguarded(
     if not spec.roles.controls:  # A plant goes where it is driven.
         forecast = _within_reach(forecast, start.usual, dated or bool(spec.roles.known), notices)
     if doubts.unexplored.any():
-        forecast = forecast.stretched(1 + np.log1p(doubts.unexplored)[:, :, None, None])
-    if start.cleaned is not None:
-        untried = UNTRIED_EFFECT * doubts.untried_effect
-        for distances in (doubts.level[:, None], untried, -untried):
-            if distances.any():
-                other = start.cleaned.cleaner.moved(forecast.median, distances)
-                forecast = forecast.leaning(other, distances != 0)
+        stretch = np.minimum(1 + np.log1p(doubts.unexplored), WIDEST_UNEXPLORED)
+        forecast = forecast.stretched(stretch[:, :, None, None])
+    if start.cleaned and doubts.untried_effect.any():
+        forecast = _reaching(forecast, start.cleaned.cleaner, np.abs(doubts.untried_effect))
+    if start.cleaned and doubts.level.any():
+        other = start.cleaned.cleaner.moved(forecast.median, doubts.level[:, None])
+        forecast = forecast.leaning(other, doubts.level[:, None] != 0)
     zero = np.maximum(doubts.closed, doubts.out)
     return forecast.or_zero(zero) if zero.any() else forecast
 
@@ -77,6 +79,20 @@ def note(notices: Notices, flags: Bools, notice: Notice) -> None:
 def with_room_to_multiply(usual: Floats) -> Floats:
     """Ranges (n_series, 2, n_targets) that reach to zero, as effects may multiply a series."""
     return np.stack([np.minimum(usual[:, 0], 0), np.maximum(usual[:, 1], 0)], axis=1)
+
+
+def _reaching(forecast: Distribution, cleaner: Cleaner, distances: Floats) -> Distribution:
+    """With tails that reach at least these `distances`, on the cleaner's scale, either way."""
+    distances, median, apply = (
+        np.minimum(distances, LARGEST_UNTRIED),
+        forecast.median,
+        forecast.transform.apply,
+    )
+    down, up = (apply(cleaner.moved(median, side * distances)) - apply(median) for side in (-1, 1))
+    shares, middle = forecast.scores / UNTRIED_SCORE, forecast.table[..., MIDDLE, None]
+    lower = np.minimum(forecast.table, middle - shares * down[..., None])
+    upper = np.maximum(forecast.table, middle + shares * up[..., None])
+    return replace(forecast, table=np.where(shares < 0, lower, upper))
 
 
 def _within_reach(

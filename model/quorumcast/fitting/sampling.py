@@ -52,7 +52,7 @@ def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
     options, roles = header.options, header.layout.roles
     usable = [s for s in series if may_share(s, options, roles) and s.length >= MIN_ROWS]
     counts = {id(each): np.count_nonzero(np.abs(each.records[0].y) > 0) for each in usable}
-    usable = [each for each in usable if counts[id(each)]]
+    usable = [each for each in usable if counts[id(each)] and _varies(each)]
     if not usable:
         return None
     ((frequency, _),) = Counter(map(frequency_of, usable)).most_common(1)
@@ -77,6 +77,10 @@ def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
     sample = Sample(header, chosen, len(usable), descriptors, season, period, held_out)
     expected = sum(kind.prior_weight(sample) for kind in KINDS.values())
     return sample if expected > LEAST_EXPECTED else None
+
+
+def _varies(series: Series) -> bool:
+    return bool(np.nanmin(series.records[0].y) < np.nanmax(series.records[0].y))
 
 
 def _daily(series: Series) -> bool:

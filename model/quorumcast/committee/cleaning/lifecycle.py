@@ -12,7 +12,7 @@ from quorumcast.committee.batch import by_cycle, pick
 IMPROBABLE = 1e-3
 SALES_PER_TRIAL = 10  # That chance is for a run which begins within so many sales.
 CLOSED_CYCLES, CLOSED_SHARE = 8, 0.75  # A phase is closed if it is zero in this share of so many.
-UNLIKELY = 0.01  # For zeros that keep to one phase, this chance is low enough.
+UNLIKELY = 0.03  # For zeros that keep to one phase, this chance is low enough.
 MIN_LAUNCH_SALES = 2  # A single sale after many zeros is rare demand, not a launch.
 MIN_SALES = 6  # With fewer sales than this, a run of zeros is ordinary intermittent demand.
 STILL_OUT = 0.3  # The chance that a short run of zeros at the end goes on.
@@ -159,12 +159,20 @@ def _closed_phases(zeros: Bools, open_rows: Bools, season: int) -> Floats:
     counted = selling & (selling[:, ::-1].cumsum(axis=1)[:, ::-1] <= CLOSED_CYCLES)
     seen, idle = ((each * counted).sum(axis=1) for each in (rows, idle_rows))
     mostly = (idle >= CLOSED_SHARE * seen) & (idle > 1)
-    rate = ((idle * ~mostly).sum(axis=1) + 0.5) / ((seen * ~mostly).sum(axis=1) + 1)
-    chance = special.bdtrc(idle - 1, seen.astype(np.int64), rate[:, None])
-    # Each further phase that is always zero makes it less likely that all of them are so by chance.
-    together = np.where(mostly, chance * season / np.maximum(mostly.cumsum(axis=1), 1), 1)
-    closed = mostly & (np.minimum(chance * season, together.prod(axis=1)[:, None]) < UNLIKELY)
+    # A likelihood-ratio test of two rates against one, which pays for the choice of the phases.
+    closing = mostly.sum(axis=1)
+    choices = -np.log(season + 1) - special.betaln(season - closing + 1, closing + 1)
+    ratio = sum(_log_likelihood(idle * part, seen * part) for part in (mostly, ~mostly))
+    ratio -= _log_likelihood(idle, seen) + choices
+    closed = mostly & (ratio > -np.log(UNLIKELY))[:, None]
     return np.asarray(closed * idle / np.maximum(seen, 1))
+
+
+def _log_likelihood(zeros: Floats, rows: Floats) -> Floats:
+    """(n_series,): of so many zeros among so many rows, all at their own rate."""
+    idle, total = zeros.sum(axis=1), np.maximum(rows.sum(axis=1), 1)
+    rate = idle / total
+    return np.asarray(special.xlogy(idle, rate) + special.xlog1py(total - idle, -rate))
 
 
 def _off_season(

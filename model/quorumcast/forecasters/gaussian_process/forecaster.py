@@ -23,7 +23,12 @@ from quorumcast.forecasters.gaussian_process.grid import (
     Grid,
     Part,
 )
-from quorumcast.forecasters.gaussian_process.observations import ROWS, Observations, observations
+from quorumcast.forecasters.gaussian_process.observations import (
+    KNEES,
+    ROWS,
+    Observations,
+    observations,
+)
 from quorumcast.forecasters.gaussian_process.posterior import (
     INPUTS,
     MEAN_VARIANCE,
@@ -34,7 +39,12 @@ from quorumcast.forecasters.gaussian_process.posterior import (
     inverse_factor,
     left_out_errors,
 )
-from quorumcast.forecasters.gaussian_process.training import Group, improved, prior_variances
+from quorumcast.forecasters.gaussian_process.training import (
+    Group,
+    improved,
+    likeliest_knee,
+    prior_variances,
+)
 from quorumcast.forecasters.protocol import Opinion, Trained, abstention
 from quorumcast.forecasters.sample import Prepare, Sample
 from quorumcast.progress import Progress
@@ -44,10 +54,14 @@ MAX_POOLED = 24  # The variances are fitted to at most so many series,
 ROUND_WORK = 1.5 * ROWS**3  # and to as many of them as take about so many multiplications a round.
 ROUNDS, LAST_ROUNDS = 7, 2  # before the held-out rows are seen, and after
 TRUSTING_ROUNDS = 3  # In the first rounds no row counts as odd, so that a feast can claim its peak.
+KNEE_ROUND = 5  # By this round the variances are good enough to choose the scale.
 MAX_FEASTS = 24  # The commonest so many holidays get effects of their own.
 FACTOR_GRAIN = 64  # A factor is made for a multiple of so many rows, and serves all shorter grids.
 STEPS_AT_ONCE, VALUES_AT_ONCE = 512, 2_000_000
 PRIOR_ROWS = 4  # A series' scale is drawn to the usual one as if by so many rows.
+# It learns from a series' own rows alone. So its confidence is whole only with so many of them, and
+# is this share where an input does something that the series has never shown.
+SETTLED_ROWS, UNFAMILIAR = 50, 0.1
 RECENT_ROWS, RECENT_SHARE = 40, 0.5  # The half-life of the errors that set that share of the width.
 _NOISE = 0.87 * special.stdtrit(6, special.ndtr(SCORES))  # Student's t, as wide as a normal at 80%
 
@@ -58,6 +72,7 @@ class GaussianProcess:
 
     variances: of the kernels, relative to a series' own scale
     feasts: the keys of the holidays that have effects of their own
+    knee: above which the scale of sales is logarithmic, in their means
     usual_scale: that of the series which it was trained on
     """
 
@@ -65,6 +80,7 @@ class GaussianProcess:
 
     variances: Variances
     feasts: tuple[int, ...]
+    knee: float
     usual_scale: float
 
     @classmethod
@@ -89,17 +105,21 @@ class GaussianProcess:
         n_inputs = len(sample.header.layout.roles.inputs) + len(sample.descriptors.leads)
         earlier = [each.until(sample.earlier_rows(each)) for each in series]
         years = max(each.length for each in series) / (sample.year or np.inf)
-        stages, process, done = [], cls({}, feasts, 1.0), 0
+        stages, process, done = [], cls({}, feasts, KNEES[1], 1.0), 0
         for some, rounds in ((earlier, ROUNDS), (series, LAST_ROUNDS)):
-            groups = _pooled(some, prepare, feasts)
+            groups = _pooled(some, prepare, process)
             prior = prior_variances(
                 [part for group in groups for part in group.parts], n_inputs, years
             )
             for _ in range(rounds if groups else 0):
+                if done == KNEE_ROUND:
+                    process = replace(process, knee=likeliest_knee(groups, process.variances))
+                    for group in groups:
+                        group.series = [replace(each, knee=process.knee) for each in group.series]
                 variances, scale = improved(
                     prior | process.variances, prior, groups, done >= TRUSTING_ROUNDS
                 )
-                process, done = cls(variances, feasts, scale), done + 1
+                process, done = cls(variances, feasts, process.knee, scale), done + 1
                 if progress:
                     progress(done / (ROUNDS + LAST_ROUNDS))
             stages.append(process)
@@ -113,7 +133,9 @@ class GaussianProcess:
         opinion = abstention(context)
         # Rare demand is far from normal on any scale.
         series = (
-            list(observations(context)) if self.variances and not context.committee.rare else []
+            list(observations(context, self.knee))
+            if self.variances and not context.committee.rare
+            else []
         )
         for alike in grouped(each.grid for each in series):
             widest = max(np.count_nonzero(~series[i].seen) + len(series[i].groups) for i in alike)
@@ -165,7 +187,8 @@ class GaussianProcess:
             opinion.table[each.index] = each.scale.undo(mean[:, None] + spread[:, None] * _NOISE)
             without = each.scale.undo(mean - effects[place, each.steps])
             opinion.date_effect[each.index] = each.scale.undo(mean) - without
-            opinion.confidence[each.index] = 1
+            settled = min(each.seen.sum() / SETTLED_ROWS, 1)
+            opinion.confidence[each.index] = settled * np.where(each.familiar, 1, UNFAMILIAR)
 
     def _parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:
         return [part for part in grid.parts(self.feasts, plain_from) if part.name in self.variances]
@@ -186,7 +209,12 @@ class GaussianProcess:
         return {"history_read": ROWS, "variances": plain(shares, digits=3)}
 
     def to_stored(self) -> Tree:
-        return {"variances": self.variances, "feasts": self.feasts, "usual_scale": self.usual_scale}
+        return {
+            "variances": self.variances,
+            "feasts": self.feasts,
+            "knee": self.knee,
+            "usual_scale": self.usual_scale,
+        }
 
     @classmethod
     def from_stored(cls, stored: Section) -> Self:
@@ -194,7 +222,12 @@ class GaussianProcess:
         variances = {name: own.finite(name, None, None, least=1e-300) for name in own.tree}
         require(not variances or {INPUTS, "level"} <= set(variances), "variances are missing")
         feasts = stored.counts("feasts", most=2**32)
-        return cls(variances, feasts, stored.number("usual_scale", least=0))
+        return cls(
+            variances,
+            feasts,
+            stored.number("knee", KNEES[0], KNEES[-1]),
+            stored.number("usual_scale", least=0),
+        )
 
 
 @lru_cache(maxsize=12)
@@ -203,10 +236,13 @@ def _factor(process: GaussianProcess, grid: Grid) -> Floats:
     return inverse_factor(process._parts(grid), process.variances, grid.size)
 
 
-def _pooled(series: Sequence[Series], prepare: Prepare, feasts: tuple[int, ...]) -> list[Group]:
+def _pooled(series: Sequence[Series], prepare: Prepare, process: GaussianProcess) -> list[Group]:
     """The series to fit the variances to: those on the commonest grids, within a budget."""
     usable = [
-        each for own in prepare(series) if not own.committee.rare for each in observations(own)
+        each
+        for own in prepare(series)
+        if not own.committee.rare
+        for each in observations(own, process.knee)
     ]
     alike = grouped(each.grid for each in usable)
     groups, work = list[Group](), 0.0
@@ -218,5 +254,7 @@ def _pooled(series: Sequence[Series], prepare: Prepare, feasts: tuple[int, ...])
             if work <= ROUND_WORK or not (groups or chosen):
                 chosen.append(each)
         if chosen:
-            groups.append(Group(grid.parts(feasts), chosen, np.zeros((len(chosen), grid.size))))
+            groups.append(
+                Group(grid.parts(process.feasts), chosen, np.zeros((len(chosen), grid.size)))
+            )
     return groups

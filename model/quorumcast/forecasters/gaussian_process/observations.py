@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from quorumcast.forecasters.gaussian_process.grid import Grid
 ROWS = 1_120  # The newest rows that are read: three years of days, and a little more.
 # A grid starts on a multiple of these many ticks, so that series and origins can share it.
 GRAIN, LONG_GRAIN = 8, 32
-KNEE = 1.0  # Sales are read on a scale that is logarithmic above this share of their mean.
+# Sales are read on a scale that is logarithmic above a knee, which is one of these times their mean.
+KNEES = (0.3, 1.0, 4.0)
 STRAIGHT_BEYOND = 1.0  # So far above all that was seen, the scale turns straight.
 MAX_LABELS = 16  # Of a text input, the first so many get an effect.
 MAX_RICH_INPUTS = 8  # With more inputs than this, each has one straight effect and no other.
@@ -35,8 +37,9 @@ class Scale:
     highest: float
 
     @classmethod
-    def of(cls, y: Floats, straight: bool) -> "Scale":
-        unit = float(y.std() if straight else KNEE * y.mean())
+    def of(cls, y: Floats, knee: float) -> "Scale":
+        straight = bool(y.min() < 0)
+        unit = float(y.std() if straight else knee * y.mean())
         u = y / unit if straight else np.arcsinh(y / unit)
         return cls(straight, unit, float(u.mean()), float(u.max()))
 
@@ -44,6 +47,10 @@ class Scale:
         return np.asarray(
             (y / self.unit if self.straight else np.arcsinh(y / self.unit)) - self.centre
         )
+
+    def log_slope(self, y: Floats) -> float:
+        """The logarithm of du/dy, summed, which makes likelihoods on two scales comparable."""
+        return -float(np.log(np.hypot(self.unit, y * (not self.straight))).sum())
 
     def undo(self, u: Floats) -> Floats:
         u = u + self.centre
@@ -58,23 +65,37 @@ class Observations:
     """A history that fills its `grid`, and the steps after it.
 
     index: the series' place in its context
-    u, seen: (grid.size,), the target on its `scale`, which is zero where it was not seen
+    y: (grid.size,), the target, with NaN where it was not seen. knee: that of its scale.
     features: (grid.size + n_ahead, n_features), of the inputs
     groups: (n_features,), each one's place among the inputs' variances
     steps: (n_steps,), the rows past the grid's end that are to be forecast
+    familiar: (n_steps,), false where an input leaves the one value that it had in the history
     """
 
     index: int
     grid: Grid
-    scale: Scale
-    u: Floats
-    seen: Bools
+    y: Floats
+    knee: float
     features: Floats
     groups: Ints
     steps: Ints
+    familiar: Bools
+
+    @cached_property
+    def seen(self) -> Bools:
+        return ~np.isnan(self.y)
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.of(self.y[self.seen], self.knee)
+
+    @cached_property
+    def u(self) -> Floats:
+        """The target on its scale, and zero where it was not seen."""
+        return np.nan_to_num(self.scale.apply(self.y))
 
 
-def observations(context: Context) -> Iterator[Observations]:
+def observations(context: Context, knee: float) -> Iterator[Observations]:
     """Those of the series that have dates and that vary."""
     panel, categories = context.panel(ROWS), context.committee.roles.categories
     y = np.where(panel.closed, np.nan, panel.y)
@@ -94,16 +115,16 @@ def observations(context: Context) -> Iterator[Observations]:
             or np.ptp(own[seen]) <= 1e-9 * np.abs(own[seen]).max()
         ):
             continue
-        scale = Scale.of(own[seen], straight=bool(own[seen].min() < 0))
         x = np.where(inside[:, None], panel.x[places.clip(start)], np.nan)
+        steps, met = panel.ahead[index] - end, x[:size][seen]
         yield Observations(
             index,
             Grid(series.calendar, context.descriptors.holidays_of(series), first, size),
-            scale,
-            np.where(seen, scale.apply(np.nan_to_num(own)), 0),
-            seen,
+            own,
+            knee,
             *_input_features(x, seen, categories),
-            panel.ahead[index] - end,
+            steps,
+            ~((np.ptp(met, axis=0) == 0) & (np.abs(x[size + steps] - met[0]) > 0)).any(axis=1),
         )
 
 

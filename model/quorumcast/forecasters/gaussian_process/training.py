@@ -10,7 +10,7 @@ prior added to one of them. That needs no line search, and a few rounds are enou
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy import linalg
 
 from quorumcast.arrays import Floats
 from quorumcast.forecasters.gaussian_process.grid import Part
-from quorumcast.forecasters.gaussian_process.observations import INPUT_EFFECTS, Observations
+from quorumcast.forecasters.gaussian_process.observations import INPUT_EFFECTS, KNEES, Observations
 from quorumcast.forecasters.gaussian_process.posterior import (
     INPUTS,
     Variances,
@@ -81,6 +81,21 @@ class Group:
             for matrix, own in zip((solved.T @ solved, total), of_inputs, strict=True)
         )
         return Terms(fit_terms, complexity, scales)
+
+
+def likeliest_knee(groups: Sequence[Group], variances: Variances) -> float:
+    """Of `KNEES`, the one on whose scale the rows are likeliest."""
+    likelihoods = np.zeros(len(KNEES))
+    for group in groups:
+        inverse = inverse_factor(group.parts, variances, group.series[0].grid.size)
+        for place, knee in enumerate(KNEES):
+            series = [replace(each, knee=knee) for each in group.series]
+            for each, fit in zip(
+                series, condition(series, inverse, variances, group.extra), strict=True
+            ):
+                likelihoods[place] += each.scale.log_slope(each.y[each.seen])
+                likelihoods[place] -= each.seen.sum() / 2 * np.log(fit.scale + 1e-300)
+    return KNEES[int(likelihoods.argmax())]
 
 
 def prior_variances(parts: Sequence[Part], n_inputs: int, years: float) -> Variances:
