@@ -77,7 +77,8 @@ class OpenModel:
 class Backend:
     """`capacity` is the most work that this process does itself for the request in hand."""
 
-    def __init__(self, settings: ApiSettings, database: Database) -> None:
+    def __init__(self, settings: ApiSettings, database: Database, is_helper: bool = False) -> None:
+        self.is_helper = is_helper
         self.settings = settings
         self.database = database
         self.cache = Cache(settings.cache_bytes)

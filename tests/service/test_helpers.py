@@ -97,3 +97,13 @@ def test_a_small_body_that_proves_heavy_moves_on_to_the_heavy_turn(own):
     packed = gzip.compress(json.dumps(HEAVY).encode() + b" " * 300_000)
     sent = {"content": packed, "headers": {"Content-Encoding": "gzip"}}
     assert len(api.call("POST", "/v1/models/m/forecast", **sent)["paths"]) == 4000
+
+
+def test_a_catalogue_is_forecast_in_parts_as_it_is_whole(own):
+    _, api = own
+    api.train("many", monthly(2001, 16), shared=False, season_length=1)
+    ids = [f"s{number}" for number in range(2001)]
+    whole = api.forecast("many", unique_id=ids, future={"x": [1]})
+    parts = api.forecast("many", future={"x": [1]}, publish=True)
+    assert parts["forecast"] == whole["forecast"]
+    assert parts["notices"] == whole["notices"]

@@ -32,7 +32,8 @@ class Job:
     @classmethod
     def of(cls, connection: Connection, reply: Mapping[str, Any]) -> Self:
         """The job in a server's reply."""
-        known = {"backtest": None, **reply, "connection": connection, "notices": notices_of(reply)}
+        known = {**reply, "connection": connection, "notices": notices_of(reply)}
+        known.setdefault("backtest", None)
         return cls(**{each.name: known[each.name] for each in fields(cls)})
 
     def refresh(self, wait: float = 0) -> Self:

@@ -39,7 +39,7 @@ _SERIES_AT_ONCE = 2_000
 _FORECASTS_FOR_DRIFT = 1_000
 
 
-class Forecaster(Protocol):
+class StoredModel(Protocol):
     """What publishing needs of a model."""
 
     @property
@@ -50,24 +50,23 @@ class Forecaster(Protocol):
 
     def subjects(self, unique_id: Ids = None) -> Iterable[Subject]: ...
 
-    def forecast_with(
-        self, options: ForecastOptions, history: "Data | None", future: "Data | None"
-    ) -> Forecast: ...
 
-
-def publish(
-    model: Forecaster, options: ForecastOptions, history: "Data | None", future: "Data | None"
-) -> Publication:
-    """A forecast with all that scoring it will need: its mean, the usual intervals and naive's."""
+def with_scored_columns(options: ForecastOptions) -> ForecastOptions:
+    """The options, with the mean and the usual intervals that scoring will need."""
     levels = tuple(dict.fromkeys([*options.level, *LEVELS]))
-    full = options.model_copy(update={"mean": True, "level": levels})
-    forecast = model.forecast_with(full, history, future)
+    return options.model_copy(update={"mean": True, "level": levels})
+
+
+def publication_of(
+    forecast: Forecast, model: StoredModel, options: ForecastOptions, future: "Data | None"
+) -> Publication:
+    """What is kept of a forecast that was made `with_scored_columns(options)`."""
     asked = {*bound_columns(options.level)[0], "yhat", *["mean"] * options.mean}
     unasked = set(_SCORED_COLUMNS) - asked
     table = {name: cells for name, cells in forecast.table.items() if name not in unasked}
     ids = dict.fromkeys(table.get("unique_id", [None]))
     stored = [each for each in ids if key_of(each) in model.series]
-    named = None if history is None and options.unique_id is None else stored
+    named = None if len(stored) == len(model.series) else stored
     subjects = {each.series.key: each for each in model.subjects(named)} if stored else {}
     is_by_step = "ds" in table and not options.model_dump().get("sum_over")
     return Publication(

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from quorumcast.data.labels import Label
-from quorumcast.evaluation.published import publish, published_report
+from quorumcast.evaluation.published import publication_of, published_report
 from quorumcast.model import Model
 from quorumcast.options import ForecastOptions
-from quorumcast.results import Claims, LiveReport, Publication
+from quorumcast.results import Claims, Forecast, LiveReport, Publication
 from quorumcast.storage.published import claims_from_blob, publication_blob
 from quorumcast_service.backend import Backend, OpenModel
 from quorumcast_service.forecasts.schemas import ForecastRequest
@@ -24,12 +24,12 @@ from quorumcast_worker.store.published import (
 _FORECASTS_SCORED, _ROWS_SCORED = 2_000, 10_000_000
 
 
-def forecast_and_keep(
-    backend: Backend, opened: OpenModel, model: Model, asked: ForecastRequest
+def keep(
+    backend: Backend, opened: OpenModel, model: Model, asked: ForecastRequest, forecast: Forecast
 ) -> tuple[Publication, PublishedSummary]:
-    """Make a forecast, and store it for `forecast_retention_days`."""
+    """Store a forecast that has the columns to be scored, for `forecast_retention_days`."""
     options = part_of(asked, ForecastOptions)
-    publication = publish(model, options, asked.history, asked.future)
+    publication = publication_of(forecast, model, options, asked.future)
     table = publication.forecast.table
     times = table.get("ds") or [None]
     facts = {

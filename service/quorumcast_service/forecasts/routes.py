@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
+from quorumcast.evaluation.published import with_scored_columns
 from quorumcast.model import Model
 from quorumcast_service.backend import OpenModel
-from quorumcast_service.forecasts.publishing import forecast_and_keep
+from quorumcast_service.forecasts.publishing import keep
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
+from quorumcast_service.forecasts.spreading import forecast_on_all_cores
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import parse_body, read_json_or_form
 from quorumcast_service.http.fields import ModelName
@@ -43,13 +45,12 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
 
     def answer(model: Model) -> Response:
         content: dict[str, object] = {"version": opened.version.number}
+        make = forecast_on_all_cores if body.backend.is_helper else Model.forecast_with
+        options = with_scored_columns(asked) if asked.publish else asked
+        result = make(model, options, asked.history, asked.future)
         if asked.publish:
-            publication, content["published"] = forecast_and_keep(
-                body.backend, opened, model, asked
-            )
+            publication, content["published"] = keep(body.backend, opened, model, asked, result)
             result = publication.forecast
-        else:
-            result = model.forecast_with(asked, asked.history, asked.future)
         content |= {"forecast": result.table, "notices": result.notices}
         paths = {} if result.paths is None else {"paths": result.paths}
         return table_reply(content | paths, "forecast", format, name)

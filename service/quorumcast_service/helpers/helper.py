@@ -26,7 +26,7 @@ def help_api(app: FastAPI, settings: ApiSettings, connected: socket.socket) -> N
     os.nice(min(_NICE, settings.worker_nice))
     with suppress(OSError):  # If memory runs out, Linux is to end a helper and not the API.
         Path("/proc/self/oom_score_adj").write_text("500")
-    app.state.backend = Backend(settings, Database(settings.database()))
+    app.state.backend = Backend(settings, Database(settings.database()), is_helper=True)
     with suppress(EOFError, OSError):
         asyncio.run(_serve(app, connected))
 

@@ -91,6 +91,7 @@ def take_orders(orders: socket.socket, serve: Serve) -> None:
 
     def help_through(connected: socket.socket) -> None:
         orders.close()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # A helper waits for children of its own.
         exit_when_orphaned(nursery)
         serve(connected)
 
