@@ -43,6 +43,7 @@ class OpenModel:
 
     @property
     def version(self) -> Version:
+        """The version without its series."""
         return self.series.version
 
     @property
@@ -75,7 +76,10 @@ class OpenModel:
 
 
 class Backend:
-    """`capacity` is the most work that this process does itself for the request in hand."""
+    """What the routes of one process share.
+
+    capacity: the most work that this process does itself for the request in hand.
+    """
 
     def __init__(self, settings: ApiSettings, database: Database, is_helper: bool = False) -> None:
         self.is_helper = is_helper
@@ -112,6 +116,7 @@ class Backend:
         return OpenModel(series, version == CURRENT)
 
     async def job_status(self, job_id: str) -> str | None:
+        """A job's status by one quick read, or None if there is no such job."""
         row = await self._peek(self._status, job_id=job_id)
         return row[0] if row else None
 
@@ -163,5 +168,6 @@ async def off_loop(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
 
 
 def backend_of(request: Request) -> Backend:
+    """The backend of the process that answers a request."""
     backend: Backend = request.app.state.backend
     return backend

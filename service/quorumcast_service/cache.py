@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 
 class Cache:
-    """Least recently used out first, by estimated bytes. Safe across threads."""
+    """A cache that drops its least recently used entries past so many bytes. Thread-safe."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -17,14 +17,17 @@ class Cache:
 
     @property
     def size(self) -> float:
+        """The estimated bytes of all entries."""
         return self._entries.currsize
 
     def get(self, key: Hashable) -> Any:
+        """The value, or None if it is not cached."""
         with self._lock:
             entry = self._entries.get(key)
         return entry and entry[0]
 
     def put(self, key: Hashable, value: object, size: int) -> None:
+        """Keep a value of about `size` bytes, unless it alone would overfill the cache."""
         if size <= self.capacity:
             with self._lock:
                 self._entries[key] = (value, size)

@@ -26,4 +26,5 @@ class ApiSettings(Settings):
     max_queued_jobs: PositiveInt = 20_000
 
     def keys(self) -> list[str]:
+        """The keys that requests may carry."""
         return [key for part in self.api_keys.split(",") if (key := part.strip())]

@@ -55,6 +55,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
 
     @cached_property
     def catalogue(self) -> Catalogue:
+        """The index of the series, from the cache if that is recent enough."""
         known: Catalogue | None = self.cache.get((self.version.id, "catalogue"))
         if known is not None and known.revision >= self.revision:
             return known
@@ -140,6 +141,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return replace(header, notices=(*earlier, *(replace(n, code=_UNSERVED) for n in left_out)))
 
     def values(self) -> ValuesView[FittedSeries]:
+        """Every series that has a committee, read a run of blocks at a time."""
         return _Values(self)
 
     def select_rows(self, ids: Sequence[str] | None) -> Iterator[Series]:
@@ -164,6 +166,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
                 yield from self._updated(kept)
 
     def fitted_newcomers(self) -> Iterator[FittedSeries]:
+        """The series that came after training and can be forecast, each with a quick fit."""
         return (each for _, each in self._newcomers() if isinstance(each, FittedSeries))
 
     def unserved(self) -> list[Refusal]:

@@ -10,11 +10,13 @@ _HEAD = struct.Struct("<8sQ")
 
 
 def pack(blob: bytes) -> bytes:
+    """A blob, compressed."""
     packed: bytes = pa.compress(blob, "zstd", asbytes=True)
     return _HEAD.pack(_MARK, len(blob)) + packed
 
 
 def unpack(stored: bytes) -> bytes:
+    """The blob that `pack` was given, or one that was stored as it is."""
     if not stored.startswith(_MARK):
         return stored
     packed, size = memoryview(stored)[_HEAD.size :], _HEAD.unpack_from(stored)[1]

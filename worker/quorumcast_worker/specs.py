@@ -50,6 +50,7 @@ class JobSpec:
 
     @property
     def kind(self) -> Kind:
+        """Whether the job trains or backtests."""
         return "train" if self.backtest is None else "backtest"
 
     @property
@@ -61,6 +62,7 @@ class JobSpec:
 
 
 def write_spec(spec: JobSpec) -> Tree:
+    """A job's specification as JSON."""
     source = spec.source
     return {
         "format": FORMAT,
@@ -74,6 +76,7 @@ def write_spec(spec: JobSpec) -> Tree:
 
 
 def read_spec(tree: Mapping[str, Any]) -> JobSpec:
+    """A specification that was stored in any format."""
     stored = Section(_upgrade_spec(tree) if format_of(tree) == 1 else tree)
     backtest = stored.value("backtest", dict[str, Any] | None)
     source = stored.value("source", tuple[str, str, int] | None)
@@ -126,13 +129,16 @@ class Report:
     challenges: list[Challenge] = field(default_factory=list)
 
     def note(self, notices: tuple[Notice, ...]) -> None:
+        """Count routine notices, and keep the first of them."""
         self.notices += notices[: MAX_NOTICES - len(self.notices)]
         self.n_notices += len(notices)
 
     def skip(self, series: Series, reason: str) -> None:
+        """Note that a series is left out."""
         self.failures.append(skipped(series.id, reason))
 
     def keep(self, series: Series, reason: str) -> None:
+        """Note that a series keeps its old committee."""
         named = "the series" if series.id is None else f"series {series.id!r}"
         message = f"{named} was not retrained, and keeps its committee: {reason}"
         self.kept.append(Notice("series_not_retrained", message, series.id))
@@ -153,6 +159,7 @@ def write_notices(notices: Iterable[Notice]) -> list[Tree]:
 
 
 def write_report(report: Report) -> Tree:
+    """A chunk's report as JSON."""
     return {
         "format": FORMAT,
         "results": report.results,
@@ -165,6 +172,7 @@ def write_report(report: Report) -> Tree:
 
 
 def read_report(tree: Mapping[str, Any]) -> Report:
+    """A report that was stored in any format."""
     kept = [] if format_of(tree) == 1 else tree["kept"]
     failures, kept, notices = (
         list(notices_of({"notices": rows})) for rows in (tree["failures"], kept, tree["notices"])

@@ -8,9 +8,11 @@ from quorumcast.stored import Section
 
 
 def write_notices(notices: Iterable[Notice]) -> list[list[Any]]:
+    """Each notice as a list of its code, its message and its series."""
     return [[notice.code, notice.message, notice.unique_id] for notice in notices]
 
 
 def read_notices(stored: Section) -> tuple[Notice, ...]:
+    """The `notices` of a stored tree."""
     rows = stored.value("notices", list[tuple[str, str, str | int | None]])
     return tuple(Notice(*row) for row in rows)

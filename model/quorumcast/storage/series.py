@@ -20,10 +20,12 @@ from quorumcast.stored import Section, Tree, require
 
 
 def write_series(series: Sequence[Series]) -> bytes:
+    """Some series as one blob."""
     return to_blob("series", series_tree(series))
 
 
 def read_series(blob: bytes) -> list[Series]:
+    """The series of a blob of any format."""
     with open_blob(blob, "series", format1.series) as stored:
         return series_from(stored)
 
@@ -76,6 +78,7 @@ def _mark_absent(series: list[Series], stored: Section) -> None:
 
 
 def series_from(stored: Section) -> list[Series]:
+    """The series that `series_tree` was given."""
     ids = stored.value("ids", list[Label | None])
     counts = stored.ints("records", len(ids))
     lengths = stored.ints("lengths", int(counts.sum()))

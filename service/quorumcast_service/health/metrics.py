@@ -14,6 +14,7 @@ from quorumcast_worker.store.leases import State
 
 
 def render_metrics(backend: Backend) -> bytes:
+    """This process's metrics and the database's, in Prometheus's text format."""
     return generate_latest(REGISTRY) + generate_latest(_BackendCollector(backend))
 
 

@@ -15,6 +15,8 @@ router = APIRouter(tags=["health"])
 
 
 class Health(BaseModel):
+    """The reply of a probe that has passed."""
+
     status: Literal["ok"]
 
 

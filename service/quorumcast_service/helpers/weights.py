@@ -9,6 +9,8 @@ from enum import IntEnum
 
 
 class Weight(IntEnum):
+    """How much work a request is."""
+
     LIGHT = 0  # milliseconds
     MEDIUM = 1  # up to about a second
     HEAVY = 2

@@ -48,6 +48,7 @@ class Body:
 
     @property
     def is_small(self) -> bool:
+        """Whether it is quicker to parse at once than in a thread."""
         return self.fields is None and len(self.content) <= SMALL_BYTES
 
     def parse(self, schema: type[Schema]) -> Schema:

@@ -69,6 +69,7 @@ def problem_responses() -> dict[int | str, dict[str, Any]]:
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Have `app` answer every expected error with a problem document."""
     app.exception_handler(QuorumcastError)(_coded)
     app.exception_handler(StoreError)(_coded)
     app.exception_handler(RequestValidationError)(_bad_parameter)

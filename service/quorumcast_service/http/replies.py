@@ -95,6 +95,7 @@ def _in_a_header(notices: Sequence[Notice]) -> str:
 
 
 def attachment(filename: str) -> dict[str, str]:
+    """The header that has a browser save a reply under this name."""
     return {"Content-Disposition": f'attachment; filename="{filename}"'}
 
 

@@ -25,10 +25,14 @@ class ModelDescription(BaseModel):
 
 
 class AliasRequest(Options):
+    """Where an alias is to point."""
+
     version: VersionRef = Field(description="The version to point at: a number or another alias.")
 
 
 class UploadReply(BaseModel):
+    """The version that a model file has become."""
+
     name: str
     version: int
     promoted: bool

@@ -40,6 +40,8 @@ class ChangeReply(ChangeSummary):
 
 
 class AnomaliesReply(BaseModel):
+    """The rows that lie far outside their forecast."""
+
     version: int
     anomalies: Columns = Field(
         description="`unique_id`, `ds`, `y`, `expected`, `tail_probability`."
@@ -47,10 +49,14 @@ class AnomaliesReply(BaseModel):
 
 
 class HolidaysReply(BaseModel):
+    """The rows of a series that hold a public holiday."""
+
     version: int
     holidays: Columns = Field(description="`ds` and `name`.")
 
 
 class HistoryReply(BaseModel):
+    """The stored rows, as the model understood them."""
+
     version: int
     history: Columns

@@ -50,6 +50,7 @@ class Plan:
     backtest: "Plan | None" = None
 
     def workload(self, settings: ApiSettings) -> Workload:
+        """The job in chunks, unless it is more work than the server allows."""
         check_limit(settings, "max_work", least_work(self.spec, self.series), "units of work")
         workload = cut_into_chunks(self.spec, self.series, self.current, self.source)
         check_limit(settings, "max_work", workload.work, "units of work")
@@ -57,12 +58,14 @@ class Plan:
 
 
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
+    """The job that trains on an uploaded table."""
     header, series = _prepare(settings, asked)
     plan = Plan(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
     return _then_backtest(plan) if asked.backtest else plan
 
 
 def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
+    """The job that trains on a version's rows as they are now."""
     version = opened.version
     changes = asked.model_dump(include={"preset", "seed"}, exclude_none=True)
     options = FitOptions.of(version.header.options.model_dump() | changes)
@@ -95,11 +98,13 @@ def _with_notice(spec: JobSpec, notice: Notice) -> JobSpec:
 
 
 def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
+    """The job that backtests an uploaded table."""
     header, series = _prepare(settings, asked)
     return _backtest(JobSpec(header=header, model=None), asked, series)
 
 
 def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
+    """The job that backtests a version's options on its rows as they are now."""
     series = [fitted.series for fitted in opened.series.values()]
     version, header = opened.version, opened.series.header_without_unserved()
     spec = JobSpec(header=header, model=version.model, tested_version=version.number)

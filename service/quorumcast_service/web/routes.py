@@ -32,11 +32,13 @@ def _plotly() -> tuple[str, Path]:
 
 @router.get("/")
 async def page(request: Request) -> Response:
+    """The web page."""
     return await page_file(request, "index.html")
 
 
 @router.get("/static/sunspots.csv")
 def example() -> Response:
+    """The table that the page offers as an example."""
     return FileResponse(SUNSPOTS_CSV, headers=_REVALIDATE)
 
 
@@ -51,6 +53,7 @@ def chart_library(version: str | None = None) -> Response:
 
 @router.get("/static/{path:path}")
 async def page_file(request: Request, path: str) -> Response:
+    """One of the page's files, under its content security policy."""
     response = await _FILES.get_response(path, request.scope)
     response.headers.update(_REVALIDATE | {"Content-Security-Policy": _POLICY})
     return response

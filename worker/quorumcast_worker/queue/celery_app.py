@@ -63,11 +63,13 @@ def configure(settings: Settings, name: str, pulse: Connection) -> None:
 
 
 def publish(ticket: Ticket) -> None:
+    """Offer a chunk to whichever training process is free."""
     run_chunk_task.apply_async(astuple(ticket))
 
 
 @app.task(name="quorumcast.run_chunk")
 def run_chunk_task(job_id: str, position: int, attempt: int) -> None:
+    """The one Celery task. Its arguments are those of a ticket."""
     run_chunk(_this_process(), Ticket(job_id, position, attempt))
 
 

@@ -27,6 +27,8 @@ _WARNING_SECONDS = 30
 
 
 class Dispatcher:
+    """A worker's thread that offers chunks, expires leases and deletes what is old."""
+
     def __init__(self, worker: Worker, settings: Settings, publish: Callable[[Ticket], None]):
         self._worker, self._settings, self._publish = worker, settings, publish
         self._demand = worker.database.prepare_peek(DEMAND)
@@ -43,6 +45,7 @@ class Dispatcher:
             self._thread.start()
 
     def stop(self) -> None:
+        """Stop offering chunks."""
         self._stopped.set()
         if self._thread.is_alive():
             self._thread.join(timeout=1)

@@ -49,6 +49,7 @@ class BlockEntry:
 
 
 def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]) -> None:
+    """Store blocks under the id of the job that made them."""
     rows = [
         {
             "position": each.position,
@@ -65,6 +66,7 @@ def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]
 
 
 def count_series(connection: Connection, version_id: str) -> int:
+    """How many series a version's blocks hold."""
     total = select(func.sum(blocks.c.series)).where(blocks.c.version_id == version_id)
     return int(connection.scalar(total) or 0)
 

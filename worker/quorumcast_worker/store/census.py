@@ -20,6 +20,7 @@ class Census:
 
 
 def take_census(database: Database) -> Census:
+    """Count the jobs and chunks, for the metrics."""
     unfinished = select(jobs.c.status, func.count()).where(jobs.c.status.in_(UNFINISHED))
     queries = (
         unfinished.group_by(jobs.c.status),

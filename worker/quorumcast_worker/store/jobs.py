@@ -30,6 +30,8 @@ from quorumcast_worker.store.schema import (
 
 
 class Status(StrEnum):
+    """Where a job stands."""
+
     PENDING = "pending"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
@@ -118,6 +120,7 @@ def find_repeat(database: Database, submission: Submission) -> Job | None:
 
 
 def repeated_job(connection: Connection, submission: Submission) -> Job:
+    """The job that has the submission's key. Raises if it was made by another request."""
     query = _select_jobs().where(jobs.c.idempotency_key == submission.key)
     row = connection.execute(query).one()
     if row.fingerprint != submission.fingerprint:
@@ -126,6 +129,7 @@ def repeated_job(connection: Connection, submission: Submission) -> Job:
 
 
 def get_job(database: Database, job_id: str) -> Job:
+    """A job as it stands, with a notice if it may be waiting for disk space."""
     with database.reading() as connection:
         job = read_job(connection, job_id)
     if job.status in UNFINISHED and database.is_out_of_space():
@@ -135,6 +139,7 @@ def get_job(database: Database, job_id: str) -> Job:
 
 
 def read_job(connection: Connection, job_id: str) -> Job:
+    """A job, within a transaction."""
     row = connection.execute(_select_jobs().where(jobs.c.id == job_id)).first()
     if row is None:
         raise NotFound(f"there is no job {job_id}")

@@ -29,6 +29,8 @@ MAX_LOSSES = 3
 
 
 class State(StrEnum):
+    """Where a chunk stands."""
+
     WAITING = "waiting"
     PENDING = "pending"
     OFFERED = "offered"

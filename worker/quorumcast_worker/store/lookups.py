@@ -73,6 +73,7 @@ HEAD = _head()
 
 
 def no_model(name: str) -> NotFound:
+    """The error for a name that no model has."""
     return NotFound(f"there is no model named {name}")
 
 
@@ -95,6 +96,7 @@ def explain_absence(database: Database, name: str, version: int | str) -> NotFou
 
 
 def no_version(name: str, version: int | str) -> NotFound:
+    """The error for a number or an alias that a model does not have."""
     kind = "version" if isinstance(version, int) else "alias"
     return NotFound(f"model {name} has no {kind} {version}")
 
@@ -134,6 +136,7 @@ def list_versions(
 def read_versions(
     connection: Connection, name: str, before: int | None, limit: int
 ) -> list[VersionSummary]:
+    """Like `list_versions`, within a transaction."""
     pointers = select(aliases).where(aliases.c.model == name).order_by(aliases.c.alias)
     named = connection.execute(pointers).all()
     if not named:
@@ -155,11 +158,13 @@ def _dated(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def get_version(database: Database, name: str, number: int) -> VersionSummary:
+    """One version with its aliases."""
     with database.reading() as connection:
         return read_version(connection, name, number)
 
 
 def read_version(connection: Connection, name: str, number: int) -> VersionSummary:
+    """Like `get_version`, within a transaction."""
     found = read_versions(connection, name, number + 1, 1)
     if not found or found[0].version != number:
         raise no_version(name, number)

@@ -60,6 +60,7 @@ class _Impatient(psycopg.Connection[Any]):
 
 
 def make_engine(url: URL, **pool: Any) -> Engine:
+    """An engine for a PostgreSQL server."""
     # Locks order the writers, and each statement must see what the last holder wrote.
     engine = create_engine(
         url, isolation_level="READ COMMITTED", paramstyle="pyformat", pool_pre_ping=True, **pool

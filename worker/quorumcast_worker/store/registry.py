@@ -133,6 +133,7 @@ def set_alias(database: Database, name: str, alias: str, number: int) -> Aliased
 
 
 def delete_alias(database: Database, name: str, alias: str) -> None:
+    """Remove an alias other than `current` and `latest`."""
     if alias in (CURRENT, LATEST):
         raise Conflict(f"every model has the alias {alias}")
     with database.writing() as connection:

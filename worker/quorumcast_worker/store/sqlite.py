@@ -30,6 +30,7 @@ _REFILL_SECONDS = 60
 
 
 def make_engine(url: URL, **pool: Any) -> Engine:
+    """An engine for an SQLite file."""
     if sqlite3.sqlite_version_info < OLDEST:
         raise InvalidOption(
             f"this Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed: "
@@ -47,10 +48,12 @@ def _configure(connection: Any, _: object) -> None:
 
 
 def is_read_only(engine: Engine) -> bool:
+    """Whether this process may not write to the file."""
     return not os.access(str(engine.url.database), os.W_OK)
 
 
 def is_out_of_space(engine: Engine) -> bool:
+    """Whether the file's disk is all but full."""
     return disk_usage(str(engine.url.database)).free < _LEAST_FREE_BYTES
 
 
