@@ -128,3 +128,19 @@ def test_the_horizon_suits_most_series_and_steps_are_named_in_words(visit, serve
     choose(page, "days.csv", pd.concat([rows[0][-8:], *rows[1:]]).to_csv(index=False))
     expect(page.get_by_label("Steps ahead")).to_have_value("10")
     expect(page.get_by_role("list", name="Notices")).to_contain_text("steps of 1 business day")
+
+
+def test_the_pretrained_model_is_asked_for_only_when_ticked(visit, server):
+    page, sent = visit(server), []
+
+    def refuse(route):
+        sent.append(route.request.post_data_buffer)
+        route.fulfill(status=422, json={"detail": "pretrained: its weights are not there"})
+
+    choose(page, "tick.csv", WIDE.to_csv(index=False))
+    page.route("**/v1/models", refuse)
+    for is_ticked in (False, True):
+        page.get_by_label("Add the pretrained model").set_checked(is_ticked)
+        train(page)
+        expect(page.get_by_role("alert")).to_contain_text("“Add the pretrained model”: its weights")
+        assert (b'name="pretrained"\r\n\r\ntrue' in sent[-1]) == is_ticked
