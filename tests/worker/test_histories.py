@@ -169,7 +169,7 @@ class Histories(RuleBasedStateMachine):
         tried = self.api.request(method, address, params=query | {"dry_run": True}, json=body)
         reply = self.api.request(method, address, params=query, json=body)
         assert reply.status_code == tried.status_code in (200, 422), reply.text
-        if not reply.is_success or (change_id := reply.json()["id"]) is None:
+        if not reply.is_success or (change_id := reply.json()["change_id"]) is None:
             return reply
         for count in ("added", "corrected", "removed", "new_series"):
             assert reply.json()[count] == tried.json()[count]

@@ -29,7 +29,7 @@ def state(api):
 
 
 def undo(api, change):
-    return api.post(f"{PATH}/changes/{change['id']}/undo")
+    return api.post(f"{PATH}/changes/{change['change_id']}/undo")
 
 
 def codes(reply):
@@ -129,7 +129,9 @@ def test_a_dry_run_tells_what_would_change_and_stores_nothing(local):
     local.train("m", rows("ab", days(0, 30)))
     before = state(local)
     tried = local.append("m", rows("an", days(29, 32), y=9), dry_run=True)
-    told = [tried[name] for name in ("id", "added", "corrected", "new_series", "start", "end")]
+    told = [
+        tried[name] for name in ("change_id", "added", "corrected", "new_series", "start", "end")
+    ]
     assert told == [None, 5, 1, ["n"], "2024-01-30", "2024-02-01"]
     query = {"unique_id": "a", "dry_run": True}
     assert local.call("DELETE", f"{PATH}/series", params=query)["removed"] == 1
@@ -145,7 +147,10 @@ def test_an_earlier_change_is_undone_and_later_ones_stay(local):
     local.append("m", rows("a", days(30, 31), y=8))
     assert undo(local, wrong).is_success and undo(local, retired).is_success
     assert history(local, last=2)["y"] == [7, 8, 6, 7]
-    assert (undo(local, wrong).status_code, undo(local, {"id": 99}).status_code) == (409, 404)
+    assert (undo(local, wrong).status_code, undo(local, {"change_id": 99}).status_code) == (
+        409,
+        404,
+    )
     listed = local.call("GET", f"{PATH}/changes")["items"]
     assert [(each["kind"], each["undone"]) for each in listed] == [
         ("append", False),
@@ -208,6 +213,6 @@ def test_the_server_and_the_library_agree_through_random_changes(local, monkeypa
                 reply = local.call("DELETE", f"{PATH}/observations", params=query)
         except quorumcast.QuorumcastError:
             continue
-        assert vars(model.change) | {"id": reply["id"]} == {k: reply[k] for k in vars(model.change)}
+        assert vars(model.change) == {name: reply.get(name) for name in vars(model.change)}
         assert history(local) == model.history()
     assert local.forecast("m")["forecast"] == model.forecast().table

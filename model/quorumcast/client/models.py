@@ -242,7 +242,8 @@ def _warn_of_notices(reply: Mapping[str, Any]) -> None:
 
 def _summary_of(replies: Sequence[Mapping[str, Any]]) -> ChangeSummary:
     """Of one change, or of the several that a long list of ids takes. Those have no one `id`."""
-    summary = ChangeSummary(**{each.name: replies[0][each.name] for each in fields(ChangeSummary)})
+    first = {**replies[0], "id": replies[0]["change_id"]}
+    summary = ChangeSummary(**{each.name: first[each.name] for each in fields(ChangeSummary)})
     if len(replies) == 1:
         return summary
     series, removed = (sum(reply[name] for reply in replies) for name in ("series", "removed"))

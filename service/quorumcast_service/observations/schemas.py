@@ -1,6 +1,7 @@
 """Requests and replies about a model's rows."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -27,11 +28,12 @@ class AppendRequest(Options):
 class ChangeReply(ChangeSummary):
     """What an append, a removal or a retirement did or, in a dry run, would do.
 
-    id: by which the change is undone; null if nothing was stored.
+    change_id: by which the change is undone; null if nothing was stored.
     revision: grows with each change to the model's data.
     reaches_current: false if the change was sent to a version of another upload than `current`.
     """
 
+    id: Annotated[int | None, Field(serialization_alias="change_id")] = None
     version: int
     revision: int
     dry_run: bool

@@ -73,11 +73,12 @@ export function appendCard(api, model, onChanged) {
   async function append(file, confirmed) {
     const reply = await send(file, confirmed);
     const told = `${count(reply.added, "row")} added and ${count(reply.corrected, "row")} corrected`;
+    const id = reply.change_id;
     chosen = null;
     onChanged();
     return [
       h("p", { class: "note good", role: "status" }, `${file.name}: ${told}.`),
-      reply.id != null && h("p", {}, undoButton(api, model, reply, outcome, onChanged, "Undo this")),
+      id != null && h("p", {}, undoButton(api, model, { id }, outcome, onChanged, "Undo this")),
     ];
   }
 
