@@ -23,7 +23,10 @@ from quorumcast.progress import Progress
 
 # The limits of a holdout: more would not change the weights.
 MAX_SERIES, MAX_ROWS, MAX_ORIGINS, MAX_STEPS = 500, 200_000, 1_000, 30_000
-ORIGINS_PER_HORIZON = 4  # Forecasts that start closer together tell little more.
+ORIGINS_PER_HORIZON, MAX_ORIGINS_EACH = (
+    3,
+    64,
+)  # Forecasts that start closer together tell little more.
 WINDOW_POWER = 0.8  # Successive windows share a regime, so n of them count as n to this power.
 # The quantiles that are scored, as normal scores. The outer two stand for the tails.
 SCORED = np.array([-2, -1.25, -0.75, -0.25, 0, 0.25, 0.75, 1.25, 2])
@@ -69,9 +72,16 @@ def held_out_cuts(sample: Sample) -> Cuts:
     if not chosen or not held:
         return []
     count = min(MAX_ORIGINS, MAX_STEPS // horizon) // len(chosen)
-    count = max(min(count, ORIGINS_PER_HORIZON * held // horizon), 1)
-    backs = np.unique(np.linspace(held, horizon, count).astype(int)).tolist()
-    return [(index, sample.series[index].length - back) for index in chosen for back in backs]
+    count = max(min(count, ORIGINS_PER_HORIZON * held // horizon, MAX_ORIGINS_EACH), 1)
+    backs = np.linspace(held, horizon, count).astype(int)
+    if (held - horizon) // sample.season >= count:
+        # The next forecasts will start at the hour or on the day at which the series end.
+        backs = np.maximum(backs // sample.season, -(-horizon // sample.season)) * sample.season
+    return [
+        (index, sample.series[index].length - back)
+        for index in chosen
+        for back in np.unique(backs).tolist()
+    ]
 
 
 @dataclass(frozen=True)
@@ -157,7 +167,8 @@ class Holdout:
     def independent(self, some: Ints) -> float:
         """About how many independent forecasts these cuts amount to."""
         steps, series = self.truth.shape[1], len(np.unique(self.owner[some]))
-        return float((self.sample.held_out / steps) ** WINDOW_POWER * (series * steps) ** 0.5)
+        windows = min(self.sample.held_out / steps, len(some) / max(series, 1))
+        return float(windows**WINDOW_POWER * (series * steps) ** 0.5)
 
 
 def prepared(

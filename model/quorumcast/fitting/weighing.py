@@ -13,7 +13,7 @@ import numpy as np
 from quorumcast.arrays import TINY, Floats, Ints
 from quorumcast.fitting.holdout import MAX_SERIES, SCORED, Forecasts, Holdout
 from quorumcast.forecasters.kinds import LEAST_EXPECTED
-from quorumcast.forecasters.local import LOCAL
+from quorumcast.forecasters.local import LOCAL, local_prior_weight
 from quorumcast.forecasters.peer_seasons import PeerSeasons
 from quorumcast.forecasters.protocol import Trained
 from quorumcast.forecasters.sample import Sample
@@ -45,7 +45,11 @@ def weigh(sample: Sample, trained: Sequence[Trained], progress: Progress | None)
     holdout, kinds = Holdout.of(sample), [type(each.forecaster) for each in trained]
     stand_ins = [each.stand_in for each in trained]
     forecasts = holdout.forecasts(stand_ins, False, MAX_SERIES, share_of(progress, 0, 2))
-    prior = _expected(holdout, forecasts, [1, *(kind.prior_weight(sample) for kind in kinds)])
+    prior = _expected(
+        holdout,
+        forecasts,
+        [local_prior_weight(sample), *(kind.prior_weight(sample) for kind in kinds)],
+    )
     richer = _with_own_networks(holdout, forecasts, prior, share_of(progress, 1, 2))
     forecasts = richer or forecasts
     judged = np.flatnonzero(forecasts.standing[0].any(axis=1))

@@ -7,9 +7,16 @@ from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import wall_ticks
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.protocol import Opinion, abstention
+from quorumcast.forecasters.sample import Sample
 
 LOCAL = "local_ensemble"  # Its name in descriptions.
+PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (1.0, 0.5), (0.45, 0.12)  # in a small table and a large one
 AFTER_CLOCK_CHANGE = 0.05  # Its confidence while its seasons are an hour out.
+
+
+def local_prior_weight(sample: Sample) -> float:
+    """It counts for less where dates matter, and where the others have much to learn from."""
+    return sample.by_size(*(PRIOR_ON_FINE_ROWS if sample.is_fine else PRIOR_WEIGHTS))
 
 
 def local_opinion(context: Context) -> Opinion:

@@ -46,7 +46,7 @@ class Forecaster(Protocol):
 
     @classmethod
     def prior_weight(cls, sample: Sample) -> float:
-        """Its weight before any evidence, where the local ensemble has 1. With 0 it is left out."""
+        """Its weight before any evidence: about 1 if it is strong, and 0 to be left out."""
 
     @classmethod
     def least_weight(cls, sample: Sample) -> float:

@@ -13,6 +13,8 @@ from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.descriptors import Descriptors
 from quorumcast.header import Header
 
+SMALL_AND_LARGE = (10_000, 150_000)  # the rows of a small table, and of a large one
+
 Prepare = Callable[[Sequence[Series]], Iterator[Context]]
 """Prepares any series of a sample as for a forecast of one step."""
 
@@ -56,6 +58,15 @@ class Sample:
     @property
     def year(self) -> float:
         return rows_in_year(self.frequency)
+
+    @property
+    def is_fine(self) -> bool:
+        """Whether its rows are dated, and weeks or shorter, so that the calendar matters much."""
+        return self.frequency is not None and self.frequency.unit != "month"
+
+    def by_size(self, small: float, large: float) -> float:
+        """A figure that goes by degrees from that for a small table to that for a large one."""
+        return float(np.interp(np.log(self.n_rows), np.log(SMALL_AND_LARGE), (small, large)))
 
     def earlier_rows(self, series: Series) -> int:
         """Those before its held-out rows. A series that is too short holds none out."""

@@ -14,6 +14,7 @@ from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.figures import plain
 from quorumcast.data.series import Series
+from quorumcast.data.time.frequency import MINUTE
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.dates import ALL_DATES
 from quorumcast.forecasters.gaussian_process.grid import (
@@ -50,6 +51,15 @@ from quorumcast.forecasters.sample import Prepare, Sample
 from quorumcast.progress import Progress
 from quorumcast.stored import Section, Tree, require
 
+# Its prior weight is highest on days and weeks. Of hours it reads only some weeks, and of steps
+# shorter than this too little.
+PRIOR_ON_DAYS, PRIOR_ON_HOURS, SHORTEST_STEP = 1.0, 0.25, 15 * MINUTE
+# On months it helps with holidays and inputs, and before the smoothers have their two years: its
+# weight fades between these ages. In a catalogue of over so many rows it keeps a little.
+PRIOR_ON_MONTHS, YOUNG_YEARS, PRIOR_IN_CATALOGUES, CATALOGUE_ROWS = 0.6, (1.9, 3.0), 0.2, 1_000
+# A forecast costs the square of a series' rows, and of so many more. The more that is for a whole
+# table, the more weight it must earn; if that passes a half, it is not tried.
+OVERHEAD_ROWS, COSTLY_WORK, LEAST_WEIGHTS, TOO_COSTLY = 500, (1e8, 2e9, 1e10), (0.05, 0.2, 0.6), 0.5
 MAX_POOLED = 24  # The variances are fitted to at most so many series,
 ROUND_WORK = 1.5 * ROWS**3  # and to as many of them as take about so many multiplications a round.
 ROUNDS, LAST_ROUNDS = 7, 2  # before the held-out rows are seen, and after
@@ -85,11 +95,23 @@ class GaussianProcess:
 
     @classmethod
     def prior_weight(cls, sample: Sample) -> float:
-        return 1.0 * (sample.frequency is not None and (sample.year > 0 or sample.season > 1))
+        options, frequency = sample.header.options, sample.frequency
+        wanted = options.preset != "fast" or options.holidays
+        if not (wanted and frequency and cls.least_weight(sample) < TOO_COSTLY):
+            return 0.0
+        if frequency.unit == "clock":
+            return PRIOR_ON_HOURS * (frequency.count >= SHORTEST_STEP and sample.season > 1)
+        if sample.is_fine:
+            return PRIOR_ON_DAYS * (sample.year > 0)
+        if not sample.year or options.holidays or sample.header.layout.roles.drivers:
+            return PRIOR_ON_MONTHS * (sample.year > 0)
+        young = np.interp(sample.usual_length / sample.year, YOUNG_YEARS, (PRIOR_ON_MONTHS, 0))
+        return max(float(young), PRIOR_IN_CATALOGUES * min(sample.n_rows / CATALOGUE_ROWS - 1, 1))
 
     @classmethod
     def least_weight(cls, sample: Sample) -> float:
-        return 0.03
+        work = sample.n_series * (min(sample.usual_length, ROWS) ** 2 + OVERHEAD_ROWS**2)
+        return float(np.interp(np.log(work), np.log(COSTLY_WORK), LEAST_WEIGHTS))
 
     @classmethod
     def n_parts(cls, sample: Sample) -> int:

@@ -53,9 +53,9 @@ LEVEL = (
     Kernel("level over 2 rows", exponential(2)),
     Kernel("level over 12 rows", exponential(12)),
     Kernel("level over 150 rows", exponential(150), -3),
-    Kernel("slope over 8 rows", matern(8), -5),
-    Kernel("slope over 60 rows", matern(60)),
-    Kernel("slope over 500 rows", matern(500), -3),
+    Kernel("slope over 8 rows", matern(8), -6),
+    Kernel("slope over 60 rows", matern(60), -4.7),
+    Kernel("slope over 500 rows", matern(500), -3.5),
     Kernel("trend", bell(4_000), -1),
 )
 # These are in days.

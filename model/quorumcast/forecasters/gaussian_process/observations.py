@@ -10,10 +10,11 @@ from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.gaussian_process.grid import Grid
 
-ROWS = 1_120  # The newest rows that are read: three years of days, and a little more.
-# A grid starts on a multiple of these many ticks, so that series and origins can share it.
-GRAIN, LONG_GRAIN = 8, 32
-# Sales are read on a scale that is logarithmic above a knee, which is one of these times their mean.
+ROWS = 1_100  # So many of the newest rows are read: three years of days.
+# A grid starts on a multiple of these many ticks, so that series and origins can share it. The
+# second is for long ones. The rows that this adds are missing, and change nothing.
+GRAIN, LONG_GRAIN, LONG = 8, 32, 500
+# The scale of sales is logarithmic above a knee, which is one of these times their mean.
 KNEES = (0.3, 1.0, 4.0)
 STRAIGHT_BEYOND = 1.0  # So far above all that was seen, the scale turns straight.
 MAX_LABELS = 16  # Of a text input, the first so many get an effect.
@@ -104,9 +105,8 @@ def observations(context: Context, knee: float) -> Iterator[Observations]:
         rows = np.flatnonzero(~np.isnan(y[start:end]))
         if not (series.calendar and series.calendar.dated and len(rows)):
             continue
-        tick = int(panel.first_ticks[index])
-        earliest = -(-(tick + end - start - ROWS) // LONG_GRAIN) * LONG_GRAIN
-        first = int(max((tick + rows[0]) // GRAIN * GRAIN, earliest))
+        tick, grain = int(panel.first_ticks[index]), LONG_GRAIN if end - start > LONG else GRAIN
+        first = int((tick + rows[0]) // grain * grain)
         places = np.arange(start + first - tick, stop)
         inside, size = places >= start, int(end - places[0])
         own = np.where(inside, y[places.clip(start)], np.nan)[:size]
@@ -137,7 +137,7 @@ def _input_features(x: Floats, seen: Bools, categories: tuple[int, ...]) -> tupl
         if place < len(categories) and categories[place]:
             effects = [values[:, None] == np.unique(known)[:MAX_LABELS] * 1.0]
         else:
-            effects = _effects_of_number(values, known, len(seen), x.shape[1] <= MAX_RICH_INPUTS)
+            effects = _effects_of_number(values, known, seen, x.shape[1] <= MAX_RICH_INPUTS)
         for kind, own in enumerate(effects):
             varies = np.ptp(own[: len(seen)][seen] * 1.0, axis=0) > 0
             columns.append(own[:, varies])
@@ -145,8 +145,9 @@ def _input_features(x: Floats, seen: Bools, categories: tuple[int, ...]) -> tupl
     return np.hstack(columns), np.array(groups, np.int64)
 
 
-def _effects_of_number(values: Floats, known: Floats, size: int, rich: bool) -> list[Floats]:
+def _effects_of_number(values: Floats, known: Floats, seen: Bools, rich: bool) -> list[Floats]:
     """One matrix for each of `INPUT_EFFECTS`. An input acts up to half its range beyond that."""
+    first, size = int(seen.argmax()), len(seen)
     low, span = known.min(), np.ptp(known) or np.inf
     usual = np.where(np.arange(len(values)) < size, known.mean(), known[-RECENT_ROWS:].mean())
     share = ((np.where(np.isnan(values), usual, values) - low) / span).clip(-0.5, 1.5)
@@ -155,5 +156,7 @@ def _effects_of_number(values: Floats, known: Floats, size: int, rich: bool) -> 
         return [straight]
     knots = np.linspace(0, 1, KNOTS if len(np.unique(known)) >= MANY_VALUES else 0)
     curved = np.exp(-0.5 * ((share.clip(0, 1)[:, None] - knots) * (KNOTS - 1)) ** 2)
-    stretches = (np.arange(len(values))[:, None] * DRIFTS / size - np.arange(DRIFTS)).clip(0, 1)
-    return [straight, curved, np.vstack([straight[:1], straight[:-1]]), straight * stretches]
+    age = np.arange(len(values)) - first
+    earlier = straight[np.maximum(age - 1, 0) + first]
+    stretches = (age[:, None] * DRIFTS / (size - first) - np.arange(DRIFTS)).clip(0, 1)
+    return [straight, curved, earlier, straight * stretches]

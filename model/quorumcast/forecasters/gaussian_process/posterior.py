@@ -24,7 +24,7 @@ Variances = dict[str, Floats]  # by part, (n_blocks, n_kernels); and those of th
 INPUTS = "inputs"
 MEAN_VARIANCE = 10.0  # That of a series' constant mean, which is as good as unknown.
 JITTER = 1e-8  # The least noise, as a share of the whole variance, which keeps K invertible.
-ODD = 3.0  # A row whose leave-one-out error passes so many deviations gets more noise.
+ODD = 2.5  # A row whose leave-one-out error passes so many deviations gets more noise.
 
 
 def covariance(parts: Sequence[Part], variances: Variances, rows: slice, columns: slice) -> Floats:

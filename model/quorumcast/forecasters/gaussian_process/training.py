@@ -28,7 +28,7 @@ from quorumcast.forecasters.gaussian_process.posterior import (
     left_out_errors,
 )
 
-PRIOR_SD = 2.5  # of a variance's logarithm
+PRIOR_SD = 1.8  # of a variance's logarithm
 BLOCK_SD = 1.5  # The same for one holiday, about the mean of all.
 INPUT_PRIORS = (-1.5, -4.0, -4.5, -4.5)  # for each of `INPUT_EFFECTS`
 # Until some dates have come twice, the year cannot be told from a wandering level. At these lengths

@@ -27,9 +27,7 @@ from quorumcast.stored import Section, Tree, require
 # Networks need a catalogue of so many series and values, or else one long series: of so many rows
 # where it has a calendar, and so many values where it only has a season.
 CATALOGUE_SERIES, CATALOGUE_VALUES, DATED_ROWS, SEASONAL_VALUES = 8, 1_500, 120, 800
-# Their share against the local ensemble is expected to grow with the rows that they learn from.
-PRIOR_ROWS, PRIOR_SHARES = (10_000, 150_000), (0.2, 0.6)
-DATED_PRIOR = 0.3  # It is larger by this for days and hours, whose calendar the ensemble lacks.
+PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (0.25, 0.75), (0.75, 1.2)  # in a small table and a large one
 LEAST_WEIGHT = 0.03
 # By preset, the networks and the most batches of each. Four forecast no better than two.
 EFFORTS = {"fast": (1, 400), "default": (2, 1_600), "best": (4, 3_600)}
@@ -59,11 +57,10 @@ class SharedNetworks:
         catalogue = sample.n_series >= CATALOGUE_SERIES and sample.n_nonzero >= CATALOGUE_VALUES
         long = max(each.length for each in sample.series) >= DATED_ROWS
         long &= sample.n_nonzero >= (DATED_ROWS if by_day else SEASONAL_VALUES)
+        long &= options.preset != "fast" or bool(options.holidays)
         if not (catalogue or (long and (by_date or sample.season > 1 or sample.period))):
             return 0.0
-        share = float(np.interp(np.log(sample.n_rows), np.log(PRIOR_ROWS), PRIOR_SHARES))
-        share += DATED_PRIOR * (frequency is not None and frequency.unit != "month")
-        return share / (1 - share)
+        return sample.by_size(*(PRIOR_ON_FINE_ROWS if sample.is_fine else PRIOR_WEIGHTS))
 
     @classmethod
     def least_weight(cls, sample: Sample) -> float:
