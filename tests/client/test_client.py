@@ -45,7 +45,11 @@ def test_a_remote_model_behaves_as_a_local_one(client, name, shops):
         {"unique_id": "007", "paths": 2, "level": np.array([50])},
         {"history": shops},
     ):
-        assert remote.forecast(**asked) == local.forecast(**asked)
+        got, expected = remote.forecast(**asked), local.forecast(**asked)
+        # Arrays that were read from a store lie otherwise in memory, which moves the last digit.
+        pd.testing.assert_frame_equal(got.to_pandas(), expected.to_pandas(), rtol=1e-9, atol=0)
+        np.testing.assert_allclose(got.paths or [], expected.paths or [], rtol=1e-9)
+        assert got.notices == expected.notices
     remote, local = remote.append(new), local.append(new)
     assert remote.history(last=3) == local.history(last=3)
     assert remote.live_report() == local.live_report()
