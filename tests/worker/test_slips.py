@@ -125,6 +125,22 @@ def test_no_order_of_changes_leaves_the_current_version_without_series(local):
     assert set(local.forecast("m")["forecast"]["unique_id"]) == {"c"}
 
 
+def test_another_version_that_is_left_without_series_says_so(local):
+    for _ in range(2):
+        local.train("m", rows("a", days(0, 30)))
+    new = local.append("m", rows("c", days(0, 30)), version=1)
+    local.call("DELETE", f"{PATH}/series", params={"unique_id": "a", "version": 1})
+    assert undo(local, new).is_success
+    for route in ("", "/history", "/accuracy", "/file"):
+        assert local.get(f"{PATH}{route}?version=1").status_code == 409, route
+    for route, body in (
+        ("forecast", {}),
+        ("retrain", {}),
+        ("observations", {"data": rows("c", days(0, 9))}),
+    ):
+        assert local.post(f"{PATH}/{route}", json=body | {"version": 1}).status_code == 409, route
+
+
 def test_a_dry_run_tells_what_would_change_and_stores_nothing(local):
     local.train("m", rows("ab", days(0, 30)))
     before = state(local)

@@ -118,7 +118,7 @@ class TableEnd:
         if not (series.calendar and (end := self.common.get(series.calendar.frequency))):
             return 0
         behind = end.floor_on(series.calendar) + 1 - series.start - series.length
-        return behind if behind >= _FEWEST_STEPS_BEHIND else 0
+        return behind if behind >= _FEWEST_STEPS_BEHIND and end_of(series) else 0
 
 
 def _common_moment(counts: Counter[float]) -> float | None:
