@@ -61,7 +61,7 @@ def c_controller(committee: Committee, options: ExportOptions, warnings: list[st
     source = "".join((files(__package__) / "c" / f"{own}.c").read_text("utf-8") for own in PARTS)
     scalars = _constants(source) | {"COST_SCALE": problem.cost_scale}
     scalars["FAIL_SAFE_AFTER"] = policy.patience
-    tables = _model(controller) | _checks(controller) | _moves(problem)
+    tables = _model(controller) | _checks(controller, policy) | _moves(problem)
     tables |= {f"default_{k}": own for k, own in _settings(controller, problem, policy).items()}
     tables |= {f"default_{name}": own for name, own in previews.items() if own is not None}
     constants = [f"#define QC_{name} {own!r}" for name, own in scalars.items()]
@@ -112,7 +112,7 @@ def _struct_bytes(sizes: dict[str, int]) -> int:
     targets, outputs, controls = sizes["TARGETS"], sizes["OUTPUTS"], sizes["CONTROLS"]
     steps, states, moves = sizes["HORIZON"], sizes["STATES"], sizes["KNOTS"] * controls
     readings, joint = outputs + sizes["INPUTS"], states + outputs
-    checks = 17 * readings + 2 * targets * (1 + controls) + 13 * controls
+    checks = 17 * readings + 2 * targets * (1 + controls) + 17 * controls
     settings = 7 * targets + 14 * controls + outputs + 16
     rows = (sizes["DEPTH"] + 1) * (readings + controls) + steps * sizes["INPUTS"]
     plans = steps * (2 * targets + (2 + sizes["SWITCHED"]) * controls)
@@ -174,14 +174,14 @@ def _model(controller: Design) -> dict[str, ArrayLike]:
     }
 
 
-def _checks(controller: Design) -> dict[str, ArrayLike]:
+def _checks(controller: Design, policy: FaultPolicy) -> dict[str, ArrayLike]:
     thresholds = controller.thresholds
     tables: dict[str, ArrayLike] = {
         "drift_noise": thresholds.drift_noise,
         "drift_effect": thresholds.drift_effect,
         "slight_excess": thresholds.slight_excess,
     }
-    for kind, specs in (("sensor", thresholds.sensors), ("valve", thresholds.valves)):
+    for kind, specs in (("sensor", thresholds.sensors), ("valve", policy.valves)):
         for name, values in zip(specs[0]._fields, zip(*specs, strict=True), strict=True):
             tables[f"{kind}_{name}"] = values
     return tables

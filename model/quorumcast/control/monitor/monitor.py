@@ -21,7 +21,7 @@ import numpy as np
 from quorumcast.arrays import Floats
 from quorumcast.control.monitor.sensors import Fault, Sensor
 from quorumcast.control.monitor.thresholds import Thresholds
-from quorumcast.control.monitor.valves import Valve
+from quorumcast.control.monitor.valves import Valve, ValveSpec
 
 # An estimate this many standard deviations from the log has run away, as that of an unstable plant
 # does without measurements. The filter then begins again.
@@ -38,11 +38,13 @@ class FaultPolicy(NamedTuple):
 
     low, high: the valid range of each output and input
     patience: the rows for which the controller runs on the model alone
+    valves: the thresholds of each control, which follow from its bounds
     """
 
     low: list[float]
     high: list[float]
     patience: int
+    valves: list[ValveSpec]
 
 
 @dataclass(slots=True)
@@ -133,7 +135,7 @@ class Monitor:
             self._begin()
         self._filter(sampled)
         self._check_sensors(policy)
-        self._check_valves(restart)
+        self._check_valves(policy, restart)
 
     def _begin(self) -> None:
         """Guess the state from the newest readings alone."""
@@ -216,12 +218,12 @@ class Monitor:
             elif fallback.returning_rows:
                 fallback.returning_rows -= 1
 
-    def _check_valves(self, blind: bool) -> None:
+    def _check_valves(self, policy: FaultPolicy, blind: bool) -> None:
         """The valves are judged only by a filter that is under way, on sensors beyond doubt."""
         loads = self.states[:, self.thresholds.observer.loads].tolist()
         for sensor, spec, _ in zip(self.sensors, self.thresholds.sensors, self.fallbacks, strict=False):
             blind = blind or bool(sensor.fault) or sensor.is_probed(spec)
-        each = zip(self.valves, self.thresholds.valves, self.controls.tolist(), strict=True)
+        each = zip(self.valves, policy.valves, self.controls.tolist(), strict=True)
         for index, (valve, spec, control) in enumerate(each):
             position = loads[index - len(self.valves)][index]
             command = position - loads[0][index]

@@ -1,5 +1,6 @@
 """The thresholds of the checks on sensors and valves, worked out for one observer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,7 +24,9 @@ VALID_RANGES = 3.0  # By default a reading may lie this many of the log's ranges
 # Noise moves a valve's position by up to this many standard deviations, and is taken to move it by
 # at least this share of the control's range.
 POSITION_NOISE, MIN_POSITION_NOISE = 4.0, 0.002
-VALVE_REACH = 0.12  # The share of its range by which a control may move without an answer.
+# A control may move by this share of its bounds without an answer. Bounds count as at least its
+# trained range, and as at most this many times that.
+VALVE_REACH, MAX_VALVE_RANGES = 0.12, 3.0
 PROBE_WINDOWS = 1.5  # A probe shows within the dead time and this many of the observer's windows.
 
 SLIGHT_EXCESS = 0.002  # A soft limit that holds still gives by about this share of the range.
@@ -115,16 +118,24 @@ class Thresholds:
             for column, (period, noise, scale, least, most) in enumerate(columns)
         ]
 
-    @cached_property
-    def valves(self) -> list[ValveSpec]:
-        """One for each control."""
+    def valves(self, bounded: Sequence[float]) -> list[ValveSpec]:
+        """One for each control. `bounded` are the widths of their bounds."""
         plant, window = self.observer.plant, self.observer.window
+        lag = plant.dynamics.depth + plant.longest_period + window / BANDWIDTH
+        specs = []
+        for (noise, trained), width in zip(self._valve_sizes, bounded, strict=True):
+            reach = VALVE_REACH * min(max(width, trained), MAX_VALVE_RANGES * trained)
+            specs.append(ValveSpec(noise, reach, lag, self.probe_rows))
+        return specs
+
+    @cached_property
+    def _valve_sizes(self) -> list[list[float]]:
+        """The noise in each valve's position, and its trained range."""
+        plant = self.observer.plant
         spans = np.ptp(plant.ranges[:, plant.controls], axis=0)
         spans = np.where(spans > 0, spans, LARGEST_VALUE)  # A constant control has no effect.
         noises = np.maximum(POSITION_NOISE * self._load_noise, MIN_POSITION_NOISE * spans)
-        lag = plant.dynamics.depth + plant.longest_period + window / BANDWIDTH
-        each = zip(noises.tolist(), (VALVE_REACH * spans).tolist(), strict=True)
-        return [ValveSpec(noise, reach, lag, self.probe_rows) for noise, reach in each]
+        return list(np.column_stack([noises, spans]).tolist())
 
     @cached_property
     def probe_rows(self) -> int:

@@ -122,7 +122,7 @@ class ClosedLoop:
         return Run(values, flagged)
 
     def _plan(self, monitor: Monitor, problem: Problem, inputs: Floats, warm: Floats) -> Floats:
-        problem, _ = self.controller.guarded(problem, monitor)
+        problem, _ = self.controller.guarded(problem, monitor, self.policy)
         if problem.limit_penalty.any():
             problem = problem.tightened(monitor.limit_margins())
         predictor = self.controller.predictor(monitor, inputs)

@@ -80,7 +80,7 @@ class Design:
         taps = horizon.dynamics.read(values, np.arange(len(recent), len(values)))
         return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
-    def guarded(self, problem: Problem, monitor: Monitor) -> tuple[Problem, bool]:
+    def guarded(self, problem: Problem, monitor: Monitor, policy: FaultPolicy) -> tuple[Problem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
         watched = self.watched(problem).nonzero()[0].tolist()
@@ -101,7 +101,7 @@ class Design:
             spans = np.ptp(self.plant.ranges[:, self.plant.controls], axis=0)
             gentle = np.where(smooth, RETURN_RATE * (RETURN_ROWS + 1 - left) * spans, np.inf)
             problem = replace(problem, max_move=np.minimum(problem.max_move, gentle))
-        each = zip(monitor.valves, self.thresholds.valves, strict=True)
+        each = zip(monitor.valves, policy.valves, strict=True)
         bands = np.array([valve.band(spec) for valve, spec in each]).T
         return problem.within(np.where(smooth, bands, [[-np.inf], [np.inf]])), False
 
@@ -146,4 +146,4 @@ def design(
         if len(plant.memory) >= REMEMBERED:
             plant.memory.clear()
         plant.memory[key] = found
-    return found, replace(problem, weights=found.weights), fault_policy(options, found.thresholds)
+    return found, replace(problem, weights=found.weights), fault_policy(options, problem, found.thresholds)

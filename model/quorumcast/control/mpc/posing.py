@@ -86,7 +86,7 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Prob
     return problem
 
 
-def fault_policy(options: ControllerOptions, thresholds: Thresholds) -> FaultPolicy:
+def fault_policy(options: ControllerOptions, problem: Problem, thresholds: Thresholds) -> FaultPolicy:
     """The valid ranges and the patience, as given or by default."""
     plant, ends = thresholds.observer.plant, thresholds.valid_range
     if options.valid_range:
@@ -95,7 +95,9 @@ def fault_policy(options: ControllerOptions, thresholds: Thresholds) -> FaultPol
     patience = options.fail_safe_after
     if patience is None:
         patience = max(thresholds.steps, MIN_PATIENCE_SAMPLES * plant.longest_period)
-    return FaultPolicy(ends[0].tolist(), ends[1].tolist(), patience)
+    widths = np.maximum.reduce(problem.bounds[1]) - np.minimum.reduce(problem.bounds[0])
+    valves = thresholds.valves(widths.tolist())
+    return FaultPolicy(ends[0].tolist(), ends[1].tolist(), patience, valves)
 
 
 def _check_names(options: ControllerOptions, roles: Roles) -> None:

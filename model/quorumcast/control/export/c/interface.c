@@ -77,9 +77,9 @@ typedef struct {
 
 typedef struct {
     int stuck; /* Whether this control is the cause of QC_VALVE_STUCK. */
-    int suspected_rows;
-    double mean_control, mean_position, usual_load, wander;
-    double first_control, first_command, first_position, windup, centre, edge, probe_step, probe;
+    int suspected_rows, is_stopped, has_moved;
+    double mean_control, mean_position, usual_load, trusted_load, unrest, wander;
+    double first_control, first_command, first_position, windup, centre, edge, probe_start, probe_step;
 } qc_valve;
 
 typedef struct {
