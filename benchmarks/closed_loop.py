@@ -48,6 +48,7 @@ def request(plant, measured, applied, setpoint):
     return {
         "history": plant.table(measured, [*applied, np.full(len(plant.bounds), np.nan)]),
         "setpoint": dict(zip(plant.targets, setpoint.tolist(), strict=True)),
+        "weight": dict.fromkeys(plant.targets, 1),
         "bounds": plant.bounds,
         "move_penalty": plant.move_penalty,
         "horizon": HORIZON,

@@ -1,10 +1,10 @@
 """One `control` call in the library and in the exported C, beside do-mpc on the exported model.
 
 All solve at every step of one closed loop, each starting from its own last solution. The library's
-time is the whole call, from the history's table to the moves; the plan's own table, which is made
-when it is read, is not read. The C's includes its observer too. do-mpc's is its solve alone, with
-IPOPT on CasADi's SX expressions, from a state that it is handed. For the cost ratio, the library
-solves that same problem, without its observer.
+time is the whole call, from the table of the new rows and the last reply's `state` to the plan with
+its table. It is also timed without a state, on 50 rows. The C's includes its observer too. do-mpc's
+is its solve alone, with IPOPT on CasADi's SX expressions, from a state that it is handed. For the
+cost ratio, the library solves that same problem, without its observer.
 """
 
 import argparse
@@ -25,16 +25,23 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from reactor_do_mpc import ExportedMpc
 
 
+def timed(model, **asked):
+    started = time.perf_counter()
+    return model.control(**asked), time.perf_counter() - started
+
+
 def run_quorumcast(plant, model, wanted):
-    """The requests of a closed loop, with the moves and the seconds of each."""
-    calls, previous = [], {}
+    """The requests of a closed loop, and the seconds of each with a state and without one."""
+    calls, last = [], None
 
     def controller(state, measured, applied, setpoint):
-        asked, started = request(plant, measured, applied, setpoint), time.perf_counter()
-        previous.update(model.control(**asked, warm_start=previous).moves)
-        seconds = time.perf_counter() - started
-        calls.append((asked, np.transpose(list(previous.values())), seconds))
-        return calls[-1][1][0]
+        nonlocal last
+        asked = request(plant, measured, applied, setpoint)
+        without = timed(model, **asked, warm_start=last and last.moves)[1]
+        new = request(plant, measured[-2:], applied[-1:], setpoint) if last else asked
+        last, seconds = timed(model, **new, state=last and last.state)
+        calls.append((asked, seconds, without))
+        return np.array([moves[0] for moves in last.moves.values()])
 
     close_loop(plant, controller, wanted)
     return zip(*calls, strict=True)
@@ -80,18 +87,20 @@ def compare(plant, args):
     model = quorumcast.fit(plant.log(args.rows), HORIZON, preset=args.preset, **plant.roles)
     wanted = setpoints(plant, args.changes)
     posed = {"bounds": plant.bounds, "move_penalty": plant.move_penalty}
+    weight = dict.fromkeys(plant.targets, 1)
     with TemporaryDirectory() as folder:
         model.export(Path(folder, "step.onnx"))
         solver = ExportedMpc(Path(folder, "step.onnx").read_bytes(), horizon=HORIZON, **posed)
-        compiled = Compiled(model, Path(folder), plant.limits.mean(axis=0), **posed)
-    requests, _, library = run_quorumcast(plant, model, wanted)
+        compiled = Compiled(model, Path(folder), plant.limits.mean(axis=0), weight=weight, **posed)
+    requests, library, stateless = run_quorumcast(plant, model, wanted)
     theirs, costs = run_do_mpc(model, solver, requests)
-    ours, theirs, in_c = (
-        1e3 * np.median(own) for own in (library, theirs, run_compiled(plant, compiled, wanted))
+    compiled = run_compiled(plant, compiled, wanted)
+    ours, without, theirs, in_c = (
+        1e3 * np.median(own) for own in (library, stateless, theirs, compiled)
     )
     print(
-        f"| {plant.name} | {len(solver.layout)} | {ours:.1f} ms | {theirs:.1f} ms "
-        f"| {theirs / ours:.1f} | {in_c:.2f} ms | {costs[0] / costs[1]:.5f} |",
+        f"| {plant.name} | {len(solver.layout)} | {ours:.2f} ms | {theirs:.1f} ms "
+        f"| {theirs / ours:.1f} | {without:.1f} ms | {in_c:.2f} ms | {costs[0] / costs[1]:.5f} |",
         flush=True,
     )
 
@@ -103,8 +112,8 @@ def main():
     parser.add_argument("--preset", default="default")
     args = parser.parse_args()
     print(
-        "| Plant | States | Library, median | do-mpc, median | Times as fast | C, median "
-        "| Cost ratio |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Plant | States | With `state`, median | do-mpc, median | Times as fast "
+        "| Without `state` | C | Cost ratio |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     )
     for plant in PLANTS:
         compare(plant, args)

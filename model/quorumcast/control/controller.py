@@ -61,7 +61,6 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
         margins = partial(interval_margins, committee, values, level=options.level)
         solution, interval = _solve_with_interval(problem, predictor, guesses, margins, deadline)
 
-    posed = replace(posed, last=problem.last)
     notices += told.about_design(controller, options, readiness, len(subject.record.y))
     notices += told.about_faults(monitor, policy, fails_safe)
     notices += told.about_limits(monitor, options, posed, solution.point + drift + interval)

@@ -36,7 +36,7 @@ def catch_up(
     if state is None:
         memory, values = _begin(subject, controller, policy, rows)
     else:
-        rows[:, plant.controls] = controls
+        rows[:, -len(roles.controls) :] = controls
         memory = Memory.blank(controller, FreeRun.blank(plant), np.zeros(len(roles.controls)))
         memory.load(state)
         values = _resume(memory, policy, rows, tick)

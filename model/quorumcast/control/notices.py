@@ -141,7 +141,7 @@ def about_plan(
         yield Notice("not_converged", message)
     yield from _out_of_range(committee, monitor, solution)
     for index, name in enumerate(committee.roles.controls):
-        moves, last = solution.moves[:, index], problem.last[index]
+        moves, last = solution.moves[:, index], monitor.controls[index]
         if abs(moves[0] - last) > problem.max_move[index] + AT_BOUND * problem.move_scale[index]:
             message = f"{name!r} was {last:g}, and moves by more than `max_move` to keep its bounds"
             yield Notice("max_move_exceeded", message)

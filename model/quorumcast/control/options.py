@@ -57,33 +57,33 @@ class ControllerOptions(SeriesOptions):
     """The problem that a controller solves. Every mapping is by column, in the data's units."""
 
     setpoint: dict[Name, ByStep] = Field(
-        default={}, description="For some or all targets: a number, or one value for each step."
+        default_factory=dict, description="For some or all targets: a number, or one value for each step."
     )
     weight: dict[Name, Size] = Field(
-        default={},
+        default_factory=dict,
         description="Multiplies a target's squared error. Default: 1 for the first tracked "
         "target, and for any other so that a standard deviation of it costs the same.",
     )
     bounds: dict[Name, tuple[EndByStep, EndByStep]] = Field(
-        default={},
+        default_factory=dict,
         description="A control's range. Either end may have one value for each step. Default, and "
         "for a null end: the trained range.",
     )
     max_move: dict[Name, Size] = Field(
-        default={}, description="The largest change of a control in one step. Default: none."
+        default_factory=dict, description="The largest change of a control in one step. Default: none."
     )
     move_penalty: dict[Name, Size] = Field(
-        default={},
+        default_factory=dict,
         description="Multiplies a control's squared changes. Default: tuned, so that the loop "
         "tolerates half or twice the gain.",
     )
     output_limits: dict[Name, tuple[EndByStep, EndByStep]] = Field(
-        default={},
+        default_factory=dict,
         description="Soft limits of a target. Either end may have one value for each step, and "
         "null leaves it open.",
     )
     limit_penalty: dict[Name, Size] = Field(
-        default={},
+        default_factory=dict,
         description="Multiplies a target's squared excess over its limits. Default: 1,000 times "
         "the targets' variance over its own.",
     )
@@ -98,10 +98,10 @@ class ControllerOptions(SeriesOptions):
         "horizon. In a long one, later moves run in straight lines between free ones.",
     )
     control_target: dict[Name, Value] = Field(
-        default={}, description="Where a spare control should rest, once the setpoints are met."
+        default_factory=dict, description="Where a spare control should rest, once the setpoints are met."
     )
     control_weight: dict[Name, Size] = Field(
-        default={},
+        default_factory=dict,
         description="Multiplies a control's squared distance from its `control_target`. "
         "Default: a hundredth of its move penalty.",
     )
@@ -111,22 +111,22 @@ class ControllerOptions(SeriesOptions):
         "for no observer. Default: tuned, so that the loop tolerates half or twice the gain.",
     )
     control_cost: dict[Name, ByStep] = Field(
-        default={},
+        default_factory=dict,
         description="The price of one unit of a control for one step: a number, or one value for "
         "each step. Default: none.",
     )
     control_levels: dict[
         Name, Annotated[tuple[Value, ...], Field(min_length=2, max_length=MAX_LEVELS)]
     ] = Field(
-        default={}, description="The only values that a control can take, such as off and on."
+        default_factory=dict, description="The only values that a control can take, such as off and on."
     )
     valid_range: dict[Name, Ends] = Field(
-        default={},
+        default_factory=dict,
         description="The readings of a target or an input that are believed. Default, and for a "
         "null end: the trained range, and three times its width on either side.",
     )
     fail_safe: dict[Name, Value] = Field(
-        default={},
+        default_factory=dict,
         description="A control's value while a sensor's fault lasts. Default: the last that was "
         "chosen on good readings.",
     )
@@ -168,7 +168,7 @@ class ControlOptions(ControllerOptions):
         "warm start, so that `history` needs only the rows since.",
     )
     warm_start: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
-        default={}, description="The `moves` of the call one step ago, as they were returned."
+        default_factory=dict, description="The `moves` of the call one step ago, as they were returned."
     )
     time_limit: Annotated[float, Field(strict=True, gt=0, le=60)] = Field(
         default=5.0, description="Seconds, after which the best moves so far are returned."
@@ -191,7 +191,7 @@ class TrialOptions(ControllerOptions):
         description="Adds a case in which a sensor is lost, and one in which it sticks.",
     )
     noise: dict[Name, Size] = Field(
-        default={}, description="A target's noise, as a standard deviation. Default: the log's."
+        default_factory=dict, description="A target's noise, as a standard deviation. Default: the log's."
     )
     load: dict[Name, Value] | None = Field(
         default=None,

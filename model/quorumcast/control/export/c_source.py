@@ -39,6 +39,7 @@ PARTS = (
 )
 # Every constant of these modules that the C names is defined for it, so each is written once.
 SHARED_CONSTANTS: tuple[ModuleType, ...] = (sensors, valves, monitor, designs, levels, sqp)
+UNUSED_TABLES = ("valve_low", "valve_high")  # The C reads these from its settings.
 OWN_CONSTANTS = {
     "MAX_COUNT": 30_000,  # Counts of rows stop here, which a 16-bit int can hold.
     "BARRIER_ITERATIONS": 60,  # The most for one quadratic programme; about 15 are usual.
@@ -65,6 +66,7 @@ def c_controller(committee: Committee, options: ExportOptions, warnings: list[st
     tables |= {f"default_{k}": own for k, own in _settings(controller, problem, policy).items()}
     tables |= {f"default_{name}": own for name, own in previews.items() if own is not None}
     constants = [f"#define QC_{name} {own!r}" for name, own in scalars.items()]
+    tables = {name: own for name, own in tables.items() if name not in UNUSED_TABLES}
     constants += [_array(name, own) for name, own in tables.items()]
     code = Template(source).safe_substitute(
         sizes="\n".join(f"#define QC_{name} {size}" for name, size in sizes.items()),
@@ -74,7 +76,7 @@ def c_controller(committee: Committee, options: ExportOptions, warnings: list[st
             for name, own in previews.items()
         ),
     )
-    prefix = getattr(options, "prefix", "qc")
+    prefix = options.prefix
     code = re.sub(r"\bQC_", f"{prefix.upper()}_", re.sub(r"\bqc_", f"{prefix}_", code))
     lines = _head(controller, problem, policy, sizes, sum(map(np.size, tables.values())))
     lines += [f"NOT READY FOR CONTROL: {json.dumps(warning)}" for warning in warnings]
@@ -113,7 +115,7 @@ def _struct_bytes(sizes: dict[str, int]) -> int:
     steps, states, moves = sizes["HORIZON"], sizes["STATES"], sizes["KNOTS"] * controls
     readings, joint = outputs + sizes["INPUTS"], states + outputs
     checks = 17 * readings + 2 * targets * (1 + controls) + 17 * controls
-    settings = 7 * targets + 14 * controls + outputs + 16
+    settings = 8 * targets + 14 * controls + outputs + 16
     rows = (sizes["DEPTH"] + 1) * (readings + controls) + steps * sizes["INPUTS"]
     plans = steps * (2 * targets + (2 + sizes["SWITCHED"]) * controls)
     observer = joint * (1 + 2 * targets + controls + states + sizes["TAPS"]) + states**2
@@ -177,6 +179,8 @@ def _model(controller: Design) -> dict[str, ArrayLike]:
 def _checks(controller: Design, policy: FaultPolicy) -> dict[str, ArrayLike]:
     thresholds = controller.thresholds
     tables: dict[str, ArrayLike] = {
+        "fading": thresholds.fading,
+        "load_readout": thresholds.load_readout.T,
         "drift_noise": thresholds.drift_noise,
         "drift_effect": thresholds.drift_effect,
         "slight_excess": thresholds.slight_excess,

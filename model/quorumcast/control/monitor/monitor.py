@@ -83,14 +83,14 @@ class Monitor:
     def start(cls, thresholds: Thresholds, controls: Floats) -> "Monitor":
         """Before the first row, with the `controls` as they stand."""
         plant, size = thresholds.observer.plant, thresholds.observer.filter.dynamics.states
-        recent = np.tile(plant.points[0].levels, (plant.dynamics.depth + 1, 1))
-        recent[:, plant.controls], targets = controls, len(plant.noise)
+        recent, targets = np.empty((plant.dynamics.depth + 1, len(plant.scale))), len(plant.noise)
+        recent[:], recent[:, -len(controls) :] = plant.points[0].levels, controls
         return cls(
             thresholds=thresholds,
             recent=recent,
             states=np.zeros((1 + 2 * targets + len(controls), size)),
             covariance=np.zeros((size, size)),
-            safe=np.tile(controls, (2, targets, 1)),
+            safe=np.zeros((2, targets, 1)) + controls,
             outputs=recent[0, : plant.dynamics.outputs].copy(),
             sensors=[Sensor() for _ in plant.periods],
             fallbacks=[Fallback() for _ in range(targets)],
@@ -174,7 +174,7 @@ class Monitor:
             joint += errors[:, None] * gain
             spread = spread - gain[:, None] * links
         self.states, self.outputs = joint[:, :size], joint[0, size:]
-        self.covariance = (spread[:size, :size] + spread[:size, :size].T) / 2
+        self.covariance = (spread[:size, :size] + spread[:size, :size].T) * thresholds.symmetric_fading
         if runaway or not np.abs(joint).max() < MAX_ESTIMATE:
             self._begin()
 
@@ -220,7 +220,7 @@ class Monitor:
 
     def _check_valves(self, policy: FaultPolicy, blind: bool) -> None:
         """The valves are judged only by a filter that is under way, on sensors beyond doubt."""
-        loads = self.states[:, self.thresholds.observer.loads].tolist()
+        loads = (self.states @ self.thresholds.load_readout).tolist()
         for sensor, spec, _ in zip(self.sensors, self.thresholds.sensors, self.fallbacks, strict=False):
             blind = blind or bool(sensor.fault) or sensor.is_probed(spec)
         each = zip(self.valves, policy.valves, self.controls.tolist(), strict=True)
@@ -231,6 +231,13 @@ class Monitor:
                 valve.forget(control, command, position)
             else:
                 valve.update(spec, control, command, position)
+
+    def is_untroubled(self) -> bool:
+        """Whether no fault, and no doubt of one, restricts the controls."""
+        return not any(valve.suspected_rows for valve in self.valves) and not any(
+            own.returning_rows or self.is_unusable(target) or self.is_probed(target)
+            for target, own in enumerate(self.fallbacks)
+        )
 
     def is_unusable(self, target: int) -> bool:
         """Whether a target's sensor has failed, or has not yet given any reading."""

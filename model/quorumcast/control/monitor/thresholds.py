@@ -1,6 +1,5 @@
 """The thresholds of the checks on sensors and valves, worked out for one observer."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,8 +26,10 @@ POSITION_NOISE, MIN_POSITION_NOISE = 4.0, 0.002
 # A control may move by this share of its bounds without an answer. Bounds count as at least its
 # trained range, and as at most this many times that.
 VALVE_REACH, MAX_VALVE_RANGES = 0.12, 3.0
+MIN_GAIN = 0.05  # No load stands for a bias if its gain, in standard deviations, is less than this.
 PROBE_WINDOWS = 1.5  # A probe shows within the dead time and this many of the observer's windows.
 
+BIAS_WINDOWS = 6.0  # The doubt about a bias fades over this many windows.
 SLIGHT_EXCESS = 0.002  # A soft limit that holds still gives by about this share of the range.
 DRIFT_WINDOWS = 0.2  # A target's drift is its mean error over this share of the window.
 DRIFT_NOISE = 2.5  # A drift within this many standard deviations of its noise counts for nothing.
@@ -79,6 +80,25 @@ class Thresholds:
         return heeds
 
     @cached_property
+    def fading(self) -> Floats:
+        """(n_states,): the factor by which each state's doubt is multiplied in every row.
+
+        At rest a bias cannot be told from a load, so the doubt about their shares would grow for
+        good. A nonlinear model would then trade large amounts of one for the other at the next
+        upset, and end far from any state that its log has shown.
+        """
+        observer = self.observer
+        fading = np.ones(observer.filter.dynamics.states)
+        if observer.plant.dynamics.layers:
+            fading[observer.loads.stop :] = 1 - 1 / (BIAS_WINDOWS * observer.window)
+        return fading
+
+    @cached_property
+    def symmetric_fading(self) -> Floats:
+        """The same for the sum of a covariance and its transpose."""
+        return np.outer(self.fading, self.fading) / 2
+
+    @cached_property
     def valid_range(self) -> Floats:
         """The default ends (2, n_readings) of what is believed. A constant column has none."""
         low, high = self.observer.plant.ranges[:, : len(self.observer.plant.periods)]
@@ -118,14 +138,14 @@ class Thresholds:
             for column, (period, noise, scale, least, most) in enumerate(columns)
         ]
 
-    def valves(self, bounded: Sequence[float]) -> list[ValveSpec]:
-        """One for each control. `bounded` are the widths of their bounds."""
+    def valves(self, bounds: Floats) -> list[ValveSpec]:
+        """One for each control, with these `bounds` (2, n_controls)."""
         plant, window = self.observer.plant, self.observer.window
         lag = plant.dynamics.depth + plant.longest_period + window / BANDWIDTH
         specs = []
-        for (noise, trained), width in zip(self._valve_sizes, bounded, strict=True):
-            reach = VALVE_REACH * min(max(width, trained), MAX_VALVE_RANGES * trained)
-            specs.append(ValveSpec(noise, reach, lag, self.probe_rows))
+        for (noise, trained), (low, high) in zip(self._valve_sizes, bounds.T.tolist(), strict=True):
+            reach = VALVE_REACH * min(max(high - low, trained), MAX_VALVE_RANGES * trained)
+            specs.append(ValveSpec(noise, reach, lag, low, high, self.probe_rows))
         return specs
 
     @cached_property
@@ -179,13 +199,30 @@ class Thresholds:
         a, c = np.vsplit(linear.linear[:, : linear.states], [linear.states])
         return a, c, steady_gains(linear, self.observer.noise_per_row)
 
+    @cached_property
+    def load_readout(self) -> Floats:
+        """(n_states, n_controls): from an estimate to the loads that would do all that it does.
+
+        At rest a bias cannot be told from a load, so each is counted as the loads with its effect.
+        """
+        a, c, _ = self._linear
+        plant, loads = self.observer.plant, self.observer.loads
+        readout = np.eye(len(a))[:, loads]
+        with np.errstate(over="ignore", invalid="ignore"):
+            gains = c[: len(plant.noise)] @ np.linalg.matrix_power(a, self.observer.rows) @ readout
+        units = plant.scale[plant.controls] / plant.scale[: len(gains), None]
+        left, sizes, right = np.linalg.svd(np.nan_to_num(gains * units), full_matrices=False)
+        inverted = np.where(sizes > MIN_GAIN, 1 / np.maximum(sizes, MIN_GAIN), 0)
+        readout[loads.stop :] = left * inverted @ right * units
+        return readout
+
     @property
     def _load_noise(self) -> Floats:
         """The standard deviation that the targets' noise gives each estimated load."""
         a, c, gain = self._linear
         noise, closed = self.observer.plant.noise_per_row, a - gain @ c
-        response, variance = gain[:, : len(noise)] * noise, np.zeros(len(a))
+        response, variance = gain[:, : len(noise)] * noise, np.zeros(len(self.usual))
         for _ in range(self.observer.rows):
-            variance += (response * response).sum(axis=1)
+            variance += ((response.T @ self.load_readout) ** 2).sum(axis=0)
             response = closed @ response
-        return np.sqrt(variance[self.observer.loads])
+        return np.sqrt(variance)

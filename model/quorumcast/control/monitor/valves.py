@@ -22,9 +22,9 @@ QUIET_SHARE = 0.2  # The position is at rest while it moves by less than this sh
 # which a drifting load gives too, must go this many times as far to raise a suspicion.
 SUDDEN_SHARE, SLOW_REACH = 0.7, 2.5
 WANDER_LAGS, LOAD_LAGS = 4.0, 8.0  # The wander and the usual load are remembered for so many lags.
-# A control that comes to a stop against a load of this many reaches is probed too, by this share
-# of the reach. It has stopped when its unrest has fallen to this share of the noise.
-STOP_REACH, STOP_PROBE, STOP_NOISE = 2.0, 0.6, 0.1
+# A control that stops at a bound against a new load of this share of the reach is probed too, by
+# that share. It has stopped when its unrest has fallen to this share of the noise.
+STOP_REACH, STOP_PROBE, STOP_NOISE = 0.6, 0.6, 0.1
 PROBE_SIZE = 5.0  # A probe is this many times the position's own wander.
 CLEAR_SIZE = 1.5  # A movement of this many times that wander is not chance.
 ANSWER_SHARE = 0.35  # A valve that follows its command by this share works, if at a low gain.
@@ -40,6 +40,8 @@ class ValveSpec(NamedTuple):
     noise: float  # The most that the sensors' noise moves its position.
     reach: float  # The unanswered movement of the command that raises a suspicion.
     lag: float  # The rows that the observer takes to see a move.
+    low: float  # The control's bounds.
+    high: float
     probe_rows: int  # The rows within which a probe must have shown.
 
 
@@ -91,14 +93,17 @@ class Valve:
         faded = self.wander * (1 - 1 / (WANDER_LAGS * spec.lag))
         self.wander = max(faded, abs(position - self.mean_position), spec.noise)
         sudden = abs(load - self.usual_load) > SUDDEN_SHARE * spec.reach
-        reach = spec.reach if sudden else SLOW_REACH * spec.reach
+        # Where the model's gain is low, the command is less than the control's own movement.
+        travel = max(abs(push), abs(self.mean_control - self.first_control))
+        is_far = travel > SLOW_REACH * spec.reach or (sudden and abs(push) > spec.reach)
         stops = self.has_moved and self.unrest < STOP_NOISE * spec.noise
         self.has_moved = int(self.unrest > spec.noise or (self.has_moved and not stops))
-        if stops and abs(load - self.trusted_load) > STOP_REACH * spec.reach:
+        at_bound = min(control - spec.low, spec.high - control) < spec.noise
+        if stops and at_bound and abs(load - self.trusted_load) > STOP_REACH * spec.reach:
             self._suspect_at_stop(spec, control, load)
         elif abs(answer) > spec.noise + QUIET_SHARE * abs(push):
             self._restart(command, position)
-        elif abs(push) > max(reach, 2 * CLEAR_SIZE * self.wander):
+        elif is_far and abs(push) > 2 * CLEAR_SIZE * self.wander:
             self._suspect(push)
         if self.suspected_rows:
             self._begin_probe(control, command, position)

@@ -83,6 +83,8 @@ class Design:
     def guarded(self, problem: Problem, monitor: Monitor, policy: FaultPolicy) -> tuple[Problem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
+        if monitor.is_untroubled():
+            return problem, False
         watched = self.watched(problem).nonzero()[0].tolist()
         if failed := [target for target in watched if monitor.is_unusable(target)]:
             longest = max(failed, key=lambda target: monitor.sensors[target].blind_rows)
@@ -92,9 +94,6 @@ class Design:
         if probed := [target for target in watched if monitor.is_probed(target)]:
             return problem.within(monitor.safe[[0, 0], probed[0]]), False
         left = max((monitor.fallbacks[target].returning_rows for target in watched), default=0)
-        suspected = any(valve.suspected_rows for valve in monitor.valves)
-        if not left and not suspected:
-            return problem, False
         # A switched control cannot wind up, and has no small moves to make.
         smooth = ~np.isin(np.arange(len(problem.last)), list(problem.levels))
         if left:

@@ -95,8 +95,7 @@ def fault_policy(options: ControllerOptions, problem: Problem, thresholds: Thres
     patience = options.fail_safe_after
     if patience is None:
         patience = max(thresholds.steps, MIN_PATIENCE_SAMPLES * plant.longest_period)
-    widths = np.maximum.reduce(problem.bounds[1]) - np.minimum.reduce(problem.bounds[0])
-    valves = thresholds.valves(widths.tolist())
+    valves = thresholds.valves(problem.bounds[:, 0])
     return FaultPolicy(ends[0].tolist(), ends[1].tolist(), patience, valves)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.committee.members.state_space.members import by_cells
+from quorumcast.committee.members.state_space.members import CellReads
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
 from quorumcast.records import LARGEST_VALUE
@@ -71,10 +71,13 @@ class Horizon:
         moved = (rows >= 0) & (columns >= self.controls[0])
         return moved, (rows * len(self.controls) + columns - self.controls[0]) * moved
 
+    @cached_property
+    def _reads(self) -> CellReads:
+        return CellReads.of(self.dynamics, self.steps, Cells(self.controls, -1, self.steps))
+
     def by_moves(self, slopes: Floats) -> Floats:
-        """(n_steps, n_targets, n_steps × n_controls), from the map's slopes at each step."""
-        cells = Cells(self.controls, -1, self.steps)
-        return by_cells(self.dynamics, slopes, cells)[:, : self.targets]
+        """(n_steps, …, n_targets, n_steps × n_controls), from the map's slopes at each step."""
+        return self._reads.derivatives(self.dynamics, slopes)[..., : self.targets, :]
 
     @cached_property
     def linear(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -128,7 +131,7 @@ class Predictor:
 
     def _taps(self, moves: Floats) -> Floats:
         moved, places = self.horizon.wiring
-        taps = np.where(moved, moves.reshape(*moves.shape[:-2], -1)[..., places], self.taps)
+        taps = np.where(moved, moves.reshape(*moves.shape[:-2], -1).take(places, -1), self.taps)
         return taps.swapaxes(0, -2)
 
     @cached_property

@@ -102,6 +102,11 @@ class Problem:
         """How far a forecast lies above its upper limits, or below its lower ones."""
         return np.asarray(point - np.minimum(np.maximum(point, self.limits[0]), self.limits[1]))
 
+    def distance(self, point: Floats, other: Floats) -> float:
+        """The most that it could cost to miss one forecast by its difference from the other."""
+        squares = np.add.reduce((point - other) ** 2)
+        return float(squares @ (self.weights.weight + self.limit_penalty))
+
     def cost(self, moves: Floats, point: Floats) -> Floats:
         """Of moves (…, n_steps, n_controls) and their forecasts (…, n_steps, n_targets)."""
         weights = self.weights

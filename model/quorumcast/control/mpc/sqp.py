@@ -12,9 +12,11 @@ the step gave, which makes up for the curvature that Gauss–Newton leaves out. 
 in their standard deviations, and the cost in `Problem.cost_scale`.
 
 Near the optimum, each undamped step gains about the same share of the one before. So two steps
-foretell the third, which is not worked out if it would be negligible.
+foretell the third, which is not worked out if it would be negligible. Nor is a second step, if the
+tangent foretold the first one's outcome all but exactly, as it mostly does from a warm start.
 """
 
+import math
 import time
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -29,6 +31,9 @@ from quorumcast.control.results import Status
 MAX_ITERATIONS = 100
 # Converged: the tangent promises less than this share of the cost, or of one step's `cost_scale`.
 RELATIVE_GAIN, ABSOLUTE_GAIN = 1e-7, 1e-12
+# Converged too: the tangent's error over a step costs less than this share of `cost_scale`. That is
+# an error of 0.03% of a standard deviation in one step, which no sensor would show.
+EXACT_TANGENT = 1e-7
 LEAST_DAMPING, MOST_DAMPING = 1e-9, 1e12
 # A programme that cannot be solved raises the damping by this factor, and to at least this.
 FAILED_RAISING, FAILED_DAMPING = 100, 1e-6
@@ -89,12 +94,16 @@ def solve(
         reached, followed = predictor.run(trial)
         gained = cost - float(problem.cost(trial, reached))
         step = ((trial - moves) / problem.move_scale)[problem.weights.free].ravel()
+        was_undamped = damping == LEAST_DAMPING
         damping = _next_damping(
             damping, gained / promised, promised / (step @ step * problem.cost_scale)
         )
         if gained > 0:
             moves, point, trail, cost, programme = trial, reached, followed, cost - gained, None
-            if damping == LEAST_DAMPING and promised * promised <= negligible * gained_before:
+            missed = (promised - gained) ** 2 / promised + problem.distance(reached, expected)
+            exact = missed <= EXACT_TANGENT * problem.cost_scale
+            foretold = promised * promised <= negligible * gained_before
+            if was_undamped and damping == LEAST_DAMPING and (exact or foretold):
                 return stop("converged", iteration + 1)
             gained_before = gained
     return stop("iteration_limit", iterations)
@@ -131,26 +140,30 @@ class _Programme:
     def __init__(self, problem: Problem, slopes: Floats, lasting: bool) -> None:
         weights, limited = problem.weights, problem.limit_penalty > 0
         self.slopes, self.lasting, self.limited = slopes, lasting, limited
-        self.scale = np.repeat(problem.move_scale[None], len(weights.knots), axis=0).ravel()
-        self.rated = np.repeat(np.isfinite(problem.max_move)[None], len(weights.knots), axis=0)
-        self.rated[0] = False  # the first move's rate is among its bounds
-        self.stiffness = np.sqrt(problem.limit_penalty[limited] / problem.cost_scale)
-        size, slacks = len(self.scale), problem.steps * len(self.stiffness)
-        self.hessian, self.rows = np.eye(size + slacks), np.empty((0, size + slacks))
+        self.scale = np.concatenate([problem.move_scale] * len(weights.knots))
+        self.rows = np.empty((0, len(self.scale)))
         with np.errstate(over="ignore", invalid="ignore"):  # `minimise` refuses what overflowed
             by_free = weights.by_free_moves(slopes)
             scaled = self.scale * (self.scale[:, None] / problem.cost_scale)
-            self.hessian[:size, :size] = weights.hessian(by_free) * scaled
-            if slacks or self.rated.any():
-                outputs = by_free[:, limited] * self.stiffness[:, None] * self.scale
-                rates = weights.differences[self.rated.ravel()]
-                self.rows = np.block(
-                    [
-                        [rates, np.zeros((len(rates), slacks))],
-                        [outputs.reshape(-1, size), -np.eye(slacks)],
-                    ]
-                )
-        self.finite = np.isfinite(self.hessian).all() and np.isfinite(self.rows).all()
+            self.hessian = weights.hessian(by_free) * scaled
+            if problem.is_rated or np.count_nonzero(limited):
+                self._add_rows(problem, by_free)
+            self.finite = math.isfinite(np.add.reduce(self.hessian, None) + np.add.reduce(self.rows, None))
+
+    def _add_rows(self, problem: Problem, by_free: Floats) -> None:
+        """The rate limits, and the soft limits with their slacks."""
+        weights, size = problem.weights, len(self.scale)
+        self.rated = np.repeat(np.isfinite(problem.max_move)[None], len(weights.knots), axis=0)
+        self.rated[0] = False  # The first move's rate is among its bounds.
+        self.stiffness = np.sqrt(problem.limit_penalty[self.limited] / problem.cost_scale)
+        slacks = problem.steps * len(self.stiffness)
+        on_moves, self.hessian = self.hessian, np.eye(size + slacks)
+        self.hessian[:size, :size] = on_moves
+        outputs = by_free[:, self.limited] * self.stiffness[:, None] * self.scale
+        rates = weights.differences[self.rated.ravel()]
+        self.rows = np.block(
+            [[rates, np.zeros((len(rates), slacks))], [outputs.reshape(-1, size), -np.eye(slacks)]]
+        )
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -21,15 +21,20 @@ import numpy as np
 from quorumcast.arrays import Floats, Ints
 from quorumcast.stored import Section, Tree, require
 
+MAX_LAG = 100_000  # No dead time comes near this, and a longer one would only take up memory.
+
 
 class Layer(NamedTuple):
+    """One layer of tanh units."""
+
     matrix: Floats
     bias: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dynamics:
-    """
+    """A map from a state and some taps to the next state and the outputs.
+
     taps: (n_taps, 2), the column and the lag of each
     linear: (…, n_states + n_outputs, n_states + n_taps)
     exit: (…, n_states + n_outputs, n_units of the last layer)
@@ -128,7 +133,7 @@ class Dynamics:
     def drive(self, taps: Floats) -> Floats:
         """All that does not depend on the state, which `step` takes in place of the taps."""
         _, by_taps, bias = self._entry
-        driven: Floats = np.matvec(by_taps, taps) + bias
+        driven: Floats = (taps @ by_taps.T if by_taps.ndim == 2 else np.matvec(by_taps, taps)) + bias
         return driven
 
     def step(self, state: Floats, driven: Floats) -> tuple[Floats, list[Floats]]:
@@ -154,11 +159,32 @@ class Dynamics:
 
     def run(self, state: Floats, taps: Floats) -> Floats:
         """(x⁺, y) of each step, for `taps` (n_steps, …, n_taps)."""
+        if self.linear.ndim == 2 and len(self.layers) <= 1:
+            return self._run_folded(state, self.drive(taps))
         trail, states = [], self.states
         for driven in self.drive(taps):
             trail.append(self.step(state, driven)[0])
             state = trail[-1][..., :states]
         return np.array(trail)
+
+    @cached_property
+    def _folded(self) -> Floats:
+        """From a step's linear path and units to their share in the next step's, transposed."""
+        to_state = np.hstack([np.eye(self.states, len(self.bias)), self.exit[: self.states]])
+        return np.ascontiguousarray((self._entry[0] @ to_state).T)
+
+    def _run_folded(self, state: Floats, driven: Floats) -> Floats:
+        """`run` for one map with at most one layer, in a third of the calls of numpy."""
+        size, folded, carried = len(self.bias), self._folded, state @ self._entry[0].T
+        signals, shape = driven, np.broadcast(driven[0], carried).shape
+        if driven.shape[1:] != shape:  # Several states share the taps.
+            signals = np.empty((len(driven), *shape))
+            np.moveaxis(signals, 0, -2)[:] = np.moveaxis(driven, 0, -2)
+        for own, units in zip(signals, signals[..., size:], strict=True):
+            own += carried
+            np.tanh(units, out=units)
+            carried = own.dot(folded)
+        return signals[..., :size] + signals[..., size:] @ self.exit.T
 
     def slopes_along(self, state: Floats, taps: Floats, trail: Floats) -> Floats:
         """`slopes` at each step of the run from `state` that gave `trail`."""
@@ -173,8 +199,8 @@ class Dynamics:
         direct: (n_steps, …, n_states + n_outputs, n_causes), which is overwritten
         """
         by_state, states = slopes[..., : self.states], direct[..., : self.states, :]
-        for step in range(1, len(direct)):
-            direct[step] += by_state[step] @ states[step - 1]
+        for own, slope, before in zip(direct[1:], by_state[1:], states, strict=False):
+            own += slope @ before
         return direct[..., self.states :, :]
 
     def to_stored(self) -> Tree:
@@ -184,21 +210,22 @@ class Dynamics:
     @classmethod
     def from_stored(cls, stored: Section, outputs: int, columns: int) -> Self:
         """Maps along one leading axis, whose taps read the `columns` after the `outputs`."""
-        taps, linear = stored.ints("taps", None, 2), stored.floats("linear", None, None, None)
+        taps, linear = stored.ints("taps", None, 2), stored.finite("linear", None, None, None)
         (count, rows, width), layers = linear.shape, []
         require(rows - outputs == width - len(taps) >= 0, "a map does not fit its columns")
         read = (taps >= [outputs, 0]).all() and (taps[:, 0] < columns).all()
+        require(count and (taps[:, 1] <= MAX_LAG).all(), "a map is empty or reads too far back")
         require(read, "a map reads a column that it cannot know")
         for layer in stored.sections("layers"):
-            matrix = layer.floats("matrix", count, None, width)
+            matrix = layer.finite("matrix", count, None, width)
             width = matrix.shape[1]
-            layers.append(Layer(matrix, layer.floats("bias", count, width)))
+            layers.append(Layer(matrix, layer.finite("bias", count, width)))
         return cls(
             taps=taps,
             linear=linear,
-            bias=stored.floats("bias", count, rows),
+            bias=stored.finite("bias", count, rows),
             layers=tuple(layers),
-            exit=stored.floats("exit", count, rows, width if layers else 0),
+            exit=stored.finite("exit", count, rows, width if layers else 0),
         )
 
 

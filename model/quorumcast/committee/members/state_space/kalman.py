@@ -12,7 +12,7 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.stored import Section, Tree
+from quorumcast.stored import Section, Tree, require
 
 
 class Belief(NamedTuple):
@@ -24,7 +24,8 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """
+    """A map with its noise, and a way to guess its first state.
+
     noise: the covariance that a step adds to (x⁺, y)
     guess: (…, n_states, n_taps + n_outputs + 1), from a first row and a one to its likely state
     doubt: the covariance of that guess
@@ -83,9 +84,12 @@ class Filter:
     def from_stored(cls, stored: Section, outputs: int, columns: int) -> Self:
         dynamics = Dynamics.from_stored(stored.section("dynamics"), outputs, columns)
         (count, rows), states = dynamics.bias.shape, dynamics.states
+        noise = stored.finite("noise", count, rows, rows)
+        variances = noise.diagonal(axis1=1, axis2=2)
+        require((variances >= 0).all() and variances[:, states:].all(), "a variance is not positive")
         return cls(
             dynamics=dynamics,
-            noise=stored.floats("noise", count, rows, rows),
-            guess=stored.floats("guess", count, states, len(dynamics.taps) + outputs + 1),
-            doubt=stored.floats("doubt", count, states, states),
+            noise=noise,
+            guess=stored.finite("guess", count, states, len(dynamics.taps) + outputs + 1),
+            doubt=stored.finite("doubt", count, states, states),
         )

@@ -1,9 +1,10 @@
 """A state-space member: linear, or a network with a learned state."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.kalman import Belief, Filter
 from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require, strictly
+from quorumcast.stored import Section, Tree, require
 
-MOST_SETTLING_ROWS = 8  # that a history must have, beyond the dead time
+MAX_SETTLING_ROWS = 8  # A history needs at most this many rows beyond the dead time.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,7 @@ class StateSpaceMembers:
     @property
     def depth(self) -> int:
         dynamics = self.filter.dynamics
-        return dynamics.depth + int(np.clip(dynamics.states, 2, MOST_SETTLING_ROWS))
+        return dynamics.depth + min(max(dynamics.states, 2), MAX_SETTLING_ROWS)
 
     def only(self, members: Ints) -> "StateSpaceMembers":
         return self
@@ -122,19 +123,19 @@ class StateSpaceMembers:
         members = cls(
             names=stored.value("names", tuple[str]),
             filter=Filter.from_stored(stored.section("filter"), *sizes),
-            plant_states=stored.value("plant_states", int),
-            span=stored.value("span", int),
-            centre=stored.floats("centre", sizes[1]),
-            scale=stored.floats("scale", sizes[1]),
+            plant_states=stored.count("plant_states"),
+            span=stored.count("span", least=1),
+            centre=stored.finite("centre", sizes[1]),
+            scale=stored.finite("scale", sizes[1], least=math.ulp(0)),
             rivals=Dynamics.from_stored(rivals, *sizes) if rivals else None,
-            integrating=stored.value("integrating", tuple[int, ...]),
-            sample_every=strictly(tuple[int, ...], stored.tree.get("sample_every", ())),
+            integrating=stored.counts("integrating", most=len(roles.targets) - 1),
+            sample_every=stored.counts("sample_every", least=1),
         )
-        fitting = 0 <= members.plant_states <= members.filter.dynamics.states
+        fitting = members.plant_states <= members.filter.dynamics.states
         require(fitting and members.depth <= members.span, "a member does not fit its map")
-        require({*members.integrating} <= {*range(len(roles.targets))}, "no such target")
-        periods, read = members.sample_every, len(roles.columns) - len(roles.controls)
-        require(len(periods) in (0, read) and min(periods, default=1) > 0, "no such sample period")
+        require(not members.rivals or members.rivals.states == members.plant_states, "a rival does not fit")
+        read = len(roles.columns) - len(roles.controls)
+        require(len(members.sample_every) in (0, read), "not every reading has a sample period")
         return members
 
 
@@ -160,13 +161,31 @@ class StateSpaceRun:
                 total += (each * weights[0, :, :, None] / replicas).reshape(total.shape)
 
 
+class CellReads(NamedTuple):
+    """Where a run reads some `Cells`: at which step and tap, and which of the `count` cells."""
+
+    steps: Ints
+    taps: Ints
+    cells: Ints
+    count: int
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, steps: int, cells: Cells) -> "CellReads":
+        """For a run of so many steps."""
+        columns, lags = dynamics.taps.T
+        rows = np.arange(steps)[:, None] - lags - cells.first
+        inside = (rows >= 0) & (rows < cells.rows)
+        step, tap, place = np.nonzero(inside[:, :, None] & (columns[:, None] == cells.columns))
+        width = len(cells.columns)
+        return cls(step, tap, rows[step, tap] * width + place, cells.rows * width)
+
+    def derivatives(self, dynamics: Dynamics, slopes: Floats) -> Floats:
+        """(n_steps, …, n_outputs, n_cells), along a run with these `slopes`."""
+        direct = np.zeros((*slopes.shape[:-1], self.count))
+        direct[self.steps, ..., self.cells] = slopes[self.steps, ..., dynamics.states + self.taps]
+        return dynamics.carry(slopes, direct)
+
+
 def by_cells(dynamics: Dynamics, slopes: Floats, cells: Cells) -> Floats:
     """One map's derivatives (n_steps, n_outputs, n_rows × n_columns) along a run's `slopes`."""
-    columns, lags = dynamics.taps.T
-    rows = np.arange(len(slopes))[:, None] - lags - cells.first
-    inside = (rows >= 0) & (rows < cells.rows)
-    step, tap, place = np.nonzero(inside[:, :, None] & (columns[:, None] == cells.columns))
-    direct = np.zeros((*slopes.shape[:2], cells.rows * len(cells.columns)))
-    cell = rows[step, tap] * len(cells.columns) + place
-    direct[step, :, cell] = slopes[step, :, dynamics.states + tap]
-    return dynamics.carry(slopes, direct)
+    return CellReads.of(dynamics, len(slopes), cells).derivatives(dynamics, slopes)

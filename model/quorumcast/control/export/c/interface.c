@@ -96,7 +96,7 @@ typedef struct {
     /* The other fields are private. */
     qc_fallback fallbacks[QC_TARGETS];
     qc_run tried;
-    int rows, planned, switched_are_fixed;
+    int rows, planned, switched_are_fixed, limited[QC_TARGETS];
     double recent[QC_DEPTH + 1][QC_COLUMNS], last[QC_CONTROLS], outputs[QC_OUTPUTS];
     double states[QC_ESTIMATES][QC_JOINT], covariance[QC_STATES][QC_STATES], slopes[QC_JOINT][QC_READ];
     double setpoints[QC_TARGETS], margins[2][QC_TARGETS], band[2][QC_CONTROLS], rate[QC_CONTROLS];

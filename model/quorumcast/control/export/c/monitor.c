@@ -140,7 +140,7 @@ static void qc_filter(qc_controller *c, const int *sampled) {
         QC_FOR(k, QC_JOINT) qc_add(c->work.filter.spread[k], -links[k] / links[place], links, QC_JOINT);
     }
     QC_FOR(i, QC_STATES) QC_FOR(k, QC_STATES) {
-        c->covariance[i][k] = (c->work.filter.spread[i][k] + c->work.filter.spread[k][i]) / 2;
+        c->covariance[i][k] = (c->work.filter.spread[i][k] + c->work.filter.spread[k][i]) / 2 * qc_fading[i] * qc_fading[k];
     }
     QC_FOR(i, QC_OUTPUTS) c->outputs[i] = c->states[0][QC_STATES + i];
     QC_FOR(e, QC_ESTIMATES) QC_FOR(k, QC_JOINT) runaway |= !(fabs(c->states[e][k]) < QC_MAX_ESTIMATE);
@@ -162,10 +162,11 @@ static void qc_check_valves(qc_controller *c, int blind) {
     QC_FOR(i, QC_TARGETS) blind |= c->sensors[i].fault || qc_is_probed(c->sensors + i, i);
     QC_FOR(j, QC_CONTROLS) {
         qc_valve *v = c->valves + j;
-        const double position = c->states[QC_FIRST_UNTOLD + j][QC_FIRST_LOAD + j];
-        const double command = position - c->states[0][QC_FIRST_LOAD + j];
+        const double position = qc_dot(qc_load_readout + j * QC_STATES, c->states[QC_FIRST_UNTOLD + j], QC_STATES);
+        const double command = position - qc_dot(qc_load_readout + j * QC_STATES, c->states[0], QC_STATES);
+        const double room = fmin(c->last[j] - c->settings.lower_bound[j], c->settings.upper_bound[j] - c->last[j]);
         if (blind) qc_forget_valve(v, c->last[j], command, position);
-        else qc_update_valve(v, j, c->last[j], command, position);
+        else qc_update_valve(v, j, c->last[j], command, position, room);
     }
 }
 

@@ -28,11 +28,10 @@ static double qc_loosest_limit(const qc_controller *c, int i, int end) {
     return loosest;
 }
 
-/* Whether a target is tracked or limited, so that its sensor is needed. */
-static int qc_is_watched(const qc_controller *c, int i) {
+static int qc_is_limited(const qc_controller *c, int i) {
     int limited = 0;
     QC_FOR(step, QC_HORIZON) QC_FOR(end, 2) limited |= isfinite(qc_given_limit(c, step, i, end)) != 0;
-    return c->settings.weight[i] > 0 || (limited && c->settings.limit_penalty[i] > 0);
+    return limited && c->settings.limit_penalty[i] > 0;
 }
 
 /* Set the controls' bands and rates as the faults allow. Returns whether they fail safe. */
@@ -42,7 +41,8 @@ static int qc_guard(qc_controller *c) {
         const qc_sensor *s = c->sensors + i;
         c->margins[0][i] = fmin(s->drift + qc_drift_noise[i], 0);
         c->margins[1][i] = fmax(s->drift - qc_drift_noise[i], 0);
-        if (!qc_is_watched(c, i)) continue;
+        c->limited[i] = qc_is_limited(c, i);
+        if (!(c->settings.weight[i] > 0 || c->limited[i])) continue; /* Its sensor is not needed. */
         if (c->fallbacks[i].returning_rows > left) left = c->fallbacks[i].returning_rows;
         if (probed < 0 && !s->fault && qc_is_probed(s, i)) probed = i;
         if (!c->fallbacks[i].failed && !isnan(s->believed)) continue;

@@ -147,16 +147,22 @@ static double qc_value(const qc_controller *c, const qc_run *run, int row, int c
     return c->recent[QC_DEPTH + row][column];
 }
 
-static void qc_simulate(qc_controller *c, qc_run *run, int derive) {
-    double read[QC_READ], joint[QC_JOINT];
+/* Forecast a run's moves. Returns the most that the change of its forecast could cost. */
+static double qc_simulate(qc_controller *c, qc_run *run, int derive) {
+    double read[QC_READ], joint[QC_JOINT], distance = 0;
     QC_FOR(step, QC_HORIZON) {
         QC_FOR(i, QC_STATES) read[i] = step ? joint[i] : c->states[0][i];
         QC_FOR(t, QC_TAPS) read[QC_STATES + t] = qc_value(c, run, step + 1 - qc_tap_lag[t], qc_tap_column[t]);
         qc_step(c, read, joint, derive);
-        QC_FOR(i, QC_TARGETS) run->forecast[step][i] = joint[QC_STATES + i];
+        QC_FOR(i, QC_TARGETS) {
+            const double change = joint[QC_STATES + i] - run->forecast[step][i];
+            distance += (c->settings.weight[i] + c->limited[i] * c->settings.limit_penalty[i]) * change * change;
+            run->forecast[step][i] = joint[QC_STATES + i];
+        }
         if (derive) qc_carry(c, step);
     }
     qc_add_up(c, run);
+    return distance / QC_COST_SCALE;
 }
 
 /* Forecast the tried moves along the tangent at the best ones. Returns the squared step. */

@@ -98,7 +98,7 @@ static qc_constraint qc_constraint_at(const qc_controller *c, int number, const 
         own.value = step[k] - step[own.before];
     } else {
         const int at = (number - 2 * QC_MOVES) / QC_TARGETS, i = (number - 2 * QC_MOVES) % QC_TARGETS;
-        if (!(c->settings.limit_penalty[i] > 0)) return own;
+        if (!c->limited[i]) return own;
         own.room[0] = (c->best.forecast[at][i] - qc_limit(c, at, i, 0)) / qc_scale[i];
         own.room[1] = (qc_limit(c, at, i, 1) - c->best.forecast[at][i]) / qc_scale[i];
         own.softness = QC_COST_SCALE / (c->settings.limit_penalty[i] * qc_scale[i] * qc_scale[i]);
@@ -237,13 +237,16 @@ static int qc_improve(qc_controller *c) {
         if (!QC_LAYERS && damping == QC_LEAST_DAMPING && promised > 0) return c->best = c->tried, 1;
         const double negligible = QC_RELATIVE_GAIN * fabs(c->best.cost) + QC_ABSOLUTE_GAIN;
         if (promised <= negligible) return 1;
-        qc_simulate(c, &c->tried, 0);
+        double missed = qc_simulate(c, &c->tried, 0);
         const double kept = (c->best.cost - c->tried.cost) / promised;
+        const int was_undamped = damping == QC_LEAST_DAMPING;
         if (kept > QC_WELL_KEPT) damping = fmax(damping / QC_EASING, QC_LEAST_DAMPING);
         else if (!(kept > QC_BADLY_KEPT)) damping += fmin(1 - kept, QC_MOST_MISSED) * promised / squared;
         if (!(kept > 0)) continue;
         c->best = c->tried, derived = 0;
-        if (damping == QC_LEAST_DAMPING && promised * promised <= negligible * gained_before) return 1;
+        missed += (1 - kept) * (1 - kept) * promised;
+        const int foretold = missed <= QC_EXACT_TANGENT || promised * promised <= negligible * gained_before;
+        if (was_undamped && damping == QC_LEAST_DAMPING && foretold) return 1;
         gained_before = kept * promised;
     }
     return 0;

@@ -66,8 +66,9 @@ static void qc_test_valve(qc_valve *v, int j, double push, double answer) {
     v->edge = fmin(v->edge, fmax(QC_BAND_WIDTH * qc_valve_reach[j], fabs(v->probe_step)));
 }
 
-/* Take a row in which the sensors were sound. `control` is the one last applied. */
-static void qc_update_valve(qc_valve *v, int j, double control, double command, double position) {
+/* Take a row in which the sensors were sound. `control` is the one last applied, and `room` is
+ * how far that lies from its nearer bound. */
+static void qc_update_valve(qc_valve *v, int j, double control, double command, double position, double room) {
     const double push = command - v->first_command, answer = position - v->first_position, lag = qc_valve_lag[j];
     v->mean_control += (control - v->mean_control) / lag;
     v->mean_position += (position - v->mean_position) / lag;
@@ -83,12 +84,14 @@ static void qc_update_valve(qc_valve *v, int j, double control, double command, 
     v->wander *= 1 - 1 / (QC_WANDER_LAGS * lag);
     v->wander = fmax(fmax(v->wander, fabs(position - v->mean_position)), qc_valve_noise[j]);
     const int sudden = fabs(load - v->usual_load) > QC_SUDDEN_SHARE * qc_valve_reach[j];
-    const double reach = sudden ? qc_valve_reach[j] : QC_SLOW_REACH * qc_valve_reach[j];
+    /* Where the model's gain is low, the command is less than the control's own movement. */
+    const double travel = fmax(fabs(push), fabs(v->mean_control - v->first_control));
+    const int is_far = travel > QC_SLOW_REACH * qc_valve_reach[j] || (sudden && fabs(push) > qc_valve_reach[j]);
     const int stops = v->has_moved && v->unrest < QC_STOP_NOISE * qc_valve_noise[j];
     v->has_moved = v->unrest > qc_valve_noise[j] || (v->has_moved && !stops);
-    if (stops && fabs(load - v->trusted_load) > QC_STOP_REACH * qc_valve_reach[j]) qc_suspect_at_stop(v, j, control, load);
+    if (stops && room < qc_valve_noise[j] && fabs(load - v->trusted_load) > QC_STOP_REACH * qc_valve_reach[j]) qc_suspect_at_stop(v, j, control, load);
     else if (fabs(answer) > qc_valve_noise[j] + QC_QUIET_SHARE * fabs(push)) qc_restart(v, command, position);
-    else if (fabs(push) > fmax(reach, 2 * QC_CLEAR_SIZE * v->wander)) qc_suspect(v, push);
+    else if (is_far && fabs(push) > 2 * QC_CLEAR_SIZE * v->wander) qc_suspect(v, push);
     if (v->suspected_rows) qc_begin_probe(v, control, command, position);
 }
 
