@@ -14,9 +14,9 @@ from scipy.optimize import least_squares
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from plants import NOISE, PLANTS
+from simulated import HISTORY, HORIZON, NOISE, PLANTS, close_loop, quorumcast_mpc
 
-HORIZON, HOLD, HISTORY, OFFSET_WINDOW = 20, 30, 50, 20
+HOLD, OFFSET_WINDOW = 30, 20
 
 
 def setpoints(plant, changes, seed=1):
@@ -27,43 +27,6 @@ def setpoints(plant, changes, seed=1):
         for low, high in plant.targets.values()
     ]
     return np.repeat(np.transpose(levels), HOLD, axis=0)
-
-
-def close_loop(plant, controller, wanted, noise=NOISE, seed=2):
-    """The true outputs under `controller(state, measurements, controls so far, setpoint)`."""
-    rng, state = np.random.default_rng(seed), plant.start()
-    measured = [plant.measure(state, rng, noise) for _ in range(HISTORY)]
-    applied, outputs = [plant.limits.mean(axis=0)] * (HISTORY - 1), []
-    for setpoint in wanted:
-        recent = np.array(measured[-HISTORY:]), np.array(applied[1 - HISTORY :])
-        applied.append(controller(state, *recent, setpoint))
-        state = plant.step(state, applied[-1])
-        measured.append(plant.measure(state, rng, noise))
-        outputs.append(plant.observe(state))
-    return np.array(outputs)
-
-
-def request(plant, measured, applied, setpoint):
-    """The arguments of a `control` call."""
-    return {
-        "history": plant.table(measured, [*applied, np.full(len(plant.bounds), np.nan)]),
-        "setpoint": dict(zip(plant.targets, setpoint.tolist(), strict=True)),
-        "weight": dict.fromkeys(plant.targets, 1),
-        "bounds": plant.bounds,
-        "move_penalty": plant.move_penalty,
-        "horizon": HORIZON,
-    }
-
-
-def quorumcast_mpc(plant, model, **options):
-    previous = {}
-
-    def controller(state, measured, applied, setpoint):
-        asked = request(plant, measured, applied, setpoint)
-        previous.update(model.control(**asked, warm_start=previous, **options).moves)
-        return np.array([moves[0] for moves in previous.values()])
-
-    return controller
 
 
 def reference_mpc(plant, predict):

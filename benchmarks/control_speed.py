@@ -17,9 +17,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from closed_loop import HORIZON, close_loop, request, setpoints
-from compiled import Compiled
-from plants import PLANTS
+from closed_loop import setpoints
+from simulated import HORIZON, PLANTS, Compiled, close_loop, request
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from reactor_do_mpc import ExportedMpc

@@ -22,8 +22,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from compiled import Compiled, Flag
 from random_plants import SPAN, random_plant
+from simulated import Compiled, Flag
 
 FAULT_ROWS, STEP = 3_000, 10.0
 ALARMS = Flag.FROZEN | Flag.LOST | Flag.INVALID | Flag.FAIL_SAFE | Flag.VALVE_STUCK
@@ -77,7 +77,9 @@ class Loop:
             if kind in ("sensor lost", "sensor invalid"):
                 reading[which] = np.nan if kind == "sensor lost" else -999
             elif kind in ("sensor frozen", "sensor stuck off its value"):
-                reading[which] = shown[which] + offset * (kind != "sensor frozen" and row == rows[0])
+                reading[which] = shown[which] + offset * (
+                    kind != "sensor frozen" and row == rows[0]
+                )
             elif kind in ("input lost", "input invalid"):
                 inputs = np.full(len(inputs), np.nan if kind == "input lost" else -999)
             shown[:] = reading
@@ -126,7 +128,9 @@ def longest_false_alarm(loop, seed, rng):
     drift = 10 * np.sin(2 * np.pi * np.arange(rows) / rng.uniform(1_000, 4_000))
     loads = plant.steps(rng, rows, -4, 4, 30 * plant.horizon) + drift[:, None]
     loads[: loop.manual] = 0
-    runs = (loop.run(seed, setpoints, loads, grain=own)[1] for own in (0, 8 * min(plant.noise, 0.25)))
+    runs = (
+        loop.run(seed, setpoints, loads, grain=own)[1] for own in (0, 8 * min(plant.noise, 0.25))
+    )
     stretches = (list(own) for run in runs for up, own in itertools.groupby(run > 0) if up)
     return max(map(len, stretches), default=0)
 
@@ -140,7 +144,12 @@ def examine(seed, model_of):
         loop = Loop(plant, model, Path(folder))
     since, no_worse, recovers = under_fault(loop, seed, fault, rng)
     false_alarm = longest_false_alarm(loop, seed, rng)
-    holds = since < FAULT_ROWS // 2, no_worse is not np.False_, recovers, false_alarm < plant.horizon
+    holds = (
+        since < FAULT_ROWS // 2,
+        no_worse is not np.False_,
+        recovers,
+        false_alarm < plant.horizon,
+    )
     said = ["yes" if own else "NO" for own in holds]
     print(
         f"| {seed} | {plant.kind} | {'yes' if ready else 'no'} | {fault} | {said[0]}, {since} "

@@ -5,10 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
-
-import quorumcast
 from compiled import FLAGS, Compiled, Flag
 from plants import MIXER, REACTOR
+
+import quorumcast
 from quorumcast import QuorumcastError
 
 CODES = {
@@ -99,6 +99,13 @@ def test_it_takes_inputs_and_holds_when_it_cannot_plan(heater, tmp_path):
     log["u"][-1] = None
     plan = heater.control(log, setpoint={"y": -4}, future={"load": load})
     assert compiled.plan([-4], load) == (pytest.approx(plan.moves["u"][:1], abs=1e-6), 0)
+    load[3] = np.nan
+    plan = heater.control(log, setpoint={"y": -4}, future={"load": load})
+    assert "future_filled" in {notice.code for notice in plan.notices}
+    filled = pytest.approx(plan.moves["u"][:1], abs=1e-6), Flag.FUTURE_FILLED
+    assert compiled.plan([-4], load) == filled
+    load[3] = load[2]
+    assert heater.control(log, setpoint={"y": -4}, future={"load": load}).moves == plan.moves
     assert compiled.plan([np.nan], load) == ([log["u"][-2]], Flag.HELD)
 
 
@@ -118,6 +125,96 @@ def test_it_needs_only_libm_whatever_the_columns_are_called(tmp_path):
     assert int(re.search(r"define QC_STATES (\d+)", source.read_text())[1]) <= 6
 
 
+def run_program(folder, source, compiler):
+    (folder / "main.c").write_text(source)
+    subprocess.run([*compiler, "main.c", "-o", "main", "-lm"], cwd=folder, check=True)
+    printed = subprocess.run([folder / "main"], check=True, capture_output=True, text=True).stdout
+    return [float(word) for word in printed.split()]
+
+
+TWO_CONTROLLERS = """
+#include <stdio.h>
+#include "left.c"
+#include "right.c"
+static left_controller left;
+static right_controller right;
+int main(void) {
+    double y[2] = {0.8, 0.5}, u[2] = {0.45, 0.45}, feed[1] = {30};
+    left_reset(&left, feed);
+    right_reset(&right, u);
+    int flags = left_plan(&left, y, NULL, feed) + right_plan(&right, y, NULL, u);
+    printf("%d %d %d\\n", flags == LEFT_HELD + RIGHT_HELD, (int)sizeof left, (int)sizeof right);
+    return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("compiler", [["cc", *FLAGS], ["c++", "-x", "c++", *FLAGS[1:]]])
+def test_two_controllers_fit_in_one_program_within_their_stated_memory(
+    reactor, mixer, tmp_path, compiler
+):
+    reactor.export(tmp_path / "left.c", prefix="left", horizon=150)
+    mixer.export(tmp_path / "right.c", prefix="right", control_levels={"hot": [0.1, 0.8]})
+    held, *sizes = run_program(tmp_path, TWO_CONTROLLERS, [*compiler, "-O0"])
+    assert held
+    for name, size in zip(("left.c", "right.c"), sizes, strict=True):
+        stated = int(re.search(r"at most (\d+) bytes", (tmp_path / name).read_text())[1])
+        assert size <= stated <= 1.05 * size
+    assert sizes[0] <= 32_000
+
+
+SETTINGS = """
+#include <stdio.h>
+#include "controller.c"
+static qc_controller c;
+static void show(void) {
+    double setpoints[2] = {0.8, 0.5}, u[2];
+    const int flags = qc_plan(&c, setpoints, NULL, u);
+    printf("%d %.12g %.12g\\n", flags, u[0], u[1]);
+}
+int main(void) {
+    double y[2] = {0.8, 0.5}, u[2] = {0.45, 0.45}, ahead[QC_HORIZON][2];
+    qc_reset(&c, u);
+    for (int row = 0; row < 60; row++) qc_observe(&c, y, NULL);
+    for (int step = 0; step < QC_HORIZON; step++) {
+        ahead[step][0] = 0.8 + 0.01 * step;
+        ahead[step][1] = 0.5;
+    }
+    c.settings.setpoints_ahead = ahead[0];
+    c.settings.weight[1] = 2;
+    c.settings.upper_limit[0] = 0.85;
+    c.settings.upper_bound[0] = 0.5;
+    c.settings.control_cost[1] = 0.01;
+    show();
+    c.settings.out_of_service[0] = 1;
+    show();
+    c.settings.lower_bound[1] = 9;
+    show();
+    return 0;
+}
+"""
+
+
+def test_settings_that_change_while_it_runs_act_as_the_librarys_options(mixer, tmp_path):
+    tuned = {"move_penalty": {"hot": 0.05, "cold": 0.05}, "offset_window": 10}
+    mixer.export(tmp_path / "controller.c", **tuned)
+    printed = run_program(tmp_path, SETTINGS, ["cc", *FLAGS, "-O0"])
+    changed, without_hot, crossed = np.reshape(printed, (3, 3))
+    for (_, *moves), hot in ((changed, [None, 0.5]), (without_hot, [0.45, 0.45])):
+        plan = mixer.control(
+            MIXER.table([[0.8, 0.5]] * 60, [[0.45, 0.45]] * 59 + [[np.nan] * 2]),
+            setpoint={"level": 0.8 + 0.01 * np.arange(12), "warmth": 0.5},
+            weight={"warmth": 2},
+            output_limits={"level": [None, 0.85]},
+            bounds={"hot": hot},
+            control_cost={"cold": 0.01},
+            **tuned,
+        )
+        assert moves == pytest.approx([own[0] for own in plan.moves.values()], abs=2e-3)
+    assert without_hot[1] == 0.45 != changed[1]
+    assert list(crossed) == [Flag.HELD, 0.45, 0.45]
+
+
 @pytest.mark.parametrize(
     ("name", "asked", "message"),
     [
@@ -126,6 +223,7 @@ def test_it_needs_only_libm_whatever_the_columns_are_called(tmp_path):
         ("plant.c", {"format": "onnx"}, "ends in .c"),
         ("plant.onnx", {"format": "fmu"}, "cannot be 'fmu'"),
         ("plant.onnx", {"horizon": 5}, "no controller"),
+        ("plant.c", {"prefix": "a */"}, "prefix"),
         ("plant.c", {"offset_window": 0}, "needs its observer"),
     ],
 )

@@ -100,6 +100,7 @@ def test_what_the_engineer_knows_is_taken():
         ({"dead_time": {"v": 3}}, "'v' is not among the inputs or controls"),
         ({"dead_time": {"u": -1}}, "dead_time"),
         ({"dead_time": {"u": 400}}, "for a dead time of 400"),
+        ({"sample_every": {"u": 5}}, "'u' is not among the targets"),
         ({"integrating": "u"}, "'u' is not among the targets"),
         ({"integrating": "y", "season_length": 12}, "no season"),
     ],
@@ -121,6 +122,34 @@ def test_a_target_that_is_measured_now_and_then_gives_the_same_plant():
     _, found, report = fit(log | {"y": np.where(np.arange(600) % 4, np.nan, log["y"])})
     assert found["behaviour"] == "stable"
     assert response(report)["gain"] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("given", [None, {"y": 10}])
+def test_an_analyser_that_is_held_gives_the_same_plant_as_one_with_gaps(given):
+    log, rows = step_test(1500, longest=60), np.arange(1500)
+    sampled = (np.where(rows % 10, np.nan, log["y"]), log["y"][rows // 10 * 10])
+    for y in sampled:
+        _, found, report = fit(log | {"y": y}, 40, sample_every=given)
+        assert found["sample_every"] == 10
+        assert response(report)["gain"] == pytest.approx(2, abs=0.1)
+        assert response(report)["dead_time"] <= 4
+
+
+def test_a_coarse_sensor_is_no_analyser():
+    log = step_test()
+    assert fit(log | {"y": np.round(2 * log["y"]) / 2})[1]["sample_every"] == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_load_is_not_taken_for_a_slow_answer(seed):
+    rng = np.random.default_rng(seed)
+    u = rng.choice([-1.0, 1.0], 500).repeat(3)
+    load = lfilter([0.03], [1, -0.998], rng.standard_normal(1500))
+    y = lfilter([0, 0.02], [1, -0.95], u) + load + 0.05 * rng.standard_normal(1500)
+    model, found, _ = fit({"y": y, "u": u})
+    assert found["behaviour"] == "stable"
+    ends = [model.simulate({"u": [level] * 600}).table["yhat"][-1] for level in (-1, 1)]
+    assert 0.15 < np.ptp(ends) / 2 < 1.0  # The true gain is 0.4.
 
 
 def test_a_sensor_that_is_not_monotone_gets_a_learned_state():

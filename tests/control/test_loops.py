@@ -4,26 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from compiled import Compiled
+from lag_plant import NOISE, respond
 
 import quorumcast
-from compiled import Compiled
 from quorumcast import QuorumcastError
 
-POLE, DEAD, NOISE = 0.85, 3, 0.01
 WIDE = {"u": [-1e6, 1e6]}
-
-
-def respond(u):
-    return lfilter([0] * (DEAD + 1) + [1 - POLE], [1, -POLE], u)
-
-
-@pytest.fixture(scope="module")
-def lag():
-    rng = np.random.default_rng(0)
-    u = rng.uniform(-2, 2, 80).repeat(8)
-    log = {"y": respond(u) + NOISE * rng.standard_normal(640), "u": u}
-    return quorumcast.fit(log, 20, controls="u", preset="fast")
 
 
 def close(model, rows, gain=1.0, load=0.0, sensor=lambda row, y: y, **options):

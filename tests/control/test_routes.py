@@ -13,6 +13,7 @@ from quorumcast.control.results import Trial
 from quorumcast_service.control.schemas import TrialReply
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+LAST_ROW = {"level": [1], "warmth": [1], "hot": [None], "cold": [None]}
 
 
 @pytest.fixture
@@ -33,7 +34,11 @@ def test_the_server_answers_as_the_library_does(remote, mixer, wander, tmp_path)
 
     history["hot"][-1] = history["cold"][-1] = None
     asked = {"setpoint": {"level": np.linspace(0.5, 9, 6)}, "level": 90}
-    assert remote.control(history, **asked) == mixer.control(history, **asked)
+    plan = remote.control(history, **asked)
+    assert plan == mixer.control(history, **asked)
+    lost = {name: [None] for name in history}
+    asked |= {"state": plan.state, "fail_safe": {"hot": 0.2}, "bounds": {"hot": [[0.1] * 6, None]}}
+    assert remote.control(lost, **asked) == mixer.control(lost, **asked)
 
     remote.export(tmp_path / "there.onnx")
     mixer.export(tmp_path / "here.onnx")
@@ -64,6 +69,7 @@ def test_a_simulation_comes_as_csv_too(api, remote):
         ("control", {"setpoint": {"depth": 1}}, "'depth'"),
         ("control", {"setpoint": {"level": 1}, "bounds": {"hot": [1, 0]}}, "'hot'"),
         ("control", {"setpoint": {"level": True}}, "setpoint"),
+        ("control", {"setpoint": {"level": 1}, "state": "é", "history": LAST_ROW}, "damaged"),
         ("simulate", {"future": {"hot": [1]}}, "'cold'"),
         ("simulate", {"candidates": [[1]]}, "candidates"),
         (

@@ -16,7 +16,6 @@ from quorumcast.errors import InvalidData, SeriesTooShort
 from quorumcast.forecasting.subjects import Subject
 
 FAULT_ROWS = 400  # Without a state, this many more rows are read to see how a fault began.
-REST_ROWS = 8  # Controls that have not moved for this many rows are at rest.
 MAX_NEW_ROWS = 10_000  # With a state, a call catches up on at most this many rows.
 
 
@@ -93,7 +92,7 @@ def _first_row(controller: Design, policy: FaultPolicy, rows: Floats) -> int:
 def _hold_if_never_sound(memory: Memory, rows: Floats) -> None:
     """A sensor that never changed gives no good row to go back to.
 
-    The controls then fall back on where they last rested. Otherwise the moves that showed the
+    The controls then fall back on where they rested longest. Otherwise the moves that showed the
     fault would be kept each time that they leave the history, and would add up.
     """
     monitor = memory.monitor
@@ -104,8 +103,8 @@ def _hold_if_never_sound(memory: Memory, rows: Floats) -> None:
             controls = rows[:, len(monitor.sensors) :]
             moved = (controls[1:] != controls[:-1]).any(axis=1)
             ends = np.concatenate([[-1], np.flatnonzero(moved), [len(moved)]])
-            rested = ends[1:][np.diff(ends) >= REST_ROWS]
-            monitor.safe[:, target] = controls[rested[-1] if len(rested) else 0]
+            longest = ends[:0:-1][np.diff(ends)[::-1].argmax()]
+            monitor.safe[:, target] = controls[longest]
             fallback.failed = int(bool(sensor.fault))
 
 

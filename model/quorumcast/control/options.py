@@ -57,7 +57,8 @@ class ControllerOptions(SeriesOptions):
     """The problem that a controller solves. Every mapping is by column, in the data's units."""
 
     setpoint: dict[Name, ByStep] = Field(
-        default_factory=dict, description="For some or all targets: a number, or one value for each step."
+        default_factory=dict,
+        description="For some or all targets: a number, or one value for each step.",
     )
     weight: dict[Name, Size] = Field(
         default_factory=dict,
@@ -70,7 +71,8 @@ class ControllerOptions(SeriesOptions):
         "for a null end: the trained range.",
     )
     max_move: dict[Name, Size] = Field(
-        default_factory=dict, description="The largest change of a control in one step. Default: none."
+        default_factory=dict,
+        description="The largest change of a control in one step. Default: none.",
     )
     move_penalty: dict[Name, Size] = Field(
         default_factory=dict,
@@ -98,7 +100,8 @@ class ControllerOptions(SeriesOptions):
         "horizon. In a long one, later moves run in straight lines between free ones.",
     )
     control_target: dict[Name, Value] = Field(
-        default_factory=dict, description="Where a spare control should rest, once the setpoints are met."
+        default_factory=dict,
+        description="Where a spare control should rest, once the setpoints are met.",
     )
     control_weight: dict[Name, Size] = Field(
         default_factory=dict,
@@ -118,7 +121,8 @@ class ControllerOptions(SeriesOptions):
     control_levels: dict[
         Name, Annotated[tuple[Value, ...], Field(min_length=2, max_length=MAX_LEVELS)]
     ] = Field(
-        default_factory=dict, description="The only values that a control can take, such as off and on."
+        default_factory=dict,
+        description="The only values that a control can take, such as off and on.",
     )
     valid_range: dict[Name, Ends] = Field(
         default_factory=dict,
@@ -168,7 +172,8 @@ class ControlOptions(ControllerOptions):
         "warm start, so that `history` needs only the rows since.",
     )
     warm_start: dict[Name, Annotated[tuple[Value, ...], Field(min_length=1)]] = Field(
-        default_factory=dict, description="The `moves` of the call one step ago, as they were returned."
+        default_factory=dict,
+        description="The `moves` of the call one step ago, as they were returned.",
     )
     time_limit: Annotated[float, Field(strict=True, gt=0, le=60)] = Field(
         default=5.0, description="Seconds, after which the best moves so far are returned."
@@ -191,7 +196,8 @@ class TrialOptions(ControllerOptions):
         description="Adds a case in which a sensor is lost, and one in which it sticks.",
     )
     noise: dict[Name, Size] = Field(
-        default_factory=dict, description="A target's noise, as a standard deviation. Default: the log's."
+        default_factory=dict,
+        description="A target's noise, as a standard deviation. Default: the log's.",
     )
     load: dict[Name, Value] | None = Field(
         default=None,

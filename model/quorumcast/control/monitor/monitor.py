@@ -174,7 +174,9 @@ class Monitor:
             joint += errors[:, None] * gain
             spread = spread - gain[:, None] * links
         self.states, self.outputs = joint[:, :size], joint[0, size:]
-        self.covariance = (spread[:size, :size] + spread[:size, :size].T) * thresholds.symmetric_fading
+        self.covariance = (
+            spread[:size, :size] + spread[:size, :size].T
+        ) * thresholds.symmetric_fading
         if runaway or not np.abs(joint).max() < MAX_ESTIMATE:
             self._begin()
 
@@ -221,7 +223,9 @@ class Monitor:
     def _check_valves(self, policy: FaultPolicy, blind: bool) -> None:
         """The valves are judged only by a filter that is under way, on sensors beyond doubt."""
         loads = (self.states @ self.thresholds.load_readout).tolist()
-        for sensor, spec, _ in zip(self.sensors, self.thresholds.sensors, self.fallbacks, strict=False):
+        for sensor, spec, _ in zip(
+            self.sensors, self.thresholds.sensors, self.fallbacks, strict=False
+        ):
             blind = blind or bool(sensor.fault) or sensor.is_probed(spec)
         each = zip(self.valves, policy.valves, self.controls.tolist(), strict=True)
         for index, (valve, spec, control) in enumerate(each):

@@ -6,9 +6,9 @@ it by the `command`, with the same delay. A valve is suspected when the command 
 the position has not.
 
 A true load that drifts slowly against the moves looks just the same. So the control is then probed:
-it is held, and then stepped back a little. A drift or a working valve shows, and the suspicion ends. One
-that does not is flagged, and its control is kept within a band, so that it cannot wind up. It is
-probed again and again until it answers.
+it is held, which shows a drift, and then stepped back a little, which a working valve shows. If
+neither shows, the valve is flagged, and its control is kept within a band, so that it cannot wind
+up. It is probed again and again until it answers.
 
 export/c/valves.c does the same, line for line.
 """

@@ -80,7 +80,9 @@ class Design:
         taps = horizon.dynamics.read(values, np.arange(len(recent), len(values)))
         return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
-    def guarded(self, problem: Problem, monitor: Monitor, policy: FaultPolicy) -> tuple[Problem, bool]:
+    def guarded(
+        self, problem: Problem, monitor: Monitor, policy: FaultPolicy
+    ) -> tuple[Problem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
         if monitor.is_untroubled():
@@ -145,4 +147,8 @@ def design(
         if len(plant.memory) >= REMEMBERED:
             plant.memory.clear()
         plant.memory[key] = found
-    return found, replace(problem, weights=found.weights), fault_policy(options, problem, found.thresholds)
+    return (
+        found,
+        replace(problem, weights=found.weights),
+        fault_policy(options, problem, found.thresholds),
+    )

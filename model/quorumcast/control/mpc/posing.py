@@ -86,7 +86,9 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Prob
     return problem
 
 
-def fault_policy(options: ControllerOptions, problem: Problem, thresholds: Thresholds) -> FaultPolicy:
+def fault_policy(
+    options: ControllerOptions, problem: Problem, thresholds: Thresholds
+) -> FaultPolicy:
     """The valid ranges and the patience, as given or by default."""
     plant, ends = thresholds.observer.plant, thresholds.valid_range
     if options.valid_range:

@@ -148,7 +148,9 @@ class _Programme:
             self.hessian = weights.hessian(by_free) * scaled
             if problem.is_rated or np.count_nonzero(limited):
                 self._add_rows(problem, by_free)
-            self.finite = math.isfinite(np.add.reduce(self.hessian, None) + np.add.reduce(self.rows, None))
+            self.finite = math.isfinite(
+                np.add.reduce(self.hessian, None) + np.add.reduce(self.rows, None)
+            )
 
     def _add_rows(self, problem: Problem, by_free: Floats) -> None:
         """The rate limits, and the soft limits with their slacks."""

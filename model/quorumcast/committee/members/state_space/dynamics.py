@@ -133,7 +133,9 @@ class Dynamics:
     def drive(self, taps: Floats) -> Floats:
         """All that does not depend on the state, which `step` takes in place of the taps."""
         _, by_taps, bias = self._entry
-        driven: Floats = (taps @ by_taps.T if by_taps.ndim == 2 else np.matvec(by_taps, taps)) + bias
+        driven: Floats = (
+            taps @ by_taps.T if by_taps.ndim == 2 else np.matvec(by_taps, taps)
+        ) + bias
         return driven
 
     def step(self, state: Floats, driven: Floats) -> tuple[Floats, list[Floats]]:

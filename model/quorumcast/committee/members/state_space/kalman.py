@@ -86,7 +86,9 @@ class Filter:
         (count, rows), states = dynamics.bias.shape, dynamics.states
         noise = stored.finite("noise", count, rows, rows)
         variances = noise.diagonal(axis1=1, axis2=2)
-        require((variances >= 0).all() and variances[:, states:].all(), "a variance is not positive")
+        require(
+            (variances >= 0).all() and variances[:, states:].all(), "a variance is not positive"
+        )
         return cls(
             dynamics=dynamics,
             noise=noise,

@@ -133,7 +133,10 @@ class StateSpaceMembers:
         )
         fitting = members.plant_states <= members.filter.dynamics.states
         require(fitting and members.depth <= members.span, "a member does not fit its map")
-        require(not members.rivals or members.rivals.states == members.plant_states, "a rival does not fit")
+        require(
+            not members.rivals or members.rivals.states == members.plant_states,
+            "a rival does not fit",
+        )
         read = len(roles.columns) - len(roles.controls)
         require(len(members.sample_every) in (0, read), "not every reading has a sample period")
         return members

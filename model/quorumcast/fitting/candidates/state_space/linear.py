@@ -110,4 +110,4 @@ def _knowledge(
     given = dict(spec.dead_time) if target else {}
     dead = {at: given[name] for at, name in enumerate(names) if name in given}
     integrates = None if integrating is None else roles.columns[column] in integrating
-    return Knowledge(longest, dead, integrates if target else False, shared=not target)
+    return Knowledge(longest, dead, integrates if target else False, not target, spec.horizon)

@@ -8,6 +8,7 @@ import numpy as np
 
 from quorumcast.fitting.candidates.state_space.long_arx import Channel, LongArx, find_dead_times
 from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
+from quorumcast.fitting.candidates.state_space.settling import settling_model
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, changes, refine
 
 HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
@@ -34,12 +35,14 @@ class Knowledge:
 
     longest: the dead time that each driver may have. dead: those that are known, by driver.
     integrating: None if it is not known. shared: the model must have the ARMAX form.
+    horizon: about the rows within which the plant is expected to settle
     """
 
     longest: list[int]
     dead: Mapping[int, int]
     integrating: bool | None = None
     shared: bool = False
+    horizon: int = 1
 
 
 def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tuple[Transfer, int]:
@@ -50,7 +53,7 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
     search = _Search(channel, known, max(dead, default=0) + reach, tick)
     if known.shared:
         return search.shared(dead, stable=True) or search.by_order(dead, False), search.skipped
-    best = search.complete(dead, bool(known.integrating))
+    best = stable = search.complete(dead, bool(known.integrating))
     slow = max(radius(best.poles), radius(best.noise_poles)) > SLOW
     # The other forms read interpolated rows, which know what follows them.
     dense = channel.seen[channel.earlier(1)][channel.seen].mean() > DENSE
@@ -60,10 +63,16 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
         margin = PROOF if settles else -LEEWAY
         if search.integrates(level) and search.score(level) < search.score(best) - margin:
             best = level
+    if not known.integrating and dead and dense:
+        best = settling_model(channel, best, stable, search.skipped, known.horizon)
     may_be_unstable = not known.integrating and dead and dense
     if may_be_unstable and (unstable := search.shared(best.dead, stable=False)):
         proof = max(PROOF, PROOF_SHARE * search.rows)
-        best = unstable if search.score(unstable) < search.score(best) - proof else best
+        best = (
+            unstable
+            if search.score(unstable) < min(map(search.score, (best, stable))) - proof
+            else best
+        )
     return best, search.skipped
 
 

@@ -19,6 +19,7 @@ from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.polynomials import (
     ONE,
+    SLOWEST,
     delayed,
     differences,
     filtered,
@@ -41,9 +42,12 @@ EXACT = 1e-10  # the least error variance, in the output's own
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
-    """numerators: B, (n_drivers, width). poles: F. noise_zeros: C. noise_poles: D.
+    """The polynomials of one output's model, and how they are fitted.
 
+    numerators: B, (n_drivers, width). poles: F. noise_zeros: C. noise_poles: D.
     shared: the ARMAX form. integrating: the model is of the output's changes.
+    slowest: the largest pole that F may have
+    simulates: B and F are fitted to the free run, and C and D then to what that leaves
     """
 
     dead: tuple[int, ...]
@@ -54,6 +58,8 @@ class Transfer:
     level: float = 0.0
     shared: bool = False
     integrating: bool = False
+    slowest: float = SLOWEST
+    simulates: bool = False
     variance: float = np.inf
 
     @property
@@ -82,7 +88,7 @@ class Transfer:
         return replace(
             self,
             numerators=self.numerators + change @ of_differences(self.width),
-            poles=monic[0] if self.shared else stabilised(monic[0]),
+            poles=monic[0] if self.shared else stabilised(monic[0], self.slowest),
             noise_zeros=stabilised(monic[1]),
             noise_poles=stabilised(monic[2]),
             level=self.level + step[-1],
@@ -169,6 +175,8 @@ def refine(
     channel: Channel, model: Transfer, skipped: int, counted: Bools, iterations: int = ITERATIONS
 ) -> Transfer:
     """Levenberg–Marquardt from `model`, on the `counted` rows but each record's first `skipped`."""
+    if model.simulates:
+        return _refine_in_turn(channel, model, skipped, counted, iterations)
     stretches = _stretches(channel, model, skipped, counted)
     rows = sum(int(stretch.counted.sum()) for stretch in stretches)
     if rows <= model.size:
@@ -194,6 +202,32 @@ def refine(
         if gain < SETTLED:
             break
     return model
+
+
+def _refine_in_turn(
+    channel: Channel, model: Transfer, skipped: int, counted: Bools, iterations: int
+) -> Transfer:
+    """First the plant by its free run, and then the noise by what that leaves."""
+    white = replace(model, noise_zeros=ONE, noise_poles=ONE, simulates=False)
+    plant = refine(channel, white, skipped, counted, iterations)
+    left = replace(channel, output=free_run_errors(channel, plant), drivers=channel.drivers[:0])
+    start = replace(model, dead=(), numerators=np.empty((0, 1)), poles=ONE, level=0.0)
+    noise = refine(left, replace(start, simulates=False), skipped, counted, iterations)
+    zeros, poles, variance = noise.noise_zeros, noise.noise_poles, noise.variance
+    return replace(plant, noise_zeros=zeros, noise_poles=poles, variance=variance, simulates=True)
+
+
+def free_run_errors(channel: Channel, model: Transfer) -> Floats:
+    """The output less the response of a Box–Jenkins model, with each record run from rest."""
+    drivers, errors = channel.arriving(model.dead), channel.output.copy()
+    for record in channel.records:
+        response = np.full(len(errors[record]), model.level)
+        for numerator, driver in zip(model.numerators, drivers[:, record], strict=True):
+            response += filtered(numerator, model.poles, driver)
+        errors[record] -= (
+            errors[record.start] + response.cumsum() if model.integrating else response
+        )
+    return errors
 
 
 def centred(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> Transfer:
