@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError, UnknownSeries
 from quorumcast.explaining.effects import align_effects, explanation
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.holidays import holidays_ahead, holidays_of
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import Structure, may_be_total
@@ -85,9 +86,9 @@ class Model:
     def _future(self, future: "Data | None", notices: list[Notice], stored: bool) -> Future:
         """stored: whether a series that has stopped goes on from the end of the stored table."""
         names, end = self.layout.roles.known, (lambda: self._table_end) if stored else None
-        return Future(
-            future, self.layout, self.options, names, notices, keys=self.series, table_end=end
-        )
+        ahead = Future(future, self.layout, self.options, names, notices)
+        holidays = partial(holidays_ahead, self.header)
+        return replace(ahead, keys=self.series, table_end=end, holidays=holidays)
 
     def forecast(
         self,
@@ -315,8 +316,6 @@ class Model:
         self, unique_id: Label | None = None, last: int | None = None, horizon: int = 0
     ) -> Columns:
         """The public holidays in one series' `last` rows, and in `horizon` steps past them."""
-        from quorumcast.forecasting.holidays import holidays_of
-
         return holidays_of(next(iter(self.select(unique_id))).series, self.header, last, horizon)
 
     def append(self, data: Data, *, allow_gap: bool = False, dry_run: bool = False) -> "Model":
@@ -359,8 +358,7 @@ class Model:
         told = replace(self, notices=notices, change_notices=new, change=planned.summary)
         if dry_run:
             return told
-        quick = frozenset(key for key, each in self.series.items() if each.provisional)
-        series, _ = after_change(self.series, quick, planned.change, self.header, self.shared)
+        series = after_change(self.series, planned.change, self.header, self.shared)
         return replace(told, series=series, stored_end=None)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:

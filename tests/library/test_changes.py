@@ -202,3 +202,14 @@ def test_folding_and_storing_any_run_of_changes_alters_no_row(events, data, zero
     folded = change_from_blob(change_blob(fold(changes[first:end]), 1), 1)
     assert rows([*changes[:first], folded, *changes[end:]]) == rows(changes)
     assert {tick: y for tick, y in zip(*rows(changes).values(), strict=True) if y} == expected
+
+
+def test_a_future_may_lack_public_holidays_and_have_days_that_the_calendar_leaves_out():
+    days = pd.bdate_range(end="2024-04-26", periods=60)
+    price = np.arange(60) % 3
+    model = fit({"ds": days, "y": 20 - price, "price": price}, 6, inputs=["price"], holidays="DE")
+    plan = pd.DataFrame({"ds": pd.date_range("2024-04-27", periods=10), "price": 1})
+    whole = model.forecast(future=plan[plan.ds.dt.weekday < 5]).table
+    assert model.forecast(future=plan[plan.ds != "2024-05-01"]).table == whole
+    with pytest.raises(InvalidData, match="0 rows for 2024-05-02"):
+        model.forecast(future=plan[plan.ds != "2024-05-02"])

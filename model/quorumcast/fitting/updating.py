@@ -1,7 +1,7 @@
 """A model's series after changes to its rows.
 
-A trained series keeps its committee. A newcomer, which came after training, gets a quick fit
-that is made again whenever its rows change.
+A trained series keeps its committee. A newcomer, which came after training, gets a provisional
+one: a quick fit that is made again whenever its rows change.
 """
 
 from collections.abc import Callable, Mapping
@@ -52,12 +52,11 @@ def plan_append(
 
 def after_change(
     stored: Mapping[str, FittedSeries],
-    newcomers: frozenset[str],
     change: Change,
     header: Header,
     shared: Shared | None,
-) -> tuple[dict[str, FittedSeries], frozenset[str]]:
-    """Every series of the changed model, with new ones last, and the keys of its newcomers."""
+) -> dict[str, FittedSeries]:
+    """Every series of the changed model, with new ones last."""
     before = {key: fitted.series for key, fitted in stored.items()}
     changed = {key: follow(key, before.get(key), [change], header.layout) for key in change.patches}
     after = {key: series for key, series in (before | changed).items() if series}
@@ -65,10 +64,9 @@ def after_change(
         end = TableEnd.of(map(end_of, after.values()))
         after = {key: end.extended(series) for key, series in after.items()}
     result = {key: stored[key] for key in after if key in stored}
-    newcomers = frozenset(key for key in after if key in newcomers or key not in stored)
     unfitted = []
     for key, series in after.items():
-        if series is not before.get(key) and key in newcomers:
+        if key not in stored or (series is not before[key] and stored[key].provisional):
             unfitted.append(series)
         elif series is not before[key]:
             result[key] = stored[key].with_series(series)
@@ -76,4 +74,4 @@ def after_change(
         if isinstance(outcome, QuorumcastError):
             raise outcome
         result[series.key] = outcome
-    return result, newcomers
+    return result
