@@ -1,6 +1,6 @@
 """A committee as JSON, for a model's description."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from quorumcast.committee.committee import Committee
@@ -8,7 +8,7 @@ from quorumcast.committee.figures import plain
 from quorumcast.committee.wording import worded
 
 
-def describe_committee(committee: Committee, others: dict[str, float]) -> dict[str, Any]:
+def describe_committee(committee: Committee, others: Mapping[str, float] = {}) -> dict[str, Any]:
     """Who holds the weight in one series' committee, and what each stage decided and why.
 
     others: by name, the weights of the forecasters beside its local ensemble

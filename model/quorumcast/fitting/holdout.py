@@ -16,7 +16,7 @@ from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.local import local_opinion
 from quorumcast.forecasters.protocol import Forecaster
 from quorumcast.forecasters.sample import Sample
-from quorumcast.forecasting.blending import standing
+from quorumcast.forecasting.blending import opinion_of, standing
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.outlooks import contexts
 from quorumcast.progress import Progress
@@ -139,7 +139,7 @@ class Holdout:
         for some, context in contexts(committees, past, self.futures[cuts], sample.descriptors):
             if isinstance(context, QuorumcastError) or context.too_short:
                 continue
-            opinions = [local_opinion(context), *(each.forecast(context) for each in stand_ins)]
+            opinions = [local_opinion(context), *(opinion_of(each, context) for each in stand_ins)]
             own, bounds = cuts[some], context.bounds[:, :, :, None]
             tables = np.array([each.table[..., _PLACES] for each in opinions])
             found.quantiles[:, own] = tables.clip(bounds[:, 0], bounds[:, 1])

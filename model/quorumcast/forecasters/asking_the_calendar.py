@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import special
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.cleaning.findings import Finding, Findings
 from quorumcast.committee.cleaning.usual import RECURS
 from quorumcast.committee.committee import Committee
@@ -34,7 +35,10 @@ EASTER_REACH = 61  # The last feast that follows from Easter is Corpus Christi.
 # A departure is measured from the rows within this share of a year, and from three at least.
 NEARBY_YEAR, MIN_NEARBY = 0.06, 3
 HORIZONS_AHEAD = 1.5  # A finding matters as a season once its anniversary is so near.
-MIN_CLOSED_DATES, MIN_CLOSED_HOLIDAYS = 2, 3  # on one date; and on holidays of any name
+HOLIDAY_ODDS, DATE_ODDS = 1.0, 0.001  # The odds that a holiday is closed, and that any date is.
+NEGLIGIBLE = 0.3  # A date with a smaller chance of being closed was zero once, in a stock-out.
+# A holiday is closed once it has lacked its row so often, or holidays of any name so often.
+MIN_CLOSED_DATES, MIN_CLOSED_HOLIDAYS = 2, 3
 SELDOM_MISSING = (
     0.1  # If fewer rows than this share are missing, it is no chance that holidays are.
 )
@@ -60,12 +64,21 @@ def ask_the_calendar(
     life, width, steps = cleaned.lifecycle, cleaned.rows.end, closed.shape[1]
     usual = start.usual.copy()
     judged = cleaned.kept | cleaned.odd
+    zeros = (
+        (cleaned.given == 0) & judged & ~life.dormant & (cleaner.zero_is_none and not cleaner.rare)
+    )
     missing = (np.arange(width) > life.launch[:, None]) & ~judged & ~life.closed
     missing &= cleaner.zero_is_none & (start.usual[:, :1, 0] >= 0)
     for index, each in enumerate(series):
         holidays, calendar = descriptors.holidays_of(each), each.calendar
+        if holidays and calendar and calendar.dated:
+            notices[index] += unknown_holidays(holidays, calendar, each.start + each.length, steps)
         gappy = holidays is not None and missing[index].any()
-        if not (calendar and calendar.dated and (found[index] or gappy or level[index, 0])):
+        if not (
+            calendar
+            and calendar.dated
+            and (found[index] or gappy or level[index, 0] or zeros[index].any())
+        ):
             continue
         first = each.start + each.length - start.skipped - width
         facts = almanac(calendar, first, width + start.skipped + steps, holidays)
@@ -81,14 +94,28 @@ def ask_the_calendar(
         if (level[index, 0] or out[index, 0]) and all(years.explain(own, end, 0) for own in newest):
             level[index], out[index] = 0, 0
         if year > DAILY:
-            zeros = life.out[index] & ~life.dormant[index]
-            own = _closed_dates(facts, zeros, judged[index] & ~life.dormant[index], steps)
+            own = _closed_dates(facts, zeros[index], judged[index] & ~life.dormant[index], steps)
             if gappy and (unseen := _never_seen(facts, missing[index], judged[index], steps)).any():
                 own = np.maximum(own, unseen)
                 notices[index].append(_NO_ROWS_ON_HOLIDAYS)
             closed[index] = np.maximum(closed[index], own)
     doubts = start.doubts._replace(closed=closed, out=out, level=level)
     return left, start._replace(doubts=doubts, usual=usual)
+
+
+@lru_cache(maxsize=256)
+def unknown_holidays(
+    holidays: PublicHolidays, calendar: Calendar, first: int, count: int
+) -> tuple[Notice, ...]:
+    """A notice if these ticks reach into years that the list of holidays does not cover."""
+    years = holidays.unknown_years(years_around(almanac(calendar, first, count).day, 0))
+    if not years:
+        return ()
+    span = f"{years[0]} to {years[-1]}" if len(years) > 1 else str(years[0])
+    message = (
+        f"most holidays of {holidays.code} are not known for {span}, and count as ordinary days"
+    )
+    return (Notice("holidays_unknown", message),)
 
 
 @dataclass(frozen=True)
@@ -159,22 +186,24 @@ def _moving_feasts(holidays: PublicHolidays | None, years: range) -> tuple[Ints,
 
 
 def _closed_dates(facts: Almanac, zeros: Bools, judged: Bools, steps: int) -> Floats:
-    """(n_steps,): how often each step's holiday, date or distance from Easter was closed."""
-    chance = np.zeros(steps)
-    if not zeros.any():
-        return chance
+    """(n_steps,): the chance that each step's holiday, date or distance from Easter is closed.
+
+    That is how often it was zero, as far as the series' other zeros do not explain so many.
+    """
+    chance, rate = np.zeros(steps), zeros.sum() / max(judged.sum(), 1)
     holiday = facts.holidays[:, 0]
     from_easter = (facts.from_easter + 100) * (np.abs(facts.from_easter) <= EASTER_REACH)
-    for keys, least in (
-        (holiday, 1),
-        (facts.day_of_year + 1, MIN_CLOSED_DATES),
-        (from_easter, MIN_CLOSED_DATES),
+    unmet = _alike(holiday, judged, steps) == 0
+    for keys, odds in (
+        (holiday, HOLIDAY_ODDS),
+        (1 * (holiday > 0), HOLIDAY_ODDS * unmet),
+        (facts.day_of_year + 1, DATE_ODDS),
+        (from_easter, DATE_ODDS),
     ):
         closed, seen = (_alike(keys, rows, steps) for rows in (zeros, judged))
-        chance = np.maximum(chance, (closed >= least) * closed / np.maximum(seen, 1))
-    closed, seen = (_alike(1 * (holiday > 0), rows, steps) for rows in (zeros, judged))
-    unmet = (_alike(holiday, judged, steps) == 0) & (closed >= MIN_CLOSED_HOLIDAYS)
-    return np.asarray(np.maximum(chance, unmet * closed / np.maximum(seen, 1)))
+        by_chance = special.bdtrc(closed - 1, seen, rate) + TINY
+        chance = np.maximum(chance, closed / np.maximum(seen, 1) * odds / (odds + by_chance))
+    return np.where(chance < NEGLIGIBLE, 0, chance)
 
 
 def _never_seen(facts: Almanac, missing: Bools, judged: Bools, steps: int) -> Bools:

@@ -20,8 +20,9 @@ from quorumcast.committee.safeguards import (
 from quorumcast.committee.transforms import RAW
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.local import local_opinion
-from quorumcast.forecasters.protocol import Opinion, abstention
+from quorumcast.forecasters.protocol import Forecaster, Opinion, abstention
 from quorumcast.forecasting.shared import Shared
+from quorumcast.records import LARGEST_VALUE
 
 # A forecaster loses half its standing where it lacks so many deviations of another's date effect.
 CLEAR_EFFECT = 1.5
@@ -35,7 +36,7 @@ def blended(shared: Shared, context: Context) -> Distribution | None:
     weights = shared.weights_of(context.series)
     silent = abstention(context)
     opinions = [
-        forecaster.forecast(context) if own.any() else silent
+        opinion_of(forecaster, context) if own.any() else silent
         for forecaster, own in zip(shared.forecasters, weights.T[1:], strict=True)
     ]
     opinions.insert(0, local_opinion(context) if weights[:, 0].any() else silent)
@@ -67,6 +68,15 @@ def blended(shared: Shared, context: Context) -> Distribution | None:
     )
 
 
+def opinion_of(forecaster: Forecaster, context: Context) -> Opinion:
+    """Its forecast, in which what is not a number becomes a wild one, to be overruled."""
+    opinion = forecaster.forecast(context)
+    if np.isfinite(opinion.table.sum() + opinion.date_effect.sum()):
+        return opinion
+    table = np.nan_to_num(opinion.table, nan=LARGEST_VALUE).clip(-LARGEST_VALUE, LARGEST_VALUE)
+    return Opinion(table, opinion.confidence, np.nan_to_num(opinion.date_effect, False, 0, 0, 0))
+
+
 def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> Floats:
     """(n_series, n_forecasters, n_steps): the share of its weight that each keeps on each step.
 
@@ -76,10 +86,9 @@ def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> 
     confidence = np.stack([own.confidence for own in opinions], axis=1) * weighted[:, :, None]
     medians = np.stack([own.table[..., MIDDLE] for own in opinions], axis=1)
     usual, heard = with_room_to_multiply(context.start.usual), confidence > 0
-    wild = heard & ~np.isfinite(medians)
-    medians = np.where(heard & ~wild, medians, usual.mean(axis=1)[:, None])
+    medians = np.where(heard, medians, usual.mean(axis=1)[:, None])
     undated = medians - np.stack([own.date_effect for own in opinions], axis=1)
-    wild |= heard & runaways(undated[..., None], usual, ENVELOPE)[0][..., 0]
+    wild = heard & runaways(undated[..., None], usual, ENVELOPE)[0][..., 0]
     # If all have run away, none is better than another, and the safeguards hold the blend back.
     wild &= (heard & ~wild).any(axis=1, keepdims=True)
     note(context.notices, wild, OVERRULED)

@@ -19,6 +19,8 @@ from quorumcast.errors import InvalidOption
 from quorumcast.stored import Section, Tree, require
 
 YEARS = range(1583, 2400)  # Outside them there is no Easter, holiday or clock change.
+# A year is known if it has this share of the holidays of a year that every list covers.
+MOST_KNOWN, WELL_KNOWN_YEAR = 0.55, 2021
 _EPOCH = date(1970, 1, 1).toordinal()
 # The package marks a date that is not yet official. It is the same holiday.
 _ESTIMATED = re.compile(r" \(estimated\)|, estimated(?=\))")
@@ -66,8 +68,8 @@ class PublicHolidays:
 
     def unknown_years(self, years: range) -> list[int]:
         """Those of these years in which the package lacks most of the usual holidays' dates."""
-        usual = len(self.days) / max(len(self.years), 1) or len(named(self.code, 2020))
-        return [year for year in years if len(named(self.code, year)) < 0.6 * usual]
+        fewest = MOST_KNOWN * len(named(self.code, WELL_KNOWN_YEAR))
+        return [year for year in years if len(named(self.code, year)) < fewest]
 
     @cached_property
     def _keys_by_name(self) -> dict[str, int]:

@@ -1,0 +1,100 @@
+"""A finding is a guess: clean and bursty histories get none, and one value switches nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quorumcast
+from quorumcast.committee.batch import Aligned
+from quorumcast.committee.cleaning.returns import without_returns
+
+DAYS = pd.date_range("2021-01-01", periods=1_250)
+CLAIMS = {"set_aside", "level_shift"}
+
+
+def forecast(y, horizon=14, ds=DAYS, **options):
+    return quorumcast.fit({"ds": ds[: len(y)], "y": y}, horizon, **options).forecast(mean=True)
+
+
+def share_set_aside(y, season):
+    fitted = quorumcast.fit({"y": y}, 5, season_length=season, preset="fast", shared=False)
+    cleaner = fitted.series[""].committee.history_spec.cleaner
+    return cleaner.clean(
+        Aligned.whole(y[:, None], len(y)), np.ones((1, len(y), 1), bool)
+    ).odd.mean()
+
+
+@pytest.mark.parametrize(("freq", "rows", "cycle"), [("D", 300, 7), ("W", 130, 52), ("MS", 48, 12)])
+def test_under_one_in_a_hundred_clean_series_gets_a_claim(freq, rows, cycle):
+    rng, count = np.random.default_rng(rows), 334
+    wave = rng.uniform(0, 0.4, (count, 1)) * np.sin(2 * np.pi * np.arange(rows) / cycle)
+    drift = rng.normal(0, 0.01, (count, rows)).cumsum(axis=1) * rng.integers(0, 2, (count, 1))
+    noise = rng.choice([0.03, 0.1, 0.25], (count, 1)) * rng.standard_normal((count, rows))
+    y = rng.poisson(10 ** rng.uniform(1, 4, (count, 1)) * np.exp(wave + drift + noise))
+    ds = np.tile(pd.date_range("2019-01-01", periods=rows, freq=freq), count)
+    table = {"unique_id": np.arange(count).repeat(rows), "ds": ds, "y": y.ravel()}
+    notices = quorumcast.fit(table, 4, preset="fast", shared=False).forecast().notices
+    assert len({each.unique_id for each in notices if each.code in CLAIMS}) < 0.01 * count
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bursts_and_a_wandering_price_are_in_a_series_nature(seed):
+    rng = np.random.default_rng(seed)
+    running = np.convolve(rng.random(1_500) < 0.03, np.ones(rng.integers(3, 12)), "same")
+    household = 0.2 + 2 * running * rng.uniform(0.8, 1.2, 1_500) + rng.gamma(2, 0.01, 1_500)
+    price = 50 * np.exp(0.01 * rng.standard_t(3, 1_500).cumsum())
+    assert share_set_aside(household, 1) < 0.02
+    assert share_set_aside(price, 1) < 0.02
+
+
+def test_returns_are_told_from_a_quantity_that_can_be_negative():
+    rng = np.random.default_rng(0)
+    sales = rng.poisson(40, 200) * 1.0
+    sales[[50, 120]] = -1, -30
+    temperature = 8 + 9 * np.sin(np.arange(200) / 20) + rng.normal(0, 1, 200)
+    rows = np.array([sales, temperature, rng.normal(0, 1, 200)])
+    expected = [sales.clip(0), *rows[1:]]
+    np.testing.assert_array_equal(without_returns(rows, rows == rows), expected)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_one_return_moves_nothing(shared):
+    y = np.random.default_rng(0).poisson(2_500, 110) * 1.0
+    y[-3:] = 0
+    weeks, returned = DAYS[::7], np.where(np.arange(110) == 108, -1, y)
+    plain, other = (forecast(own, 6, weeks, shared=shared).to_pandas() for own in (y, returned))
+    pd.testing.assert_frame_equal(other, plain)
+    assert other.yhat.min() > 2_200
+    assert other["lo-95"].min() >= 0
+
+
+@pytest.mark.parametrize("options", [{}, {"shared": False, "preset": "fast"}])
+def test_a_shop_that_opens_every_winter_is_closed_until_then_and_no_longer(options):
+    is_open = DAYS.month.isin([11, 12, 1, 2])
+    y = np.random.default_rng(0).poisson(150 * is_open)[:1_020]
+    found = forecast(y, 45, **options)
+    yhat, opens = np.array(found.table["yhat"]), int(is_open[1_020:].argmax())
+    assert yhat[: opens - 1].max() == 0
+    np.testing.assert_allclose(yhat[opens + 1 :], 150, rtol=0.15)
+    assert "ended" not in {each.code for each in found.notices}
+
+
+def test_a_peak_that_came_a_year_before_is_no_shock():
+    fair = (DAYS.month == 3) & (DAYS.day >= 10) & (DAYS.day < 13)
+    y = np.random.default_rng(0).poisson(100 * (1 + 3 * fair))[:790]
+    found = forecast(y)
+    np.testing.assert_allclose(found.table["yhat"], 100 * (1 + 3 * fair[790:804]), rtol=0.25)
+    assert not CLAIMS & {each.code for each in found.notices}
+
+
+def test_a_closed_sunday_is_not_out_of_range():
+    is_open = DAYS[:214].day_of_week < 6
+    y = np.random.default_rng(0).poisson(400 * is_open)
+    table = pd.DataFrame({"ds": DAYS[:214], "y": y, "open": 1 * is_open, "price": 3.0 * is_open})
+    model = quorumcast.fit(table[:200], 14, inputs=["open", "price"])
+    assert model.forecast(future=table[200:].drop(columns="y")).notices == ()
+
+
+def test_the_first_delivery_of_a_new_product_is_not_its_demand():
+    y = np.concatenate([np.zeros(40), [1_200, 110, 90, 100]])
+    assert np.mean(forecast(y, 6, DAYS[::7]).table["mean"]) == pytest.approx(100, rel=0.25)
