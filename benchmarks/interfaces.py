@@ -28,11 +28,11 @@ import quorumcast
 from daily_sales import catalogue
 from deployments import Quorumcast, monthly
 from harness import print_table, run_peer, times
-from plants import REACTOR
 from quorumcast.data.options import ColumnOptions
 from quorumcast.fitting.previewing import preview_fit
 from reading import cases
 from scale import peak_megabytes
+from simulated import REACTOR
 
 PEER = """
 import json, sys, time

@@ -50,3 +50,9 @@ class UnknownSeries(InvalidOption):
     """A `unique_id` that the model does not hold."""
 
     code = "unknown_series"
+
+
+class PretrainedUnavailable(QuorumcastError):
+    """The pretrained model cannot be run here; the message says how to mend that."""
+
+    code = "pretrained_unavailable"

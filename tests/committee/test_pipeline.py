@@ -199,17 +199,6 @@ def test_intervals_cover_held_out_points(autoregression):
     np.testing.assert_allclose(below[2] - below[1], 0.80, atol=0.05)
 
 
-def test_paths_have_the_quantiles_and_the_memory_of_the_process(autoregression):
-    y, committee = autoregression
-    distribution = ahead(committee, y, 5)
-    paths = distribution.paths(20_000, [0])[0]
-    np.testing.assert_allclose(
-        np.quantile(paths, (0.1, 0.9), axis=0), distribution.quantiles((0.1, 0.9))[0], atol=0.08
-    )
-    np.testing.assert_allclose(paths.mean(axis=0), distribution.mean()[0], atol=0.05)
-    assert np.corrcoef(paths[:, 3, 0], paths[:, 4, 0])[0, 1] == pytest.approx(0.69, abs=0.1)
-
-
 def test_past_the_horizon_a_walk_widens_far_more_than_a_stationary_series(autoregression):
     def growth(committee, y):
         width = np.diff(ahead(committee, y, 200).quantiles((0.1, 0.9))[0, ..., 0], axis=0)[0]

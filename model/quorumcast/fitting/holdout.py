@@ -8,13 +8,15 @@ import numpy as np
 from scipy import special
 
 from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError
 from quorumcast.fitting.batch import fit_own
+from quorumcast.fitting.trials import tried_on
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.local import local_opinion
-from quorumcast.forecasters.protocol import Forecaster
+from quorumcast.forecasters.protocol import Forecaster, abstention
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.blending import opinion_of, standing
 from quorumcast.forecasting.fitted import FittedSeries
@@ -135,12 +137,14 @@ class Holdout:
         shape = (1 + len(stand_ins), *self.truth.shape)
         floor, rare = np.full(shape[1], -np.inf), np.zeros(shape[1], dtype=bool)
         found = Forecasts(np.zeros((*shape, len(SCORED))), np.zeros(shape), floor, rare)
-        committees, past = [fitted[i] for i in self.owner[cuts]], [self.past[i] for i in cuts]
-        for some, context in contexts(committees, past, self.futures[cuts], sample.descriptors):
-            if isinstance(context, QuorumcastError) or context.too_short:
-                continue
-            opinions = [local_opinion(context), *(opinion_of(each, context) for each in stand_ins)]
-            own, bounds = cuts[some], context.bounds[:, :, :, None]
+        tried = np.array([tried_on(each, sample, shape[1]) for each in stand_ins], dtype=bool)
+        tried = tried.reshape(-1, shape[1]).T
+        for own, context in self._contexts(fitted, cuts, tried):
+            opinions = [local_opinion(context)] + [
+                opinion_of(each, context) if asked else abstention(context)
+                for each, asked in zip(stand_ins, tried[own[0]], strict=True)
+            ]
+            bounds = context.bounds[:, :, :, None]
             tables = np.array([each.table[..., _PLACES] for each in opinions])
             found.quantiles[:, own] = tables.clip(bounds[:, 0], bounds[:, 1])
             heard = standing(opinions, context, np.ones((len(own), len(opinions)), dtype=bool))
@@ -156,6 +160,17 @@ class Holdout:
                         due = sample.series[index].length + row - self.past[cut].length
                         found.standing[:, cut] *= (due < 0) | (ahead < due)
         return found
+
+    def _contexts(
+        self, fitted: dict[int, FittedSeries], cuts: Ints, tried: Bools
+    ) -> Iterator[tuple[Ints, Context]]:
+        """Some of the `cuts`, prepared, on which the same forecasters are `tried`."""
+        for alike in (cuts[some] for some in grouped(map(bytes, tried[cuts]))):
+            committees, past = [fitted[i] for i in self.owner[alike]], [self.past[i] for i in alike]
+            found = contexts(committees, past, self.futures[alike], self.sample.descriptors)
+            for some, context in found:
+                if not isinstance(context, QuorumcastError) and not context.too_short:
+                    yield alike[some], context
 
     def losses(self, quantiles: Floats, counted: Bools) -> Floats:
         """(n_cuts, len(SCORED)): the scaled quantile loss, summed over the `counted` steps."""

@@ -40,11 +40,11 @@ LONGEST_LEAD, SERIES_FOR_LEADS = (
 
 
 def may_share(series: Series, options: FitOptions, roles: Roles) -> bool:
-    """`fast` shares only on daily rows, where that gains most, and for `holidays`."""
+    """`fast` shares only on daily rows, where that gains most, for `holidays` and `pretrained`."""
     if not options.shared or options.preset == "paper" or roles.controls or len(roles.targets) > 1:
         return False
     worth = options.preset != "fast" or bool(options.holidays) or _daily(series)
-    return worth and len(series.records) == 1
+    return (worth or options.pretrained) and len(series.records) == 1
 
 
 def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
@@ -60,10 +60,11 @@ def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
     calendar = usable[0].calendar
     dated = calendar.frequency if calendar and calendar.dated else None
     by_date = dated is not None and (dated.unit != "clock" or bool(options.holidays))
-    if not by_date and sum(counts[id(each)] for each in usable) < MIN_UNDATED_VALUES:
+    always = by_date or options.pretrained  # A pretrained model needs neither dates nor many rows.
+    if not always and sum(counts[id(each)] for each in usable) < MIN_UNDATED_VALUES:
         return None
     seasons = _seasons(usable, header, dated)
-    if not seasons and not by_date and roles.inputs:
+    if not seasons and not always and roles.inputs:
         return None
     season, period = _cycles(seasons, dated)
     is_sales = not spec_for(usable[0], options, header.layout).floor

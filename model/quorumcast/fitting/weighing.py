@@ -68,7 +68,7 @@ def weigh(sample: Sample, trained: Sequence[Trained], progress: Progress | None)
     own = _series_weights(holdout, grid, losses, judged, pooled)
     final, times = forecasts.only(taking_part[kept]), [last_time(each) for each in sample.series]
     names = [LOCAL, *(kind.TAG for kind in kinds)]
-    alone = dict(zip(names, _mean_losses(holdout, forecasts, np.eye(len(names))), strict=True))
+    alone = dict(zip(names, _losses_alone(holdout, forecasts), strict=True))
     alone[JOINT] = _mean_losses(holdout, final, served(pooled)[None])[0]
     settled = min(max(SETTLED_CYCLES * sample.season, SETTLED_ROWS), int(sample.usual_length))
     return Shared(
@@ -152,6 +152,14 @@ def _mean_losses(holdout: Holdout, forecasts: Forecasts, grid: Floats) -> list[f
     steps = np.count_nonzero(holdout.weights * forecasts.standing[0])
     losses: list[float] = (_losses(holdout, forecasts, grid).sum(axis=0) / max(steps, 1)).tolist()
     return losses
+
+
+def _losses_alone(holdout: Holdout, forecasts: Forecasts) -> list[float]:
+    """Each forecaster's mean loss. One that spoke on some cuts only is judged by those."""
+    each = np.eye(len(forecasts.standing))
+    losses, spoke = _losses(holdout, forecasts, each), forecasts.standing.any(axis=2).T
+    ratios = ((losses * spoke).sum(axis=0) + TINY) / (losses[:, 0] @ spoke + TINY)
+    return [float(ratio) for ratio in ratios * _mean_losses(holdout, forecasts, each)[0]]
 
 
 def _posterior(losses: Floats, count: float, log_prior: Floats) -> Floats:

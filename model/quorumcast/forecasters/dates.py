@@ -8,14 +8,14 @@ import numpy as np
 
 from quorumcast.arrays import Floats, Ints
 from quorumcast.data.series import Series
-from quorumcast.data.time.almanac import almanac
+from quorumcast.data.time.almanac import Almanac, almanac, years_around
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.public_holidays import PublicHolidays
 from quorumcast.forecasters.descriptors import Descriptors
 
 # Days from Easter Sunday: Carnival, Holy Week, Ascension, Whitsun and Corpus Christi.
-FEAST_DAYS = (-48, -47, -4, -3, -2, -1, 0, 1, 2, 39, 40, 49, 50, 60)
-FEAST_WEEKS = (-2, -1, 0, 1)
+EASTER_DAYS = (-48, -47, -4, -3, -2, -1, 0, 1, 2, 39, 40, 49, 50, 60)
+EASTER_WEEKS = (-2, -1, 0, 1)
 SATURDAY_AND_SUNDAY = (5, 6)
 
 N_CODES = 4  # hour, weekday, month, and the pattern of holidays around the row
@@ -24,8 +24,10 @@ CODE_SIZES = (25, 8, 13, 9)
 N_AROUND = 7
 KIND_OF_DAY, HOLIDAY_NAME = slice(0, N_AROUND), slice(N_AROUND, 2 * N_AROUND)
 EASTER, MONTH_END, DAY_OF_MONTH, DAY_OF_YEAR = range(2 * N_AROUND, 2 * N_AROUND + 4)
-N_KEYS = DAY_OF_YEAR + 1
-# How many keys an explanation hides: those of holidays and of Easter come first.
+# These name the next and the last feast that moves, times `FEAST_DAYS`, plus the days to or from it.
+BEFORE_FEAST, AFTER_FEAST, N_KEYS = range(DAY_OF_YEAR + 1, DAY_OF_YEAR + 4)
+FEAST_DAYS = 36
+# What an explanation hides: the keys before this place, and those of the feasts.
 HOLIDAYS, ALL_DATES = EASTER + 1, N_KEYS
 
 
@@ -91,7 +93,7 @@ def _keyed(calendar: Calendar, start: int, count: int, public: PublicHolidays | 
     hour, weekday = (facts.hour + 1) * (frequency.unit == "clock"), (facts.weekday + 1) * daily
     keys = np.zeros((len(facts.day), N_KEYS), np.int64)
     keys[:, HOLIDAY_NAME] = holidays
-    feasts = FEAST_DAYS if daily else FEAST_WEEKS if weekly else ()
+    feasts = EASTER_DAYS if daily else EASTER_WEEKS if weekly else ()
     keys[:, EASTER] = np.isin(facts.from_easter, feasts) * (facts.from_easter + 100)
     if daily:
         # All working days are one kind of day. A holiday's eve that is itself one is no eve.
@@ -102,7 +104,19 @@ def _keyed(calendar: Calendar, start: int, count: int, public: PublicHolidays | 
     if not monthly:
         keys[:, DAY_OF_MONTH] = facts.day_of_month + 1
         keys[:, DAY_OF_YEAR] = facts.day_of_year + 1
+    if public and not monthly:
+        keys[:, [BEFORE_FEAST, AFTER_FEAST]] = _around_feasts(facts, public).T
     codes = np.stack([hour, weekday, (facts.month + 1) * monthly, pattern], axis=1)
     # For months and quarters, the feast that moves between them stands for the holidays.
     holiday = facts.from_easter == 0 if monthly else holidays[:, 0] > 0
     return Dates(facts.day, holiday.astype(np.float64), codes, keys)
+
+
+def _around_feasts(facts: Almanac, public: PublicHolidays) -> Ints:
+    """(2, n_rows): the keys of the middle day of each row, before a moving feast and after one."""
+    days, feasts = public.moving_feasts(years_around(facts.day))
+    days, feasts = np.r_[-(10**9), days, 10**9], np.r_[0, feasts, 0]
+    middle = facts.day + facts.span // 2
+    nearest = np.searchsorted(days, middle, "right") - np.arange(2)[:, None]
+    distances = np.abs(days[nearest] - middle)
+    return np.asarray((feasts[nearest] * FEAST_DAYS + distances) * (distances < FEAST_DAYS))

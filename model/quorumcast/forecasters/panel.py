@@ -8,7 +8,7 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import wall_ticks
-from quorumcast.forecasters.dates import Dates, dates_of
+from quorumcast.forecasters.dates import BEFORE_FEAST, Dates, dates_of
 from quorumcast.forecasters.descriptors import Descriptors
 
 
@@ -47,7 +47,7 @@ class Panel:
         """With the first `hidden` of the dates' keys blank in the steps ahead."""
         dates, date = self.dates, self.date.copy()
         keys, codes = dates.keys.copy(), dates.codes.copy()
-        keys[:, :hidden] = 0
+        keys[:, :hidden] = keys[:, BEFORE_FEAST:] = 0
         codes[:, -1] = codes[:, -1].clip(max=1)  # the pattern with no holiday around
         date[self.ahead] += len(dates.day) * (date[self.ahead] > 0)
         both = Dates(

@@ -13,7 +13,7 @@ from quorumcast.arrays import Floats, Ints
 from quorumcast.committee.cleaning.findings import Findings
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.distribution import Distribution
-from quorumcast.committee.history import Notices
+from quorumcast.committee.history import Notices, Start
 from quorumcast.committee.safeguards import safeguarded
 from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError, SeriesTooShort
@@ -25,11 +25,12 @@ from quorumcast.forecasting.subjects import Subject
 
 
 class Outlook(NamedTuple):
-    """The forecasts of a batch, and for each series what was unusual about its own."""
+    """The forecasts of a batch, what was unusual about each, and the prepared histories."""
 
     distribution: Distribution
     notices: Notices
     findings: Findings
+    start: Start
 
 
 def outlooks(
@@ -63,7 +64,7 @@ def outlooks(
         forecast = safeguarded(forecast, spec, context.start, notices, dated=shared is not None)
         if shared and shared.peer_seasons:
             forecast = replace(forecast, table=forecast.table * seasons[places, :, None, None])
-        yield places, Outlook(forecast, notices, context.findings)
+        yield places, Outlook(forecast, notices, context.findings, context.start)
 
 
 def contexts(

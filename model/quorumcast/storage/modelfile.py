@@ -19,6 +19,7 @@ from quorumcast.data.labels import is_label
 from quorumcast.errors import InvalidModelFile, QuorumcastError
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.outlooks import outlooks
+from quorumcast.forecasting.pretrained import without_pretrained
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
@@ -73,7 +74,7 @@ def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shar
         for fitted in {
             (id(each.batch), id(each.shared)): each for each in series.values()
         }.values():
-            _try_forecast(fitted, header)
+            _try_forecast(without_pretrained(fitted), header)
     return header, series, shared
 
 

@@ -13,6 +13,7 @@ JUMP = 5.0  # The level has jumped if a contrast lies so many standard deviation
 PARTS, BEYOND_HABIT = 5, 1.5
 # A shock or a step is so many standard deviations of how far the level wanders in as long a time.
 BEYOND_WANDERING = 3.5
+RAMP = 0.4  # With this share of a step in the stretches beside it, it is part of a slope.
 WINDOWS, ROWS_PER_WINDOW = (1, 3, 9, 27), 10  # rows on either side, whose means are contrasted
 MEDIAN_TO_DEVIATION = 1.4826  # a normal variable's deviation over its median absolute value
 RETURNED = 0.4  # of a jump: a shock is over when less than this is left
@@ -80,8 +81,14 @@ def _habit(scores: Floats, known: Bools) -> Floats:
 
 
 def _is_wandering(rest: Floats, known: Bools, jump: Jump, lasts: int) -> bool:
-    """Whether the level often moves about as far in the rows that the jump `lasts`."""
+    """Whether the level often moves about as far in the rows that the jump `lasts`.
+
+    Nor is a step any if the level moved much the same way just before it, and just after.
+    """
     means = np.convolve(rest, np.ones(jump.window) / jump.window, "valid")
+    around = means.take(jump.row + jump.window * np.arange(-2, 3), mode="clip")
+    if not jump.end and (np.diff(around)[[0, 2, 3]] / jump.size > RAMP).sum() > 1:
+        return True
     lag = min(max(lasts, jump.window), len(means) // 4)
     real = known[lag : len(means)] & known[: len(means) - lag]
     if not lag or not real.any():

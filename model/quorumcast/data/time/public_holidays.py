@@ -21,6 +21,8 @@ from quorumcast.stored import Section, Tree, require
 YEARS = range(1583, 2400)  # Outside them there is no Easter, holiday or clock change.
 # A year is known if it has this share of the holidays of a year that every list covers.
 MOST_KNOWN, WELL_KNOWN_YEAR = 0.55, 2021
+SAME_FEAST = 30  # Days of one holiday that lie nearer than this are one feast.
+MAX_DAYS_BETWEEN = 400  # A yearly feast returns within so many days.
 _EPOCH = date(1970, 1, 1).toordinal()
 # The package marks a date that is not yet official. It is the same holiday.
 _ESTIMATED = re.compile(r" \(estimated\)|, estimated(?=\))")
@@ -61,6 +63,19 @@ class PublicHolidays:
         order = days.argsort(kind="stable")
         return days[order], keys[order]
 
+    def moving_feasts(self, years: range) -> tuple[Ints, Ints]:
+        """Like `during`, for the first days of the yearly holidays that have no fixed date."""
+        days, keys = self.during(years)
+        dates = days.view("M8[D]")
+        in_month = (dates - dates.astype("M8[M]")).astype(np.int64)
+        chosen = np.zeros(len(days), dtype=bool)
+        for key in np.unique(keys).tolist():
+            firsts = first_days(np.flatnonzero(keys == key), days)
+            # A substitute for a holiday on a weekend comes only in some years.
+            yearly = (np.diff(days[firsts]) < MAX_DAYS_BETWEEN).all() and len(firsts) > 2
+            chosen[firsts] = yearly and np.ptp(in_month[firsts]) > 0
+        return days[chosen], keys[chosen]
+
     @property
     def weekend(self) -> tuple[int, ...]:
         """Its days of rest, where Monday is 0."""
@@ -96,6 +111,11 @@ class PublicHolidays:
         keys = stored.ints("keys", len(days))
         require((keys > 0).all() and (keys <= 2**32).all(), "a holiday has an impossible key")
         return cls(stored.value("code", str), years, days, keys)
+
+
+def first_days(places: Ints, days: Ints) -> Ints:
+    """Of these places among ascending `days`, those at which a feast of one or more days begins."""
+    return places[np.diff(days[places], prepend=-(10**9)) >= SAME_FEAST]
 
 
 def key_of(name: str) -> int:

@@ -14,6 +14,7 @@ from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.figures import plain
 from quorumcast.data.series import Series
+from quorumcast.data.time.almanac import rows_in_year
 from quorumcast.data.time.frequency import MINUTE
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.dates import ALL_DATES
@@ -69,8 +70,8 @@ MAX_FEASTS = 24  # The commonest so many holidays get effects of their own.
 FACTOR_GRAIN = 64  # A factor is made for a multiple of so many rows, and serves all shorter grids.
 STEPS_AT_ONCE, VALUES_AT_ONCE = 512, 2_000_000
 PRIOR_ROWS = 4  # A series' scale is drawn to the usual one as if by so many rows.
-# It learns from a series' own rows alone. So its confidence is whole only with so many of them, and
-# is this share where an input does something that the series has never shown.
+# It learns from a series' own rows alone. So its confidence is whole only with a year or so many of them,
+# and is this share where an input does something that the series has never shown.
 SETTLED_ROWS, UNFAMILIAR = 50, 0.1
 RECENT_ROWS, RECENT_SHARE = 40, 0.5  # The half-life of the errors that set that share of the width.
 _NOISE = 0.87 * special.stdtrit(6, special.ndtr(SCORES))  # Student's t, as wide as a normal at 80%
@@ -201,15 +202,16 @@ class GaussianProcess:
                 means[place, steps][: len(features)] += features @ fit.weights[: len(each.groups)]
                 unknown = linalg.solve_triangular(fit.root, left.T, lower=True, check_finite=False)
                 spreads[place, steps] += (unknown**2).sum(axis=0)
-        year = [part for part in parts if part.name == "year"]
-        effects -= solved @ covariance(year, self.variances, slice(size - 1, size), past).T
+        yearly = [part for part in parts if part.name == "year"]
+        effects -= solved @ covariance(yearly, self.variances, slice(size - 1, size), past).T
+        year = rows_in_year(grid.calendar.frequency)
         for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
             mean, scale = means[place, each.steps], self._scale(each, fit.scale, errors[place])
             spread = np.sqrt(scale * spreads[place, each.steps].clip(0))
             opinion.table[each.index] = each.scale.undo(mean[:, None] + spread[:, None] * _NOISE)
             without = each.scale.undo(mean - effects[place, each.steps])
             opinion.date_effect[each.index] = each.scale.undo(mean) - without
-            settled = min(each.seen.sum() / SETTLED_ROWS, 1)
+            settled = min(each.seen.sum() / min(SETTLED_ROWS, year or np.inf), 1)
             opinion.confidence[each.index] = settled * np.where(each.familiar, 1, UNFAMILIAR)
 
     def _parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:

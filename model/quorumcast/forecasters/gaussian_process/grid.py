@@ -18,7 +18,7 @@ from quorumcast.data.time.almanac import (
 )
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.frequency import DAY
-from quorumcast.data.time.public_holidays import PublicHolidays
+from quorumcast.data.time.public_holidays import PublicHolidays, first_days
 from quorumcast.forecasters.dates import days_of_rest
 from quorumcast.forecasters.gaussian_process.kernels import (
     ByBasis,
@@ -34,7 +34,6 @@ from quorumcast.forecasters.gaussian_process.kernels import (
 
 EASTER = 0  # Its key among the feasts. Every series with dates may feel it.
 FEAST_REACH = 35  # A feast may lead or trail by so many days.
-SAME_FEAST = 30  # Days of one holiday that lie nearer than this are one feast.
 LEAP_YEAR, LONG_MONTH = 366, 31
 WHITE = exponential(1e-3)
 
@@ -84,7 +83,7 @@ FEAST = (
     (Kernel("the day", WHITE, -2.5), bell(0.3)),
     (Kernel("the days around", WHITE, -4), bell(4.5)),
     (Kernel("the week around", exponential(5), -5), bell(7)),
-    (Kernel("the month around", exponential(20), -6.5), bell(25)),
+    (Kernel("the month around", exponential(20), -6.5), bell(45)),
 )
 
 
@@ -213,8 +212,8 @@ class _Days:
         days, keys = holidays.during(years) if holidays else np.zeros((2, 0), np.int64)
         firsts, blocks = [], []
         for block, key in enumerate(feasts):
-            own = easter_sundays(years) if key == EASTER else days[keys == key]
-            firsts.append(own[np.diff(own, prepend=-(10**9)) >= SAME_FEAST])
+            own = days[first_days(np.flatnonzero(keys == key), days)]
+            firsts.append(easter_sundays(years) if key == EASTER else own)
             blocks.append(np.full(len(firsts[-1]), block))
 
         def basis(centres: Ints, blocks: Ints, n_blocks: int) -> Any:

@@ -16,7 +16,17 @@ import numpy as np
 from scipy.ndimage import convolve1d, median_filter
 
 from quorumcast.arrays import Bools, Floats, Ints
-from quorumcast.forecasters.dates import DAY_OF_MONTH, DAY_OF_YEAR, EASTER, MONTH_END, N_AROUND
+from quorumcast.committee.cleaning.usual import RECURS
+from quorumcast.forecasters.dates import (
+    AFTER_FEAST,
+    BEFORE_FEAST,
+    DAY_OF_MONTH,
+    DAY_OF_YEAR,
+    EASTER,
+    FEAST_DAYS,
+    MONTH_END,
+    N_AROUND,
+)
 from quorumcast.forecasters.networks.averages import (
     moving_mean,
     phase_means,
@@ -30,6 +40,7 @@ LEVEL_DAYS, LEVEL_DATES = 63, 13  # the least that the running level spans
 # Folds are quarters, five in turn, so that a date and its like in the next years are in others.
 FOLD_DAYS, N_FOLDS, MARGIN_DAYS = 91, 5, 7
 MOST_RUNS = 8
+FEAST_RUNS, FEAST_THRESHOLD = 3, 7.0  # on each side of a feast; the t that a run must pass
 VALUES_AT_ONCE = 200_000
 
 
@@ -115,7 +126,7 @@ class _Evidence:
 
     def fit(self, rows: Bools) -> DateEffects:
         left, keys, weights = self.values[rows], self.keys[rows], self.noise[rows] ** -2.0
-        found: dict[int, float] = {}
+        found = self._around_feasts(left, keys, weights, self.day[rows])
         for factor in _FACTORS:
             own = keys[:, factor.column]
             if not own.any():
@@ -131,6 +142,51 @@ class _Evidence:
                 found[key] = found.get(key, 0.0) + effects[index]
         order = sorted(found)
         return DateEffects(np.array(order, np.int64), np.array([found[key] for key in order]))
+
+    def _around_feasts(
+        self, left: Floats, keys: Ints, weights: Floats, day: Ints
+    ) -> dict[int, float]:
+        """The effects of runs of days that move with a feast, which are taken from `left`.
+
+        A run must have come in two years, and fit better than any run of fixed dates near it.
+        """
+        found: dict[int, float] = {}
+        for column in (BEFORE_FEAST, AFTER_FEAST):
+            feasts, distances = np.divmod(keys[:, column], FEAST_DAYS)
+            for feast in np.unique(feasts[feasts > 0]).tolist():
+                own = np.flatnonzero(feasts == feast)
+                years = np.append(0, np.diff(day[own]) > FEAST_DAYS).cumsum()
+                dates = (keys[own, DAY_OF_YEAR] - keys[own[0], DAY_OF_YEAR] + 183) % 366
+                for _ in range(FEAST_RUNS if years[-1] else 0):
+                    first, last, t = self._clearest_run(distances[own], left[own], weights[own])
+                    if t < FEAST_THRESHOLD:
+                        break
+                    inside = (first <= distances[own]) & (distances[own] <= last)
+                    means = np.bincount(years, left[own] * inside) / np.bincount(
+                        years, inside
+                    ).clip(1)
+                    effect = float(np.average(left[own][inside], weights=weights[own][inside]))
+                    fixed = self._clearest_run(dates - dates.min(), left[own], weights[own])[2]
+                    if t < fixed or (means / effect > RECURS).sum() < 2:
+                        break
+                    left[own[inside]] -= effect
+                    for distance in range(first, last + 1):
+                        key = int(DateEffects.key(column, feast * FEAST_DAYS + distance))
+                        found[key] = found.get(key, 0.0) + effect
+        return found
+
+    def _clearest_run(
+        self, places: Ints, values: Floats, weights: Floats
+    ) -> tuple[int, int, float]:
+        """The first and last place of the run whose mean lies most standard errors from zero."""
+        sums, counts = (
+            np.append(0, np.bincount(places, w).cumsum()) for w in (weights * values, weights)
+        )
+        lengths = np.arange(len(sums)) - np.arange(len(sums))[:, None]
+        variances = (counts - counts[:, None]).clip(0) * np.minimum(lengths, self.memory)
+        t = np.abs(sums - sums[:, None]) / np.sqrt(np.where(variances > 0, variances, np.inf))
+        first, stop = np.unravel_index(t.argmax(), t.shape)
+        return int(first), int(stop) - 1, float(t.max())
 
     def _clearest_runs(
         self, factor: _Factor, which: Ints, size: int, values: Floats, weights: Floats

@@ -26,8 +26,8 @@ class DateEffects:
     values: Floats
 
     @staticmethod
-    def key(column: int | Ints, keys: Ints) -> Ints:
-        return (column << _KEY_BITS) + keys
+    def key(column: int, keys: Ints | int) -> Ints:
+        return np.asarray((column << _KEY_BITS) + keys)
 
     def at(self, keys: Ints) -> Floats:
         """(N_EFFECTS, n_dates), from `Dates.keys`."""
