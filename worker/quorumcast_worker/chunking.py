@@ -12,6 +12,7 @@ from quorumcast.data.series import Series
 from quorumcast.data.table import TooLarge
 from quorumcast.fitting.batch import PART_ROWS, may_train_alone, wants_own_networks
 from quorumcast.fitting.sharing import parts_of
+from quorumcast.forecasters.pretrained.cost import patches_of
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
@@ -31,6 +32,8 @@ _LEAST_ROWS = 100
 _NETWORK_ROWS = 10_000
 # Among more series than this, own networks seldom earn a seat beside shared ones.
 _FEW_SERIES = 32
+# The pretrained model takes as long over one patch of a series as a fit does over so many rows.
+_PATCH_ROWS = 200
 _MOST_PLAN_BYTES = 2**30
 # A block is loaded whole for any one of its series, in a few milliseconds. It is also forecast as
 # a batch, which costs as much as a hundred series do, so smaller ones slow a whole forecast.
@@ -68,7 +71,16 @@ class Workload:
 
 def least_work(spec: JobSpec, series: Sequence[Series]) -> float:
     """What the job's work is at least, before anything is planned."""
-    return _cost(spec) * sum(max(each.n_rows, _LEAST_ROWS) for each in series)
+    rows = sum(max(each.n_rows, _LEAST_ROWS) for each in series)
+    return _cost(spec) * rows + sum(_pretrained_work(spec, each) for each in series)
+
+
+def _pretrained_work(spec: JobSpec, series: Series) -> int:
+    """That of the pretrained model's forecasts of a series: one, or one for each window."""
+    if not spec.header.options.pretrained:
+        return 0
+    forecasts = spec.backtest.n_windows if spec.backtest else spec.n_fits
+    return _PATCH_ROWS * patches_of(series, spec.header) * forecasts
 
 
 def cut_into_chunks(
@@ -112,16 +124,19 @@ def _series_chunks(
 ) -> Iterator[Chunk]:
     """A series that trains networks of its own, unless all are `spared` that, ends its chunk."""
     whole = spec.backtest and spec.header.options.hierarchy  # Its windows are reconciled.
-    first = rows = 0
+    first = rows = pretrained = 0
     for end, each in enumerate(series, start=1):
         networks = not spared and may_train_alone(each, spec.header)
         rows += max(each.n_rows, _NETWORK_ROWS if networks else _LEAST_ROWS)
-        if end == len(series) or (not whole and (networks or rows * spec.n_fits >= PART_ROWS)):
+        pretrained += _pretrained_work(spec, each)
+        # A training makes no forecast of its series, so only a backtest's chunks fill sooner.
+        full = rows * spec.n_fits + pretrained * bool(spec.backtest) >= PART_ROWS
+        if end == len(series) or (not whole and (networks or full)):
             part = slice(first, end)
             blob = write_fitted(current[part]) if current else write_series(series[part])
             content = pack(_LENGTH.pack(len(blob)) + blob)
-            yield Chunk(_cost(spec) * rows, Task(), first, end - first, content)
-            first, rows = end, 0
+            yield Chunk(_cost(spec) * rows + pretrained, Task(), first, end - first, content)
+            first, rows, pretrained = end, 0, 0
 
 
 def _cost(spec: JobSpec) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
-from quorumcast.errors import QuorumcastError
+from quorumcast.errors import PretrainedUnavailable, QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
 from quorumcast.evaluation.monitoring import Challenge, challenge
 from quorumcast.fitting.batch import fit_batch
@@ -118,6 +118,8 @@ def _in_batches(
     """`work` on all items at once or, if it raises, on halves until the culprits stand alone."""
     try:
         result: Result | QuorumcastError = work(items)
+    except PretrainedUnavailable:
+        raise  # It is no fault of a series, so the whole job fails.
     except Exception as error:
         if len(items) > 1:
             error.__traceback__ = None  # Its frames hold the whole batch's arrays.

@@ -14,7 +14,7 @@ from quorumcast.data.table import Data, as_table
 from quorumcast.data.time.public_holidays import check_country
 from quorumcast.errors import InvalidOption, QuorumcastError, SeriesTooShort
 from quorumcast.fitting.candidates.triage import LONG
-from quorumcast.fitting.checks import check_records
+from quorumcast.fitting.checks import check_pretrained, check_records
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
@@ -40,6 +40,11 @@ _NO_HOLIDAYS = Notice(
     "`holidays` has no effect: it acts through the shared forecasters, which need `shared`, one "
     "target, no controls, a preset other than `paper`, and a series of 12 rows that varies",
 )
+_NO_PRETRAINED = Notice(
+    "pretrained_ignored",
+    "`pretrained` has no effect: it is weighed on held-out rows, which needs a series of 12 rows "
+    "that varies",
+)
 
 
 def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[Series]]:
@@ -62,11 +67,12 @@ def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[S
 
     dataset = prepare(table, options, lenient)
     header = Header(options, dataset.layout, dataset.notices)
+    check_pretrained(header)
     if options.holidays:
         _check_holidays(dataset.series, header)
-    if (short or options.holidays) and sample_for(dataset.series, header) is None:
+    unused = (_NO_HOLIDAYS,) * bool(options.holidays) + (_NO_PRETRAINED,) * options.pretrained
+    if (short or unused) and sample_for(dataset.series, header) is None:
         dataset = prepare(table, options, strict) if short else dataset
-        unused = (_NO_HOLIDAYS,) if options.holidays else ()
         header = Header(options, dataset.layout, dataset.notices + unused)
     if options.hierarchy:
         check_hierarchy(dataset.series, header)

@@ -8,6 +8,8 @@ from quorumcast.committee.gaps import observed_span
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
 from quorumcast.fitting.candidates.state_space.sampling import without_held_samples
 from quorumcast.fitting.spec import FitSpec
+from quorumcast.forecasters.pretrained.weights import find_weights
+from quorumcast.header import Header
 from quorumcast.records import Record
 
 FEWEST_FOR_SMOOTHERS = 6
@@ -44,6 +46,30 @@ def check_records(records: Sequence[Record], spec: FitSpec) -> None:
             raise InvalidData(
                 f"column {spec.roles.drivers[empty.argmax()]!r} has no values beside the target's"
             )
+
+
+def check_pretrained(header: Header) -> None:
+    """Refuse the option `pretrained` where it cannot work. Its weights are fetched if need be."""
+    options, roles = header.options, header.layout.roles
+    if not options.pretrained:
+        return
+    if (
+        roles.controls
+        or len(roles.targets) > 1
+        or header.layout.experiment_col
+        or (options.dead_time or options.integrating or options.sample_every)
+    ):
+        raise InvalidOption(
+            "`pretrained` does not suit a plant, which `controls`, several targets, experiments "
+            "or dead times describe: its committee must be one smooth map that can be simulated, "
+            "linearised and exported, and the pretrained model is none"
+        )
+    if not options.shared or options.preset == "paper":
+        raise InvalidOption(
+            "`pretrained` is weighed over all series, so it needs `shared` and a preset other "
+            "than `paper`"
+        )
+    find_weights()
 
 
 def _check_spec(spec: FitSpec) -> None:

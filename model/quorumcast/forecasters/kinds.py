@@ -3,11 +3,12 @@
 from quorumcast.forecasters.gaussian_process.forecaster import GaussianProcess
 from quorumcast.forecasters.networks.forecaster import SharedNetworks
 from quorumcast.forecasters.plain_rules.forecaster import PlainRules
+from quorumcast.forecasters.pretrained.forecaster import Pretrained
 from quorumcast.forecasters.protocol import Forecaster
 from quorumcast.stored import Section, Tree
 
 KINDS: dict[str, type[Forecaster]] = {
-    kind.TAG: kind for kind in (SharedNetworks, GaussianProcess, PlainRules)
+    kind.TAG: kind for kind in (SharedNetworks, GaussianProcess, PlainRules, Pretrained)
 }
 LEAST_EXPECTED = 0.01  # A prior weight below this is next to none.
 

@@ -34,9 +34,7 @@ class Network:
     """
 
     def __init__(self, weights: Weights) -> None:
-        features = torch.cpu.get_capabilities()
-        fast = any(features.get(name) for name in _BFLOAT16_FEATURES)
-        self._model = _load(weights, torch.bfloat16 if fast else torch.float32)
+        self._model = _load(weights)
         self._lock = threading.Lock()
         self._n_series = self._n_variates = 1  # The shape of the batch in hand.
         config = self._model.chronos_config
@@ -94,14 +92,20 @@ class Network:
         return replace(output, hidden_states=states.transpose(0, 1).flatten(0, 1).contiguous())
 
 
-def _load(weights: Weights, precision: torch.dtype) -> Any:
+def precision() -> torch.dtype:
+    """bfloat16 where the processor computes in it, which is several times as fast."""
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if any(map(features.get, _BFLOAT16_FEATURES)) else torch.float32
+
+
+def _load(weights: Weights) -> Any:
     """Refuses a file that lacks some of the model's arrays, which would be drawn at random."""
     showed_progress = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
         model, report = Chronos2Model.from_pretrained(
             weights.folder,
-            dtype=precision,
+            dtype=precision(),
             use_safetensors=True,
             local_files_only=True,
             output_loading_info=True,
