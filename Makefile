@@ -2,18 +2,25 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python $(PIP)
+# Torch has an environment of its own. TORCH_INDEX may name PyTorch's index of CPU-only builds.
+WITH_TORCH := $(VENV)/pretrained
 
 # The tests start many processes, which would each compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-lowest lint constraints
+.PHONY: run test test-pretrained test-lowest lint constraints
 
 run: $(VENV)/.run
 	$(BIN)/quorumcast serve $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The tests that run the pretrained model. The first time, they download its 480 MB.
+test-pretrained: $(WITH_TORCH)/.test
+	$(WITH_TORCH)/bin/pytest -m pretrained tests/forecasters/test_pretrained*.py $(ARGS)
 
 # The tests again, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: $(VENV)/.test
@@ -49,3 +56,10 @@ $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.lint: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[test,lint]'
 	@touch $@ $(VENV)/.test $(VENV)/.run
+
+$(WITH_TORCH)/.test: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(WITH_TORCH)
+	$(WITH_TORCH)/bin/python $(PIP) --no-compile --no-deps $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) \
+		$$(grep '^torch==' constraints.txt)
+	$(WITH_TORCH)/bin/python $(PIP) --no-compile -e '.[pretrained]' pytest psutil
+	@touch $@

@@ -2,7 +2,11 @@
 # docker compose exec api cat /data/api-key
 
 x-quorumcast: &quorumcast
-  build: .
+  build:
+    context: .
+    args:
+      EXTRAS: ${QUORUMCAST_EXTRAS:-}
+      TORCH_INDEX: ${TORCH_INDEX:-}
   init: true
   restart: unless-stopped
   stop_grace_period: 30s
@@ -38,8 +42,9 @@ services:
     environment:
       <<: *database
       QUORUMCAST_API_KEYS: ${QUORUMCAST_API_KEYS:-}
+      QUORUMCAST_PRETRAINED: ${QUORUMCAST_PRETRAINED:-}
     ports: ["${QUORUMCAST_PUBLISH:-127.0.0.1:8000}:8000"]
-    volumes: ["secrets:/secrets:ro", "api:/data"]
+    volumes: ["secrets:/secrets:ro", "api:/data", "weights:/data/huggingface"]
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:
@@ -59,10 +64,11 @@ services:
       <<: *database
       QUORUMCAST_BROKER_URL: redis://redis:6379/0
       QUORUMCAST_WORKERS: ${QUORUMCAST_WORKERS:-}
+      QUORUMCAST_PRETRAINED: ${QUORUMCAST_PRETRAINED:-}
       QUORUMCAST_ALIVE_FILE: /tmp/alive
     # Training yields the processor to the API.
     cpu_shares: 128
-    volumes: ["secrets:/secrets:ro"]
+    volumes: ["secrets:/secrets:ro", "weights:/data/huggingface"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -97,3 +103,4 @@ volumes:
   api:
   postgres:
   secrets:
+  weights:
