@@ -4,7 +4,8 @@
 
 FILE is Parquet, with unique_id, ds and y. The last 28 rows of each series are the test. Each side
 runs on one thread, and its processor time leaves out imports and the loading of weights.
-The first PYTHON has mlforecast and lightgbm, and the second chronos-forecasting.
+The first PYTHON has mlforecast and lightgbm, and the second chronos-forecasting. Chronos-2 runs in
+bfloat16 where the processor has it, and in small batches, which are quicker than its default.
 """
 
 import argparse
@@ -56,12 +57,17 @@ found = model.fit(filled, dropna=False).predict(horizon)
 )
 CHRONOS = PEER.format(
     setting_up="""
+import torch
 from chronos import Chronos2Pipeline
-model = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+fast = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+precision = torch.bfloat16 if fast else torch.float32
+model = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu", dtype=precision)
 """,
     forecasting="""
 columns = {"id_column": "unique_id", "timestamp_column": "ds", "target": "y"}
-found = model.predict_df(past, prediction_length=horizon, quantile_levels=levels, **columns)
+found = model.predict_df(
+    past, prediction_length=horizon, quantile_levels=levels, batch_size=32, **columns
+)
 """,
 )
 
