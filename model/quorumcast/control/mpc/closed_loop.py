@@ -1,14 +1,15 @@
 """A controller in closed loop on a simulated plant, which may be wrong or have a failing sensor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.committee.members.state_space.dynamics import Dynamics
+from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.control.monitor.monitor import FaultPolicy, Monitor
 from quorumcast.control.mpc.design import Design
 from quorumcast.control.mpc.levels import solve_on_levels
@@ -105,7 +106,7 @@ class ClosedLoop:
         inputs = levels[outputs : controls[0]]
         for errors in self.reading_errors[: controller.rows]:
             monitor.observe([*(levels[:outputs] + errors).tolist(), *inputs.tolist()], self.policy)
-        advance, flagged = self.simulator(case), False
+        advance, flagged = self.simulator([case]), False
         values = np.tile(levels, (self.steps, 1))
         moves = np.tile(levels[controls], (self.problem.steps, 1))
         for step, errors in enumerate(self.reading_errors[controller.rows :]):
@@ -113,7 +114,7 @@ class ClosedLoop:
                 moves = self._plan(monitor, self.problem_at(step), inputs, moves)
             values[step, controls], moves = moves[0], np.vstack([moves[1:], moves[-1:]])
             monitor.apply(values[step, controls])
-            values[step, :outputs] = advance(step, values[step, controls])
+            values[step, :outputs] = advance(step, values[step, controls][None])[0]
             readings = (values[step, :outputs] + errors).tolist()
             if case.fault and step in case.fault.rows:
                 readings[case.fault.target] = case.fault.reading
@@ -128,20 +129,37 @@ class ClosedLoop:
         predictor = self.controller.predictor(monitor, inputs)
         return solve_on_levels(problem, predictor, warm[None], iterations=ITERATIONS).moves
 
-    def simulator(self, case: Case) -> Callable[[int, Floats], Floats]:
-        """A function from each step in turn, and the controls before it, to the true outputs."""
-        controls, true, state = self.controller.plant.controls, case.dynamics, case.rest.state
-        columns, lags = true.taps.T
-        lags = np.maximum(lags + case.delay * (columns >= controls[0]), 1)
-        felt = np.tile(case.rest.levels, (lags.max(initial=1) + self.steps, 1))
-        usual, first = case.rest.levels[controls], lags.max(initial=1)
+    def simulator(self, cases: Sequence[Case]) -> Callable[[int, Floats], Floats]:
+        """A function from each step in turn, and the controls before it, to the true outputs.
+
+        Both have a row for each case. Cases that follow each other with one shape step together.
+        """
+        first_control = self.controller.plant.controls[0]
+        usual = np.array([case.rest.levels for case in cases])
+        gains, usual_controls = np.array([[case.gain] for case in cases]), usual[:, first_control:]
+        load = self.load * np.array([[not case.fault] for case in cases])
+        lead = 1 + max(case.dynamics.depth + abs(case.delay) for case in cases)
+        felt, groups, states = np.tile(usual, (lead + self.steps, 1, 1)), [], []
+        for _, alike in groupby(enumerate(cases), key=lambda each: _shape(each[1].dynamics)):
+            places, own = zip(*alike, strict=True)
+            (columns, lags), delays = own[0].dynamics.taps.T, [[case.delay] for case in own]
+            lags = np.maximum(lags + delays * (columns >= first_control), 1)
+            true = stacked([case.dynamics for case in own])
+            groups.append((true, lead + 1 - lags, np.array(places)[:, None], columns))
+            states.append(np.array([case.rest.state for case in own]))
 
         def advance(step: int, applied: Floats) -> Floats:
-            nonlocal state
-            load = self.load * (step >= self.steps // 2 and not case.fault)
-            felt[first + step, controls] = usual + case.gain * (applied - usual) + load
-            joint = true.step(state, true.drive(felt[first + step + 1 - lags, columns]))[0]
-            state = joint[: true.states]
-            return joint[true.states :]
+            moved = usual_controls + gains * (applied - usual_controls)
+            felt[lead + step, :, first_control:] = moved + load * (step >= self.steps // 2)
+            outputs = []
+            for index, (true, rows, places, columns) in enumerate(groups):
+                joint = true.step(states[index], true.drive(felt[rows + step, places, columns]))[0]
+                states[index] = joint[:, : true.states]
+                outputs.append(joint[:, true.states :])
+            return np.concatenate(outputs)
 
         return advance
+
+
+def _shape(dynamics: Dynamics) -> tuple[object, ...]:
+    return dynamics.linear.shape, dynamics.exit.shape, dynamics.taps.tobytes()

@@ -120,6 +120,18 @@ class Problem:
             total += np.vecdot(moves, self.price)
         return np.asarray(np.add.reduce(total, -1))
 
+    def gradient(self, moves: Floats, point: Floats, slopes: Floats) -> Floats:
+        """Half that of the cost without its limits, by the free moves: (…, n_knots × n_controls).
+
+        slopes: (…, n_steps, n_targets, n_steps × n_controls), the forecast's by the moves
+        """
+        weights, moving = self.weights, self.changes(moves) * self.weights.move_penalty
+        own = moving + (moves - self.control_target) * weights.control_weight + self.price / 2
+        own[..., :-1, :] -= moving[..., 1:, :]
+        misses = ((point - self.setpoint) * weights.weight).reshape(*moves.shape[:-2], -1)
+        by_moves = np.vecmat(misses, slopes.reshape(*slopes.shape[:-3], -1, slopes.shape[-1]))
+        return weights.by_free_moves(by_moves + own.reshape(by_moves.shape))
+
     def feasible(self, moves: Floats) -> Floats:
         """Moves (…, n_steps, n_controls), with each free one cut to what the one before allows."""
         weights, (low, high) = self.weights, self.free_bounds

@@ -177,15 +177,8 @@ class _Programme:
         return hessian
 
     def _gradient(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
-        weights, moving = problem.weights, problem.changes(moves) * problem.weights.move_penalty
-        own = moving + (moves - problem.control_target) * weights.control_weight + problem.price / 2
-        own[:-1] -= moving[1:]
-        misses = ((point - problem.setpoint) * weights.weight).ravel()
-        by_moves = misses @ self.slopes.reshape(len(misses), -1) + own.ravel()
-        gradient = np.zeros(len(self.hessian))
-        gradient[: len(self.scale)] = (
-            weights.by_free_moves(by_moves) * self.scale / problem.cost_scale
-        )
+        gradient, scale = np.zeros(len(self.hessian)), self.scale / problem.cost_scale
+        gradient[: len(scale)] = problem.gradient(moves, point, self.slopes) * scale
         return gradient
 
     def _ends(self, problem: Problem, moves: Floats, point: Floats) -> Floats:

@@ -16,6 +16,7 @@ from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.control.mpc.closed_loop import Case, ClosedLoop, Run, SensorFault
 from quorumcast.control.mpc.design import design
 from quorumcast.control.mpc.prediction import dead_time, step_responses
+from quorumcast.control.mpc.sound_loops import run_sound
 from quorumcast.control.options import MAX_TRIAL_STEPS, TrialOptions, check_names
 from quorumcast.control.plant.plant import Plant, plant_of, rest_in_range
 from quorumcast.control.results import Trial
@@ -58,9 +59,9 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
     steps = options.steps or min(2 * half, MAX_TRIAL_STEPS)
     loop = ClosedLoop(controller, problem, policy, steps, loads, np.array(noise), options.seed)
     with np.errstate(all="ignore"):  # A loop that runs away is reported as such.
-        cases = [
-            _report(loop, case, loop.run(case), options) for case in _wrong_plants(plant, options)
-        ]
+        wrong = list(_wrong_plants(plant, options))
+        runs = zip(wrong, run_sound(loop, wrong), strict=True)
+        cases = [_report(loop, case, run, options) for case, run in runs]
         for shorter, case in _sensor_faults(loop) if options.sensor_faults else ():
             cases.append(_report(shorter, case, shorter.run(case), options))
     return Trial(

@@ -93,6 +93,7 @@ class Weights:
         return np.asarray(self.differences.T * moving @ self.differences + pulling)
 
     def hessian(self, by_free: Floats) -> Floats:
-        """Half the cost's, for the targets' derivatives (n_steps, n_targets, n_free_moves)."""
-        design = (by_free * np.sqrt(self.weight)[:, None]).reshape(-1, by_free.shape[2])
-        return design.T @ design + self._on_moves
+        """Half the cost's, for the targets' derivatives (…, n_steps, n_targets, n_free_moves)."""
+        weighted = by_free * np.sqrt(self.weight)[:, None]
+        design = weighted.reshape(*by_free.shape[:-3], -1, by_free.shape[-1])
+        return design.mT @ design + self._on_moves

@@ -133,21 +133,19 @@ class Dynamics:
     def drive(self, taps: Floats) -> Floats:
         """All that does not depend on the state, which `step` takes in place of the taps."""
         _, by_taps, bias = self._entry
-        driven: Floats = (
-            taps @ by_taps.T if by_taps.ndim == 2 else np.matvec(by_taps, taps)
-        ) + bias
+        driven: Floats = _times(by_taps, taps) + bias
         return driven
 
     def step(self, state: Floats, driven: Floats) -> tuple[Floats, list[Floats]]:
         """(x⁺, y), and each layer's signal."""
-        entered = np.matvec(self._entry[0], state) + driven
+        entered = _times(self._entry[0], state) + driven
         if not self.layers:
             return entered, []
         size = self.bias.shape[-1]
         signals = [np.tanh(entered[..., size:])]
         for matrix, bias in self.layers[1:]:
             signals.append(np.tanh(np.matvec(matrix, signals[-1]) + bias))
-        return entered[..., :size] + np.matvec(self.exit, signals[-1]), signals
+        return entered[..., :size] + _times(self.exit, signals[-1]), signals
 
     def slopes(self, signals: Sequence[Floats]) -> Floats:
         """The derivative of (x⁺, y) by z, at the step that gave `signals`."""
@@ -229,6 +227,15 @@ class Dynamics:
             layers=tuple(layers),
             exit=stored.finite("exit", count, rows, width if layers else 0),
         )
+
+
+def _times(matrix: Floats, vectors: Floats) -> Floats:
+    """`np.matvec`, as one product of matrices wherever many vectors share a matrix."""
+    if matrix.ndim == 2:
+        return vectors @ matrix.T
+    if matrix.shape[-3] == 1 and vectors.ndim >= 2:
+        return vectors @ matrix[..., 0, :, :].mT
+    return np.asarray(np.matvec(matrix, vectors))
 
 
 def side_by_side(parts: Sequence[Dynamics], mixes: Sequence[Floats]) -> Dynamics:

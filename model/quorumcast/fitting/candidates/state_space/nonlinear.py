@@ -66,7 +66,9 @@ def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
         np.var(spread[..., at], where=trainer.windows.scored[..., at]) for at in range(len(models))
     ]
     simulated = trainer.baseline([(ONE / (size + EXACT) ** 0.5, ONE) for size in sizes])
-    if np.median(trainer.train(TRYOUT) / simulated) > PROMISING:
+    # Around a linear model that explains the log, any gain shows in the first steps.
+    explained = all(start is own for start, own in zip(starts, targets, strict=True))
+    if np.median(trainer.train(TRYOUT, gives_up=explained) / simulated) > PROMISING:
         return None
     error = np.median(trainer.train(epochs // 3) / simulated)
     noise = _noise(trainer)

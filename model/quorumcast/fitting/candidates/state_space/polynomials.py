@@ -55,13 +55,24 @@ def radius(polynomial: Floats) -> float:
 
 def stabilised(polynomial: Floats, limit: float = SLOWEST) -> Floats:
     """A monic polynomial with its roots mirrored into the unit circle, and kept within `limit`."""
-    if np.abs(polynomial[1:]).sum() < limit ** len(polynomial):
+    if _is_within(polynomial.tolist(), limit):
         return polynomial
     roots = np.roots(polynomial)
     sizes = np.abs(roots) + 1e-300
     if sizes.max() <= limit:
         return polynomial
     return np.asarray(np.poly(roots / sizes * np.minimum(np.minimum(sizes, 1 / sizes), limit)).real)
+
+
+def _is_within(polynomial: list[float], limit: float) -> bool:
+    """Whether all roots are smaller than `limit`, by the Schur–Cohn recursion."""
+    terms = [own / limit**power for power, own in enumerate(polynomial)]
+    while len(terms) > 1:
+        reflection = terms[-1] / terms[0]
+        if not abs(reflection) < 1:
+            return False
+        terms = [own - reflection * other for own, other in zip(terms, terms[:0:-1], strict=False)]
+    return True
 
 
 def regress(design: Floats, target: Floats, ridge: float = 1e-11) -> Floats:
