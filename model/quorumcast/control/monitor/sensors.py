@@ -32,6 +32,7 @@ MIN_REPEAT_CHANCE, COARSE_REPEAT_CHANCE = 0.02, 0.5
 CALM_JITTER = 0.1  # A sensor with less jitter than this share of the log's noise is calm.
 NOISE_JITTER = 3.0  # Jitter beyond this many times that noise is the plant's own movement.
 FIRST_REPEATS = 4.0  # Until it shows otherwise, a sensor is taken to repeat each value this often.
+GLARING = 4.0  # No drift cancels this many times a visible movement, so no probe need be awaited.
 VISIBLE_STEPS = 4.0  # No sensor misses a movement of this many steps of its resolution.
 
 
@@ -137,16 +138,20 @@ class Sensor:
         Returns whether a probe begins.
         """
         self.expected = spec.memory * self.expected + movement
-        coarseness = VISIBLE_STEPS * self.resolution if self.resolution < math.inf else 0.0
-        visible = max(spec.visible, min(coarseness, spec.max_visible))
-        contradicted = abs(self.expected) > visible or self.is_probed(spec)
+        contradicted = abs(self.expected) > self._visible(spec) or self.is_probed(spec)
         self.contradicted_rows = self.contradicted_rows + 1 if contradicted else 0
         return self.contradicted_rows == spec.doubt_rows
+
+    def _visible(self, spec: SensorSpec) -> float:
+        coarseness = VISIBLE_STEPS * self.resolution if self.resolution < math.inf else 0.0
+        return max(spec.visible, min(coarseness, spec.max_visible))
 
     def doubts_repeat(self, spec: SensorSpec) -> bool:
         """Whether a sample that repeats the last is to be ignored. It may latch a freeze."""
         chance = self._repeat_chance(spec) ** self.repeats
-        overdue = self.contradicted_rows >= spec.freeze_rows and self.repeats >= OVERDUE_SAMPLES
+        glaring = abs(self.expected) > GLARING * self._visible(spec)
+        rows = 2 * spec.doubt_rows if glaring else spec.freeze_rows
+        overdue = self.contradicted_rows >= rows and self.repeats >= OVERDUE_SAMPLES
         if chance < FROZEN_CHANCE or overdue:
             self._latch(_FROZEN)
             self.blind_rows = max(self.blind_rows, self.unchanged_rows)

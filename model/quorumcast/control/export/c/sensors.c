@@ -46,6 +46,12 @@ static int qc_sample(qc_sensor *s, int i, double value, double low, double high)
     return 1;
 }
 
+/* A movement that the sensor cannot miss. */
+static double qc_visible(const qc_sensor *s, int i) {
+    const double coarseness = isfinite(s->resolution) ? QC_VISIBLE_STEPS * s->resolution : 0;
+    return fmax(qc_sensor_visible[i], fmin(coarseness, qc_sensor_max_visible[i]));
+}
+
 /* Whether the controls are taken halfway back, to see if the sensor shows that. */
 static int qc_is_probed(const qc_sensor *s, int i) {
     return s->contradicted_rows >= qc_sensor_doubt_rows[i];
@@ -54,10 +60,8 @@ static int qc_is_probed(const qc_sensor *s, int i) {
 /* Add the movement that the moves since the last change should give in this row. Returns whether
  * a probe begins. */
 static int qc_expect(qc_sensor *s, int i, double movement) {
-    const double coarseness = isfinite(s->resolution) ? QC_VISIBLE_STEPS * s->resolution : 0;
-    const double visible = fmax(qc_sensor_visible[i], fmin(coarseness, qc_sensor_max_visible[i]));
     s->expected = qc_sensor_memory[i] * s->expected + movement;
-    if (fabs(s->expected) > visible || qc_is_probed(s, i)) qc_count(&s->contradicted_rows);
+    if (fabs(s->expected) > qc_visible(s, i) || qc_is_probed(s, i)) qc_count(&s->contradicted_rows);
     else s->contradicted_rows = 0;
     return s->contradicted_rows == qc_sensor_doubt_rows[i];
 }
@@ -74,7 +78,9 @@ static double qc_repeat_chance(const qc_sensor *s, int i) {
 /* Whether a sample that repeats the last is to be ignored. It may latch a freeze. */
 static int qc_doubts_repeat(qc_sensor *s, int i) {
     const double each = qc_repeat_chance(s, i);
-    const int overdue = s->contradicted_rows >= qc_sensor_freeze_rows[i] && s->repeats >= QC_OVERDUE_SAMPLES;
+    const int glaring = fabs(s->expected) > QC_GLARING * qc_visible(s, i);
+    const int rows = glaring ? 2 * qc_sensor_doubt_rows[i] : qc_sensor_freeze_rows[i];
+    const int overdue = s->contradicted_rows >= rows && s->repeats >= QC_OVERDUE_SAMPLES;
     double chance = 1;
     for (int n = 0; n < s->repeats && each < 1 && chance >= QC_FROZEN_CHANCE; n++) chance *= each;
     if (chance < QC_FROZEN_CHANCE || overdue) {
