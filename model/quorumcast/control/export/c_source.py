@@ -196,7 +196,7 @@ def _moves(problem: Problem) -> dict[str, ArrayLike]:
     weights, steps = problem.weights, np.arange(problem.steps)
     before = np.searchsorted(weights.free, steps, side="right") - 1
     own = [problem.levels.get(index, np.empty(0)) for index in range(len(problem.last))]
-    return {
+    tables: dict[str, ArrayLike] = {
         "knot": np.append(weights.free, problem.steps),
         "interval": weights.intervals.astype(np.int64),
         "knot_before": before,
@@ -204,6 +204,7 @@ def _moves(problem: Problem) -> dict[str, ArrayLike]:
         "levels": np.concatenate(own),
         "first_level": np.cumsum([0, *(each.size for each in own)]),
     }
+    return tables
 
 
 def _settings(controller: Design, problem: Problem, policy: FaultPolicy) -> dict[str, ArrayLike]:

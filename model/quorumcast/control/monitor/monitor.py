@@ -223,10 +223,8 @@ class Monitor:
     def _check_valves(self, policy: FaultPolicy, blind: bool) -> None:
         """The valves are judged only by a filter that is under way, on sensors beyond doubt."""
         loads = (self.states @ self.thresholds.load_readout).tolist()
-        for sensor, spec, _ in zip(
-            self.sensors, self.thresholds.sensors, self.fallbacks, strict=False
-        ):
-            blind = blind or bool(sensor.fault) or sensor.is_probed(spec)
+        for target in range(len(self.fallbacks)):
+            blind = blind or bool(self.sensors[target].fault) or self.is_probed(target)
         each = zip(self.valves, policy.valves, self.controls.tolist(), strict=True)
         for index, (valve, spec, control) in enumerate(each):
             position = loads[index - len(self.valves)][index]

@@ -179,7 +179,7 @@ class _Programme:
     def _gradient(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
         gradient, scale = np.zeros(len(self.hessian)), self.scale / problem.cost_scale
         gradient[: len(scale)] = problem.gradient(moves, point, self.slopes) * scale
-        return gradient
+        return np.asarray(gradient)
 
     def _ends(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
         """The (low, high) of each unknown, and then of each row."""

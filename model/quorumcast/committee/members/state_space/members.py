@@ -165,12 +165,12 @@ class StateSpaceRun:
 
 
 class CellReads(NamedTuple):
-    """Where a run reads some `Cells`: at which step and tap, and which of the `count` cells."""
+    """Where a run reads some `Cells`: at which step and tap, and which of the `n_cells`."""
 
     steps: Ints
     taps: Ints
     cells: Ints
-    count: int
+    n_cells: int
 
     @classmethod
     def of(cls, dynamics: Dynamics, steps: int, cells: Cells) -> "CellReads":
@@ -184,7 +184,7 @@ class CellReads(NamedTuple):
 
     def derivatives(self, dynamics: Dynamics, slopes: Floats) -> Floats:
         """(n_steps, …, n_outputs, n_cells), along a run with these `slopes`."""
-        direct = np.zeros((*slopes.shape[:-1], self.count))
+        direct = np.zeros((*slopes.shape[:-1], self.n_cells))
         direct[self.steps, ..., self.cells] = slopes[self.steps, ..., dynamics.states + self.taps]
         return dynamics.carry(slopes, direct)
 
