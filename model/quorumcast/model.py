@@ -14,6 +14,7 @@ from quorumcast.batches import in_batches
 from quorumcast.data.changes import ChangeSummary, PlannedChange
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
+from quorumcast.data.isolation import SKIPPED
 from quorumcast.data.labels import Ids, Label, id_list
 from quorumcast.data.later import read_history
 from quorumcast.data.removing import remove_rows, retire_series
@@ -21,7 +22,7 @@ from quorumcast.data.series import Series, key_of, look_up
 from quorumcast.data.table import Columns, Data, check_result_size, listing
 from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError, UnknownSeries
-from quorumcast.explaining.effects import align_effects, explanation
+from quorumcast.explaining.effects import align_effects, effects_of
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.holidays import holidays_ahead, holidays_of
 from quorumcast.forecasting.refusals import Refusal, report_refusals
@@ -111,9 +112,9 @@ class Model:
     ) -> Forecast:
         """Like `forecast`, with options that are already validated."""
         if self.options.hierarchy:
-            return self._reconciled(options, history, future)
+            return self._with_totals(options, history, future)
         notices, refused, parts = list[Notice](), list[Refusal](), list[Forecast]()
-        horizon = options.horizon or self.options.horizon
+        horizon = options.n_steps(self.options)
         count, subjects = self._asked(history, options.unique_id, notices, refused)
         size = options.values_per_series(self.options, len(self.layout.roles.targets))
         check_result_size(count * size, "ask for fewer series, steps or paths at a time")
@@ -130,15 +131,16 @@ class Model:
                     subject.series = plan[0]
                     ready.append(subject)
                     futures.append(plan[1])
-            part, more = forecast_table(ready, np.array(futures), options) if ready else (None, [])
-            if part and options.explain:
-                part.table.update(explanation(ready, np.array(futures)))
+            if not ready:
+                continue
+            effects = effects_of(ready, np.array(futures)) if options.explain else {}
+            part, more = forecast_table(ready, np.array(futures), options, effects)
             parts += [part] if part else []
             refused += more
         align_effects([part.table for part in parts])
         return stack_forecasts(parts, notices + report_refusals(refused, bool(parts)))
 
-    def _reconciled(
+    def _with_totals(
         self, options: ForecastOptions, history: "Data | None", future: "Data | None"
     ) -> Forecast:
         from quorumcast.hierarchy.request import forecast_hierarchy
@@ -149,7 +151,10 @@ class Model:
         whole = history is None or self._totals_among(ids or ())
         subjects = list(self._asked(history, None if whole else ids, notices, refused)[1])
         stored = [each.series for each in (subjects if history is None else self.series.values())]
-        return forecast_hierarchy(subjects, stored, ahead, options, refused)
+        skipped = (each.unique_id for each in self.notices if each.code == SKIPPED)
+        untrained = [*skipped, *(unique_id for unique_id, _ in self.unserved())]
+        untrained = [each for each in dict.fromkeys(untrained) if key_of(each) not in self.series]
+        return forecast_hierarchy(subjects, stored, untrained, ahead, options, refused)
 
     def _totals_among(self, ids: Iterable[Label]) -> list[str]:
         return [key_of(each) for each in ids if may_be_total(each, self.header)]

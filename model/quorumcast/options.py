@@ -28,6 +28,7 @@ MAX_WINDOWS = 1_000
 MAX_LEVELS = 16
 GRAND_TOTAL = "total"
 _EXPLAINING = 6  # columns for the baseline, the seasons and the dates
+_SUMMING = 30  # The paths behind a sum take about as long to draw as so many columns to write.
 
 Preset = Literal["fast", "default", "best", "paper"]
 Estimate = Literal["aic", "fpe", "mdl", "split", "kfold", "bootstrap", "resample"]
@@ -35,6 +36,7 @@ ComponentRule = Literal["all", "variance", "mean_eigenvalue", "scree", "t", "chi
 Pruning = Literal["none", "elimination", "obd", "obs"]
 Decay = Literal["none", "fixed", "evidence"]
 Combining = Literal["mean", "convex", "covariance", "evidence", "network"]
+SumOver = int | Literal["W", "M", "Q", "Y"]
 
 
 def _as_columns(level: Any) -> Any:
@@ -43,6 +45,16 @@ def _as_columns(level: Any) -> Any:
     return () if level == GRAND_TOTAL else level.split("/")
 
 
+def _as_period(period: Any) -> Any:
+    """Any other text is refused in one sentence, and not once for each kind of period."""
+    if not isinstance(period, str) or period.isdecimal():
+        return period
+    if period.upper() not in ("W", "M", "Q", "Y"):
+        raise ValueError(f"must be a number of steps, or W, M, Q or Y, and not {period!r}")
+    return period.upper()
+
+
+_Period = Annotated[Horizon | Literal["W", "M", "Q", "Y"], BeforeValidator(_as_period)]
 _Level = Annotated[Names, BeforeValidator(_as_columns)]
 
 
@@ -136,6 +148,11 @@ class ForecastOptions(_AheadOptions):
 
     quantiles: Probabilities = Field(default=(), description="Adds columns such as `q-0.025`.")
     mean: bool = Field(default=False, description="Adds a `mean` column, which is the one to sum.")
+    sum_over: _Period | None = Field(
+        default=None,
+        description="Gives a row for each sum of steps: a count such as 4, or `W`, `M`, `Q` or `Y` "
+        "for each week, month, quarter or year. A period that has begun includes its stored rows.",
+    )
     explain: bool = Field(
         default=False,
         description="Adds `baseline` and a column `effect-NAME` for each input, season and the "
@@ -148,11 +165,23 @@ class ForecastOptions(_AheadOptions):
         default=None, description="The series to forecast. Default: all."
     )
 
+    @model_validator(mode="after")
+    def _horizon_holds_a_sum(self) -> Self:
+        if isinstance(self.sum_over, int) and self.sum_over > (self.horizon or self.sum_over):
+            raise ValueError(f"sum_over ({self.sum_over}) exceeds the horizon ({self.horizon})")
+        return self
+
+    def n_steps(self, trained: FitOptions) -> int:
+        """The steps to forecast. The trained horizon is lengthened to hold one whole sum."""
+        least = self.sum_over if isinstance(self.sum_over, int) else 1
+        return self.horizon or max(trained.horizon, least)
+
     def values_per_series(self, trained: FitOptions, n_targets: int) -> int:
         """About how many values the forecast of one series holds."""
         width = 4 + 2 * len(self.level) + len(self.quantiles) + self.paths
         width += self.explain * (_EXPLAINING + 2 * len(trained.inputs + trained.controls))
-        return (self.horizon or trained.horizon) * n_targets * width
+        width += _SUMMING * bool(self.sum_over)
+        return self.n_steps(trained) * n_targets * width
 
 
 class BacktestOptions(_AheadOptions):

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast.explaining.seasons import centred_mean, long_effect
+from quorumcast.explaining.long_cycle import profile_ahead
+from quorumcast.explaining.seasons import centred_mean
 
 WEEK = np.array([-12.0, -8, -4, 0, 6, 14, 4])
 INPUTS = ["promo", "open", "noise"]
@@ -77,7 +78,8 @@ def test_holidays_have_their_own_column(chain):
 
 
 def test_past_holidays_and_closures_are_not_taken_for_the_time_of_year(chain):
-    assert explain(chain[0], future=chain[1])["effect-season-364"].abs().mean() < 1.5
+    year = explain(chain[0], future=chain[1]).filter(like="season-364").sum(axis=1)
+    assert year.abs().mean() < 1.5
 
 
 def test_a_shop_has_a_ranking_of_inputs_and_no_report_of_a_plant(chain):
@@ -94,7 +96,7 @@ def test_text_and_an_effect_that_bends_have_their_worth():
     heat, event = rng.normal(15, 6, 110), rng.choice(["none", "fair"], 110, p=[0.8, 0.2])
     y = 50 + 2 * np.abs(heat - 15) + 20 * (event == "fair") + rng.normal(size=110)
     table = {"ds": ds, "y": y, "heat": heat, "holidays": event}
-    model = quorumcast.fit(table, 2, inputs=["heat", "holidays"], preset="fast")
+    model = quorumcast.fit(table, 2, inputs=["heat", "holidays"])
     ranked = {each["name"]: each for each in model.describe()["series"][0]["inputs"]}
     assert ranked["heat"]["worth"] > 0.5 and ranked["holidays"]["usual"] == "none"
     effects = explain(model, future={"heat": [15, 15], "holidays": ["none", "fair"]})
@@ -138,6 +140,31 @@ def test_a_centred_mean_leaves_a_line_up_to_both_ends(season):
 
 def test_the_year_is_read_from_earlier_years():
     year = 20 * np.sin(2 * np.pi * np.arange(1200) / 364)
-    effect = long_effect(100 + year[:1100], 100 + year[1100:], 364, 7)
-    np.testing.assert_allclose(effect, year[1100:], atol=1)
-    assert not long_effect(100 + year[:500], 100 + year[500:510], 364, 7).any()
+    np.testing.assert_allclose(profile_ahead(100 + year[:1100], 100, 364, 7), year[1100:], atol=1)
+    assert not profile_ahead(100 + year[:500], 10, 364, 7).any()
+
+
+@pytest.mark.parametrize("wandering", [0, 0.1])
+def test_noise_and_a_wandering_level_seldom_pass_for_a_year(wandering):
+    noise, steps = np.random.default_rng(0).normal(size=(2, 100, 800))
+    claimed = [
+        profile_ahead(y, 364, 364, 7).std() for y in noise + wandering * steps.cumsum(axis=1)
+    ]
+    assert np.mean(np.array(claimed) > 0.1) <= 0.05
+
+
+def test_a_year_keeps_its_column_at_a_horizon_of_a_year():
+    ds = pd.date_range("2021-01-04", periods=1092)
+    year = 20 * np.sin(2 * np.pi * np.arange(1092 + 364) / 365.25)
+    y = 100 + year[:1092] + np.random.default_rng(0).normal(0, 2, 1092)
+    table = explain(quorumcast.fit({"ds": ds, "y": y}, 364, preset="fast"))
+    assert np.abs(table.filter(like="season-36").sum(axis=1) - year[1092:]).mean() < 3
+
+
+def test_last_years_promotions_are_no_season():
+    rng, ds = np.random.default_rng(1), pd.date_range("2021-01-04", periods=120, freq="W-MON")
+    promo = (rng.random((6, 120)) < 0.2) * 1
+    y = rng.poisson(80 * (1 + promo * rng.uniform(1, 6, promo.shape)))
+    rows = {"unique_id": np.arange(6).repeat(120), "ds": np.tile(ds, 6), "promo": promo.ravel()}
+    model = quorumcast.fit(rows | {"y": y.ravel()}, 8, inputs="promo")
+    assert explain(model, future={"promo": [0] * 8}).baseline.between(68, 92).all()

@@ -4,8 +4,6 @@ import pytest
 
 import quorumcast
 from quorumcast.errors import InvalidData, InvalidOption, UnknownSeries
-from quorumcast.forecasting.structure import Structure
-from quorumcast.hierarchy.reconciling import Marginals, reconciled_means
 
 LEVELS = [[], ["region"], ["kind"]]
 TOTALS = ["total", "region=north", "region=south", "kind=a", "kind=b", "kind=c"]
@@ -80,16 +78,54 @@ def test_some_series_get_the_numbers_that_all_get(model):
         model.forecast(unique_id="kind=z")
 
 
-def test_the_means_are_those_of_dense_weighted_least_squares():
-    rng = np.random.default_rng(0)
-    structure = Structure(list("tab"), np.array([[0] * 4, [1, 1, 2, 2]]))
-    free = np.tile([[-np.inf], [np.inf]], (4, 1, 1))
-    series = Marginals(rng.normal(size=(4, 1)), rng.uniform(1, 2, (4, 1)), None, free)
-    totals = Marginals(rng.normal(size=(3, 1)), rng.uniform(4, 5, (3, 1)), None, None)
-    spreads = np.vstack([series.spread, totals.spread])
-    design = np.vstack([np.eye(4), [[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 1, 1]]]) / spreads
-    expected = np.linalg.lstsq(design, np.vstack([series.mean, totals.mean]) / spreads)[0]
-    np.testing.assert_allclose(reconciled_means(series, totals, structure), expected)
+def test_a_series_has_the_numbers_that_it_has_without_a_hierarchy(model, table):
+    alone = quorumcast.fit(table, 4, static_inputs=["region", "kind"], preset="fast")
+    asked = {"unique_id": ["s3", "s1"], "mean": True, "paths": 3}
+    ours, theirs = model.forecast(**asked), alone.forecast(**asked)
+    pd.testing.assert_frame_equal(ours.to_pandas(), theirs.to_pandas())
+    np.testing.assert_allclose(ours.paths, theirs.paths)
+
+
+def test_sums_over_time_add_up_over_series_too(model, table):
+    result = model.append(catalogue(months=61).groupby("unique_id").tail(1)).forecast(
+        5, sum_over="Q", paths=2, explain=True
+    )
+    check_sums(result, table)
+    frame = result.to_pandas()
+    assert frame.ds[:2].tolist() == [pd.Timestamp("2015-01-01"), pd.Timestamp("2015-04-01")]
+    assert frame.observed[0] == pytest.approx(catalogue(months=61).groupby("ds").y.sum().iloc[-1])
+    np.testing.assert_allclose(frame.filter(regex="baseline|effect").sum(axis=1), frame.yhat)
+
+
+def test_a_total_keeps_the_uplift_of_the_series_that_are_promoted():
+    rng, responds = np.random.default_rng(0), np.arange(8) % 2
+    promo = rng.random((8, 100)) < 0.2
+    sales = rng.poisson(150 * (1 + 2 * promo * responds[:, None]))
+    rows = {"unique_id": np.arange(8).repeat(100), "y": sales.ravel(), "promo": promo.ravel() * 1}
+    model = quorumcast.fit(rows, 1, inputs="promo", hierarchy="total", preset="fast")
+    plan = {"unique_id": range(8), "promo": responds}
+    total = model.forecast(future=plan, unique_id="total", explain=True).to_pandas().iloc[0]
+    assert total["effect-promo"] == pytest.approx(1200, rel=0.05)
+    assert total.baseline == pytest.approx(1200, rel=0.05)
+    assert total["hi-80"] - total["lo-80"] == pytest.approx(2.56 * 2400**0.5, rel=0.4)
+
+
+def test_a_total_says_which_series_it_lacks_whatever_is_asked_for(table):
+    ended = (table.unique_id == "s1") & (table.ds > table.ds.unique()[-20])
+    blank = table.y.mask(table.unique_id == "s2")
+    model = quorumcast.fit(table.assign(y=blank)[~ended], **FIT)
+    for asked in (None, "total"):
+        told = [n for n in model.forecast(unique_id=asked).notices if n.unique_id == "total"]
+        assert {notice.code for notice in told} == {"totals_incomplete"}
+        assert all(any(key in notice.message for notice in told) for key in ("'s1'", "'s2'"))
+    assert not any("'s1'" in n.message for n in model.forecast(unique_id="kind=c").notices)
+
+
+def test_too_many_rows_of_totals_are_refused(model, monkeypatch):
+    monkeypatch.setattr("quorumcast.hierarchy.adding_up.MAX_SAMPLES", 1_000)
+    assert len(model.forecast(unique_id="total").table["yhat"]) == 4
+    with pytest.raises(InvalidData, match="the totals would have 24 rows"):
+        model.forecast()
 
 
 def test_the_intervals_and_paths_of_totals_allow_for_shared_errors(model):

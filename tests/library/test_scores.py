@@ -61,9 +61,9 @@ def test_a_catalogue_is_scored_on_few_forecasts_and_still_shows_its_drift(shops,
 
     made, forecast_windows = [], monitoring.forecast_windows
 
-    def counted(cutoffs, *rest):
+    def counted(cutoffs, *rest, **named):
         made.extend(cutoffs)
-        return forecast_windows(cutoffs, *rest)
+        return forecast_windows(cutoffs, *rest, **named)
 
     monkeypatch.setattr(monitoring, "forecast_windows", counted)
     monkeypatch.setattr(monitoring, "_FORECASTS", 36)

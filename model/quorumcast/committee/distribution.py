@@ -1,6 +1,5 @@
-"""Forecasts as distributions: their medians, means, quantiles and joint sample paths."""
+"""Forecasts as distributions: their medians, means and quantiles."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -68,20 +67,13 @@ class Distribution(Batched):
         given = within(self.given_mean, self.bounds)
         return np.where(np.isnan(given), tabulated, given)
 
-    def paths(self, count: int, seeds: Sequence[int]) -> Floats:
-        """`count` samples of each series: its steps' distributions, joined by a Gaussian copula."""
-        _, steps, targets, _ = self.table.shape
-        draws = [
-            np.random.default_rng(seed).standard_normal((steps, count, targets)) for seed in seeds
-        ]
-        scores = np.array(draws) @ np.linalg.cholesky(self.coupling).mT[:, None]
-        persistence = self.persistence.take(np.arange(steps - 1), axis=1, mode="clip")
-        for step in range(1, steps):
-            kept = persistence[:, step - 1, None]
-            scores[:, step] = kept * scores[:, step - 1] + np.sqrt(1 - kept**2) * scores[:, step]
-        below, share = _places(scores.mT, float(self.scores[-1]), len(self.scores))
-        low, high = (np.take_along_axis(self.table, at, axis=3) for at in (below, below + 1))
-        return self._restored((low + share * (high - low)).transpose(0, 3, 1, 2))
+    def at(self, scores: Floats) -> Floats:
+        """The values at normal `scores` (n_series, n_steps, n_targets, n), with n second."""
+        below, share = _places(scores, float(self.scores[-1]), len(self.scores))
+        below += np.arange(0, self.table.size, len(self.scores)).reshape(*scores.shape[:3], 1)
+        table = self.table.ravel()
+        low = table.take(below)
+        return self._restored((low + share * (table.take(below + 1) - low)).transpose(0, 3, 1, 2))
 
     def in_units(self) -> Floats:
         """The table in the data's units, within the bounds."""

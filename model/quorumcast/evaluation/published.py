@@ -68,7 +68,7 @@ def publication_of(
     stored = [each for each in ids if key_of(each) in model.series]
     named = None if len(stored) == len(model.series) else stored
     subjects = {each.series.key: each for each in model.subjects(named)} if stored else {}
-    is_by_step = "ds" in table and not options.model_dump().get("sum_over")
+    is_by_step = "ds" in table and not options.sum_over
     return Publication(
         replace(forecast, table=table),
         None if future is None else _as_sent(future),

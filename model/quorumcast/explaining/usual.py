@@ -4,42 +4,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
-from quorumcast.committee.regressors import categories_of
-from quorumcast.records import Record, Roles
-
-CLOSED = 0.95  # of the rows at a value: with so many zeros, that value closes the series
+from quorumcast.arrays import Floats
+from quorumcast.committee.regressors import categories_of, sources
+from quorumcast.forecasting.fitted import FittedSeries
 
 
 class Usual(NamedTuple):
-    """(n_known,) each. closing: the value of a flag at which nothing is sold, or NaN."""
+    """A series' known inputs on an ordinary day. Both arrays are (n_known,).
+
+    closing: the value at which nothing is sold, or NaN
+    """
 
     values: Floats
     closing: Floats
 
 
-def usual_inputs(record: Record, roles: Roles) -> Usual:
+def usual_inputs(fitted: FittedSeries) -> Usual:
     """A flag is off, unless that closes the series. Text is its commonest, a number its median."""
-    idle, rows = (record.y == 0).all(axis=1), ~np.isnan(record.y).all(axis=1)
-    pairs = [
-        _usual(column[kept], idle[kept], bool(text))
-        for column, text in zip(record.x.T, categories_of(roles), strict=False)
-        for kept in [rows & ~np.isnan(column)]
+    record, categories = fitted.series.records[-1], categories_of(fitted.batch.roles)
+    closing, rows = _closing_values(fitted), ~np.isnan(record.y).all(axis=1)
+    values = [
+        _usual(column[rows & ~np.isnan(column) & (column != closer)], bool(text), closer)
+        for column, text, closer in zip(record.x.T, categories, closing, strict=False)
     ]
-    return Usual(*np.array(pairs).reshape(-1, 2).T)
+    return Usual(np.array(values), closing)
 
 
-def _usual(values: Floats, idle: Bools, text: bool) -> tuple[float, float]:
+def _closing_values(fitted: FittedSeries) -> Floats:
+    """The cleaner's `closers`, which are by regressor, for each input."""
+    cleaner = fitted.batch.history_spec.cleaner
+    values = np.full(len(fitted.batch.roles.known), np.nan)
+    if cleaner is not None:
+        drivers, labels = sources(cleaner.categories)
+        closers = cleaner.closers[fitted.index]
+        closes = np.where(labels < 0, ~np.isnan(closers), closers == 1)
+        values[drivers[closes]] = np.where(labels < 0, closers, labels)[closes]
+    return values
+
+
+def _usual(values: Floats, text: bool, closing: float) -> float:
+    """`values` are those of the open rows."""
     if not len(values):
-        return 0.0, np.nan
+        return 1.0 * (closing == 0 and not text)
     if text:
-        return float(np.bincount(values.astype(np.int64) + 1).argmax() - 1), np.nan
-    if not ((values == 0) | (values == 1)).all():
-        middle = (len(values) - 1) // 2
-        return float(np.partition(values, middle)[middle]), np.nan
-    if values.all() or not values.any():
-        return float(values[0]), np.nan
-    for closing in (0.0, 1.0):
-        if idle[values == closing].mean() >= CLOSED > idle[values != closing].mean():
-            return 1 - closing, closing
-    return 0.0, np.nan
+        return float(np.bincount(values.astype(np.int64) + 1).argmax() - 1)
+    if ((values == 0) | (values == 1)).all():
+        return float(values.min())
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])

@@ -1,5 +1,5 @@
-"""Totals of a model's series, forecast with them so that all add up.
+"""Totals of a model's series.
 
-A total is never stored. Its rows are summed from its series, and fitted, when it is asked for, so
-it follows every append, new series and retirement.
+A total is never stored or trained. Its rows and its forecast are summed from its series when it is
+asked for, so it follows every append, new series and retirement.
 """

@@ -1,74 +1,77 @@
-"""A forecast request to a model with a hierarchy. All series take part, whichever are asked for."""
+"""A forecast request to a model with a hierarchy: which series take part, and what is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.data.future import Future
-from quorumcast.data.series import Series, key_of, tagged
-from quorumcast.data.table import Columns, check_result_size, listing
+from quorumcast.data.labels import Label
+from quorumcast.data.series import Series, key_of
+from quorumcast.data.table import check_result_size, listing
 from quorumcast.errors import InvalidData, QuorumcastError, UnknownSeries
-from quorumcast.explaining.effects import effects_of, explained
 from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.structure import Structure, misfit
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.forecasting.table import bound_columns, by_column, key_columns
+from quorumcast.forecasting.table import tabulated
 from quorumcast.header import Header
-from quorumcast.hierarchy.joint import Joint, marginals, reconcile, with_paths_to_couple
+from quorumcast.hierarchy.adding_up import add_up
 from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
 from quorumcast.notices import Notice
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Forecast
 
-_SMALLER = "ask for fewer series, steps or paths at a time"
-_PACKED = 4  # values in an array take the memory of one in a table
+_INCOMPLETE = "totals_incomplete"
+_NAMED = 6  # A notice names so many series or totals.
 
 
 def forecast_hierarchy(
     subjects: Sequence[Subject],
     stored: Sequence[Series],
+    untrained: Sequence[Label | None],
     ahead: Future,
     options: ForecastOptions,
     refused: list[Refusal],
 ) -> Forecast:
-    """`stored` are all the model's series. A total is given only if it lacks none of them."""
+    """The totals and series that are asked for. Only the series in those are forecast.
+
+    stored: all the model's series. A total is given only if it lacks none that goes on.
+    untrained: the series that were skipped at training, of which no total is known
+    """
     if not subjects:
         report_refusals(refused, False)
-    header, drawn = Header(subjects[0].options, subjects[0].layout), with_paths_to_couple(options)
-    horizon = options.horizon or header.options.horizon
+    header = Header(subjects[0].options, subjects[0].layout)
     for each in subjects:
         if refusal := misfit(each.series, subjects[0].series, header):
             raise refusal
-    check_result_size(
-        len(subjects) * drawn.values_per_series(header.options, 1) // _PACKED,
-        "a hierarchy is forecast whole, so ask for fewer steps, or no paths",
-    )
-    ready, futures, ended = _line_up(subjects, ahead, horizon, refused)
+    ready, futures, ended = _line_up(subjects, ahead, options.n_steps(header.options), refused)
     if not ready:
         report_refusals(refused, False)
-    alone, refusals = marginals(ready, futures, drawn)
+    structure = Structure.of([each.series for each in ready], header)
+    keys = [*structure.ids, *(each.series.key for each in ready)]
+    asked = {key_of(each): each for each in options.unique_id or keys}
+    wanted = np.array([key in asked for key in keys])
+    check_result_size(
+        int(wanted.sum()) * options.values_per_series(header.options, 1),
+        "ask for fewer series, totals, steps or paths at a time",
+    )
+    parts, refusals = add_up(ready, futures, structure, wanted, options)
     refused += [(ready[place].series.id, why) for place, why in sorted(refusals.items())]
-    served = [place for place in range(len(ready)) if place not in refusals]
-    ready, futures = [ready[place] for place in served], futures[served]
-    joint = reconcile(ready, futures, alone, options, ended)
-    lacking = _lacking(stored, [*(each.series for each in ready), *ended], header)
-    places, told = _chosen(joint, lacking, options, refused)
-    check_result_size(len(places) * options.values_per_series(header.options, 1), _SMALLER)
-    series = [joint.subjects[place].series for place in places]
-    quantiles = joint.quantiles[places]
-    values = [quantiles[:, :1], joint.mean[places, None], quantiles[:, 1:], joint.paths[places]]
-    names = ("yhat", "mean", *bound_columns(options.level, options.quantiles)[0])
-    columns = by_column(np.concatenate(values, axis=1)[..., None])
-    table = key_columns(series, header.layout.roles.targets, horizon)
-    table.update(zip(names, columns, strict=False))
-    if options.explain:
-        table |= _explanation(joint, futures, alone.values[:, 0], places)
-    for place in places:
-        if place >= len(joint.structure.ids):
-            told += tagged(joint.subjects[place].notices, joint.subjects[place].series.id)
-    return Forecast(table, (*ahead.notices, *told), columns[len(names) :] or None)
+    counted = {each.series.key for place, each in enumerate(ready) if place not in refusals}
+    counted.update(each.key for each in ended)
+    lacking = _by_total([each for each in stored if each.key not in counted], header)
+    given = {keys[place] for places, _ in parts for place in places.tolist()} - set(lacking)
+    told = _left_out(asked, given, lacking, refused, named=options.unique_id is not None)
+    rows = [*_totals(ready, structure, _by_total(ended, header), untrained), *ready]
+    order = {key: place for place, key in enumerate(key for key in asked if key in given)}
+    places = np.array([order.get(key, -1) for key in keys])
+    chosen = [
+        (places[own][kept], f.take(kept)) for own, f in parts if (kept := places[own] >= 0).any()
+    ]
+    by_key = dict(zip(keys, rows, strict=True))
+    forecast = tabulated([by_key[key] for key in order], chosen, options)
+    return replace(forecast, notices=(*ahead.notices, *told, *forecast.notices))
 
 
 def _line_up(
@@ -105,53 +108,62 @@ def _future(ahead: Future, given: Series, aligned: Series, horizon: int) -> Floa
     return plan[1][lag:]
 
 
-def _lacking(stored: Sequence[Series], counted: Iterable[Series], header: Header) -> dict[str, str]:
-    """For each total that lacks stored series, one of them."""
-    keys = {each.key for each in counted}
-    if not (absent := [each for each in stored if each.key not in keys]):
-        return {}
-    structure = Structure.of(absent, header)
-    return {
-        structure.ids[total]: each.key
-        for level in structure.belongs.tolist()
-        for total, each in zip(level, absent, strict=True)
-    }
+def _by_total(series: Sequence[Series], header: Header) -> dict[str, list[str]]:
+    """The keys of these series, under each total that they belong to."""
+    members: dict[str, list[str]] = {}
+    if series:
+        structure = Structure.of(series, header)
+        for level in structure.belongs.tolist():
+            for total, each in zip(level, series, strict=True):
+                members.setdefault(structure.ids[total], []).append(each.key)
+    return members
 
 
-def _chosen(
-    joint: Joint, lacking: dict[str, str], options: ForecastOptions, refused: list[Refusal]
-) -> tuple[list[int], list[Notice]]:
-    """The places of what is asked for, and notices of what is left out."""
-    places = {
-        key: place
-        for place, each in enumerate(joint.subjects)
-        if (key := each.series.key) not in lacking
-    }
+def _totals(
+    ready: Sequence[Subject],
+    structure: Structure,
+    ended: dict[str, list[str]],
+    untrained: Sequence[Label | None],
+) -> list[Subject]:
+    """A stand-in for each total, with its id, its times and notices of the series that it lacks."""
+    unknown = []
+    if untrained:
+        names = listing(map(key_of, untrained), _NAMED)
+        message = f"the series {names} could not be trained, and count in no total"
+        unknown = [Notice(_INCOMPLETE, message)]
+    totals = []
+    for name in structure.ids:
+        notices = list(unknown)
+        if name in ended:
+            message = f"the total {name!r} lacks {listing(ended[name], _NAMED)}, whose rows ended"
+            notices.append(Notice(_INCOMPLETE, f"{message} early and which count as zero"))
+        totals.append(replace(ready[0], series=replace(ready[0].series, id=name), notices=notices))
+    return totals
+
+
+def _left_out(
+    asked: dict[str, Label],
+    given: set[str],
+    lacking: dict[str, list[str]],
+    refused: list[Refusal],
+    named: bool,
+) -> list[Notice]:
+    """Notices of what is not given. Raises the cause if nothing is, or if an id is unknown."""
     told = []
     if lacking:
+        absent = dict.fromkeys(key for keys in lacking.values() for key in keys)
         message = (
-            f"the totals {listing(lacking, 6)} are not given, since they would lack "
-            f"{listing(dict.fromkeys(lacking.values()), 6)}"
+            f"the totals {listing(lacking, _NAMED)} are not given, since they would lack "
+            f"{listing(absent, _NAMED)}"
         )
-        told.append(Notice("totals_incomplete", message))
-    if options.unique_id is None:
-        return list(places.values()), report_refusals(refused, True) + told
+        told.append(Notice(_INCOMPLETE, message))
+    if not named:
+        return report_refusals(refused, bool(given)) + told
     causes = {key_of(unique_id): why for unique_id, why in refused}
-    for total, key in lacking.items():
+    for total, (key, *_) in lacking.items():
         why = causes.get(key, "it has no rows in `history`")
         causes[total] = InvalidData(f"the total {total!r} needs the series {key!r}: {why}")
-    asked = {key_of(unique_id): unique_id for unique_id in options.unique_id}
-    if unknown := [asked[key] for key in asked if key not in places and key not in causes]:
+    if unknown := [asked[key] for key in asked if key not in given and key not in causes]:
         raise UnknownSeries(f"there is no series or total {unknown[0]!r} to forecast")
-    found = [places[key] for key in asked if key in places]
-    failed: list[Refusal] = [(asked[key], causes[key]) for key in asked if key not in places]
-    return found, report_refusals(failed, bool(found)) + told
-
-
-def _explanation(joint: Joint, futures: Floats, before: Floats, places: list[int]) -> Columns:
-    """A series' effects are those in its median `before` it was moved. A total's are their sum."""
-    count, effects = len(joint.structure.ids), {}
-    series = joint.subjects[count:]
-    for name, own in effects_of(series, futures, before[..., None]).items():
-        effects[name] = np.concatenate([joint.structure.sums(own), own])[places]
-    return explained(joint.quantiles[places, 0, :, None], effects)
+    failed: list[Refusal] = [(asked[key], causes[key]) for key in asked if key not in given]
+    return report_refusals(failed, bool(given)) + told
