@@ -77,6 +77,27 @@ def test_a_live_product_is_shown_in_full_and_saved_under_its_name(visit, server)
         assert not is_cut_off(page, f"{table} of units")
 
 
+def test_sums_by_period_are_shown_and_saved(visit, server, grocer):
+    page = with_plan(visit(server, GROCER))
+    page.get_by_label("Sum over").select_option("Q")
+    expected = grocer(sum_over="Q", unique_id=["Käse"])
+    periods, sums, *_ = zip(*cells(page, "Sums of units")[1:], strict=True)
+    assert periods == ("Q1 2024", "Q2 2024")
+    assert numbers(sums) == pytest.approx(list(expected.yhat), abs=0.5)
+    name, content = saved_name(page, "Download CSV")
+    assert (name, content.count(b"\n")) == ("page-grocer-v1-forecast-Käse-sums-Q.csv", 3)
+    page.get_by_label("Sum over").select_option("all")
+    expect(page.get_by_role("cell", name="6 steps from 2024-01-01")).to_be_visible()
+    page.get_by_label("Sum over").select_option("Y")
+    expect(page.get_by_role("cell", name="2024, in part")).to_be_visible()
+    page.get_by_role("link", name="Totals").click()
+    year = cells(page, "Totals")[1]
+    assert year[0] == "2024, in part"
+    assert numbers(year[3:4]) == pytest.approx(
+        [grocer(unique_id=["total"])["mean"].sum()], rel=0.01
+    )
+
+
 def test_regions_stand_side_by_side_and_add_up(visit, server, grocer):
     page = with_plan(visit(server, f"{GROCER}?tab=totals"))
     heading, *rows = cells(page, "Totals")

@@ -41,6 +41,10 @@ export const LABELS = {
 const PHRASES = [
   ["turn `missing_codes` off", "change `missing_codes`"],
   ["`n_windows`, `step_size` or `horizon`", "`n_windows`, or train for fewer `horizon`"],
+  [
+    "its first `steps`; a longer `horizon` completes it",
+    "its first steps; more `horizon` complete it",
+  ],
   [", or turn `refit` off", ""],
   ["taken as the `future`", "taken as the future values"],
   ["give `future`", "choose a file of future values"],

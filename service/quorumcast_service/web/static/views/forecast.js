@@ -86,7 +86,9 @@ export function forecastCard(api, model) {
     const asked = request({ sum_over: sumOver, mean: true, explain: false });
     const { forecast, notices } = await api.post(`${path}/forecast`, asked);
     return [
-      targets.map((target) => sumsFigure(where(forecast, "target", target), target, sumOver)),
+      targets.map((target) =>
+        sumsFigure(where(forecast, "target", target), target, sumOver, notices),
+      ),
       noticeList(notices.filter(({ code }) => !told.some((notice) => notice.code === code))),
     ];
   }

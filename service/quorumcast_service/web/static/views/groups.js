@@ -56,7 +56,7 @@ function sideBySide(level, periods, lines, across) {
   return table("Totals", [{ title: level, cell: ({ title }) => title }, ...columns], lines);
 }
 
-function comparison(model, level, forecast, sumOver) {
+function comparison(model, level, { forecast, notices }, sumOver) {
   const isListed = (id) => level !== EACH_SERIES || !model.totals.includes(id);
   const byId = Map.groupBy(rowsOf(forecast), (row) => row.unique_id);
   const ids = [...byId.keys()].filter((id) => id !== GRAND_TOTAL && isListed(id));
@@ -66,7 +66,7 @@ function comparison(model, level, forecast, sumOver) {
     name: nameOf(id, model),
     values: byId.get(id).map((row) => row.mean),
   }));
-  const periods = periodNames(where(forecast, "unique_id", groups[0].id), sumOver);
+  const periods = periodNames(where(forecast, "unique_id", groups[0].id), sumOver, notices);
   const text = precise(Math.max(...addedUp(groups).map(Math.abs)) / groups.length);
   const lines = atMost(MOST_LISTED, groups).map(({ id, name, values }) => ({
     title: id == null ? name : h("a", { href: model.address({ series: id, tab: null }) }, name),
@@ -106,13 +106,13 @@ export function groupsTab(api, model) {
 
   async function draw() {
     const [chosen, sumOver] = [level.value, settings.sumOver()];
-    const { forecast, notices } = await api.post(path, request()).catch(future.explain);
+    const reply = await api.post(path, request()).catch(future.explain);
     const name = fileName(model, "by", chosen, sumOver && `sums-${sumOver}`);
     const save = () => api.download(`${name}.csv`, path, { format: "csv" }, request());
     return [
       future.assumption(),
-      noticeList(notices),
-      comparison(model, chosen, forecast, sumOver),
+      noticeList(reply.notices),
+      comparison(model, chosen, reply, sumOver),
       h("p", {}, downloadButton("Download CSV", saving, save)),
     ];
   }

@@ -16,15 +16,22 @@ const PERIOD_NAMES = {
   Y: (day) => day.slice(0, 4),
 };
 
-/** A name for each row of a forecast table, whose rows are sums over `sumOver` if that is set. */
-export function periodNames({ ds, step }, sumOver) {
-  if (sumOver in PERIOD_NAMES) return ds.map((time) => PERIOD_NAMES[sumOver](time.slice(0, 10)));
+/**
+ * A name for each row of a forecast table, whose rows are sums over `sumOver` if that is set.
+ * The reply's `notices` tell whether the steps ahead end within the last period.
+ */
+export function periodNames({ ds, step }, sumOver, notices) {
+  if (sumOver in PERIOD_NAMES) {
+    const names = ds.map((time) => PERIOD_NAMES[sumOver](time.slice(0, 10)));
+    const isCutShort = notices.some(({ code }) => code === "period_incomplete");
+    return isCutShort ? names.with(-1, `${names.at(-1)}, in part`) : names;
+  }
   const firsts = ds ?? step.map((each) => `step ${each}`);
   return firsts.map((first) => (sumOver ? `${count(sumOver, "step")} from ${first}` : `${first}`));
 }
 
-export function sumsFigure(rows, target, sumOver) {
-  const names = periodNames(rows, sumOver);
+export function sumsFigure(rows, target, sumOver, notices) {
+  const names = periodNames(rows, sumOver, notices);
   const period = PERIODS[sumOver];
   return h(
     "section",
