@@ -44,7 +44,9 @@ def dense_covariance(process, variances, series):
     size = series.grid.size + STEPS
     total = np.full((size, size), posterior.MEAN_VARIANCE)
     lags = np.abs(np.arange(size) - np.arange(size)[:, None])
-    for name, family, *_ in replace(series.grid, size=size).parts(process.feasts):
+    for name, family, *_ in replace(series.grid, size=size).parts(
+        process.feasts, process.usual_rows
+    ):
         if hasattr(family, "tables"):
             classes = np.zeros(size) if family.classes is None else family.classes
             alike = (classes == classes[:, None]) & (classes >= 0)
@@ -65,7 +67,7 @@ def dense_covariance(process, variances, series):
 def test_the_gradient_meets_finite_differences(prepared):
     process, (context, *_) = prepared
     series = next(observations(context, process.knee))
-    parts = series.grid.parts(process.feasts)
+    parts = series.grid.parts(process.feasts, process.usual_rows)
     terms = Group(parts, [series], np.zeros((1, series.grid.size))).terms(process.variances, False)
     seen = np.flatnonzero(series.seen)
 

@@ -24,6 +24,11 @@ YEARS_CLEANED = 3.1
 
 Notices = list[list[Notice]]  # for each series
 
+_RETURNS = Notice(
+    "returns",
+    'a few negative values were read as returns, and count as zero; `floor="none"` keeps them',
+)
+
 
 class Recent(NamedTuple):
     """The newest rows of one history, with their gaps filled.
@@ -135,13 +140,17 @@ class HistorySpec(Batched):
             ahead[:, :, -known:] = futures
             values = np.concatenate([values, ahead], axis=1)
         rows, cleaned, n_targets = Aligned(values, starts, width), None, len(self.roles.targets)
+        notices = [list(each.notices) for each in recent]
         never, level = np.zeros((count, steps)), np.zeros((count, n_targets))
         doubts = Doubts(never, never, level, never, never[:, :, None])
         if self.cleaner is not None:
             seen = np.zeros((count, width, n_targets), dtype=bool)
             for flags, each, first in zip(seen, recent, starts.tolist(), strict=True):
                 flags[first:] = each.seen[: width - first]
+            negative = (values[:, :width, 0] < 0) & seen[:, :, 0]
             cleaned = self.cleaner.clean(rows, seen, skipped + steps, self._limits)
+            for series in set((negative & (cleaned.given == 0)).nonzero()[0].tolist()):
+                notices[series].append(_RETURNS)
             values, life = cleaned.rows.values, cleaned.lifecycle
             launch = np.minimum(life.launch, np.maximum(width - self.needed, starts))
             rows = Aligned(values, np.maximum(launch, starts), width)
@@ -151,7 +160,6 @@ class HistorySpec(Batched):
         spanned = np.empty((count, *self.ranges.shape[1:]))
         np.minimum(np.minimum.reduce(past, 1), self.ranges[:, 0], out=spanned[:, 0])
         np.maximum(np.maximum.reduce(past, 1), self.ranges[:, 1], out=spanned[:, 1])
-        notices = [list(each.notices) for each in recent]
         if known or np.count_nonzero(spanned != self.ranges):
             for own, more in zip(notices, self._newest_out_of_range(rows, cleaned), strict=True):
                 own += more

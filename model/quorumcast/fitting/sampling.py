@@ -71,6 +71,8 @@ def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
     chosen = _newest_rows(
         usable, Cycles(season, rows_in_year(dated), patience_for(seasons)), is_sales
     )
+    if not chosen:
+        return None
     usual = int(np.quantile([each.length for each in chosen], 0.75))
     week = int(period) if period and season > 1 and period / season in range(2, 8) else 1
     held_out = min(max(options.horizon, week, int(HELD_OUT_SHARE * usual)), usual // 3)
@@ -142,6 +144,8 @@ def _newest_rows(series: Sequence[Series], cycles: Cycles, is_sales: bool) -> tu
             y = without_returns(np.nan_to_num(y), seen)
             seen &= ~read_lifecycle(y, seen, np.zeros_like(seen), cycles).dormant
             y = np.where(seen, y, np.nan)
+        if not seen.any():
+            continue
         first, last = np.flatnonzero(seen)[[0, -1]].tolist()
         kept = slice(max(first, last + 1 - each_at_most), last + 1)
         newest = Record(y.T[kept], record.x[kept])

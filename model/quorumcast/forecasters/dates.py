@@ -24,7 +24,7 @@ CODE_SIZES = (25, 8, 13, 9)
 N_AROUND = 7
 KIND_OF_DAY, HOLIDAY_NAME = slice(0, N_AROUND), slice(N_AROUND, 2 * N_AROUND)
 EASTER, MONTH_END, DAY_OF_MONTH, DAY_OF_YEAR = range(2 * N_AROUND, 2 * N_AROUND + 4)
-# These name the next and the last feast that moves, times `FEAST_DAYS`, plus the days to or from it.
+# The next and the last feast that moves: its key times `FEAST_DAYS`, plus the days to or from it.
 BEFORE_FEAST, AFTER_FEAST, N_KEYS = range(DAY_OF_YEAR + 1, DAY_OF_YEAR + 4)
 FEAST_DAYS = 36
 # What an explanation hides: the keys before this place, and those of the feasts.

@@ -20,9 +20,13 @@ def without_returns(target: Floats, seen: Bools) -> Floats:
     negative, zeros = (target < 0) & seen, ((target == 0) & seen).sum(axis=1)
     in_a_row = (negative[:, 1:] & negative[:, :-1]).sum(axis=1)
     returned, sold = -target * negative, (np.maximum(target, 0) * seen).sum(axis=1)
+    # A product that has ended may show nothing but returns among its zeros.
+    small = (returned.sum(axis=1) - returned.max(axis=1) < LARGEST_RETURNED * sold) | (
+        (sold == 0) & (2 * negative.sum(axis=1) < zeros)
+    )
     sales = (
         (in_a_row <= zeros)
         & (negative.sum(axis=1) <= zeros + 1 + STRAY_RETURNS * seen.sum(axis=1))
-        & (returned.sum(axis=1) - returned.max(axis=1) < LARGEST_RETURNED * sold)
+        & small
     )
     return np.where(sales[:, None], np.maximum(target, 0), target)

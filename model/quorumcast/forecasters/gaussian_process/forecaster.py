@@ -19,7 +19,6 @@ from quorumcast.data.time.frequency import MINUTE
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.dates import ALL_DATES
 from quorumcast.forecasters.gaussian_process.grid import (
-    DATE_PARTS,
     EASTER,
     HOLIDAY_PARTS,
     Grid,
@@ -64,14 +63,15 @@ OVERHEAD_ROWS, COSTLY_WORK, LEAST_WEIGHTS, TOO_COSTLY = 500, (1e8, 2e9, 1e10), (
 MAX_POOLED = 24  # The variances are fitted to at most so many series,
 ROUND_WORK = 1.5 * ROWS**3  # and to as many of them as take about so many multiplications a round.
 ROUNDS, LAST_ROUNDS = 7, 2  # before the held-out rows are seen, and after
+SHORT = 150  # In fewer rows than this the held-out ones matter more, and get all rounds again.
 TRUSTING_ROUNDS = 3  # In the first rounds no row counts as odd, so that a feast can claim its peak.
 KNEE_ROUND = 5  # By this round the variances are good enough to choose the scale.
 MAX_FEASTS = 24  # The commonest so many holidays get effects of their own.
 FACTOR_GRAIN = 64  # A factor is made for a multiple of so many rows, and serves all shorter grids.
 STEPS_AT_ONCE, VALUES_AT_ONCE = 512, 2_000_000
 PRIOR_ROWS = 4  # A series' scale is drawn to the usual one as if by so many rows.
-# It learns from a series' own rows alone. So its confidence is whole only with a year or so many of them,
-# and is this share where an input does something that the series has never shown.
+# It learns from a series' own rows alone. So its confidence is whole only with a year or so many of
+# them, and is this share where an input does something that the series has never shown.
 SETTLED_ROWS, UNFAMILIAR = 50, 0.1
 RECENT_ROWS, RECENT_SHARE = 40, 0.5  # The half-life of the errors that set that share of the width.
 _NOISE = 0.87 * special.stdtrit(6, special.ndtr(SCORES))  # Student's t, as wide as a normal at 80%
@@ -83,14 +83,16 @@ class GaussianProcess:
 
     variances: of the kernels, relative to a series' own scale
     feasts: the keys of the holidays that have effects of their own
+    usual_rows: of the series which it was trained on. They set the length of a trend.
     knee: above which the scale of sales is logarithmic, in their means
-    usual_scale: that of the series which it was trained on
+    usual_scale: that of those series
     """
 
     TAG: ClassVar[str] = "gaussian_process"
 
     variances: Variances
     feasts: tuple[int, ...]
+    usual_rows: int
     knee: float
     usual_scale: float
 
@@ -128,8 +130,10 @@ class GaussianProcess:
         n_inputs = len(sample.header.layout.roles.inputs) + len(sample.descriptors.leads)
         earlier = [each.until(sample.earlier_rows(each)) for each in series]
         years = max(each.length for each in series) / (sample.year or np.inf)
-        stages, process, done = [], cls({}, feasts, KNEES[1], 1.0), 0
-        for some, rounds in ((earlier, ROUNDS), (series, LAST_ROUNDS)):
+        rows = int(min(sample.usual_length, ROWS))
+        last_rounds = ROUNDS if rows < SHORT else LAST_ROUNDS
+        stages, process, done = [], cls({}, feasts, rows, KNEES[1], 1.0), 0
+        for some, rounds in ((earlier, ROUNDS), (series, last_rounds)):
             groups = _pooled(some, prepare, process)
             prior = prior_variances(
                 [part for group in groups for part in group.parts], n_inputs, years
@@ -142,9 +146,9 @@ class GaussianProcess:
                 variances, scale = improved(
                     prior | process.variances, prior, groups, done >= TRUSTING_ROUNDS
                 )
-                process, done = cls(variances, feasts, process.knee, scale), done + 1
+                process, done = replace(process, variances=variances, usual_scale=scale), done + 1
                 if progress:
-                    progress(done / (ROUNDS + LAST_ROUNDS))
+                    progress(done / (ROUNDS + last_rounds))
             stages.append(process)
         return Trained(*stages[::-1])
 
@@ -181,9 +185,10 @@ class GaussianProcess:
         ahead = max(int(each.steps.max()) for each in series) + 1
         means, spreads, effects = np.zeros((3, len(series), ahead))
         parts = self._parts(replace(grid, size=size + ahead), size if hidden_dates else None)
-        dated = HOLIDAY_PARTS + DATE_PARTS
+        dated = (*HOLIDAY_PARTS, "month")
         hidden = HOLIDAY_PARTS * bool(hidden_dates) + ("month",) * (hidden_dates == ALL_DATES)
         residuals = np.array([fit.residual for fit in fits])
+        yearly = np.zeros_like(effects)
         solved, past = residuals @ inverse, slice(0, size)
         for first in range(0, ahead, STEPS_AT_ONCE):
             steps = slice(first, min(first + STEPS_AT_ONCE, ahead))
@@ -193,6 +198,7 @@ class GaussianProcess:
             prior = sum(p.family.diagonal(self.variances[p.name], rows) for p in parts)
             spreads[:, steps] = prior + MEAN_VARIANCE - np.vecdot(cross, cross)
             means[:, steps] = residuals @ cross.T
+            yearly[:, steps] = solved @ by_part["year"].T if "year" in by_part else 0
             for name in set(dated) & set(by_part):
                 effects[:, steps] += solved @ by_part[name].T * (name not in hidden)
                 means[:, steps] -= solved @ by_part[name].T * (name in hidden)
@@ -202,20 +208,27 @@ class GaussianProcess:
                 means[place, steps][: len(features)] += features @ fit.weights[: len(each.groups)]
                 unknown = linalg.solve_triangular(fit.root, left.T, lower=True, check_finite=False)
                 spreads[place, steps] += (unknown**2).sum(axis=0)
-        yearly = [part for part in parts if part.name == "year"]
-        effects -= solved @ covariance(yearly, self.variances, slice(size - 1, size), past).T
+        of_year = [part for part in parts if part.name == "year"]
+        yearly -= solved @ covariance(of_year, self.variances, slice(size - 1, size), past).T
         year = rows_in_year(grid.calendar.frequency)
         for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
             mean, scale = means[place, each.steps], self._scale(each, fit.scale, errors[place])
             spread = np.sqrt(scale * spreads[place, each.steps].clip(0))
             opinion.table[each.index] = each.scale.undo(mean[:, None] + spread[:, None] * _NOISE)
-            without = each.scale.undo(mean - effects[place, each.steps])
+            # The time of year is a cause only where the series has seen it, and the last row's too.
+            has_come_round = size - each.seen.argmax() > year
+            dated_part = effects[place] + has_come_round * yearly[place]
+            without = each.scale.undo(mean - dated_part[each.steps])
             opinion.date_effect[each.index] = each.scale.undo(mean) - without
             settled = min(each.seen.sum() / min(SETTLED_ROWS, year or np.inf), 1)
             opinion.confidence[each.index] = settled * np.where(each.familiar, 1, UNFAMILIAR)
 
     def _parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:
-        return [part for part in grid.parts(self.feasts, plain_from) if part.name in self.variances]
+        return [
+            part
+            for part in grid.parts(self.feasts, self.usual_rows, plain_from)
+            if part.name in self.variances
+        ]
 
     def _scale(self, series: Observations, own: float, errors: Floats) -> float:
         """The factor of a series' variances, with the usual one and its latest errors mixed in."""
@@ -236,6 +249,7 @@ class GaussianProcess:
         return {
             "variances": self.variances,
             "feasts": self.feasts,
+            "usual_rows": self.usual_rows,
             "knee": self.knee,
             "usual_scale": self.usual_scale,
         }
@@ -249,6 +263,7 @@ class GaussianProcess:
         return cls(
             variances,
             feasts,
+            stored.count("usual_rows", least=1),
             stored.number("knee", KNEES[0], KNEES[-1]),
             stored.number("usual_scale", least=0),
         )
@@ -279,6 +294,10 @@ def _pooled(series: Sequence[Series], prepare: Prepare, process: GaussianProcess
                 chosen.append(each)
         if chosen:
             groups.append(
-                Group(grid.parts(process.feasts), chosen, np.zeros((len(chosen), grid.size)))
+                Group(
+                    grid.parts(process.feasts, process.usual_rows),
+                    chosen,
+                    np.zeros((len(chosen), grid.size)),
+                )
             )
     return groups

@@ -54,9 +54,9 @@ LEVEL = (
     Kernel("level over 150 rows", exponential(150), -3),
     Kernel("slope over 8 rows", matern(8), -6),
     Kernel("slope over 60 rows", matern(60), -4.7),
-    Kernel("slope over 500 rows", matern(500), -3.5),
-    Kernel("trend", bell(4_000), -1),
 )
+# These are in lengths of the usual series.
+TREND = (Kernel("bending trend", matern(0.7), -4), Kernel("straight trend", bell(3), -0.5))
 # These are in days.
 SAME_WEEKDAY = (
     Kernel("weekday over 30 days", exponential(30), -5),
@@ -96,8 +96,7 @@ class Part(NamedTuple):
     n_blocks: int = 1
 
 
-# What an explanation calls the parts that depend on the date.
-HOLIDAY_PARTS, DATE_PARTS = ("any holiday", "each holiday"), ("year", "month")
+HOLIDAY_PARTS = ("any holiday", "each holiday")
 
 
 @dataclass(frozen=True)
@@ -109,14 +108,21 @@ class Grid:
     first: int
     size: int
 
-    def parts(self, feasts: tuple[int, ...], plain_from: int | None = None) -> list[Part]:
-        """feasts: the keys of those with effects of their own.
+    def parts(
+        self, feasts: tuple[int, ...], usual_rows: int, plain_from: int | None = None
+    ) -> list[Part]:
+        """The kernels on this grid.
 
+        feasts: the keys of those with effects of their own
+        usual_rows: of the series that the variances are fitted to
         plain_from: the row from which holidays count as ordinary days of the week
         """
         facts = almanac(self.calendar, self.first, self.size, self.holidays)
         frequency, lags = self.calendar.frequency, np.arange(float(self.size))
-        parts = [_by_lag("level", LEVEL, lags)]
+        tables = [own.shape(lags) for own in LEVEL] + [
+            own.shape(lags / usual_rows) for own in TREND
+        ]
+        parts = [Part("level", ByLag(np.array(tables)), LEVEL + TREND)]
         holiday = (facts.holidays[:, 0] > 0) & (lags < (plain_from or self.size))
         if frequency.unit == "clock":
             return parts + self._of_hours(facts, holiday, lags * frequency.count / DAY)
