@@ -4,7 +4,7 @@ import { valueName } from "../format.js";
 import { chart, faded, literal, toneOf } from "./chart.js";
 import { levelsOf } from "./forecasts.js";
 
-const BY_NAME = { type: "category", nticks: 8 };
+const BY_NAME = { type: "category", nticks: 8, autotickangles: [0, -90] };
 
 /** A bar for each sum, with a whisker for its narrowest interval. */
 export function sumsChart(names, rows, target) {

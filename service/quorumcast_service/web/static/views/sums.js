@@ -10,7 +10,7 @@ import { PERIODS } from "./settings.js";
 const monthOf = (day) =>
   new Date(day).toLocaleDateString("en", { month: "short", year: "numeric", timeZone: "UTC" });
 const PERIOD_NAMES = {
-  W: (day) => `From ${day}`,
+  W: (day) => day,
   M: monthOf,
   Q: (day) => `Q${Math.ceil(day.slice(5, 7) / 3)} ${day.slice(0, 4)}`,
   Y: (day) => day.slice(0, 4),
