@@ -198,12 +198,12 @@ def test_series_must_be_named_where_there_are_several(shops):
     )
 
 
-def test_paths_follow_the_rows_and_differ_between_series(monthly):
+def test_paths_follow_the_rows_and_twins_move_together(monthly):
     twins = pd.concat([monthly(60, unique_id=name) for name in "ab"])
     forecast = fit(twins).forecast(2, paths=2000)
     paths = np.array(forecast.paths)
     np.testing.assert_allclose(np.median(paths, axis=0), forecast.table["yhat"], atol=0.2)
-    assert abs(np.corrcoef(paths[:, 0], paths[:, 2])[0, 1]) < 0.1
+    assert np.corrcoef(paths[:, 0], paths[:, 2])[0, 1] > 0.9
 
 
 def test_a_history_may_start_anywhere_with_or_without_times(monthly, model):

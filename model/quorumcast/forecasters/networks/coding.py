@@ -15,7 +15,7 @@ from quorumcast.forecasters.panel import Panel
 
 LONGEST_WINDOW = 4_500
 FEWEST_CYCLES, FEWEST_ROWS = 10, 60  # that a window holds, if the series have them
-WEEKS = 8  # in a window of hours
+WEEKS = 4  # A window of hours holds so many. Twice as many forecast no better, at twice the cost.
 SHORT_PERIOD, LONG_TURNS = 200, 2.2  # of a longer cycle, a window holds only so many turns
 MOST_LABELS = 200  # of a text input; rarer ones are read as one
 CLOSED_ROWS, CLOSED_SHARE = 6, 0.99  # the evidence that a value of an input closes a series
