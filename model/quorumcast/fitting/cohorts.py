@@ -105,7 +105,7 @@ def _seasons(batch: TrainingBatch, spec: FitSpec, cleaning: bool) -> tuple[list[
         return [()] * len(batch), "fixed_lags"
     if len(batch) == 1 and (training := batch.one(0)).n_records > 1:
         batch = TrainingBatch.of([longest_record := training.longest()], len(longest_record))
-    found = find_seasons(batch, spec.season_hints)
+    found = find_seasons(batch, spec.season_hints, spec.slow)
     if cleaning and len(hidden := np.flatnonzero([not own for own in found])):
         # One wild row can hide a season. Cleaning first could instead erase the peaks of one.
         likely = tuple(m for m in spec.season_hints[:1] if fits(m, batch.width))
@@ -114,7 +114,9 @@ def _seasons(batch: TrainingBatch, spec: FitSpec, cleaning: bool) -> tuple[list[
         changed = np.flatnonzero((cleaned.values != rest.values).any(axis=(1, 2)))
         for series, own in zip(
             hidden[changed],
-            find_seasons(cleaned.take(changed), spec.season_hints) if len(changed) else [],
+            find_seasons(cleaned.take(changed), spec.season_hints, spec.slow)
+            if len(changed)
+            else [],
             strict=True,
         ):
             found[series] = own

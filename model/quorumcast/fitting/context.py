@@ -111,9 +111,11 @@ class FitContext(Batched):
         roles = self.spec.roles
         if self.spec.recipe.networks == "shared" or (self.spec.slow and not roles.controls):
             return False
-        return bool(roles.controls) or (
-            bool(roles.known) and not self.seasons and not any(roles.categories)
-        )
+        if roles.controls or not roles.known or self.seasons or any(roles.categories):
+            return bool(roles.controls)
+        # On rows of days, a target that is mostly zero is sales.
+        zeros = np.count_nonzero((self.batch.values[:, :, 0] == 0) & self.batch.present)
+        return not (self.spec.year and 2 * zeros > self.batch.lengths.sum())
 
     @property
     def rare(self) -> bool:

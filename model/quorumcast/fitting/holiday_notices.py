@@ -14,7 +14,7 @@ from quorumcast.notices import Notice
 
 _NOT_SHARED = (
     "it acts through the shared forecasters, which need `shared`, one target, no controls, "
-    "a preset other than `paper`, and a series of 12 rows that varies"
+    "a preset other than `paper`, and a series of 8 rows that varies"
 )
 _NOT_READ = "no forecaster that suits this table reads the holidays of its rows"
 

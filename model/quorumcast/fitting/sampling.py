@@ -25,7 +25,7 @@ from quorumcast.header import Header
 from quorumcast.options import FitOptions
 from quorumcast.records import Record, Roles
 
-MIN_ROWS = 12  # A shorter series teaches nothing.
+MIN_ROWS = 8  # A shorter series teaches nothing.
 MIN_UNDATED_VALUES = 800  # With fewer, and with no calendar, there is nothing to share.
 # The limits of the sample. More would not be drawn as examples.
 MAX_ROWS, MAX_VALUES, MAX_SERIES, MAX_ROWS_EACH = 800_000, 5_000_000, 10_000, 60_000

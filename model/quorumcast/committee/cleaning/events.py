@@ -27,6 +27,7 @@ ONE_OFF = 4.5  # A one-off lies so many standard deviations of a change from its
 BEYOND_THE_REST, FEW_ROWS, ROWS_PER_ODD_ROW = 2.5, 3, 25
 # Among the newest rows, which weigh most in a forecast, this share of the deviations is enough.
 NEWEST_ROWS, NEWEST_SHARE = 4, 0.65
+SPIKE, SPIKE_SCORE = 1.6, 2.2  # A rise by this logarithm, five times over, needs only so many.
 MIN_ROWS = 6  # In fewer rows nothing can be told from the noise.
 MANY_CYCLES = 4  # From here on, what recurs is in the usual pattern, and one like change is chance.
 # Nothing follows the last row to show what it is. It is doubted by degrees, as its change goes from
@@ -117,6 +118,7 @@ def _one_offs(rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...
     departures[:, :-2] = rest[:, :-2] - _median_of_five(*around)
     departures[:, -2] = rest[:, -2] - np.sort(rest[:, -3:], axis=1)[:, 1]
     limits[:, -NEWEST_ROWS:] *= NEWEST_SHARE
+    limits = np.where(departures > SPIKE, np.minimum(limits, SPIKE_SCORE * noise), limits)
     sizes = np.abs(departures) * known
     odd = sizes > limits
     if not odd.any():

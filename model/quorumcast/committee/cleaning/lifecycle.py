@@ -14,6 +14,7 @@ SALES_PER_TRIAL = 10  # That chance is for a run which begins within so many sal
 CLOSED_CYCLES, CLOSED_SHARE = 8, 0.75  # A phase is closed if it is zero in this share of so many.
 UNLIKELY = 0.03  # For zeros that keep to one phase, this chance is low enough.
 MIN_LAUNCH_SALES = 2  # A single sale after many zeros is rare demand, not a launch.
+UNBROKEN_SALES = 4  # After so many sales without a zero, any zeros before them were no chance.
 MIN_SALES = 6  # With fewer sales than this, a run of zeros is ordinary intermittent demand.
 STILL_OUT = 0.3  # The chance that a short run of zeros at the end goes on.
 SAME_LENGTH = 0.8  # An earlier run is a precedent if it had this share of the present one's length.
@@ -22,7 +23,7 @@ UNCONFIRMED_SEASON = (
 )
 YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
 MONTHS = 12
-# A first sale that is this many times the largest of the next few filled the shelves.
+# A first sale that is this many times the median of the next few filled the shelves.
 PIPELINE_FILL, SALES_AFTER_FILL = 3.0, 3
 
 
@@ -97,11 +98,13 @@ def launch_of(target: Floats, seen: Bools) -> Ints:
     ends = runs.idle[:, -1] & (sales >= MIN_SALES)
     rate = _rate(runs.count - ends, sales - 1 - (~runs.idle[:, -1] | ends))
     improbable = (first - start) * np.log(rate) < np.log(IMPROBABLE)
-    unbroken = (runs.count == ends) & (rate < IMPROBABLE**0.5) & (first > start)
+    unbroken = (runs.count == ends) & (sales >= UNBROKEN_SALES) & (first > start)
     launched = (improbable | unbroken) & (sales >= MIN_LAUNCH_SALES) & (target.min(axis=1) >= 0)
     following = first[:, None] + np.arange(1, SALES_AFTER_FILL + 1)
     usual = pick(target, np.minimum(following, sold.shape[1] - 1))
-    filled = (pick(target, first) > PIPELINE_FILL * usual.max(axis=1)) & (usual.min(axis=1) > 0)
+    filled = (pick(target, first) > PIPELINE_FILL * np.median(usual, axis=1)) & (
+        usual.min(axis=1) > 0
+    )
     return np.asarray(np.where(launched, first + (filled & (sales > MIN_LAUNCH_SALES)), start))
 
 

@@ -45,15 +45,20 @@ def fits(season: int, rows: int) -> bool:
     return rows >= 2 * season
 
 
-def find_seasons(batch: TrainingBatch, hints: Seasons) -> list[Seasons]:
-    """For each series, from its first target. A controlled plant has only hinted seasons."""
+def find_seasons(batch: TrainingBatch, hints: Seasons, slow: bool = False) -> list[Seasons]:
+    """For each series, from its first target. A controlled plant has only hinted seasons.
+
+    slow: whether rows are a week or more apart, so that inputs are no sign of a plant
+    """
     if batch.width < FEWEST_ROWS:
         return [()] * len(batch)
     search = _Search(batch)
     driven = np.asarray(search.drivers.any(axis=(1, 2)))
     for hint in sorted(hints):
         likely = np.where(
-            search.found.any(axis=1) | driven | (hint > LONGEST_LIKELY), USUAL, HINTED
+            search.found.any(axis=1) | (driven & (not slow)) | (hint > LONGEST_LIKELY),
+            USUAL,
+            HINTED,
         )
         search.accept(
             np.full((len(batch), 1), hint),
