@@ -4,7 +4,7 @@ from quorumcast.data.series import Series
 from quorumcast.forecasters.pretrained.weights import PATCH
 from quorumcast.header import Header
 
-ROWS_READ = 2048
+ROWS_READ = 4096  # Twice as many rows cost twice as much, and gained next to nothing.
 
 
 def patches_of(series: Series, header: Header, most_rows: int = ROWS_READ) -> int:
