@@ -25,8 +25,11 @@ from quorumcast.stored import Section, Tree, require
 if TYPE_CHECKING:
     from quorumcast.forecasters.pretrained.network import Network
 
-PRIOR_WEIGHT = 1.5
-LEAST_WEIGHT = 0.1
+# Among many series, the other forecasters learn more and this one costs more. So each of these
+# figures goes by degrees from its first value, for few series, to its second, for many.
+FEW_AND_MANY = (10, 300)
+PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (1.0, 0.6), (2.3, 1.1)  # On fine rows it has more rivals.
+LEAST_WEIGHTS = (0.1, 0.17)
 LONGEST_CONTEXT = 8192  # Chronos-2 can read no more rows.
 # The holdout may cost so many of Chronos-2's own passes over the series, within these patches.
 TRIAL_PASSES, TRIAL_PATCHES = 2.5, (1_000, 15_000)
@@ -53,11 +56,12 @@ class Pretrained:
 
     @classmethod
     def prior_weight(cls, sample: Sample) -> float:
-        return PRIOR_WEIGHT * sample.header.options.pretrained
+        prior = _by_count(sample, PRIOR_ON_FINE_ROWS if sample.is_fine else PRIOR_WEIGHTS)
+        return prior * sample.header.options.pretrained
 
     @classmethod
     def least_weight(cls, sample: Sample) -> float:
-        return LEAST_WEIGHT
+        return _by_count(sample, LEAST_WEIGHTS)
 
     @classmethod
     def most_trials(cls, sample: Sample) -> int:
@@ -116,6 +120,10 @@ class Pretrained:
         return cls(
             digest, stored.count("rows_read", 1, LONGEST_CONTEXT), stored.count("horizon", 1)
         )
+
+
+def _by_count(sample: Sample, figures: tuple[float, float]) -> float:
+    return float(np.interp(np.log(sample.n_series), np.log(FEW_AND_MANY), figures))
 
 
 @lru_cache(maxsize=1)
