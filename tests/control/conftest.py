@@ -1,12 +1,12 @@
 """Fitted plants, one of each kind that the code treats differently."""
 
-import lag_plant
 import numpy as np
 import pytest
-from plants import MIXER, REACTOR
 from scipy.signal import lfilter
 
+import lag_plant
 import quorumcast
+from plants import MIXER, REACTOR
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from compiled import FLAGS, Compiled, Flag
-from plants import MIXER, REACTOR
 
 import quorumcast
+from compiled import FLAGS, Compiled, Flag
+from plants import MIXER, REACTOR
 from quorumcast import QuorumcastError
 
 CODES = {

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from closing import close_loop, quorumcast_mpc
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plants import MIXER, REACTOR
 from scipy.optimize import LinearConstraint, minimize
 
+from closing import close_loop, quorumcast_mpc
+from plants import MIXER, REACTOR
 from quorumcast import QuorumcastError
 
 STEPS = 5

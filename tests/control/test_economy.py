@@ -6,12 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import lag_plant
 import numpy as np
 import pytest
-from lag_plant import carrying, respond, run
 from scipy.optimize import linprog
 
+import lag_plant
+from lag_plant import carrying, respond, run
 from quorumcast import QuorumcastError
 
 AT_REST = {"y": [0] * 60, "u": [0] * 59 + [None]}

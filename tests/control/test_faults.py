@@ -1,8 +1,9 @@
 """Sensors, disturbances and valves that fail under a running controller, and healthy ones."""
 
-import lag_plant
 import numpy as np
 import pytest
+
+import lag_plant
 from compiled import Compiled, Flag
 from lag_plant import carrying, forgetful, run
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compiled import Compiled
-from lag_plant import NOISE, respond
 
 import quorumcast
+from compiled import Compiled
+from lag_plant import NOISE, respond
 from quorumcast import QuorumcastError
 
 WIDE = {"u": [-1e6, 1e6]}

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from plants import MIXER
 
 import quorumcast
+from plants import MIXER
 from quorumcast.control.readiness.excitation import Log, excitation
 from quorumcast.control.readiness.report import readiness
 from quorumcast.records import Record, Roles

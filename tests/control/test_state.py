@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lag_plant import respond
 
 import quorumcast
+from lag_plant import respond
 from quorumcast import QuorumcastError
 from quorumcast.control.memory import _checksum
 

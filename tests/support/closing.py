@@ -1,6 +1,7 @@
 """Closing a loop around a simulated plant, for the control tests and benchmarks."""
 
 import numpy as np
+
 from plants import NOISE
 
 HORIZON, HISTORY = 20, 50

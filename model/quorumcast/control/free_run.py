@@ -11,7 +11,7 @@ from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.kalman import Belief
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
-from quorumcast.control.mpc.prediction import Horizon, Predictor
+from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.plant.plant import Plant
 from quorumcast.forecasting.table import bound_columns
 from quorumcast.records import Record
@@ -73,7 +73,9 @@ class FreeRun:
             self.beliefs[place].state if place in self.beliefs else group.states(values, origin)
             for place, group in enumerate(plant.groups)
         ]
-        horizon = Horizon.kept(plant.horizons, plant.whole, plant.controls, len(plant.noise), steps)
+        horizon = HorizonMap.kept(
+            plant.horizons, plant.whole, plant.controls, len(plant.noise), steps
+        )
         taps = plant.whole.read(values, np.arange(origin, len(values)))
         return Predictor(
             horizon, np.concatenate(states, axis=None), taps, values[-1, plant.controls]

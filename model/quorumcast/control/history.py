@@ -10,7 +10,7 @@ from quorumcast.control.free_run import FreeRun
 from quorumcast.control.memory import Memory
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.monitor.sensors import OVERDUE_SAMPLES, Fault
-from quorumcast.control.mpc.design import Design
+from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.data.table import listing
 from quorumcast.errors import InvalidData, SeriesTooShort
 from quorumcast.forecasting.subjects import Subject
@@ -20,7 +20,7 @@ MAX_NEW_ROWS = 10_000  # With a state, a call catches up on at most this many ro
 
 
 def catch_up(
-    subject: Subject, controller: Design, policy: FaultPolicy, state: str | None
+    subject: Subject, controller: ControllerDesign, policy: FaultPolicy, state: str | None
 ) -> tuple[Memory, Floats]:
     """The memory after the newest row, and the last rows without gaps."""
     roles, record, plant = controller.plant.roles, subject.record, controller.plant
@@ -50,7 +50,7 @@ def _last_tick(subject: Subject) -> float:
 
 
 def _begin(
-    subject: Subject, controller: Design, policy: FaultPolicy, rows: Floats
+    subject: Subject, controller: ControllerDesign, policy: FaultPolicy, rows: Floats
 ) -> tuple[Memory, Floats]:
     """Follow the history from as far back as matters. A short one repeats its first cycle."""
     plant, spec = controller.plant, subject.fitted.committee.history_spec
@@ -71,7 +71,7 @@ def _begin(
     return memory, _follow_members(memory, policy, rows[-max(spec.memory, len(kept)) :], None)
 
 
-def _first_row(controller: Design, policy: FaultPolicy, rows: Floats) -> int:
+def _first_row(controller: ControllerDesign, policy: FaultPolicy, rows: Floats) -> int:
     """The observer's rows before the end, or before a recent stretch that may be a fault.
 
     That is one in which a target gave no new value, or up to the end a control stood still, as it

@@ -16,10 +16,10 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.control.free_run import FreeRun
-from quorumcast.control.monitor.monitor import RETURN_ROWS, Fallback, Monitor
+from quorumcast.control.monitor.monitor import RETURN_ROWS, Fallback, PlantMonitor
 from quorumcast.control.monitor.sensors import Sensor
 from quorumcast.control.monitor.valves import Valve
-from quorumcast.control.mpc.design import Design
+from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.errors import InvalidOption
 
 FORMAT = b"\x01"
@@ -38,18 +38,18 @@ class Memory:
     moves: (n_steps, n_controls), the plan that was made at that row
     """
 
-    monitor: Monitor
+    monitor: PlantMonitor
     free_run: FreeRun
     rows: Floats
     tick: float
     moves: Floats
 
     @classmethod
-    def blank(cls, controller: Design, free_run: FreeRun, controls: Floats) -> "Memory":
+    def blank(cls, controller: ControllerDesign, free_run: FreeRun, controls: Floats) -> "Memory":
         """Before the first row, with the `controls` as they stand."""
         kept = max(free_run.depth + 1, controller.min_rows, MATCHED_ROWS)
         return cls(
-            monitor=Monitor.start(controller.thresholds, controls),
+            monitor=PlantMonitor.start(controller.thresholds, controls),
             free_run=free_run,
             rows=np.full((kept, len(controller.plant.scale)), np.nan),
             tick=math.nan,

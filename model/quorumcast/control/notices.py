@@ -7,9 +7,9 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
-from quorumcast.control.monitor.monitor import FaultPolicy, Monitor
+from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.monitor.sensors import Fault
-from quorumcast.control.mpc.design import Design
+from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution
 from quorumcast.control.options import ControlOptions
@@ -36,7 +36,7 @@ _FAULTS = {
 
 
 def about_design(
-    controller: Design, options: ControlOptions, readiness: Readiness, rows: int
+    controller: ControllerDesign, options: ControlOptions, readiness: Readiness, rows: int
 ) -> Iterator[Notice]:
     """Doubts about the model and the tuning. `rows` is the length of the history."""
     if readiness and not readiness["ready"]:
@@ -62,7 +62,7 @@ def about_design(
         yield Notice("short_history", message)
 
 
-def about_faults(monitor: Monitor, policy: FaultPolicy, fails_safe: bool) -> Iterator[Notice]:
+def about_faults(monitor: PlantMonitor, policy: FaultPolicy, fails_safe: bool) -> Iterator[Notice]:
     """What is wrong with the sensors and the valves, and what is done about it."""
     plant = monitor.thresholds.observer.plant
     roles = plant.roles
@@ -102,7 +102,7 @@ def about_faults(monitor: Monitor, policy: FaultPolicy, fails_safe: bool) -> Ite
 
 
 def about_limits(
-    monitor: Monitor, options: ControlOptions, problem: Problem, reach: Floats
+    monitor: PlantMonitor, options: ControlOptions, problem: Problem, reach: Floats
 ) -> Iterator[Notice]:
     """Limits that are broken now, or that the ends of the forecast's `reach` break.
 
@@ -132,7 +132,7 @@ def about_plan(
     options: ControlOptions,
     problem: Problem,
     solution: Solution,
-    monitor: Monitor,
+    monitor: PlantMonitor,
     readiness: Readiness,
 ) -> Iterator[Notice]:
     """Where the solver fell short, and where the plan leaves what the log has shown."""
@@ -149,7 +149,9 @@ def about_plan(
             yield from _about_range(name, moves, problem.bounds[..., index], options, readiness)
 
 
-def _out_of_range(committee: Committee, monitor: Monitor, solution: Solution) -> Iterator[Notice]:
+def _out_of_range(
+    committee: Committee, monitor: PlantMonitor, solution: Solution
+) -> Iterator[Notice]:
     spec, newest = committee.history_spec, monitor.recent[-1, : len(monitor.sensors)]
     (low, high), targets = spec.ranges[0], solution.point.shape[1]
     values = np.empty((len(solution.moves), len(low)))

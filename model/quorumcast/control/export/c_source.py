@@ -20,7 +20,7 @@ from quorumcast.control.monitor import monitor, sensors, valves
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.mpc import design as designs
 from quorumcast.control.mpc import levels, sqp
-from quorumcast.control.mpc.design import Design, design
+from quorumcast.control.mpc.design import ControllerDesign, design
 from quorumcast.control.mpc.posing import LIMIT_PENALTY
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.options import ExportOptions
@@ -85,7 +85,11 @@ def c_controller(committee: Committee, options: ExportOptions, warnings: list[st
 
 
 def _head(
-    controller: Design, problem: Problem, policy: FaultPolicy, sizes: dict[str, int], numbers: int
+    controller: ControllerDesign,
+    problem: Problem,
+    policy: FaultPolicy,
+    sizes: dict[str, int],
+    numbers: int,
 ) -> list[str]:
     """The lines that say what this controller is, and what it needs of a device."""
     roles = controller.plant.roles
@@ -129,7 +133,7 @@ def _inert(text: str) -> str:
     return re.sub(r"[*?]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _sizes(controller: Design, problem: Problem) -> dict[str, int]:
+def _sizes(controller: ControllerDesign, problem: Problem) -> dict[str, int]:
     roles, dynamics = controller.plant.roles, controller.horizon.dynamics
     return {
         "TARGETS": len(roles.targets),
@@ -154,7 +158,7 @@ def _constants(source: str) -> dict[str, float]:
     return {name: own for name, own in (shared | OWN_CONSTANTS).items() if name in named}
 
 
-def _model(controller: Design) -> dict[str, ArrayLike]:
+def _model(controller: ControllerDesign) -> dict[str, ArrayLike]:
     own, plant = controller.observer.filter, controller.plant
     dynamics, layers = own.dynamics, own.dynamics.layers
     return {
@@ -176,7 +180,7 @@ def _model(controller: Design) -> dict[str, ArrayLike]:
     }
 
 
-def _checks(controller: Design, policy: FaultPolicy) -> dict[str, ArrayLike]:
+def _checks(controller: ControllerDesign, policy: FaultPolicy) -> dict[str, ArrayLike]:
     thresholds = controller.thresholds
     tables: dict[str, ArrayLike] = {
         "fading": thresholds.fading,
@@ -207,11 +211,14 @@ def _moves(problem: Problem) -> dict[str, ArrayLike]:
     return tables
 
 
-def _settings(controller: Design, problem: Problem, policy: FaultPolicy) -> dict[str, ArrayLike]:
+def _settings(
+    controller: ControllerDesign, problem: Problem, policy: FaultPolicy
+) -> dict[str, ArrayLike]:
     """A target without limits gets the usual penalty, in case it is given some while running."""
-    weights, limited = problem.weights, np.isfinite(problem.limits).any(axis=(0, 1))
+    weights, limited = problem.weights, np.asarray(np.isfinite(problem.limits).any(axis=(0, 1)))
     usual = LIMIT_PENALTY * problem.cost_scale / controller.plant.scale[: len(limited)] ** 2
-    return {
+    single: dict[str, ArrayLike] = {name: own[0] for name, own in _schedules(problem).items()}
+    return single | {
         "weight": weights.weight,
         "limit_penalty": np.where(limited, problem.limit_penalty, usual),
         "max_move": problem.max_move,
@@ -221,7 +228,7 @@ def _settings(controller: Design, problem: Problem, policy: FaultPolicy) -> dict
         "fail_safe": problem.fail_safe,
         "valid_low": policy.low,
         "valid_high": policy.high,
-    } | {name: own[0] for name, own in _schedules(problem).items()}
+    }
 
 
 def _schedules(problem: Problem) -> dict[str, np.ndarray]:

@@ -57,7 +57,7 @@ class Fallback:
 
 
 @dataclass(kw_only=True)
-class Monitor:
+class PlantMonitor:
     """The running state of a controller's observer and checks.
 
     rows: how many it has seen, counted only until the filter has begun
@@ -80,7 +80,7 @@ class Monitor:
     valves: list[Valve] = field(default_factory=list)
 
     @classmethod
-    def start(cls, thresholds: Thresholds, controls: Floats) -> "Monitor":
+    def start(cls, thresholds: Thresholds, controls: Floats) -> "PlantMonitor":
         """Before the first row, with the `controls` as they stand."""
         plant, size = thresholds.observer.plant, thresholds.observer.filter.dynamics.states
         recent, targets = np.empty((plant.dynamics.depth + 1, len(plant.scale))), len(plant.noise)

@@ -10,8 +10,8 @@ import numpy as np
 
 from quorumcast.arrays import Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
-from quorumcast.control.monitor.monitor import FaultPolicy, Monitor
-from quorumcast.control.mpc.design import Design
+from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
+from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.plant.equilibrium import Rest
@@ -41,7 +41,7 @@ class Case(NamedTuple):
     fault: SensorFault | None = None
 
 
-class Run(NamedTuple):
+class CaseRun(NamedTuple):
     """What came of a case.
 
     values: (n_steps, n_columns), the true outputs beside the controls that brought them about
@@ -56,7 +56,7 @@ class Run(NamedTuple):
 class ClosedLoop:
     """A controller and what it is tried with. A `load` is on the controls after half the steps."""
 
-    controller: Design
+    controller: ControllerDesign
     problem: Problem
     policy: FaultPolicy
     steps: int
@@ -98,11 +98,11 @@ class ClosedLoop:
     def _schedules(self) -> tuple[Floats, ...]:
         return self.problem.limits, self.problem.bounds, self.problem.price
 
-    def run(self, case: Case) -> Run:
+    def run(self, case: Case) -> CaseRun:
         """One case under the whole controller. One with a fault has no load."""
         controller, levels = self.controller, case.rest.levels
         controls, outputs = controller.plant.controls, case.dynamics.outputs
-        monitor = Monitor.start(controller.thresholds, levels[controls])
+        monitor = PlantMonitor.start(controller.thresholds, levels[controls])
         inputs = levels[outputs : controls[0]]
         for errors in self.reading_errors[: controller.rows]:
             monitor.observe([*(levels[:outputs] + errors).tolist(), *inputs.tolist()], self.policy)
@@ -120,9 +120,11 @@ class ClosedLoop:
                 readings[case.fault.target] = case.fault.reading
             monitor.observe(readings + inputs.tolist(), self.policy)
             flagged = flagged or any(sensor.fault for sensor in monitor.sensors)
-        return Run(values, flagged)
+        return CaseRun(values, flagged)
 
-    def _plan(self, monitor: Monitor, problem: Problem, inputs: Floats, warm: Floats) -> Floats:
+    def _plan(
+        self, monitor: PlantMonitor, problem: Problem, inputs: Floats, warm: Floats
+    ) -> Floats:
         problem, _ = self.controller.guarded(problem, monitor, self.policy)
         if problem.limit_penalty.any():
             problem = problem.tightened(monitor.limit_margins())

@@ -9,14 +9,14 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
-from quorumcast.control.monitor.monitor import RETURN_RATE, RETURN_ROWS, FaultPolicy, Monitor
+from quorumcast.control.monitor.monitor import RETURN_RATE, RETURN_ROWS, FaultPolicy, PlantMonitor
 from quorumcast.control.monitor.observer import Observer, observer_of
 from quorumcast.control.monitor.thresholds import Thresholds
 from quorumcast.control.mpc.posing import fault_policy, pose
-from quorumcast.control.mpc.prediction import Horizon, Predictor
+from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.tuning import Tuning, tune
-from quorumcast.control.mpc.weights import Weights
+from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.options import ControllerOptions
 from quorumcast.control.plant.plant import Plant, plant_of
 
@@ -25,11 +25,11 @@ TRIED_LEVELS = 5  # The constant levels of each control from which the solver ma
 
 
 @dataclass(frozen=True)
-class Design:
+class ControllerDesign:
     """A tuned controller of one plant. `min_rows` is the shortest history that its model takes."""
 
     plant: Plant
-    weights: Weights
+    weights: CostWeights
     tuning: Tuning
     min_rows: int
 
@@ -44,10 +44,10 @@ class Design:
         return Thresholds(self.observer, self.weights.steps)
 
     @cached_property
-    def horizon(self) -> Horizon:
+    def horizon(self) -> HorizonMap:
         """The observer's map over the steps of a plan."""
         dynamics, plant = self.observer.filter.dynamics, self.plant
-        return Horizon(dynamics, plant.controls, len(plant.noise), self.weights.steps)
+        return HorizonMap(dynamics, plant.controls, len(plant.noise), self.weights.steps)
 
     @property
     def rows(self) -> int:
@@ -71,7 +71,7 @@ class Design:
             "history_rows": self.rows,
         }
 
-    def predictor(self, monitor: Monitor, inputs: Floats) -> Predictor:
+    def predictor(self, monitor: PlantMonitor, inputs: Floats) -> Predictor:
         """The forecast from a monitor's estimate, under the `inputs` (n_steps, n_inputs) ahead."""
         recent, horizon = monitor.recent, self.horizon
         values = np.empty((len(recent) + horizon.steps, recent.shape[1]))
@@ -81,7 +81,7 @@ class Design:
         return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
     def guarded(
-        self, problem: Problem, monitor: Monitor, policy: FaultPolicy
+        self, problem: Problem, monitor: PlantMonitor, policy: FaultPolicy
     ) -> tuple[Problem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
@@ -129,7 +129,7 @@ class Design:
 
 def design(
     committee: Committee, options: ControllerOptions, purpose: str
-) -> tuple[Design, Problem, FaultPolicy]:
+) -> tuple[ControllerDesign, Problem, FaultPolicy]:
     """The tuned controller, its problem and its fault policy. `purpose` is a verb for a refusal."""
     plant = plant_of(committee, purpose)
     problem = pose(options, plant, committee.horizon)
@@ -143,7 +143,7 @@ def design(
     if (found := plant.memory.get(key)) is None:
         tuning = tune(plant, replace(asked, weight=weight), options.offset_window, gaps)
         weights = replace(tuning.weights, weight=asked.weight)
-        found = Design(plant, weights, tuning, committee.history_spec.needed)
+        found = ControllerDesign(plant, weights, tuning, committee.history_spec.needed)
         if len(plant.memory) >= REMEMBERED:
             plant.memory.clear()
         plant.memory[key] = found

@@ -1,4 +1,4 @@
-"""The loop's answer in frequency at one operating point, while no limit is reached.
+"""The loop's frequency response at one operating point, while no limit is reached.
 
 There the controller is linear. Its move follows from the observer's state and the earlier moves,
 D(z)·u = −N(z)·e, where e are the observer's innovations. Something added to the controls that the
@@ -27,19 +27,21 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.members import by_cells
 from quorumcast.control.monitor.observer import Observer, steady_gains
 from quorumcast.control.mpc.prediction import free_responses
-from quorumcast.control.mpc.weights import Weights
+from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
 
 Complex = NDArray[np.complex128]
 
-RADIUS = 1 + 1e-5  # of the circle that z runs on, so that integrators lie inside it
-LOW_FREQUENCIES, TURN_POINTS = 120, 6  # spaced by ratio; and evenly, for each row of dead time
-WIDEST = 100.0  # a gain margin is not told beyond this
+RADIUS = 1 + 1e-5  # z runs on a circle of this radius, so that integrators lie inside it.
+# So many frequencies are spaced by ratio, and so many more evenly for each row of dead time.
+LOW_FREQUENCIES, TURN_POINTS = 120, 6
+WIDEST = 100.0  # A gain margin is not told beyond this factor.
 
 
 class Margins(NamedTuple):
-    """
+    """How far the plant may differ from its model before the loop is unstable.
+
     gain: the least and greatest factor on the plant's gain between which the loop is stable
     phase: in degrees. delay: the further rows of dead time that the loop can bear.
     """
@@ -50,8 +52,11 @@ class Margins(NamedTuple):
     peak_sensitivity: float
 
 
-class Answer(NamedTuple):
-    """loci: (n_observers, n_frequencies, n_loci). by_noise: u for each sensor's noise."""
+class FrequencyResponse(NamedTuple):
+    """The closed loop's frequency response.
+
+    loci: (n_observers, n_frequencies, n_loci). by_noise: the controls for each sensor's noise.
+    """
 
     stable: bool
     loci: Complex
@@ -60,7 +65,7 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Loop:
-    """`observers` differ only in their noise."""
+    """The linear loop at one operating point, for `observers` that differ only in their noise."""
 
     plant: Plant
     point: Rest
@@ -95,7 +100,8 @@ class Loop:
         """Each observer's lasting gain (n_observers, n_states, n_outputs)."""
         return steady_gains(self._linear, np.array([own.noise_per_row for own in self.observers]))
 
-    def answer(self, weights: Weights) -> Answer:
+    def response(self, weights: CostWeights) -> FrequencyResponse:
+        """That of the loop under these weights, with each observer."""
         linear, size, plant = self._linear, self._linear.states, self.plant
         by_state, by_earlier = self._law(weights)
         z = RADIUS * np.exp(1j * self.frequencies)[:, None, None]
@@ -121,9 +127,11 @@ class Loop:
         loci = returned.diagonal(axis1=2, axis2=3)
         if len(by_state) > 1:
             loci = np.concatenate([loci, _followed(np.linalg.eigvals(returned))], axis=2)
-        return Answer(bool(stable), loci, by_noise[..., : len(plant.noise)] * plant.noise_per_row)
+        return FrequencyResponse(
+            bool(stable), loci, by_noise[..., : len(plant.noise)] * plant.noise_per_row
+        )
 
-    def _law(self, weights: Weights) -> tuple[Floats, Floats]:
+    def _law(self, weights: CostWeights) -> tuple[Floats, Floats]:
         """u = −(by_state · x + Σ by_earlier[:, l] · u[−1 − l])"""
         by_state, by_earlier, by_moves = self._prediction
         count = by_moves.shape[2]
@@ -138,16 +146,16 @@ class Loop:
         return by_targets @ by_state, earlier
 
     def root_mean_square(self, response: Complex) -> Floats:
-        """Of what white noise of unit size gives through (n_observers, n_frequencies, …)."""
+        """The size of unit white noise after a `response` (n_observers, n_frequencies, …)."""
         return np.asarray(
             np.sqrt(np.trapezoid(np.abs(response) ** 2, self.frequencies, axis=1) / np.pi)
         )
 
-    def margins(self, answer: Answer) -> Margins:
-        """Of the first observer."""
-        loci, frequencies = answer.loci[0], self.frequencies[:, None] + 0 * answer.loci[0].real
+    def margins(self, response: FrequencyResponse) -> Margins:
+        """The margins of a `response` with the first observer."""
+        loci, frequencies = response.loci[0], self.frequencies[:, None] + 0 * response.loci[0].real
         peak = float(np.abs(1 - loci).max())
-        if not answer.stable:
+        if not response.stable:
             return Margins((1.0, 1.0), 0.0, 0.0, peak)
         real = np.concatenate([_crossings(loci.imag, loci.real), loci[-1].real])
         low = 1 - 1 / real.max(initial=1)

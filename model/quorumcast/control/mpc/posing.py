@@ -11,7 +11,7 @@ from quorumcast.committee.figures import plain
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.monitor.thresholds import Thresholds
 from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.mpc.weights import Weights, spaced_knots
+from quorumcast.control.mpc.weights import CostWeights, spaced_knots
 from quorumcast.control.options import ControllerOptions, check_names
 from quorumcast.control.plant.plant import Plant
 from quorumcast.data.table import TooLarge
@@ -60,7 +60,7 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Prob
         usual_bounds[:, index] = own[0], own[-1]
     pulled = [np.nan if name in options.control_target else 0 for name in controls]
     problem = Problem(
-        weights=Weights(
+        weights=CostWeights(
             steps=steps,
             knots=_knots(options, steps),
             weight=weight,

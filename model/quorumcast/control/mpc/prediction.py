@@ -14,7 +14,7 @@ from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
 from quorumcast.records import LARGEST_VALUE
 
-ARRIVED = 0.02  # of a response's steepest rise: its dead time is over
+ARRIVED = 0.02  # A response's dead time is over when it rises by this share of its steepest rise.
 
 
 def step_responses(plant: Plant, point: Rest, steps: int) -> Floats:
@@ -41,7 +41,7 @@ def free_responses(linear: Dynamics, steps: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Horizon:
+class HorizonMap:
     """A map over so many steps. The first move lies in the row before them.
 
     controls: their columns. memory: what the solver has worked out for a linear map.
@@ -98,7 +98,7 @@ class Horizon:
 class Predictor:
     """A horizon from a `state`. taps: (n_steps, n_taps), with the `last` controls held."""
 
-    horizon: Horizon
+    horizon: HorizonMap
     state: Floats
     taps: Floats
     last: Floats

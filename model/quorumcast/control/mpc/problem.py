@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.control.mpc.weights import Weights
+from quorumcast.control.mpc.weights import CostWeights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Problem:
     cost_scale: the cost of missing every setpoint by one standard deviation for one step
     """
 
-    weights: Weights
+    weights: CostWeights
     setpoint: Floats
     limits: Floats
     limit_penalty: Floats

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.arrays import Floats
-from quorumcast.control.mpc.closed_loop import ITERATIONS, Case, ClosedLoop, Run
-from quorumcast.control.mpc.prediction import Horizon, Predictor
+from quorumcast.control.mpc.closed_loop import ITERATIONS, Case, CaseRun, ClosedLoop
+from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.sqp import LEAST_DAMPING, solve
 
@@ -21,7 +21,7 @@ TANGENT_PLANS = 4  # The tangent of a nonlinear model serves for this many plans
 MAX_STEP = 0.25
 
 
-def run_sound(loop: ClosedLoop, cases: Sequence[Case]) -> list[Run]:
+def run_sound(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
     """What `loop.run` would give for each case, but for the solver's tolerance."""
     problem, controller = loop.problem, loop.controller
     if problem.limit_penalty.any() or problem.levels or problem.is_rated or loop.is_scheduled:
@@ -54,13 +54,13 @@ def run_sound(loop: ClosedLoop, cases: Sequence[Case]) -> list[Run]:
         )
         belief = observer.follow(belief, dynamics.read(values, rows).swapaxes(0, 1), measured)[0]
     values[:, 1:, first:] = values[:, :-1, first:]
-    return [Run(own) for own in values[:, 2 : loop.steps + 2]]
+    return [CaseRun(own) for own in values[:, 2 : loop.steps + 2]]
 
 
 class _Planner:
     """Plans for several cases, along a tangent that it keeps for a while."""
 
-    def __init__(self, horizon: Horizon, problem: Problem) -> None:
+    def __init__(self, horizon: HorizonMap, problem: Problem) -> None:
         self.horizon, self.problem, self.plans = horizon, problem, 0
         self.scale = np.tile(problem.move_scale, len(problem.weights.knots))
         self.slopes = self.inverse = np.empty(0)

@@ -40,12 +40,12 @@ FAILED_RAISING, FAILED_DAMPING = 100, 1e-6
 # A step that keeps more than the first share of its promise eases the damping by the factor, and
 # one that keeps less than the second raises it, by at most so many times its own curvature.
 WELL_KEPT, BADLY_KEPT, EASING, MOST_MISSED = 0.75, 0.3, 5, 4
-TOLERANCE = 1e-9  # by which a step may break a constraint
+TOLERANCE = 1e-9  # A step may break a constraint by this much.
 _OPEN = 1e30  # DAQP's infinity
 
 
 class Solution(NamedTuple):
-    """moves: (n_steps, n_controls). point: their forecast, (n_steps, n_targets)."""
+    """A plan: its moves (n_steps, n_controls), and their forecast `point` (n_steps, n_targets)."""
 
     moves: Floats
     point: Floats
@@ -172,7 +172,7 @@ class _Programme:
         return np.asarray(np.linalg.pinv(self._damped(LEAST_DAMPING), hermitian=True))
 
     def _damped(self, damping: float) -> Floats:
-        hessian = self.hessian.copy()
+        hessian: Floats = self.hessian.copy()
         hessian.ravel()[:: len(hessian) + 1][: len(self.scale)] += damping
         return hessian
 

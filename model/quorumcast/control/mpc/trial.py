@@ -13,7 +13,7 @@ import numpy as np
 from quorumcast.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
-from quorumcast.control.mpc.closed_loop import Case, ClosedLoop, Run, SensorFault
+from quorumcast.control.mpc.closed_loop import Case, CaseRun, ClosedLoop, SensorFault
 from quorumcast.control.mpc.design import design
 from quorumcast.control.mpc.prediction import dead_time, step_responses
 from quorumcast.control.mpc.sound_loops import run_sound
@@ -131,7 +131,7 @@ def _sensor_faults(loop: ClosedLoop) -> Iterator[tuple[ClosedLoop, Case]]:
         yield shorter, Case(name, plant.dynamics, rest, fault=SensorFault(target, rows, reading))
 
 
-def _report(loop: ClosedLoop, case: Case, run: Run, options: TrialOptions) -> dict[str, Any]:
+def _report(loop: ClosedLoop, case: Case, run: CaseRun, options: TrialOptions) -> dict[str, Any]:
     """A case's figures as JSON."""
     plant, roles, values = loop.controller.plant, loop.controller.plant.roles, run.values
     travel = np.abs(np.diff(np.vstack([case.rest.levels, values])[:, plant.controls], axis=0))

@@ -14,7 +14,7 @@ from quorumcast.arrays import Floats
 from quorumcast.control.monitor.observer import observer_of
 from quorumcast.control.mpc.margins import Loop, Margins
 from quorumcast.control.mpc.prediction import step_responses
-from quorumcast.control.mpc.weights import Weights
+from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.plant.plant import Plant
 
 # The peaks of sensitivity and of its complement. They leave a factor of 2.4 on the gain upward,
@@ -29,24 +29,24 @@ NOISE_PASSED, OUTPUT_NOISE, CONTROL_NOISE = 0.3, 0.01, 0.1
 # Move penalties, over the cost of the error that a unit step of the control makes.
 PENALTIES = 0.1 * 4.0 ** np.arange(7)
 SHORTEST_WINDOW, LONGEST_WINDOW, WINDOW_RATIO = 4, 1_000, 1.3
-WINDOW_HORIZONS = 4  # the longest window that is tried, with any dead time added to the horizon
-AS_GOOD = 1.05  # times the least fault: where none is within its limits, the quickest such is taken
-SLIGHT_FAULT = 0.1  # the most that noise counts for beyond its limit: it is a nuisance, no danger
-LARGEST_RESPONSE = 3  # standard deviations for each of a control's, beyond which no log went
+WINDOW_HORIZONS = 4  # No window is tried beyond this many horizons, with any dead time added.
+AS_GOOD = 1.05  # If no tuning is robust, the quickest within this factor of the best is taken.
+NOISE_EXCESS = 0.1  # Too much noise is a nuisance and no danger, so it counts for at most this.
+LARGEST_RESPONSE = 3  # No log shows a larger gain than this, in standard deviations.
 RIPPLE = 0.08  # A switched control aims at a ripple of this share of the targets' deviation.
-FAINT_EFFECT = 1e-4  # of the targets' variance: a control with less is priced as if it had this
+FAINT_EFFECT = 1e-4  # A control with less of the targets' variance is priced as if it had this.
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """margins: the least at any operating point"""
+    """The tuned weights and observer window, with their least margins at any operating point."""
 
-    weights: Weights
+    weights: CostWeights
     window: int
     margins: Margins
 
 
-def tune(plant: Plant, weights: Weights, window: int | None, gaps: dict[int, float]) -> Tuning:
+def tune(plant: Plant, weights: CostWeights, window: int | None, gaps: dict[int, float]) -> Tuning:
     """Fill in the `window` if it is None, and the move penalties that are NaN.
 
     gaps: by the number of each switched control, the widest step between two of its levels
@@ -59,22 +59,22 @@ def tune(plant: Plant, weights: Weights, window: int | None, gaps: dict[int, flo
     loops = [Loop(plant, point, observers, weights.steps) for point in plant.points]
     tried = []
     for own in _penalties(plant, weights, gaps):
-        faults = np.max([_faults(loop, own) for loop in loops], axis=0)
-        best = int(np.maximum(faults, max(1, AS_GOOD * faults.min())).argmin())
-        tried.append((faults[best], own, best))
-        if faults[best] <= 1:
+        violations = np.max([_violations(loop, own) for loop in loops], axis=0)
+        best = int(np.maximum(violations, max(1, AS_GOOD * violations.min())).argmin())
+        tried.append((violations[best], own, best))
+        if violations[best] <= 1:
             break
-    least = min(fault for fault, _, _ in tried)
+    least = min(own for own, _, _ in tried)
     _, weights, best = next(each for each in tried if each[0] <= max(1, AS_GOOD * least))
     loops = [replace(loop, observers=[observers[best]]) for loop in loops]
     gains, phases, delays, peaks = zip(
-        *(loop.margins(loop.answer(weights)) for loop in loops), strict=True
+        *(loop.margins(loop.response(weights)) for loop in loops), strict=True
     )
     gain = max(low for low, _ in gains), min(high for _, high in gains)
     return Tuning(weights, int(windows[best]), Margins(gain, min(phases), min(delays), max(peaks)))
 
 
-def _penalties(plant: Plant, weights: Weights, gaps: dict[int, float]) -> Iterator[Weights]:
+def _penalties(plant: Plant, weights: CostWeights, gaps: dict[int, float]) -> Iterator[CostWeights]:
     """From the lightest up. An unstable plant's response is taken as far as the log went."""
     responses = [step_responses(plant, point, weights.steps) for point in plant.points]
     units = plant.scale[: len(plant.noise), None] / plant.scale[plant.controls]
@@ -90,7 +90,7 @@ def _penalties(plant: Plant, weights: Weights, gaps: dict[int, float]) -> Iterat
         yield weights.completed(factor * effect)
 
 
-def _switching_cost(plant: Plant, weights: Weights, rates: Floats) -> float:
+def _switching_cost(plant: Plant, weights: CostWeights, rates: Floats) -> float:
     """The cost of one switch at which the targets ripple by about `RIPPLE`.
 
     A target that ramps at a `rate` a row between ±a switches every 2a / rate rows, and has a mean
@@ -101,20 +101,22 @@ def _switching_cost(plant: Plant, weights: Weights, rates: Floats) -> float:
     return float(4 / 3 * RIPPLE**3 / moved * (weights.weight @ scale**2))
 
 
-def _faults(loop: Loop, weights: Weights) -> Floats:
+def _violations(loop: Loop, weights: CostWeights) -> Floats:
     """For each observer, the worst of the figures above over its limit."""
-    plant, answer = loop.plant, loop.answer(weights)
+    plant, response = loop.plant, loop.response(weights)
     passed = np.maximum(NOISE_PASSED, OUTPUT_NOISE * plant.scale[: len(plant.noise)] / plant.noise)
-    shaking = np.linalg.norm(loop.root_mean_square(answer.by_noise), axis=2)
+    shaking = np.linalg.norm(loop.root_mean_square(response.by_noise), axis=2)
     noisy = np.maximum(
-        loop.root_mean_square(answer.loci).max(axis=1) / passed.min(),
+        loop.root_mean_square(response.loci).max(axis=1) / passed.min(),
         (shaking / plant.scale[plant.controls]).max(axis=1) / CONTROL_NOISE,
     )
     sensitivity, complement = INTEGRATING_PEAKS if plant.integrating else (SENSITIVITY, COMPLEMENT)
     noisy /= INTEGRATING_NOISE if plant.integrating else 1
-    faults = [
-        np.abs(1 - answer.loci).max(axis=(1, 2)) / sensitivity,
-        np.abs(answer.loci).max(axis=(1, 2)) / complement,
-        np.where(noisy > 1, 1 + SLIGHT_FAULT - SLIGHT_FAULT / np.maximum(noisy, 1), 0),
+    violations = [
+        np.abs(1 - response.loci).max(axis=(1, 2)) / sensitivity,
+        np.abs(response.loci).max(axis=(1, 2)) / complement,
+        np.where(noisy > 1, 1 + NOISE_EXCESS - NOISE_EXCESS / np.maximum(noisy, 1), 0),
     ]
-    return np.asarray(np.nan_to_num(np.max(faults, axis=0), nan=1e3) + 1e6 * (not answer.stable))
+    return np.asarray(
+        np.nan_to_num(np.max(violations, axis=0), nan=1e3) + 1e6 * (not response.stable)
+    )

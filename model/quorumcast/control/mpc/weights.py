@@ -30,7 +30,7 @@ def spaced_knots(steps: int) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Weights:
+class CostWeights:
     """The weights of the squares in the cost, which with the observer decide the loop's margins.
 
     steps: the horizon. knots: the steps whose moves are free, from 0.
@@ -49,7 +49,7 @@ class Weights:
         arrays = np.concatenate([self.weight, self.move_penalty, self.control_weight])
         return self.steps, self.knots, arrays.tobytes()
 
-    def completed(self, move_penalty: Floats) -> "Weights":
+    def completed(self, move_penalty: Floats) -> "CostWeights":
         """With these penalties where none was given, and control weights to suit them."""
         moving = np.where(np.isnan(self.move_penalty), move_penalty, self.move_penalty)
         usual = CONTROL_WEIGHT * np.maximum(moving, move_penalty)

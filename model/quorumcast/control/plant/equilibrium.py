@@ -12,7 +12,7 @@ from quorumcast.arrays import Bools, Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 
 SETTLING_STEPS, NEWTON_STEPS = 100, 40
-MOST_POLES = 128  # that are worked out
+MAX_POLES = 128  # The poles of a map with more states than this are not worked out.
 NEUTRAL = 1e-7  # a pole this close to one is an integrator's
 # In standard deviations of the columns:
 TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
@@ -20,7 +20,10 @@ TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
 
 @dataclass(frozen=True)
 class Rest:
-    """Of maps along any leading axes. levels: (…, n_columns), the outputs beside the drivers."""
+    """An equilibrium of maps along any leading axes, if one was `found`.
+
+    levels: (…, n_columns), the outputs beside the drivers
+    """
 
     state: Floats
     levels: Floats
@@ -30,7 +33,7 @@ class Rest:
     def largest_poles(self) -> Floats:
         """Their moduli. NaN for the long lags of a season, whose poles take seconds to find."""
         size = self.state.shape[-1]
-        if size > MOST_POLES:
+        if size > MAX_POLES:
             return np.full(self.found.shape, np.nan)
         poles = np.linalg.eigvals(self.slopes[..., :size, :size])
         return np.broadcast_to(np.abs(poles).max(axis=-1, initial=0), self.found.shape)

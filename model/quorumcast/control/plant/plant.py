@@ -27,7 +27,8 @@ LAG_DOUBT = 0.3  # standard deviations by which a lag may differ from a history'
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plant:
-    """
+    """A committee with controls, as one map with its noise and its operating points.
+
     filter: of the plant without the targets' own noise states. Its only noise is that of the
         sensors, and what drives the past inputs.
     state_scale: the usual spread of each state. ranges: (2, n_columns), of the training rows.
@@ -55,7 +56,7 @@ class Plant:
 
     @cached_property
     def controls(self) -> Ints:
-        """Their columns."""
+        """The columns of the controls."""
         return np.arange(len(self.scale))[-len(self.roles.controls) :]
 
     @cached_property
@@ -100,7 +101,7 @@ class Plant:
 
     @property
     def integrating(self) -> list[int]:
-        """The targets that do."""
+        """The targets that integrate."""
         group = self.groups[0].group
         return list(group.integrating) if isinstance(group, StateSpaceMembers) else []
 

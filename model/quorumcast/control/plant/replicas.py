@@ -74,7 +74,7 @@ def obstacle(committee: Committee) -> str | None:
     if not committee.roles.known:
         return "it has no `inputs` or `controls`"
     if not all(isinstance(group, LagMembers | StateSpaceMembers) for group in ensemble.groups):
-        cause = "it seats members that re-estimate from the whole history, such as smoothers"
+        cause = "it has members that re-estimate from the whole history, such as smoothers"
     elif any(group.embedding.transform.name != "none" for group in lagged):
         cause = "it forecasts a square root or a logarithm of the target"
     elif not ensemble.constant_weights or ensemble.network is not None:

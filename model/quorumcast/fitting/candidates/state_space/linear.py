@@ -15,14 +15,17 @@ from quorumcast.fitting.candidates.state_space.transfer import centred, refine
 from quorumcast.fitting.context import FitContext
 from quorumcast.option_types import MAX_DEAD_TIME
 
-MOST_ROWS = 20_000  # the newest, which fix a model of this size well enough
-LONGEST_PAST_DEAD_TIME = 40  # of a past input, each row of which is a state
-FOLD_ITERATIONS = 3  # from the fit on all rows to that without a fold
+MAX_ROWS = 20_000  # Only the newest rows are used: this many fix a model of this size well enough.
+LONGEST_PAST_DEAD_TIME = 40  # Each row of a past input's dead time costs a state, so it is limited.
+FOLD_ITERATIONS = 3  # This many lead from the fit on all rows to that without a fold.
 
 
 @dataclass(frozen=True)
-class Log:
-    """values: (n_rows, n_columns), standardised by `centre` and `scale`."""
+class StandardisedLog:
+    """A plant's training rows.
+
+    values: (n_rows, n_columns), standardised by `centre` and `scale`
+    """
 
     context: FitContext
     values: Floats
@@ -33,8 +36,8 @@ class Log:
     scale: Floats
 
     @classmethod
-    def of(cls, context: FitContext) -> "Log":
-        training, newest = context.training, slice(-MOST_ROWS, None)
+    def of(cls, context: FitContext) -> "StandardisedLog":
+        training, newest = context.training, slice(-MAX_ROWS, None)
         values, age = training.values[newest], training.age[newest]
         centre, varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
         centre, scale = np.where(varies, centre, values[0]), np.where(varies, values.std(axis=0), 1)
@@ -80,7 +83,9 @@ class Log:
         return np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
 
-def linear_outputs(log: Log, column: int, integrating: tuple[str, ...] | None) -> list[Output]:
+def linear_outputs(
+    log: StandardisedLog, column: int, integrating: tuple[str, ...] | None
+) -> list[Output]:
     """The column's model on all rows, and then without each fold. See `FitSpec.integrating`."""
     context, sources = log.context, log.sources(column)
     channel = Channel(log.values[:, column], log.observed[:, column], log.age, log.read(sources).T)
@@ -96,7 +101,7 @@ def linear_outputs(log: Log, column: int, integrating: tuple[str, ...] | None) -
 
 
 def _knowledge(
-    log: Log, column: int, sources: Ints, integrating: tuple[str, ...] | None
+    log: StandardisedLog, column: int, sources: Ints, integrating: tuple[str, ...] | None
 ) -> Knowledge:
     spec = log.context.spec
     roles, target = spec.roles, column < log.context.n_targets

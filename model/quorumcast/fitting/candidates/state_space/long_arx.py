@@ -24,16 +24,19 @@ from quorumcast.fitting.candidates.state_space.polynomials import (
     stabilised,
 )
 
-LAGS, SCANNED_LAGS = 10, 2  # of each signal; and of a driver whose dead time is sought
-TIME_CONSTANTS = (3, 9, 27, 81, 243)  # rows, of the low-pass filters
-SETTLINGS = 10  # time constants in a record, for such a filter to be of use
-ROWS_PER_TERM = 8  # at least, for each lag
-MOST_ROWS = 3_000  # in one regression of the scan
-STRIDE = 3  # between the dead times that are tried first
+LAGS, SCANNED_LAGS = (
+    10,
+    2,
+)  # Each signal has this many lags, but fewer while its dead time is sought.
+TIME_CONSTANTS = (3, 9, 27, 81, 243)  # Those of the low-pass filters, in rows.
+SETTLINGS = 10  # A filter is of use only if a record spans this many of its time constants.
+ROWS_PER_TERM = 8  # Each lag needs at least this many rows.
+MAX_ROWS = 3_000  # One regression of the scan uses at most this many rows.
+STRIDE = 3  # The dead times that are tried first lie this many rows apart.
 # Twice the log-likelihood by which a longer dead time must beat a shorter one. Chance gives
 # about this much over some hundred tries.
 CLEARLY = 25.0
-ITERATIONS = 6  # of Steiglitz–McBride, whose result is only a start
+ITERATIONS = 6  # A few Steiglitz–McBride iterations do, as their result is only a start.
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ def find_dead_times(channel: Channel, longest: list[int], given: Mapping[int, in
     """For each driver, the dead time up to its `longest` that predicts best, or a little less."""
     dead = [given.get(driver, 0) for driver in range(len(longest))]
     rows = channel.rows(max(longest + dead, default=0))
-    rows = rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int))]
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MAX_ROWS)).astype(int))]
     own = np.vstack([channel.past(channel.output)[:, rows], np.ones(len(rows))])
     terms = [channel.terms(driver, SCANNED_LAGS) for driver in channel.drivers]
     if len(rows) < 3 * (len(own) + sum(map(len, terms))):

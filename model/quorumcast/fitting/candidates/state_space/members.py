@@ -1,4 +1,4 @@
-"""The state-space members that stand for seats: a linear one, and networks if they do better."""
+"""The state-space candidates for a committee: a linear one, and networks if they do better."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,19 +10,19 @@ from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.committee.members.state_space.kalman import Belief, Filter
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
-from quorumcast.fitting.candidates.state_space.linear import Log, linear_outputs
+from quorumcast.fitting.candidates.state_space.linear import StandardisedLog, linear_outputs
 from quorumcast.fitting.candidates.state_space.nonlinear import PROMISING, Networks, fit_networks
 from quorumcast.fitting.candidates.state_space.polynomials import radius
 from quorumcast.fitting.candidates.state_space.realisation import Output, assemble, linear_core
 from quorumcast.fitting.combine.held_out import Candidates
 from quorumcast.fitting.context import FitContext
 
-FEWEST_ROWS = 30  # in the longest record
-CONTROLLING_REPLICAS = 2  # the best; each one adds its states to the controller and its export
+MIN_ROWS = 30  # The longest record must have at least this many.
+CONTROLLING_REPLICAS = 2  # Only the best few serve, as each adds its states to the controller.
 # The rows that a member's filter reads: so many of its slowest time constants, to forget its start.
 SHORTEST_SPAN, LONGEST_SPAN, SPAN_TIME_CONSTANTS = 24, 120, 4
-BEYOND_DOUBT = 0.02  # of the linear model's squared error: networks that leave less are right
-TYPICAL_ROWS = 1_200  # that show which states go with which measurements
+BEYOND_DOUBT = 0.02  # Networks that leave under this share of the linear error are right.
+TYPICAL_ROWS = 1_200  # This many rows show which states go with which measurements.
 # A history's first state is in more doubt than the log suggests: by this factor on what a row
 # does not tell of it, and by this share of all its variance.
 DOUBT_FACTOR, DOUBT_SHARE = 4.0, 0.02
@@ -34,7 +34,7 @@ def suits_state_space(context: FitContext) -> bool:
     told = spec.dead_time or spec.integrating
     seasonal = context.seasons and (spec.seasons or not spec.roles.controls)
     measured = training.observed[:, : len(spec.roles.forecast)].sum(axis=0).min()
-    able = not context.recipe.asks_for_lags and min(context.longest_record, measured) >= FEWEST_ROWS
+    able = not context.recipe.asks_for_lags and min(context.longest_record, measured) >= MIN_ROWS
     return bool(able and (told or (context.plant and not seasonal)))
 
 
@@ -43,7 +43,7 @@ def state_space_candidates(context: FitContext, until: float) -> list[Candidates
 
     `until` is the share of the fit's work that is done by the end.
     """
-    log, targets, begun = Log.of(context), context.n_targets, context.meter.done
+    log, targets, begun = StandardisedLog.of(context), context.n_targets, context.meter.done
     versions = _versions(log, context.spec.integrating)
     context.meter.advance(begun + (until - begun) / 5)
     networks = fit_networks(log, versions[0][:targets])
@@ -69,7 +69,9 @@ def state_space_candidates(context: FitContext, until: float) -> list[Candidates
     return [replace(found[0], decisions=(_decision(log, versions[0], networks),)), *found[1:]]
 
 
-def _versions(log: Log, integrating: tuple[str, ...] | None) -> list[tuple[Output, ...]]:
+def _versions(
+    log: StandardisedLog, integrating: tuple[str, ...] | None
+) -> list[tuple[Output, ...]]:
     """The linear models of all that is forecast: on all rows, and then without each fold."""
     columns = range(len(log.context.spec.roles.forecast))
     return list(zip(*(linear_outputs(log, own, integrating) for own in columns), strict=True))
@@ -81,7 +83,7 @@ def _log_variance(targets: Sequence[Output]) -> float:
 
 
 def _candidates(
-    log: Log,
+    log: StandardisedLog,
     name: str,
     cores: Sequence[Dynamics],
     versions: Sequence[Sequence[Output]],
@@ -115,7 +117,7 @@ def _candidates(
     return Candidates(members=members, stand_ins=stand_ins, warm_up=warm_up)
 
 
-def _with_guess(log: Log, dynamics: Dynamics, noise: Floats) -> Filter:
+def _with_guess(log: StandardisedLog, dynamics: Dynamics, noise: Floats) -> Filter:
     """Follow the log from a vague start, and regress the states on their rows."""
     last = int(log.age.argmax())
     rows = np.arange(last - min(log.age[last], TYPICAL_ROWS + dynamics.depth), last + 1)
@@ -148,7 +150,9 @@ def _behaviour(target: Output) -> str:
     return "integrating" if target.model.integrating else "stable"
 
 
-def _decision(log: Log, outputs: Sequence[Output], networks: Networks | None) -> Decision:
+def _decision(
+    log: StandardisedLog, outputs: Sequence[Output], networks: Networks | None
+) -> Decision:
     names, targets = log.context.spec.roles.columns, outputs[: log.context.n_targets]
     found = {
         names[own.column]: {

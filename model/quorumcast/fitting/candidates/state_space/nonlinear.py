@@ -8,38 +8,39 @@ import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.fitting.candidates.state_space.linear import Log
+from quorumcast.fitting.candidates.state_space.linear import StandardisedLog
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.network import Trainer
 from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
 from quorumcast.fitting.candidates.state_space.realisation import Output, linear_core
-from quorumcast.fitting.candidates.state_space.shape import Shape, balanced, widened
+from quorumcast.fitting.candidates.state_space.shape import NetworkLayout, balanced, widened
 from quorumcast.fitting.candidates.state_space.structure import noise_model
 from quorumcast.fitting.candidates.state_space.transfer import EXACT, Transfer
-from quorumcast.fitting.candidates.state_space.windows import Whitening, Windows
+from quorumcast.fitting.candidates.state_space.windows import OverlappingWindows, Whitening
 from quorumcast.fitting.context import Stream
 from quorumcast.fitting.recipe import Effort
 
 # Networks get as many units as the rows can carry. With fewer than the fewest there are none.
-MOST_UNITS, FEWEST_UNITS, ROWS_PER_WEIGHT = 12, 3, 5
+MAX_UNITS, MIN_UNITS, ROWS_PER_WEIGHT = 12, 3, 5
 # The rows that lead up to a window's own: so many time constants, to forget its start.
 SHORTEST_LEAD, LONGEST_LEAD, LEAD_TIME_CONSTANTS = 12, 300, 3
-SLOWEST_NOISE_ZERO = 0.97  # so that a window's start is forgotten within its lead
+SLOWEST_NOISE_ZERO = 0.97  # Any slower, and a window's start would outlast its lead.
 SLOWEST_LEADS = 0.2  # the linear path must forget its start at least this much in a lead
 # A linear model that leaves this share of the variance, as when the gain changes sign, has found
 # no state. Lags with so many time constants in the horizon are a better start.
 USELESS, NEUTRAL_SPEEDS = 0.7, (2.5, 10.0)
-TRYOUT = 5  # epochs, which must show a gain for the training to go on
+TRYOUT = 5  # This many epochs must show a gain for the training to go on.
 # The held-out squared error, over the linear model's, that networks must get under to go
-# on and to be seated; and under which their free run alone may judge them, if little is left.
+# on and to be served; and under which their free run alone may judge them, if little is left.
 PROMISING, DECISIVE = 0.95, 0.25
-NEGLIGIBLE = 0.003  # of a target's variance
-STEP_COST, WEIGHT_COST = 2.5e6, 120  # in multiplications: of a step, and of a weight on one row
+NEGLIGIBLE = 0.003  # An error under this share of a target's variance can hide no load.
+STEP_COST, WEIGHT_COST = 2.5e6, 120  # The multiplications for a step, and for a weight on a row.
 
 
 class Networks(NamedTuple):
-    """cores: one for each fold. ranking: those folds, from the best on all rows down.
+    """Trained networks that beat the linear model.
 
+    cores: one for each fold. ranking: those folds, from the best on all rows down.
     targets: with the models of the noise that the networks leave
     error: their held-out squared error over the linear model's
     """
@@ -50,7 +51,7 @@ class Networks(NamedTuple):
     error: float
 
 
-def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
+def fit_networks(log: StandardisedLog, targets: Sequence[Output]) -> Networks | None:
     """None if they are no better than the linear model, or the log cannot carry them."""
     models = [own.model for own in targets]
     starts = [
@@ -97,7 +98,7 @@ def fit_networks(log: Log, targets: Sequence[Output]) -> Networks | None:
     )
 
 
-def _explains(log: Log, target: Output) -> bool:
+def _explains(log: StandardisedLog, target: Output) -> bool:
     """Whether the linear model's free run is worth starting from."""
     model = target.model
     if model.integrating or model.shared:
@@ -141,7 +142,7 @@ def _centred(trainer: Trainer) -> list[Dynamics]:
     ]
 
 
-def _trainer(log: Log, targets: Sequence[Output]) -> Trainer | None:
+def _trainer(log: StandardisedLog, targets: Sequence[Output]) -> Trainer | None:
     context, core, models = log.context, linear_core(targets), [own.model for own in targets]
     effort = context.recipe.state_space
     if not len(core.taps) or any(model.shared for model in models):
@@ -160,15 +161,18 @@ def _trainer(log: Log, targets: Sequence[Output]) -> Trainer | None:
     seen = log.observed[kept, : len(models)]
     rows, entries = core.linear.shape[0], core.linear.shape[1] + 1
     affordable = min(seen.sum() / ROWS_PER_WEIGHT, effort.weights)
-    units = min(int((affordable - rows * entries) / (rows + entries)), MOST_UNITS)
-    if units < FEWEST_UNITS:
+    units = min(int((affordable - rows * entries) / (rows + entries)), MAX_UNITS)
+    if units < MIN_UNITS:
         return None
     trail = core.run(np.zeros(core.states), read)[:, : core.states]
     core, trail = balanced(core, np.vstack([trail[:1], trail[:-1]]))
     pace = np.concatenate([np.diff(trail, axis=0).std(axis=0), outputs.std(axis=0)])
     limit = max(slowest + 1e-9, 1 - SLOWEST_LEADS / lead)
-    shape, folds = Shape(core=core, units=units, pace=pace, slowest=limit), context.recipe.folds
-    windows = Windows.of(read, outputs, seen, age, lead, core.depth)
+    shape, folds = (
+        NetworkLayout(core=core, units=units, pace=pace, slowest=limit),
+        context.recipe.folds,
+    )
+    windows = OverlappingWindows.of(read, outputs, seen, age, lead, core.depth)
     unseen = log.folds[kept] == np.arange(folds)[:, None]
     if not (unseen[:, windows.rows, None] & windows.scored).any(axis=(1, 2)).all():
         return None
@@ -182,14 +186,14 @@ def _trainer(log: Log, targets: Sequence[Output]) -> Trainer | None:
     )
 
 
-def _outputs(log: Log, models: Sequence[Transfer]) -> Floats:
+def _outputs(log: StandardisedLog, models: Sequence[Transfer]) -> Floats:
     """The targets, or their changes if they integrate."""
     values = log.values[:, : len(models)]
     before = log.read(np.array([(column, 1) for column in range(len(models))]))
     return np.asarray(values - before * [model.integrating for model in models])
 
 
-def _some_rows(log: Log, most: int) -> tuple[Ints, Ints]:
+def _some_rows(log: StandardisedLog, most: int) -> tuple[Ints, Ints]:
     """The last rows of each fold, and their ages in the records that they make."""
     rows, folds = np.arange(len(log.age)), log.context.recipe.folds
     kept = rows[np.searchsorted(log.folds, log.folds, "right") - rows <= most // folds]

@@ -40,7 +40,7 @@ def balanced(core: Dynamics, trail: Floats) -> tuple[Dynamics, Floats]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
+class NetworkLayout:
     """How weights (n_networks, n_weights) change the linear `core`.
 
     First come the rows of (x⁺, y), each on (z, 1, units); then the units, each on (z, 1).

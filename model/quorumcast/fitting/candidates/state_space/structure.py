@@ -15,18 +15,18 @@ HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
 # A parameter must lower the error variance by this share, however long the log. No real plant is
 # linear, and a finer fit of its linear part only adds states.
 WORTHWHILE = 0.002
-START_PRICE = 3.0  # of each number that is fitted to a record's start
-SLOW = 0.97  # a pole from which an integrator is tried in its place
-SETTLINGS = 15  # time constants in a record, from which a plant has been seen to settle
-UNSTABLE = 1.001  # a pole that is clearly beyond an integrator's
-# Twice the log-likelihood by which a model that does not settle must beat one that does. An
-# unstable one must also lower the variance by a share.
+START_PRICE = 3.0  # Each number that is fitted to a record's start adds this to the criterion.
+SLOW = 0.97  # From this pole on, an integrator is tried in its place.
+SETTLINGS = 15  # A plant has been seen to settle if a record spans this many time constants.
+UNSTABLE = 1.001  # A pole beyond this is clearly no integrator's.
+# A model that does not settle must beat one that does by this much in twice the log-likelihood. An
+# unstable one must also lower the variance by this share.
 PROOF, PROOF_SHARE = 30.0, 0.05
-DEAD_SHARE = 0.02  # the same for a long dead time
-LEEWAY = 10.0  # by which an integrator may lose to a pole that has not been seen to settle
-DENSE = 0.8  # of the measurements, that follow another
-BRIEF = 6  # iterations for a start that may lose
-FRUITLESS_ORDERS = 2  # tried beyond the best, as a pair of poles may help where one does not
+DEAD_SHARE = 0.02  # A long dead time must lower it by this share.
+LEEWAY = 10.0  # An integrator may lose by this much to a pole that has not been seen to settle.
+DENSE = 0.8  # A log is dense if this share of its measurements directly follow another.
+BRIEF = 6  # A start that may lose gets only this many iterations.
+FRUITLESS_ORDERS = 2  # So many are tried beyond the best, as two poles may help where one does not.
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
     dead = tuple(find_dead_times(channel, known.longest, known.dead))
     # The rows by which the search may lengthen a dead time. All models skip them, to compare.
     reach = 2 + max(dead, default=0) // 4 + min(int(channel.age.max()) // 50, 20)
-    search = _Search(channel, known, max(dead, default=0) + reach, tick)
+    search = _StructureSearch(channel, known, max(dead, default=0) + reach, tick)
     if known.shared:
         return search.shared(dead, stable=True) or search.by_order(dead, False), search.skipped
     best = stable = search.complete(dead, bool(known.integrating))
@@ -78,7 +78,7 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
 
 def noise_model(channel: Channel, tick: Callable[[], None]) -> Transfer:
     """Of a channel without drivers, such as what a network leaves unexplained."""
-    search = _Search(channel, Knowledge([], {}), 1, tick)
+    search = _StructureSearch(channel, Knowledge([], {}), 1, tick)
     nothing = Transfer(
         dead=(), numerators=np.empty((0, 1)), poles=ONE, noise_zeros=ONE, noise_poles=ONE
     )
@@ -86,7 +86,7 @@ def noise_model(channel: Channel, tick: Callable[[], None]) -> Transfer:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _StructureSearch:
     channel: Channel
     known: Knowledge
     skipped: int

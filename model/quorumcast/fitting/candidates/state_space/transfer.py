@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.fitting.candidates.state_space.damping import DampingSchedule
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.polynomials import (
     ONE,
@@ -29,15 +30,13 @@ from quorumcast.fitting.candidates.state_space.polynomials import (
     stabilised,
 )
 
-ITERATIONS = 25
-# Levenberg–Marquardt's damping: at first, at least, and where the search gives up. It rises by one
-# factor after a failed step, and falls by the other after a good one.
-FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-6, 1e-11, 100
-RAISING, EASING = 20, 10
-SETTLED = 0.3  # twice the log-likelihood: a step that gains less is the last
-DRIFTING = 0.99  # a pole of the noise from which it hides the level
-FORGOTTEN = 3  # time constants, after which a record's unknown start no longer shows
-EXACT = 1e-10  # the least error variance, in the output's own
+MAX_ITERATIONS = 25
+# The start is good and the model is small, so the steps are all but undamped.
+DAMPING = DampingSchedule(first=1e-6, easing=0.1, raising=20, tries=12, least=1e-11, most=100)
+MIN_GAIN = 0.3  # A step that gains less than this, in twice the log-likelihood, is the last.
+DRIFTING = 0.99  # Noise with a slower pole than this hides the level from the fit.
+FORGOTTEN = 3  # After this many time constants, a record's unknown start no longer shows.
+EXACT = 1e-10  # No error variance is taken as less than this share of the output's.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +95,10 @@ class Transfer:
 
 
 class _Errors(NamedTuple):
-    """errors: without the `transient`, which is a sum of `starts`. The rest is for the slopes."""
+    """A record's prediction errors, and what their derivatives need.
+
+    errors: without the `transient`, which is a sum of `starts`
+    """
 
     errors: Floats
     transient: Floats
@@ -172,7 +174,11 @@ def _stretches(channel: Channel, model: Transfer, skipped: int, counted: Bools) 
 
 
 def refine(
-    channel: Channel, model: Transfer, skipped: int, counted: Bools, iterations: int = ITERATIONS
+    channel: Channel,
+    model: Transfer,
+    skipped: int,
+    counted: Bools,
+    iterations: int = MAX_ITERATIONS,
 ) -> Transfer:
     """Levenberg–Marquardt from `model`, on the `counted` rows but each record's first `skipped`."""
     if model.simulates:
@@ -187,19 +193,20 @@ def refine(
         errors = np.hstack([f.errors * s.counted for f, s in zip(found, stretches, strict=True)])
         return replace(model, variance=float(errors @ errors) / rows + EXACT), found, errors
 
-    (model, found, errors), damping = judged(model), FIRST_DAMPING
+    (model, found, errors), damping = judged(model), np.array([DAMPING.first])
+
+    def attempt(_: Bools) -> Bools:
+        nonlocal model, found, errors
+        trial = judged(model.moved(regress(slopes, errors, damping[0])))
+        if gains := trial[0].variance < model.variance:
+            model, found, errors = trial
+        return np.array([gains])
+
     for _ in range(iterations):
         slopes = np.hstack([s.slopes(model, f) for s, f in zip(stretches, found, strict=True)])
-        while True:
-            trial = judged(model.moved(regress(slopes, errors, damping)))
-            if trial[0].variance < model.variance:
-                break
-            damping *= RAISING
-            if damping > MOST_DAMPING:
-                return model
-        gain = rows * np.log(model.variance / trial[0].variance)
-        (model, found, errors), damping = trial, max(damping / EASING, LEAST_DAMPING)
-        if gain < SETTLED:
+        before = model.variance
+        DAMPING.iterate(damping, attempt)
+        if not rows * np.log(before / model.variance) >= MIN_GAIN:
             break
     return model
 

@@ -7,15 +7,17 @@ import numpy as np
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.fitting.candidates.state_space.polynomials import filtered
 
-SCORED = 4  # rows that score, for each row that leads up to them
-UNSCORED = 3  # rows after a record has begun and its dead time has passed
+SCORED = 4  # A window has this many rows that score for each row that leads up to them.
+UNSCORED = 3  # After a record's start and its dead time, this many more rows do not score.
 
 Whitening = list[tuple[Floats, Floats]]  # for each output, a filter's numerator and denominator
 
 
 @dataclass(frozen=True, kw_only=True)
-class Windows:
-    """Each but a record's first starts with rows of the one before, for derivatives to build up.
+class OverlappingWindows:
+    """A log's rows, arranged as windows side by side.
+
+    Each but a record's first starts with rows of the one before, for derivatives to build up.
 
     rows: (n_steps, n_windows), of the log. Beyond its record, a window repeats the last row.
     own: where a row is the window's own. scored: (n_steps, n_windows, n_outputs).
@@ -35,7 +37,7 @@ class Windows:
     @classmethod
     def of(
         cls, taps: Floats, outputs: Floats, seen: Bools, age: Ints, lead: int, depth: int
-    ) -> "Windows":
+    ) -> "OverlappingWindows":
         """taps, outputs, seen: (n_rows, ·). `depth` is the longest lag of a tap."""
         starts = np.flatnonzero(age == 0)
         ends, longest = np.append(starts[1:], len(age)), int(age.max()) + 1
