@@ -7,6 +7,7 @@ from scipy import special
 
 from quorumcast.arrays import Bools, Floats, Ints
 from quorumcast.committee.batch import by_cycle, pick
+from quorumcast.committee.cleaning.usual import ROUNDING
 
 # Zeros are no ordinary demand if, at the rate of the other zeros, they had less than this chance.
 IMPROBABLE = 1e-3
@@ -23,6 +24,7 @@ UNCONFIRMED_SEASON = (
 )
 YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
 MONTHS = 12
+FEW_UNITS, OFTEN = 2.5, 0.25  # A series is a slow seller if this share of its sales is so small.
 # A first sale that is this many times the median of the next few filled the shelves.
 PIPELINE_FILL, SALES_AFTER_FILL = 3.0, 3
 
@@ -108,11 +110,11 @@ def launch_of(target: Floats, seen: Bools) -> Ints:
     return np.asarray(np.where(launched, first + (filled & (sales > MIN_LAUNCH_SALES)), start))
 
 
-def sale_size(target: Floats, sold: Bools) -> Floats:
-    """(n_series,): the mean sale in the least units that it comes in, such as pieces or boxes."""
+def grain_of(target: Floats, sold: Bools) -> Floats:
+    """(n_series,): the least unit that sales come in, such as a piece or a box."""
     gaps = np.diff(np.sort(target * sold, axis=1), prepend=0)
-    grain = gaps.min(axis=1, where=gaps > 1e-9 * gaps.max(axis=1, keepdims=True), initial=np.inf)
-    return np.asarray((target * sold).sum(axis=1) / np.maximum(sold.sum(axis=1), 1) / grain)
+    real = gaps > ROUNDING * gaps.max(axis=1, keepdims=True)
+    return np.asarray(gaps.min(axis=1, where=real, initial=np.inf))
 
 
 class _Runs:
@@ -135,15 +137,19 @@ class _Runs:
     def improbable(self, target: Floats) -> Bools:
         """The rows of runs that are too long for chance.
 
-        Zeros come by chance as often as a sale is followed by one. Where sales are a few units, a
-        slow spell can be all zeros, so there the share of zeros outside the run counts too.
+        Zeros come by chance as often as a sale is followed by one. Where sales are often a few
+        units, a slow spell can be all zeros. There the share of zeros outside the run counts too,
+        and a run that has ended must be far less likely.
         """
         sales, idle = (each.sum(axis=1, keepdims=True) for each in (self.sold, self.idle))
         starts = _rate(np.maximum(self.count[:, None] - 1, 0), sales)
         share = _rate(idle - self.lengths, idle - self.lengths + sales)
-        small = 1 / np.maximum(sale_size(target, self.sold)[:, None] / 2, 1) ** 2
-        rate = starts + small * np.maximum(share - starts, 0)
-        limit = np.log(IMPROBABLE / np.maximum(sales / SALES_PER_TRIAL, 1))
+        few = self.sold & (target <= FEW_UNITS * grain_of(target, self.sold)[:, None])
+        slow = np.minimum(few.sum(axis=1, keepdims=True) / np.maximum(OFTEN * sales, 1), 1)
+        rate = starts + slow * np.maximum(share - starts, 0)
+        limit = np.log(IMPROBABLE / np.maximum(sales / SALES_PER_TRIAL, 1)) * (
+            1 + slow * ~self.last
+        )
         judged = (sales >= MIN_SALES) | (sales == 0)
         return np.asarray(self.idle & (self.lengths * np.log(rate) < limit) & judged)
 

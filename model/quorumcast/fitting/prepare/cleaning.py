@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, masked_median
+from quorumcast.arrays import Bools, Floats, Ints, masked_median, mean_and_variance
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.cleaner import STRAIGHT, Cleaner
-from quorumcast.committee.cleaning.lifecycle import IMPROBABLE, launch_of, sale_size
+from quorumcast.committee.cleaning.lifecycle import IMPROBABLE, grain_of, launch_of
 from quorumcast.committee.cleaning.returns import without_returns
 from quorumcast.committee.cleaning.usual import least_scale, usual_pattern
 from quorumcast.committee.regressors import categories_of, regressors
@@ -93,7 +93,9 @@ def _fit_first(
     rows, life = cleaner.open_rows(batch.rows, batch.observed[:, :, 0], 0)
     known = batch.observed[:, :, 0] & ~life.closed & ~life.out
     idle = (known & (target == 0)).sum(axis=1)
-    counted = idle.any() and sale_size(target, known & (target > 0)) < SMALL_COUNT
+    sold = known & (target > 0)
+    size = mean_and_variance(target, sold)[0]
+    counted = idle.any() and size < SMALL_COUNT * grain_of(target, sold)
     rare = (
         (idle > np.where(counted, RARE_COUNTS, RARE) * known.sum(axis=1))
         & (batch.ranges[:, 0, 0] == 0)
