@@ -66,8 +66,7 @@ def test_a_catalogue_is_scored_on_few_forecasts_and_still_shows_its_drift(shops,
         return forecast_windows(cutoffs, *rest, **named)
 
     monkeypatch.setattr(monitoring, "forecast_windows", counted)
-    monkeypatch.setattr(monitoring, "_FORECASTS", 36)
-    spaced = model.live_report()
+    spaced = monitoring.summarise_live(monitoring.score_live(model.subjects(), budget=36))
     assert len(made) <= 36 + 2 * 15
     assert spaced.by_series["n_scored"] == [16] * 12
     for report in (whole, spaced):
