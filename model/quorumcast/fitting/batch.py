@@ -18,7 +18,7 @@ from quorumcast.fitting.checks import check_pretrained, check_records
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
-from quorumcast.fitting.sampling import may_share, sample_for
+from quorumcast.fitting.sampling import MIN_ROWS, may_share, sample_for
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.fitting.specs import STAGES, spec_for
 from quorumcast.forecasting.fitted import FittedSeries
@@ -38,12 +38,12 @@ Outcomes = list[FittedSeries | QuorumcastError]
 _NO_HOLIDAYS = Notice(
     "holidays_ignored",
     "`holidays` has no effect: it acts through the shared forecasters, which need `shared`, one "
-    "target, no controls, a preset other than `paper`, and a series of 12 rows that varies",
+    f"target, no controls, a preset other than `paper`, and a series of {MIN_ROWS} rows that varies",
 )
 _NO_PRETRAINED = Notice(
     "pretrained_ignored",
-    "`pretrained` has no effect: it is weighed on held-out rows, which needs a series of 12 rows "
-    "that varies",
+    "`pretrained` has no effect: it is weighed on held-out rows, which needs a series of "
+    f"{MIN_ROWS} rows that varies",
 )
 
 

@@ -32,7 +32,7 @@ PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (1.0, 0.6), (2.3, 1.1)  # On fine rows it ha
 LEAST_WEIGHTS = (0.1, 0.17)
 LONGEST_CONTEXT = 8192  # Chronos-2 can read no more rows.
 # The holdout may cost so many of Chronos-2's own passes over the series, within these patches.
-TRIAL_PASSES, TRIAL_PATCHES = 2.5, (1_000, 15_000)
+TRIAL_PASSES, TRIAL_PATCHES = 2, (1_000, 15_000)
 VALUES_AT_ONCE = 2_000_000  # So many rows times columns are prepared together.
 TAIL_DEGREES = 5  # Beyond its outermost quantiles, the tails are those of Student's t.
 
