@@ -38,7 +38,8 @@ Outcomes = list[FittedSeries | QuorumcastError]
 _NO_HOLIDAYS = Notice(
     "holidays_ignored",
     "`holidays` has no effect: it acts through the shared forecasters, which need `shared`, one "
-    f"target, no controls, a preset other than `paper`, and a series of {MIN_ROWS} rows that varies",
+    f"target, no controls, a preset other than `paper`, and a series of {MIN_ROWS} rows "
+    "that varies",
 )
 _NO_PRETRAINED = Notice(
     "pretrained_ignored",

@@ -38,7 +38,7 @@ def find_weights(digest: str | None = None) -> Weights:
     if not (find_spec("chronos") and find_spec("torch")):
         raise PretrainedUnavailable(
             "the pretrained model needs an extra that is not installed: run "
-            "`pip install 'quorumcast[pretrained]'`, or train with `pretrained` off"
+            "`pip install 'quorumcast[pretrained]'`, or train without `pretrained`"
         )
     folder = _folder(os.environ.get(SETTING) or DEFAULT_SOURCE)
     try:
