@@ -52,4 +52,6 @@ february = forecast[forecast.step == 2].set_index("unique_id").drop(columns=["ds
 print("February, with a campaign:", february.head(7).round().to_string(), sep="\n")
 regions = february.loc[["region=north", "region=south"], "mean"].sum()
 print(f"The regions add up to {regions:.0f}, and the total is {february['mean']['total']:.0f}.")
+quarter = model.forecast(future=plan, sum_over="Q", quantiles=0.95, unique_id="total").table
+print(f"A stock of {quarter['q-0.95'][0]:.0f} meets the quarter's demand 19 times in 20.")
 print("What the input is worth in one series:", model.describe("Kiel/ice")["series"][0]["inputs"])

@@ -17,7 +17,7 @@ from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import report_refusals
 from quorumcast.forecasting.shared import Shared
 from quorumcast.model import Model
-from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.options import BacktestOptions, FitOptions, with_keywords
 from quorumcast.processes import spread
 from quorumcast.progress import Progress, share_of
 from quorumcast.results import Backtest
@@ -26,10 +26,11 @@ from quorumcast.results import Backtest
 SHARED_PART, TRAINING_PART = 0.7, 0.7
 
 
+@with_keywords(FitOptions)
 def fit(
     data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
 ) -> Model:
-    """Train a committee for each series of a table. The options are those of FitOptions.
+    """Train a committee for each series of a table.
 
     `progress` hears the fraction done. Up to `workers` processes share many series.
 
@@ -57,10 +58,11 @@ def fit(
     return Model(chosen, header.layout, fitted, tuple(notices), shared)
 
 
+@with_keywords(BacktestOptions, FitOptions)
 def backtest(
     data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
 ) -> Backtest:
-    """Score forecasts from past cutoffs. The options are those of `fit` and BacktestOptions."""
+    """Score forecasts from past cutoffs."""
     own = {name: options.pop(name, None) for name in BacktestOptions.model_fields}
     plan, chosen = BacktestOptions.of(own), FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorumcast.batches import in_batches
+from quorumcast.control.options import ControlOptions
 from quorumcast.data.changes import ChangeSummary, PlannedChange
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
@@ -32,7 +33,7 @@ from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
 from quorumcast.header import Header
 from quorumcast.notices import Notice
-from quorumcast.options import FitOptions, ForecastOptions
+from quorumcast.options import FitOptions, ForecastOptions, with_keywords
 from quorumcast.results import Anomalies, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
@@ -91,6 +92,7 @@ class Model:
         holidays = partial(holidays_ahead, self.header)
         return replace(ahead, keys=self.series, table_end=end, holidays=holidays)
 
+    @with_keywords(ForecastOptions)
     def forecast(
         self,
         horizon: int | None = None,
@@ -101,8 +103,7 @@ class Model:
     ) -> Forecast:
         """Forecast from the stored rows, or from `history`.
 
-        `future` gives the inputs and controls for the steps ahead. The options are those of
-        ForecastOptions: `level`, `quantiles`, `mean`, `explain`, `paths` and `unique_id`.
+        `future` gives the inputs and controls for the steps ahead.
         """
         options["horizon"] = horizon
         return self.forecast_with(ForecastOptions.of(options), history, future)
@@ -266,12 +267,12 @@ class Model:
             raise InvalidOption("give `history` or `steady_state`, not both")
         return linearize(self.subject(history, chosen.unique_id), chosen)
 
+    @with_keywords(ControlOptions)
     def control(
         self, history: "Data | None" = None, *, future: "Data | None" = None, **options: Any
     ) -> "Plan":
-        """The next moves of the `controls`. The options are those of ControlOptions."""
+        """The next moves of the `controls`."""
         from quorumcast.control.controller import control
-        from quorumcast.control.options import ControlOptions
 
         chosen = ControlOptions.of(options)
         return control(self.subject(history, chosen.unique_id), chosen, future)

@@ -1,4 +1,4 @@
-"""Explained and reconciled forecasts from a real server and from the command line."""
+"""Explanations, totals and sums from a real server and from the command line."""
 
 import io
 import subprocess
@@ -39,6 +39,8 @@ def test_a_server_gives_what_the_library_gives(server, name, shops):
             # The networks work in single precision, and an effect is a difference of forecasts.
             pd.testing.assert_frame_equal(got.to_pandas(), expected.to_pandas(), atol=1e-4)
             np.testing.assert_allclose(got.paths, expected.paths, rtol=1e-4)
+        got, expected = (each.forecast(future=PLAN, sum_over="M") for each in (remote, local))
+        pd.testing.assert_frame_equal(got.to_pandas(), expected.to_pandas())
         assert remote.history("region=n") == local.history("region=n")
         assert remote.describe()["totals"] == ["total", "region=n", "region=s"]
         assert remote.describe("total")["series"][0]["inputs"][0]["worth"] > 0.3
@@ -58,6 +60,8 @@ def test_the_flags(shops, tmp_path):
         "--horizon 3 --inputs promo --hierarchy total,region --explain --preset fast --workers 1"
     )
     command = [sys.executable, "-m", "quorumcast_service", "forecast", "shops.csv", *flags.split()]
+    command += ["--sum-over", "3"]
     table = pd.read_csv(io.BytesIO(subprocess.check_output(command, cwd=tmp_path)))
-    assert list(table.unique_id.unique()[:3]) == ["total", "region=n", "region=s"]
+    assert (table.steps == 3).all()
+    assert list(table.unique_id[:3]) == ["total", "region=n", "region=s"]
     np.testing.assert_allclose(table.filter(regex="baseline|effect").sum(axis=1), table.yhat)

@@ -124,3 +124,21 @@ def test_paths_move_together_as_the_series_did_whichever_are_asked_for():
     np.testing.assert_allclose(np.corrcoef(paths[:, ::2].T)[0], [1, 0.67, -0.67, 0], atol=0.17)
     alone = model.forecast(paths=5, unique_id="s2").paths
     np.testing.assert_allclose(alone, paths[:5, 4:6])
+
+
+@pytest.mark.parametrize("freq", ["B", "W-SUN", "ME", "SMS", "QS"])
+def test_other_calendars_are_summed_by_the_dates_of_their_steps(freq):
+    table = long_table(np.random.default_rng(0).normal(9, 1, (1, 30)), freq, "2024-08-20")
+    model = quorumcast.fit(table, 2, season_length=1, **FAST)
+    rows = pd.concat([table, model.forecast(9, mean=True).to_pandas().eval("y = mean")])
+    table = model.forecast(9, sum_over="Y", mean=True).to_pandas()
+    np.testing.assert_allclose(table["mean"], rows.groupby(rows.ds.dt.year).y.sum().loc[2024:])
+
+
+def test_each_target_of_a_plant_has_its_sums():
+    u = np.random.default_rng(0).uniform(size=30).repeat(4)
+    a = signal.lfilter([0, 1], [1, -0.5], u) + np.random.default_rng(1).normal(0, 0.01, 120)
+    model = quorumcast.fit({"a": a, "b": -a, "u": u}, 4, target=["a", "b"], controls="u", **FAST)
+    steps, sums = (model.forecast(future={"u": [0.5] * 4}, sum_over=n).table for n in (None, 2))
+    assert sums["target"] == ["a", "a", "b", "b"]
+    np.testing.assert_allclose(sums["yhat"], np.reshape(steps["yhat"], (4, 2)).sum(1), atol=0.02)

@@ -10,8 +10,8 @@ from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns, listing
 from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
-from quorumcast.evaluation.reconciled import reconciled_windows
 from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
+from quorumcast.evaluation.totals import windows_with_totals
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
 from quorumcast.fitting.specs import spec_for
@@ -136,7 +136,7 @@ def _score(
             refusals,
         )
     if header.options.hierarchy:
-        windows = reconciled_windows(list(cutoffs.values()), header, horizon, plan.level)
+        windows = windows_with_totals(list(cutoffs.values()), header, horizon, plan.level)
     tallies = tally(windows, plan.level)
     by_series = tallies.reshape(-1, plan.n_windows, *tallies.shape[1:]).sum(axis=1)
     notices = tuple(notice for own in cutoffs.values() for notice in own[-1][0].fitted.notices)

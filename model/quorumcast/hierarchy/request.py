@@ -65,10 +65,10 @@ def forecast_hierarchy(
     told = _left_out(asked, given, lacking, refused, named=options.unique_id is not None)
     rows = [*_totals(ready, structure, _by_total(ended, header), untrained), *ready]
     order = {key: place for place, key in enumerate(key for key in asked if key in given)}
-    places = np.array([order.get(key, -1) for key in keys])
-    chosen = [
-        (places[own][kept], f.take(kept)) for own, f in parts if (kept := places[own] >= 0).any()
-    ]
+    places, chosen = np.array([order.get(key, -1) for key in keys]), []
+    for own, figures in parts:
+        if (kept := places[own] >= 0).any():
+            chosen.append((places[own][kept], figures.take(kept)))
     by_key = dict(zip(keys, rows, strict=True))
     forecast = tabulated([by_key[key] for key in order], chosen, options)
     return replace(forecast, notices=(*ahead.notices, *told, *forecast.notices))

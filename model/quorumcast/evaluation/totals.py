@@ -19,7 +19,7 @@ from quorumcast.options import ForecastOptions
 Cutoffs = Sequence[tuple[Subject, int]]
 
 
-def reconciled_windows(
+def windows_with_totals(
     by_series: Sequence[Cutoffs], header: Header, horizon: int, levels: tuple[float, ...]
 ) -> Scored:
     """The windows of each total, then of each series. All series must end at one time."""
