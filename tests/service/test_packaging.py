@@ -99,7 +99,8 @@ def test_the_lowest_declared_versions_do_the_main_job(wheel, launch, tmp_path, p
 
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    needed = project["dependencies"] + project["optional-dependencies"]["pretrained"]
+    declared = {re.match(r"[\w-]+", line)[0].removesuffix("-forecasting") for line in needed}
     sources = (
         path for part in ("model", "worker", "service") for path in (ROOT / part).rglob("*.py")
     )

@@ -12,6 +12,7 @@ from quorumcast.errors import (
     InvalidData,
     InvalidModelFile,
     InvalidOption,
+    PretrainedUnavailable,
     QuorumcastError,
     Unsupported,
 )
@@ -47,6 +48,7 @@ _REFUSALS: dict[str, type[ServerError]] = {
         (InvalidData, ("invalid_data", "series_too_short", "too_large")),
         (InvalidOption, ("invalid_option", "unknown_series")),
         (InvalidModelFile, ("invalid_model_file",)),
+        (PretrainedUnavailable, ("pretrained_unavailable",)),
         (Unsupported, ("unsupported",)),
     )
     for code in codes

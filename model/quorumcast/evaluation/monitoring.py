@@ -35,6 +35,7 @@ from quorumcast.fitting.sharing import plan_shared
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.findings import worded_findings
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.pretrained import pretrained_of
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.header import Header
@@ -58,6 +59,7 @@ _DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
 # What a report may spend: about two forecasts of a catalogue of 10,000. A series needs two, one
 # for a whole horizon and one from its last row but one, which shows a lasting change.
 _FORECASTS, _FEWEST_CUTOFFS = 20_000, 2
+_PRETRAINED_COST = 50  # A forecast with the pretrained model counts as so many.
 _SUSPECT_COVERAGE, _SUSPECT_CUTOFFS = 0.5, 15  # of the 80% interval; and the rows then tested
 _COVERAGE, _BIAS = map(metric_names(LEVELS).index, ("coverage-80", "bias"))
 
@@ -154,7 +156,8 @@ def score_live(subjects: Iterable[Subject], budget: int = _FORECASTS) -> list[Li
     """Score the forecasts that the newest appended rows have answered: about `budget` in all."""
     asked = list(subjects)
     n_longer = sum(each.series.length > each.fitted.trained_length for each in asked)
-    most = cutoffs_each(n_longer, budget)
+    slow = any(pretrained_of(each.fitted.shared) for each in asked[:1])
+    most = cutoffs_each(n_longer, budget // _PRETRAINED_COST if slow else budget)
     return [score for batch in in_batches(asked, _SERIES_AT_ONCE) for score in _score(batch, most)]
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from quorumcast.errors import QuorumcastError
-from quorumcast_service.cli import changes, files, published, remote, servers
+from quorumcast_service.cli import changes, files, pretrained, published, remote, servers
 from quorumcast_service.cli.terminal import say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,7 +26,7 @@ for panel, commands in {
         remote.export,
         remote.trial,
     ),
-    "Run the service": (servers.serve, servers.api, servers.worker),
+    "Run the service": (servers.serve, servers.api, servers.worker, pretrained.pretrained),
 }.items():
     for command in commands:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)

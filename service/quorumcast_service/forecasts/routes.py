@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from quorumcast.evaluation.published import with_scored_columns
 from quorumcast.model import Model
 from quorumcast_service.backend import OpenModel
+from quorumcast_service.forecasts.pretrained import hand_over_if_pretrained
 from quorumcast_service.forecasts.publishing import keep
 from quorumcast_service.forecasts.schemas import ForecastReply, ForecastRequest
 from quorumcast_service.forecasts.spreading import forecast_on_all_cores
@@ -21,6 +22,7 @@ router = APIRouter(tags=["forecasts"])
 # Up to about a millisecond of work stays on the event loop.
 _BRIEF_SERIES, _BRIEF_VALUES = 2, 1000
 _LIGHT_VALUES, _MEDIUM_VALUES = 10_000, 1_000_000
+_EXPLAINING = 5  # An explanation takes about so many more forecasts.
 
 
 @router.post(
@@ -42,6 +44,7 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     if totals := header.options.hierarchy:  # All series take part.
         series = max(series, await opened.count())
     values = series * asked.values_per_series(header.options, len(header.layout.roles.targets))
+    hand_over_if_pretrained(body.backend, opened, series * (1 + _EXPLAINING * asked.explain))
 
     def answer(model: Model) -> Response:
         content: dict[str, object] = {"version": opened.version.number}

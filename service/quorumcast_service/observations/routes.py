@@ -12,6 +12,7 @@ from quorumcast.evaluation.monitoring import cutoffs_each
 from quorumcast.forecasting.table import stack_tables
 from quorumcast.results import LiveReport
 from quorumcast_service.backend import OpenModel, backend_of, off_loop
+from quorumcast_service.forecasts.pretrained import hand_over_if_pretrained
 from quorumcast_service.forecasts.publishing import live_report, published_to_score
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.bodies import parse_body, read_json_or_form
@@ -136,6 +137,7 @@ async def get_live_accuracy(
     published = await off_loop(published_to_score, backend, opened, not opened.is_current)
     kept = sum(each.series for each in published) // _SCORED_IN_A_FORECAST
     forecasts = series * cutoffs_each(series) + kept
+    hand_over_if_pretrained(backend, opened, forecasts)
     return await backend.run_over(
         forecasts,
         lambda: json_reply(live_report(backend, opened, unique_id, published)),
@@ -160,7 +162,9 @@ async def get_anomalies(
         content = {"version": opened.version.number, "anomalies": table}
         return table_reply(content, "anomalies", format, name)
 
-    return await backend.run_over(_FORECASTS_IN_A_SEARCH * await opened.count(unique_id), find)
+    forecasts = _FORECASTS_IN_A_SEARCH * await opened.count(unique_id)
+    hand_over_if_pretrained(backend, opened, forecasts)
+    return await backend.run_over(forecasts, find)
 
 
 @router.get("/holidays", response_model=HolidaysReply)

@@ -57,3 +57,4 @@ class RetrainRequest(Options):
     backtest: bool = Field(False, description=_THEN_BACKTEST)
     preset: Preset | None = Field(None, description="Default: the version's own.")
     seed: int | None = Field(None, description="Default: the version's own.")
+    pretrained: bool | None = Field(None, description="Default: the version's own.")

@@ -11,7 +11,10 @@ from quorumcast.data.table import as_table, check_result_size
 from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtesting import check_backtest
 from quorumcast.fitting.batch import prepare_for_fit
+from quorumcast.fitting.checks import check_pretrained
+from quorumcast.forecasters.pretrained.weights import find_weights
 from quorumcast.forecasting.fitted import FittedSeries
+from quorumcast.forecasting.pretrained import pretrained_of
 from quorumcast.forecasting.shared import Shared
 from quorumcast.header import Header
 from quorumcast.notices import Notice
@@ -67,7 +70,7 @@ def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
 def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
     """The job that trains on a version's rows as they are now."""
     version = opened.version
-    changes = asked.model_dump(include={"preset", "seed"}, exclude_none=True)
+    changes = asked.model_dump(include={"preset", "seed", "pretrained"}, exclude_none=True)
     options = FitOptions.of(version.header.options.model_dump() | changes)
     spec = JobSpec(
         header=replace(opened.series.header_without_unserved(), options=options),
@@ -76,6 +79,9 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
         source=Source(version.id, version.lineage, opened.series.revision),
         has_committees=True,
     )
+    check_pretrained(spec.header)
+    if asked.promote == "if_better" and (rival := pretrained_of(version.shared)):
+        find_weights(rival.digest)  # The current version will have to forecast.
     current = list(opened.series.values())
     series = [fitted.series for fitted in current]
     waiting = [opened.series.rows_of(key_of(each)) for each, _ in opened.series.unserved()]
@@ -107,6 +113,7 @@ def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Pla
     """The job that backtests a version's options on its rows as they are now."""
     series = [fitted.series for fitted in opened.series.values()]
     version, header = opened.version, opened.series.header_without_unserved()
+    check_pretrained(header)
     spec = JobSpec(header=header, model=version.model, tested_version=version.number)
     return _backtest(spec, asked, series)
 

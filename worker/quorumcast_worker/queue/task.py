@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from quorumcast.errors import PretrainedUnavailable
 from quorumcast_worker import logs
 from quorumcast_worker.errors import DiskFull, Unavailable
 from quorumcast_worker.specs import ChunkOutcome
@@ -77,6 +78,8 @@ def run_chunk(worker: Worker, ticket: Ticket) -> None:
     except Exception as error:
         logs.log_exception("chunk failed")
         reason = f"the worker failed with {type(error).__name__}; its log has more"
+        if isinstance(error, PretrainedUnavailable):
+            reason = f"on a worker, {error}"
         patiently(lambda: fail_job(database, ticket, reason))
     else:
         seconds = round(time.perf_counter() - started, 3)

@@ -3,7 +3,8 @@
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { jobAddress } from "../routes.js";
-import { actionButton, card, field, muted, noticeList, select, slot } from "../widgets.js";
+import { actionButton, card, checkbox, field, muted, noticeList, select, slot } from "../widgets.js";
+import { LABELS } from "../wording.js";
 import { appendCard } from "./appending.js";
 import { changeList } from "./changes.js";
 import { publishedList } from "./published.js";
@@ -55,10 +56,11 @@ async function liveScores(api, { path, version, aliases }) {
 
 function retrainCard(api, model) {
   const [promote, outcome] = [select(PROMOTIONS), slot()];
+  const pretrained = h("input", { type: "checkbox", checked: Boolean(model.options.pretrained) });
   async function retrain() {
     const { path, version, aliases } = model;
     const asked = { version: aliases.includes("current") ? null : version, promote: promote.value };
-    const job = await api.post(`${path}/retrain`, asked);
+    const job = await api.post(`${path}/retrain`, { ...asked, pretrained: pretrained.checked });
     location.hash = jobAddress(job.id, { then: "model" });
   }
   return card(
@@ -68,6 +70,7 @@ function retrainCard(api, model) {
       "div",
       { class: "row" },
       field("Make it current", promote),
+      checkbox(LABELS.pretrained, pretrained),
       actionButton("Retrain", outcome, retrain),
     ),
     outcome.element,
