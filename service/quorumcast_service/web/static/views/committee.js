@@ -23,17 +23,13 @@ const MEMBER_COLUMNS = [
 
 const said = ({ choice, reason }) => `${capitalised(choice)}: ${reason}.`;
 
-function weights({ members, weight_by_kind: byKind }, seat) {
+function weights({ members, weight_by_kind: byKind }) {
   const shares = Object.entries(byKind).map(
     ([kind, weight]) => `${spaced(kind)} ${percent(weight)}`,
   );
   return card(
     "Who holds the weight",
-    muted(
-      seat > 0 &&
-        `Networks shared by the model's series have a seat of ${percent(seat)}. Its own members share the rest. `,
-      `By kind: ${shares.join(", ")}.`,
-    ),
+    muted(`By kind: ${shares.join(", ")}.`),
     h("div", { class: "members" }, table("Members", MEMBER_COLUMNS, members)),
   );
 }
@@ -122,9 +118,9 @@ function designs({ members, stages }) {
 }
 
 /** Bias and variance are those of the first `target`. */
-export function committeeTab({ committee, shared_weight: seat }, target) {
+export function committeeTab({ committee }, target) {
   return [
-    weights(committee, seat),
+    weights(committee),
     h("div", { class: "halves" }, overallFigures(committee, target)),
     designs(committee),
     decisions(committee.stages),
