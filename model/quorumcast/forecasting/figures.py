@@ -75,7 +75,7 @@ def quantiles_of(paths: Floats, options: ForecastOptions) -> Floats:
         0, paths.shape[1] - 1
     )
     low, high = (ordered[..., rounded(places).astype(np.int64)] for rounded in (np.floor, np.ceil))
-    return np.moveaxis(low + places % 1 * (high - low), -1, 1)
+    return np.asarray(np.moveaxis(low + places % 1 * (high - low), -1, 1))
 
 
 def forecast_figures(
