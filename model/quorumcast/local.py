@@ -4,7 +4,7 @@ from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
@@ -16,8 +16,9 @@ from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import report_refusals
 from quorumcast.forecasting.shared import Shared
+from quorumcast.keywords import BacktestKeywords, FitKeywords, with_keywords
 from quorumcast.model import Model
-from quorumcast.options import BacktestOptions, FitOptions, with_keywords
+from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast.processes import spread
 from quorumcast.progress import Progress, share_of
 from quorumcast.results import Backtest
@@ -28,7 +29,12 @@ SHARED_PART, TRAINING_PART = 0.7, 0.7
 
 @with_keywords(FitOptions)
 def fit(
-    data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
+    data: Data,
+    horizon: int,
+    *,
+    progress: Progress | None = None,
+    workers: int = 1,
+    **options: Unpack[FitKeywords],
 ) -> Model:
     """Train a committee for each series of a table.
 
@@ -60,11 +66,17 @@ def fit(
 
 @with_keywords(BacktestOptions, FitOptions)
 def backtest(
-    data: Data, horizon: int, *, progress: Progress | None = None, workers: int = 1, **options: Any
+    data: Data,
+    horizon: int,
+    *,
+    progress: Progress | None = None,
+    workers: int = 1,
+    **options: Unpack[BacktestKeywords],
 ) -> Backtest:
     """Score forecasts from past cutoffs."""
-    own = {name: options.pop(name, None) for name in BacktestOptions.model_fields}
-    plan, chosen = BacktestOptions.of(own), FitOptions.of({**options, "horizon": horizon})
+    given: dict[str, Any] = dict(options)
+    own = {name: given.pop(name, None) for name in BacktestOptions.model_fields}
+    plan, chosen = BacktestOptions.of(own), FitOptions.of({**given, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
     plans = plan_backtest_shared(series, header, plan)
     first, rest = _split(progress, SHARED_PART if any(plans) else 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -32,8 +32,9 @@ from quorumcast.forecasting.structure import Structure, may_be_total
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
 from quorumcast.header import Header
+from quorumcast.keywords import ControlKeywords, ForecastKeywords, with_keywords
 from quorumcast.notices import Notice
-from quorumcast.options import FitOptions, ForecastOptions, with_keywords
+from quorumcast.options import FitOptions, ForecastOptions
 from quorumcast.results import Anomalies, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 
@@ -99,14 +100,14 @@ class Model:
         *,
         history: "Data | None" = None,
         future: "Data | None" = None,
-        **options: Any,
+        **options: Unpack[ForecastKeywords],
     ) -> Forecast:
         """Forecast from the stored rows, or from `history`.
 
         `future` gives the inputs and controls for the steps ahead.
         """
-        options["horizon"] = horizon
-        return self.forecast_with(ForecastOptions.of(options), history, future)
+        chosen = ForecastOptions.of({**options, "horizon": horizon})
+        return self.forecast_with(chosen, history, future)
 
     def forecast_with(
         self, options: ForecastOptions, history: "Data | None" = None, future: "Data | None" = None
@@ -269,7 +270,11 @@ class Model:
 
     @with_keywords(ControlOptions)
     def control(
-        self, history: "Data | None" = None, *, future: "Data | None" = None, **options: Any
+        self,
+        history: "Data | None" = None,
+        *,
+        future: "Data | None" = None,
+        **options: Unpack[ControlKeywords],
     ) -> "Plan":
         """The next moves of the `controls`."""
         from quorumcast.control.controller import control

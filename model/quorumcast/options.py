@@ -1,9 +1,6 @@
 """The options of fits, forecasts and backtests. The HTTP schemas subclass these."""
 
-import inspect
-import textwrap
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -32,9 +29,6 @@ MAX_LEVELS = 16
 GRAND_TOTAL = "total"
 _EXPLAINING = 6  # columns for the baseline, the seasons and the dates
 _SUMMING = 10  # The paths that are drawn for sums count as so many columns.
-_HELP_WIDTH = 88  # The options' descriptions are wrapped to so many characters.
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 Preset = Literal["fast", "default", "best", "paper"]
 Estimate = Literal["aic", "fpe", "mdl", "split", "kfold", "bootstrap", "resample"]
 ComponentRule = Literal["all", "variance", "mean_eigenvalue", "scree", "t", "chi2", "f"]
@@ -199,24 +193,3 @@ class BacktestOptions(_AheadOptions):
         default=None, description="Steps between cutoffs. Default: the horizon."
     )
     refit: bool = Field(default=True, description="Train at every cutoff, or only at the first.")
-
-
-def with_keywords(*groups: type[Options]) -> Callable[[Function], Function]:
-    """Show the fields of `groups` in a function's signature and help, in place of `**options`."""
-
-    def show(function: Function) -> Function:
-        signature, lines = inspect.signature(function), ["", "Options", "-------"]
-        shown = {n: own for n, own in signature.parameters.items() if own.kind != own.VAR_KEYWORD}
-        for name, field in (pair for group in groups for pair in group.model_fields.items()):
-            if name in lines:
-                continue
-            default = None if field.is_required() else field.get_default(call_default_factory=True)
-            keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-            shown.setdefault(name, keyword)
-            description = textwrap.fill(field.description or "", _HELP_WIDTH)
-            lines += [name, textwrap.indent(description, "    ")]
-        function.__signature__ = signature.replace(parameters=list(shown.values()))  # type: ignore[attr-defined]
-        function.__doc__ = "\n".join([inspect.getdoc(function) or "", *lines])
-        return function
-
-    return show

@@ -1,5 +1,6 @@
 import inspect
 import pydoc
+from typing import get_args
 
 import pytest
 
@@ -19,3 +20,6 @@ def test_help_shows_each_keyword_with_its_default_and_meaning(function, keyword,
     parameters = inspect.signature(function).parameters
     assert parameters[keyword].default == default and "options" not in parameters
     assert words in pydoc.render_doc(function)
+    (listed,) = get_args(function.__annotations__["options"])
+    shown = parameters.keys() - function.__annotations__.keys() - {"self"}
+    assert listed.__optional_keys__ == shown, "an editor must see the keywords that help shows"
