@@ -52,7 +52,8 @@ def _draw_panel(
     target = key.get("target", names[0] if names else "")
     if "unique_id" in key and "unique_id" in past:
         past = past[past["unique_id"] == key["unique_id"]]
-    if target in past and ("ds" in past) == ("ds" in rows):
+    # Sums of several steps are not on the scale of the history.
+    if target in past and ("ds" in past) == ("ds" in rows) and "steps" not in rows:
         past = past.tail(max(100, 5 * int(rows["step"].max())))
         times = past["ds"] if "ds" in past else range(1 - len(past), 1)
         axes.plot(times, past[target].astype(float), color=_INK, linewidth=1.1, label="observed")

@@ -93,7 +93,7 @@ def leaves(tree, path=()):
 
 
 # A missing value, a floor of minus infinity, and the record of a fit may hold any number.
-MAY_BE_ANYTHING = {"diagnostics", "closers", "limits", "held_out", "first", "lead"}
+MAY_BE_ANYTHING = {"diagnostics", "closers", "limits", "held_out", "format"}
 
 
 @pytest.mark.parametrize("kind", ["shop", "networks", "plant"])

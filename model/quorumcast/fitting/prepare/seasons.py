@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.arrays import TINY, Bools, Floats, Ints, masked_median
+from quorumcast.fitting.prepare.effects import LEAST_RIDGE
 from quorumcast.fitting.prepare.periods import (
     PEAKS,
     less_phase_means,
@@ -35,6 +36,7 @@ FURTHER_SHARE, FURTHER_CYCLES = 0.25, 5
 CYCLES_FOR_MORE = 30  # of the calendar's season, from which others are looked for
 REPEATED_DRIVER = 0.95  # the share of a driver's variance, at which a period is its own
 MOST_HARMONICS = 4  # a period that divides a season at most this often is part of it
+UNEVEN_NOISE = 1.5  # Drivers may make the noise so many times the usual before it is shrunk.
 MOST_LAGS, ROWS_PER_LAG, ROWS_PER_FIRST_LAG = 8, 30, 16
 
 Seasons = tuple[int, ...]
@@ -86,6 +88,24 @@ def _without_harmonics(found: Seasons, hints: Seasons) -> Seasons:
     return tuple(sorted(m for m in found if m and (m in hints or not is_harmonic(m))))
 
 
+def _with_even_noise(target: Floats, drivers: Floats, present: Bools) -> Floats:
+    """The target with its residuals shrunk in the rows where the drivers make them large.
+
+    The F test assumes even noise. Promotions of uneven success would pass for a season wherever two
+    good ones fell a cycle apart.
+    """
+    design = np.concatenate([present[:, None], drivers], axis=1)
+    gram = design @ design.mT + LEAST_RIDGE * np.eye(design.shape[1])
+
+    def fitted(values: Floats) -> Floats:
+        return np.asarray((np.linalg.solve(gram, design @ values[..., None]).mT @ design)[:, 0])
+
+    residuals = target - fitted(target)
+    sizes = fitted(np.abs(residuals))
+    allowed = UNEVEN_NOISE * np.abs(masked_median(sizes, present))[:, None] + TINY
+    return np.asarray(target - residuals * (1 - allowed / np.maximum(sizes, allowed)))
+
+
 class _Search:
     """The seasons `found` so far, (n_series, ·) with zero for none, and what they leave over."""
 
@@ -98,6 +118,8 @@ class _Search:
         standard = standard.mT * (varies[:, :, None] & self.present[:, None])
         self.target = standard[:, 0]
         self.drivers = standard[:, 1:] if batch.roles.drivers else standard[:, :0]
+        if batch.roles.inputs and not batch.roles.controls:
+            self.target = _with_even_noise(self.target, self.drivers, self.present)
         self.open = varies[:, 0] & (self.lengths >= FEWEST_ROWS)
         self.table, self.mask = self._regression_table()
         self.found = np.zeros((len(batch), 0), dtype=np.int64)

@@ -146,6 +146,7 @@ class Grid:
             _by_lag(
                 "weekday", SAME_WEEKDAY, days, np.where(holiday & (rest < 2), -1, facts.weekday)
             ),
+            _by_lag("weekday, holiday or not", SAME_WEEKDAY[1:2], days, facts.weekday),
             _by_lag("kind of day", SAME_KIND_OF_DAY, days, kind),
             _by_lag("weekend noise", (Kernel("noise", WHITE, -5),), days, (kind > 0) - 1),
             _by_lag("holiday noise", (Kernel("noise", WHITE, -3),), days, near - 1),

@@ -126,8 +126,10 @@ class _Evidence:
 
     def fit(self, rows: Bools) -> DateEffects:
         left, keys, weights = self.values[rows], self.keys[rows], self.noise[rows] ** -2.0
-        found = self._around_feasts(left, keys, weights, self.day[rows])
+        found: dict[int, float] = {}
         for factor in _FACTORS:
+            if factor.column == EASTER:  # after the holidays themselves, and before the fixed dates
+                found |= self._around_feasts(left, keys, weights, self.day[rows])
             own = keys[:, factor.column]
             if not own.any():
                 continue

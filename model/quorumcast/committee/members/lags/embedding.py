@@ -11,7 +11,7 @@ from quorumcast.committee.members.lags.network import Signals
 from quorumcast.committee.members.lags.rollout import Windows
 from quorumcast.committee.transforms import Transform
 from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require
+from quorumcast.stored import MAX_COUNT, Section, Tree, require
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
 MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
@@ -125,6 +125,7 @@ class Embedding:
         columns = len(roles.columns)
         fed_back = len(roles.forecast)
         require(len(lags) == columns, "there are not lags for each column")
+        require(all(0 <= lag <= MAX_COUNT for own in lags for lag in own), "a lag is impossible")
         return cls(
             transform=Transform.from_stored(stored.section("transform"), 1),
             centre=stored.finite("centre", columns),

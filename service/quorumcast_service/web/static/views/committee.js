@@ -64,13 +64,14 @@ function overallFigures({ members, stages }, target) {
   const [horizon, subcommittees] = ["reliable_horizon", "subcommittees"].map((name) =>
     stages.findLast(({ stage }) => stage === name),
   );
+  const measured = members.filter((member) => member.variance != null);
   const drawn = members.find((member) => member.layers);
   return [
     horizon && figure("Error by horizon", horizonChart(horizon.figures), said(horizon)),
-    members.some((member) => member.variance != null) &&
+    measured.length > 0 &&
       figure(
         "Bias against variance",
-        membersChart(members),
+        membersChart(measured),
         `Each member's errors in ${target} on held-out data. A larger dot has more weight.`,
       ),
     drawn && networkFigure(drawn),
