@@ -3,7 +3,7 @@
     python benchmarks/ablation_tables.py TASKS [--seed 0]
 
 TASKS is the leaderboard's folder of tasks. Each is fitted once, before the windows that its last
-fit serves, and up to 300 of its series are forecast in those. A figure is the geometric mean over a
+fit serves, and up to 300 of its series are forecast in up to 8 of those. A figure is the geometric mean over a
 family of the scaled quantile loss, relative to that of the unchanged model. Beside it is the mean
 coverage of the 80% interval.
 """
@@ -20,19 +20,13 @@ import pandas as pd
 
 import quorumcast
 from harness import on_all_cores, print_table
-from quorumcast.fitting.candidates.shared.coding import NO_EFFECTS
 from shops import LEVELS, errors
 
-MOST_SERIES = 300
+MOST_SERIES, MOST_WINDOWS = 300, 8
 
 
 def each_series(model, change):
     return replace(model, series={key: change(each) for key, each in model.series.items()})
-
-
-def with_seats(model, seat):
-    shared = model.shared if seat else None
-    return each_series(model, lambda each: replace(each, shared=shared, seat=seat))
 
 
 def with_shared(model, **changes):
@@ -40,8 +34,15 @@ def with_shared(model, **changes):
     return each_series(model, lambda each: replace(each, shared=each.shared and shared))
 
 
-def with_networks(model, **changes):
-    return with_shared(model, networks=replace(model.shared.networks, **changes))
+def with_weights(model, factors):
+    """With each forecaster's weight multiplied by its factor, by name; the others keep theirs."""
+
+    def scaled(weights):
+        own = weights * [factors.get(name, 1) for name in model.shared.names]
+        return own / own.sum() if own.any() else weights
+
+    by_series = {key: scaled(own) for key, own in model.shared.series_weights.items()}
+    return with_shared(model, weights=scaled(model.shared.weights), series_weights=by_series)
 
 
 def without(model, part, field):
@@ -58,18 +59,15 @@ def without(model, part, field):
 
 
 def variants(model):
-    networks = model.shared.networks
+    count = len(model.shared.weights)
     return {
         "Unchanged": model,
-        "Own members alone": with_seats(model, 0.0),
-        "Shared networks alone": with_seats(model, 1.0),
-        "Equal seats": with_seats(model, 0.5),
-        "One shared network of two": with_networks(model, networks=networks.networks[:1]),
-        "No effects of dates": with_networks(
-            model, encoding=replace(networks.encoding, effects=NO_EFFECTS)
-        ),
-        "Their widths not calibrated": with_networks(model, widths=np.ones_like(networks.widths)),
-        "A blend's interval not drawn in": with_shared(model, synergy=0.0),
+        "No local ensemble": with_weights(model, {"local_ensemble": 0}),
+        "No shared networks": with_weights(model, {"shared_networks": 0}),
+        "No Gaussian process": with_weights(model, {"gaussian_process": 0}),
+        "Equal weights": with_shared(model, weights=np.full(count, 1 / count), series_weights={}),
+        "The blend not calibrated": with_shared(model, widths=np.ones(2)),
+        "No season for new series": with_shared(model, peer_seasons=None),
         "Histories not cleaned": without(model, "history_spec", "cleaner"),
         "No widths by state": without(model, "calibration", "state"),
     }
@@ -78,7 +76,7 @@ def variants(model):
 def windows(task, table):
     """The past and the rows ahead, for each window that the task's last fit serves."""
     left, horizon = table.groupby("unique_id").cumcount(ascending=False), task["horizon"]
-    for rows in range(task["fit_every"] * horizon, 0, -horizon):
+    for rows in range(min(task["fit_every"], task["windows"]) * horizon, 0, -horizon):
         yield table[left >= rows], table[(left < rows) & (left >= rows - horizon)]
 
 
@@ -102,6 +100,7 @@ def loss_and_coverage(task, model, splits):
 def measure(job):
     folder, task, seed = job
     splits = list(windows(task, pd.read_parquet(folder / f"{task['name']}.parquet")))
+    splits = splits[:: -(-len(splits) // MOST_WINDOWS)]
     model = fitted(task, splits[0][0], seed)
     return {name: loss_and_coverage(task, each, splits) for name, each in variants(model).items()}
 

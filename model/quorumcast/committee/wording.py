@@ -51,7 +51,7 @@ _VERDICTS = {
     Verdict.EXACT: "a smoother already fits without error",
     Verdict.NO_GAIN: "neither an autoregression nor a cubic in the last values beats the smoothers",
     Verdict.NEWCOMER: "the series is new to the model, and waits for the next training",
-    Verdict.SHARED: "beside the shared networks they would not earn their cost",
+    Verdict.SHARED: "beside the shared forecasters they would not earn their cost",
     Verdict.RARE: "many rows are zero, and there is little to learn but how often one is not",
     Verdict.ALONE: "no other kind of member takes part",
     Verdict.ALWAYS: "this preset always trains them",

@@ -234,7 +234,7 @@ def _rival_rows(fitted: FittedSeries) -> int:
 
 
 def plan_rival(current: Sequence[FittedSeries], header: Header) -> Sample | None:
-    """The shared networks of the rivals in a `challenge`."""
+    """The shared forecasters of the rivals in a `challenge`."""
     past = [each.series.until(_rival_rows(each)) for each in current]
     return plan_shared(cut_together(past, header.options.horizon), header)
 

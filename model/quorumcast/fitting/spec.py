@@ -12,7 +12,7 @@ class FitSpec:
 
     seasons: None finds them in the data; () says that there are none.
     season_hints: periods that the calendar suggests, which the search tries first.
-    beside_shared: whether shared networks already learn what the inputs do.
+    beside_shared: whether shared forecasters already learn what the inputs do.
     year: its rows, if they are days or longer; else 0.
     slow: whether the rows are a week or more apart, so that inputs alone make no plant.
     floor: None is zero for a target that was never negative; -inf lifts that.

@@ -101,7 +101,7 @@ async def _from_upload(
     plan: Callable[[ApiSettings, Schema], Plan],
 ) -> Response:
     body = await read_json_or_form(request)
-    body.backend.require(Weight.MEDIUM)  # Even a little data may have shared networks to plan.
+    body.backend.require(Weight.MEDIUM)  # Even a little data may have a shared fit to plan.
 
     def make() -> Plan:
         return plan(body.backend.settings, body.parse(schema))

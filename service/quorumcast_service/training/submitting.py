@@ -38,7 +38,7 @@ from quorumcast_worker.specs import JobSpec, Source
 class Plan:
     """A job that is ready to cut into chunks.
 
-    current, source: the committees and shared networks of the version that it retrains.
+    current, source: the committees and shared forecasters of the version that it retrains.
     of_current: whether that was asked for as whichever version is current.
     waiting: that version's series which are too short to train, and pass on as rows.
     backtest: a second job, which starts when this one has made its version.
