@@ -70,9 +70,10 @@ def test_an_on_off_log_is_ready_and_its_burner_holds_the_setpoint():
     rng = np.random.default_rng(0)
     model = lag_plant.fit(u=np.repeat(np.arange(80) % 2, rng.integers(2, 20, 80)).astype(float))
     asked = {"setpoint": {"y": 0.4}, "control_levels": {"u": [0, 1]}}
-    y, u, _ = run(carrying(model, **asked), 100, valve=lambda row, u: u - 0.1)
+    y, u, said = run(carrying(model, **asked), 100, valve=lambda row, u: u - 0.1)
     assert model.describe()["series"][0]["readiness"]["ready"]
     assert set(u) == {0, 1}
+    assert not set().union(*said)
     assert y[50:].mean() == pytest.approx(0.4, abs=0.03)
     assert np.ptp(y[50:]) < 0.3
     assert model.trial(

@@ -53,6 +53,8 @@ def test_the_trial_and_the_c_file_are_the_librarys(api, remote, mixer, tmp_path)
     mixer.export(tmp_path / "here.c", horizon=5)
     there = api.get(f"{path}/export", params={"format": "c", "controller": '{"horizon": 5}'})
     assert there.content == (tmp_path / "here.c").read_bytes()
+    remote.export(tmp_path / "named.c", prefix="mixer")
+    assert "int mixer_plan(" in (tmp_path / "named.c").read_text()
     assert api.get(f"{path}/export?format=c&controller=5").status_code == 422
     assert api.get(f"{path}/export?format=fmu").status_code == 422
 
