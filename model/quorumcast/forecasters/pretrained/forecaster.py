@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Among many series, the other forecasters learn more and this one costs more. So each of these
 # figures goes by degrees from its first value, for few series, to its second, for many.
 FEW_AND_MANY = (10, 300)
-PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (1.0, 0.6), (2.3, 1.1)  # On fine rows it has more rivals.
+PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (1.0, 0.6), (3.0, 1.1)  # On fine rows it has more rivals.
 LEAST_WEIGHTS = (0.1, 0.17)
 LONGEST_CONTEXT = 8192  # Chronos-2 can read no more rows.
 # The holdout may cost so many of Chronos-2's own passes over the series, within these patches.
