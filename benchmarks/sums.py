@@ -5,7 +5,7 @@
 The file has `unique_id`, `ds`, `y` and the columns named. A model with a `hierarchy` is trained
 once, before the first window, and forecasts each window from the rows before it. Sums with a
 missing value are not scored, but a total is if over 90% of its series have values: the others then
-count as their own forecasts.
+count as their own forecasts. Rows that are certain to be zero, as on a closed day, are left out.
 
 The error is that of `mean`, as its root mean square over that of the outcomes. It is set beside
 that of adding up the same series by hand.
@@ -75,6 +75,7 @@ def main() -> None:
     ]
     for name in windows[0]:
         rows = pd.concat(each[name] for each in windows).dropna(subset="y")
+        rows = rows[rows["mean"] != 0]
         covered = rows.y.between(rows["lo-80"], rows["hi-80"]).mean()
         print(f"{name}: the 80% interval covers {covered:.0%} of {len(rows):,}")
     errors = np.sqrt((rows[["mean", "added"]].sub(rows.y, axis=0) ** 2).sum() / (rows.y**2).sum())

@@ -24,7 +24,7 @@ from quorumcast.forecasting.subjects import Subject
 
 POOL = 1_000  # Shocks are drawn so many at a time, and each step takes them in another order.
 # The lasting part of an error keeps at least this share of itself from one step to the next.
-LEAST_MEMORY = 0.95
+LEAST_MEMORY = 0.9
 
 
 def sample_paths(
