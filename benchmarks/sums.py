@@ -40,7 +40,8 @@ def window(
     outcomes = steps.groupby(["unique_id", "first"]).y.sum(min_count=LEAD_TIME)
     filled = steps.assign(y=steps.y.fillna(steps["mean"]), seen=steps.y.notna())
     totals = filled.groupby("ds").agg({"y": "sum", "seen": "mean"}).query(f"seen > {LEAST_SEEN}")
-    totals["added"] = alone.forecast(**given).to_pandas().groupby("ds")["mean"].sum()
+    own = alone.forecast(**given).to_pandas().merge(steps[KEY])  # without series that have ended
+    totals["added"] = own.groupby("ds")["mean"].sum()
     return {
         "single steps": steps,
         f"sums of {LEAD_TIME} steps": sums.join(outcomes, on=["unique_id", "step"]),
