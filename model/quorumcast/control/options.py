@@ -127,7 +127,8 @@ class ControllerOptions(SeriesOptions):
     valid_range: dict[Name, Ends] = Field(
         default_factory=dict,
         description="The readings of a target or an input that are believed. Default, and for a "
-        "null end: the trained range, and three times its width on either side.",
+        "null end: the trained range, and three times its width on either side, or nine "
+        "times for a target that integrates.",
     )
     fail_safe: dict[Name, Value] = Field(
         default_factory=dict,

@@ -19,6 +19,8 @@ VISIBLE_NOISE, VISIBLE_SHARES = 10.0, (0.02, 0.25)
 DOUBT_ROWS = 4  # An expected movement must fail to show for this long, plus any error of timing.
 DEAD_TIME_ERROR = 0.25  # The share of its dead time by which a plant may be late.
 VALID_RANGES = 3.0  # By default a reading may lie this many of the log's ranges outside that range.
+# A target that integrates drifts far while the controls are held, and must be believed afterwards.
+INTEGRATING_RANGES = 9.0  # A code of −999 is still outside that, for a level in percent.
 
 # Noise moves a valve's position by up to this many standard deviations, and is taken to move it by
 # at least this share of the control's range.
@@ -102,7 +104,9 @@ class Thresholds:
     def valid_range(self) -> Floats:
         """The default ends (2, n_readings) of what is believed. A constant column has none."""
         low, high = self.observer.plant.ranges[:, : len(self.observer.plant.periods)]
-        margin = np.where(high > low, VALID_RANGES * (high - low), np.inf)
+        ranges = np.full(len(low), VALID_RANGES)
+        ranges[self.observer.plant.integrating] = INTEGRATING_RANGES
+        margin = np.where(high > low, ranges * (high - low), np.inf)
         return np.array([low - margin, high + margin])
 
     @cached_property
