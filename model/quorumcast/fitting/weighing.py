@@ -12,6 +12,7 @@ import numpy as np
 
 from quorumcast.arrays import TINY, Floats, Ints
 from quorumcast.fitting.holdout import MAX_SERIES, SCORED, Forecasts, Holdout
+from quorumcast.fitting.persistence import persistence_ratio
 from quorumcast.forecasters.kinds import LEAST_EXPECTED
 from quorumcast.forecasters.local import LOCAL, local_prior_weight
 from quorumcast.forecasters.peer_seasons import PeerSeasons
@@ -84,6 +85,7 @@ def weigh(sample: Sample, trained: Sequence[Trained], progress: Progress | None)
         settled_rows=settled,
         own_networks=richer is not None,
         widths=_widths(holdout, final, served(pooled), judged),
+        persistence_ratio=persistence_ratio(holdout, final, served(pooled)),
         evidence=Evidence(
             len(np.unique(holdout.owner[judged])),
             sample.held_out,

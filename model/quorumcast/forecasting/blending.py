@@ -63,7 +63,7 @@ def blended(shared: Shared, context: Context) -> Distribution | None:
         transform=RAW,
         bounds=context.bounds,
         given_mean=np.full((*table.shape[:2], 1), np.nan),
-        persistence=calibration.persistence,
+        persistence=(calibration.persistence * shared.persistence_ratio).clip(-1, 1),
         coupling=calibration.coupling,
     )
 

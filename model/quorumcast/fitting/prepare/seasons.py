@@ -56,9 +56,10 @@ def find_seasons(batch: TrainingBatch, hints: Seasons, slow: bool = False) -> li
         return [()] * len(batch)
     search = _Search(batch)
     driven = np.asarray(search.drivers.any(axis=(1, 2)))
+    doubted = (driven & (not slow)) | search.uneven
     for hint in sorted(hints):
         likely = np.where(
-            search.found.any(axis=1) | (driven & (not slow)) | (hint > LONGEST_LIKELY),
+            search.found.any(axis=1) | doubted | (hint > LONGEST_LIKELY),
             USUAL,
             HINTED,
         )
@@ -88,13 +89,14 @@ def _without_harmonics(found: Seasons, hints: Seasons) -> Seasons:
     return tuple(sorted(m for m in found if m and (m in hints or not is_harmonic(m))))
 
 
-def _with_even_noise(target: Floats, drivers: Floats, present: Bools) -> Floats:
+def _with_even_noise(target: Floats, drivers: Floats, present: Bools) -> tuple[Floats, Bools]:
     """The target with its residuals shrunk in the rows where the drivers make them large.
 
     The F test assumes even noise. Promotions of uneven success would pass for a season wherever two
-    good ones fell a cycle apart.
+    good ones fell a cycle apart. Also says in which series most of the noise lay in such rows: a
+    profile would copy it, so a season there needs clear evidence.
     """
-    design = np.concatenate([present[:, None], drivers], axis=1)
+    design = np.concatenate([present[:, None] * 1.0, drivers], axis=1)
     gram = design @ design.mT + LEAST_RIDGE * np.eye(design.shape[1])
 
     def fitted(values: Floats) -> Floats:
@@ -103,7 +105,8 @@ def _with_even_noise(target: Floats, drivers: Floats, present: Bools) -> Floats:
     residuals = target - fitted(target)
     sizes = fitted(np.abs(residuals))
     allowed = UNEVEN_NOISE * np.abs(masked_median(sizes, present))[:, None] + TINY
-    return np.asarray(target - residuals * (1 - allowed / np.maximum(sizes, allowed)))
+    kept = residuals * allowed / np.maximum(sizes, allowed)
+    return target - residuals + kept, 2 * np.vecdot(kept, kept) < np.vecdot(residuals, residuals)
 
 
 class _Search:
@@ -118,8 +121,9 @@ class _Search:
         standard = standard.mT * (varies[:, :, None] & self.present[:, None])
         self.target = standard[:, 0]
         self.drivers = standard[:, 1:] if batch.roles.drivers else standard[:, :0]
+        self.uneven = np.zeros(len(batch), dtype=bool)
         if batch.roles.inputs and not batch.roles.controls:
-            self.target = _with_even_noise(self.target, self.drivers, self.present)
+            self.target, self.uneven = _with_even_noise(self.target, self.drivers, self.present)
         self.open = varies[:, 0] & (self.lengths >= FEWEST_ROWS)
         self.table, self.mask = self._regression_table()
         self.found = np.zeros((len(batch), 0), dtype=np.int64)

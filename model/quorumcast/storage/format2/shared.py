@@ -32,6 +32,7 @@ def shared(old: Tree) -> Tree:
         "peer_seasons": None,
         "weights": np.stack([1 - shares, shares], axis=1),
         "weighted_series": [key for key, _ in old["shares"]],
+        "persistence_ratio": 1.0,
         "widths": widths * (1 - 4 * old["synergy"] * share * (1 - share)),
         "losses": dict(zip(names, old["losses"], strict=True)),
     }
