@@ -3,9 +3,9 @@
     python benchmarks/ablation_tables.py TASKS [--seed 0]
 
 TASKS is the leaderboard's folder of tasks. Each is fitted once, before the windows that its last
-fit serves, and up to 300 of its series are forecast in up to 8 of those. A figure is the geometric mean over a
-family of the scaled quantile loss, relative to that of the unchanged model. Beside it is the mean
-coverage of the 80% interval.
+fit serves, and up to 300 of its series are forecast in up to 8 of those. A figure is the geometric
+mean over a family of the scaled quantile loss, relative to that of the unchanged model. Beside it
+is the mean coverage of the 80% interval.
 """
 
 import argparse

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from support.deployments import Quorumcast, monthly
 
 import quorumcast
-from deployments import Quorumcast, monthly
 from harness import print_table, times
 
 TRAINED, LENGTH, HORIZON, STEP = 60, 120, 12, 30

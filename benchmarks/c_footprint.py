@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.signal import lfilter
+from support.compiled import Compiled
 from threadpoolctl import threadpool_limits
 
 import quorumcast
 from random_loops import Course
 from random_plants import random_plant
-from simulated import Compiled
 
 
 def stated_bytes(folder):

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import least_squares
+from support.closing import HISTORY, HORIZON, close_loop, quorumcast_mpc
+from support.plants import NOISE, PLANTS
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from simulated import HISTORY, HORIZON, NOISE, PLANTS, close_loop, quorumcast_mpc
 
 HOLD, OFFSET_WINDOW = 30, 20
 

@@ -14,11 +14,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from support.closing import HORIZON, close_loop, request
+from support.compiled import Compiled
+from support.plants import PLANTS
 from threadpoolctl import threadpool_limits
 
 import quorumcast
 from closed_loop import setpoints
-from simulated import HORIZON, PLANTS, Compiled, close_loop, request
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from reactor_do_mpc import ExportedMpc

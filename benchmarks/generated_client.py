@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 from subprocess import run
 
-from deployments import Quorumcast, plant
+from support.deployments import Quorumcast, plant
+
 from harness import run_peer
 
 USE = """

@@ -22,17 +22,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from support.deployments import Quorumcast, monthly
+from support.plants import REACTOR
 from threadpoolctl import threadpool_limits
 
 import quorumcast
 from daily_sales import catalogue
-from deployments import Quorumcast, monthly
 from harness import print_table, run_peer, times
 from quorumcast.data.options import ColumnOptions
 from quorumcast.fitting.previewing import preview_fit
 from reading import cases
 from scale import peak_megabytes
-from simulated import REACTOR
 
 PEER = """
 import json, sys, time

@@ -19,12 +19,12 @@ from datetime import datetime
 
 import numpy as np
 import psutil
+from support.deployments import Quorumcast, monthly, wait_until
 
 import quorumcast
-import systems
-from deployments import Quorumcast, monthly, wait_until
 from harness import ONE_THREAD, print_table, run_peer, times
 from quorumcast.samples import SUNSPOTS_CSV
+from support import systems
 
 # Smoothers alone forecast the first, and networks the second. Each comes with its season.
 HISTORIES = {

@@ -21,8 +21,8 @@ from multiprocessing import get_context
 
 import httpx
 import numpy as np
+from support.deployments import Api, Postgres, Quorumcast, monthly, plant
 
-from deployments import Api, Postgres, Quorumcast, monthly, plant
 from harness import print_table
 
 MOST_SLOWER = 10

@@ -10,8 +10,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from support.deployments import Quorumcast
+
 from catalogue import HORIZON, sales
-from deployments import Quorumcast
 from harness import print_table, run_peer, times
 
 FORECAST = "/v1/models/m/forecast?format=csv"

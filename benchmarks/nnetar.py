@@ -11,10 +11,10 @@ import subprocess
 import tempfile
 
 import numpy as np
+from support.deployments import Quorumcast
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from deployments import Quorumcast
 from harness import ONE_THREAD, print_table, times
 from quorumcast.committee.members.lags.network import Topology, random_weights
 from quorumcast.committee.transforms import RAW

@@ -19,11 +19,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from support.compiled import Compiled, Flag
 from threadpoolctl import threadpool_limits
 
 import quorumcast
 from random_plants import SPAN, random_plant
-from simulated import Compiled, Flag
 
 FAULT_ROWS, STEP = 3_000, 10.0
 ALARMS = Flag.FROZEN | Flag.LOST | Flag.INVALID | Flag.FAIL_SAFE | Flag.VALVE_STUCK

@@ -19,10 +19,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.deployments import Postgres, Quorumcast, monthly
 from threadpoolctl import threadpool_limits
 
 import quorumcast
-from deployments import Postgres, Quorumcast, monthly
 
 LENGTH, HORIZON, SAMPLE, PEER_SAMPLE = 120, 18, 2000, 100
 PEER = """

@@ -13,9 +13,9 @@ import tempfile
 from contextlib import closing
 
 import numpy as np
+from support.deployments import Quorumcast
 
 from catalogue import sales
-from deployments import Quorumcast
 from harness import print_table, times
 
 PATH, DAYS, HORIZON, IDS_IN_A_URL = "/v1/models/m", 365, 14, 100

@@ -23,7 +23,7 @@ from quorumcast.processes import spread
 from quorumcast.progress import Progress, share_of
 from quorumcast.results import Backtest
 
-# About how much of a fit goes to the shared networks, and how much of that to their training.
+# About how much of a fit goes to the shared forecasters, and how much of that to their training.
 SHARED_PART, TRAINING_PART = 0.7, 0.7
 
 

@@ -193,7 +193,7 @@ class Model:
     def _with_committees(
         self, given: Sequence[Series], known: Mapping[str, FittedSeries], refused: list[Refusal]
     ) -> Iterator[Subject]:
-        """With shared networks, a series that the model has never seen is fitted on the spot."""
+        """With shared forecasters, a series that the model has never seen is fitted on the spot."""
         new = self._newcomers([each for each in given if self.shared and each.key not in known])
         for series in given:
             try:

@@ -92,4 +92,10 @@ def test_holidays_that_cannot_act_are_refused_or_named():
         quorumcast.fit(rows, 3, holidays="Narnia")
     with pytest.raises(InvalidOption, match="needs dates"):
         quorumcast.fit(rows[["y"]], 3, holidays="DE")
-    assert "holidays_ignored" in {n.code for n in quorumcast.fit(rows, 3, holidays="DE").notices}
+    assert not quorumcast.fit(rows, 3, holidays="DE").notices
+    for unable in (
+        rows.assign(y=9.0),
+        rows.assign(ds=pd.date_range("1980", periods=40, freq="YS")),
+    ):
+        notices = quorumcast.fit(unable, 3, holidays="DE").notices
+        assert "holidays_ignored" in {notice.code for notice in notices}

@@ -13,6 +13,7 @@ import pytest
 import quorumcast
 from quorumcast import processes
 from quorumcast.data.table import TooLarge
+from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
 from quorumcast.fitting import batch
 
@@ -147,7 +148,7 @@ def test_the_zero_floor_can_be_lifted():
 
 def test_bad_series_are_named_and_the_others_served(monthly, shops):
     worded = monthly(60, unique_id="worded").astype({"y": object})
-    worded.loc[3::2, "y"] = "closed"
+    worded.loc[3:, "y"] = "closed"  # too many words to be stray cells
     twice = pd.concat([monthly(60, seed, unique_id="twice") for seed in (1, 2)])
     model = fit(pd.concat([monthly(3, unique_id="tiny"), shops, worded, twice]))
     skipped = {n.unique_id: n.message for n in model.notices if n.code == "series_skipped"}
@@ -180,7 +181,8 @@ def test_forecasting_one_series_touches_no_other(shops):
             return super().__getitem__(key)
 
     model, touched = fit(shops), []
-    lazy = replace(model, series=Watched(model.series))
+    end = TableEnd.of(end_of(each.series) for each in model.series.values())  # as a store keeps it
+    lazy = replace(model, series=Watched(model.series), stored_end=lambda: end)
     lazy.forecast(unique_id=["b"])
     lazy.forecast(history=shops[shops.unique_id == "c"])
     assert touched == ["b", "c"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-import faults
+import killing
 from deployments import Postgres, Redis
 
 NEEDS_SERVERS = pytest.mark.skipif(
@@ -13,6 +13,6 @@ NEEDS_SERVERS = pytest.mark.skipif(
 
 @pytest.mark.parametrize("deployment", ["serve", pytest.param("split", marks=NEEDS_SERVERS)])
 def test_every_job_ends_as_if_nothing_had_been_killed(deployment):
-    kills = len(faults.DEPLOYMENTS[deployment].victims)
-    report = faults.run(deployment, n_jobs=2 * kills, n_kills=kills, freezes=False)
+    kills = len(killing.DEPLOYMENTS[deployment].victims)
+    report = killing.run(deployment, n_jobs=2 * kills, n_kills=kills, freezes=False)
     assert (report.jobs, report.faults) == (2 * kills, [])

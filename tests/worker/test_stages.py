@@ -91,4 +91,4 @@ def test_a_network_that_always_kills_its_process_fails_the_job(local, database):
         lost = {"state": "overdue", "losses": 2, "expires_at": 0}
         connection.execute(update(chunks).where(ticket.is_current()).values(lost))
     give_up_chunk(database, *expire_leases(database, 60))
-    assert "the shared networks failed" in local.wait(job)["error"]
+    assert "the shared forecasters failed" in local.wait(job)["error"]

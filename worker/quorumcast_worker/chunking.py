@@ -65,7 +65,7 @@ class Workload:
 
     @property
     def work(self) -> float:
-        """That of the series. The shared networks' is bounded, however many the series."""
+        """That of the series. The shared forecasters' is bounded, however many the series."""
         return sum(chunk.work for chunk in self.chunks if chunk.series)
 
 
@@ -105,7 +105,7 @@ def cut_into_chunks(
             early += _shared_chunks(index, plan, each_fit)
         if sum(map(len, pieces.values())) > _MOST_PLAN_BYTES:
             raise TooLarge(
-                f"the samples for {len(plans)} windows' shared networks are over the limit of "
+                f"the samples for {len(plans)} windows' shared forecasters are over the limit of "
                 f"{_MOST_PLAN_BYTES:,} bytes: lower `n_windows`, or turn `refit` off"
             )
     return Workload([*sorted(early, key=lambda chunk: chunk.task.stage), *chunks], pieces)

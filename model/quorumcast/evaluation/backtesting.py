@@ -55,7 +55,7 @@ def check_backtest(series: Series, header: Header, plan: BacktestOptions) -> Non
 def plan_backtest_shared(
     series: Sequence[Series], header: Header, plan: BacktestOptions
 ) -> list[Sample | None]:
-    """The shared networks of each window that trains. All series are cut at one time for them."""
+    """The shared forecasters of each window that trains, from series cut at one time."""
     horizon, plans = plan.horizon or header.options.horizon, []
     series = _without_plans(series, header)
     for window in range(plan.n_windows if plan.refit else 1):

@@ -11,10 +11,10 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.dataset import prepare
 from quorumcast.data.series import Series
 from quorumcast.data.table import Data, as_table
-from quorumcast.data.time.public_holidays import check_country
-from quorumcast.errors import InvalidOption, QuorumcastError, SeriesTooShort
+from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.fitting.candidates.triage import LONG
 from quorumcast.fitting.checks import check_pretrained, check_records
+from quorumcast.fitting.holiday_notices import check_holidays, holiday_notices
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
@@ -35,12 +35,6 @@ YEAR_OF_DAYS = 250  # rows, from which a season on daily rows is the year
 Outcomes = list[FittedSeries | QuorumcastError]
 
 
-_NO_HOLIDAYS = Notice(
-    "holidays_ignored",
-    "`holidays` has no effect: it acts through the shared forecasters, which need `shared`, one "
-    f"target, no controls, a preset other than `paper`, and a series of {MIN_ROWS} rows "
-    "that varies",
-)
 _NO_PRETRAINED = Notice(
     "pretrained_ignored",
     "`pretrained` has no effect: it is weighed on held-out rows, which needs a series of "
@@ -70,25 +64,17 @@ def prepare_for_fit(data: Data, options: FitOptions) -> tuple[Header, Sequence[S
     header = Header(options, dataset.layout, dataset.notices)
     check_pretrained(header)
     if options.holidays:
-        _check_holidays(dataset.series, header)
-    unused = (_NO_HOLIDAYS,) * bool(options.holidays) + (_NO_PRETRAINED,) * options.pretrained
-    if (short or unused) and sample_for(dataset.series, header) is None:
-        dataset = prepare(table, options, strict) if short else dataset
+        check_holidays(dataset.series, header)
+    if short or options.holidays or options.pretrained:
+        sample = sample_for(dataset.series, header)
+        unused = holiday_notices(sample) if options.holidays else ()
+        if sample is None:
+            dataset = prepare(table, options, strict) if short else dataset
+            unused += (_NO_PRETRAINED,) * options.pretrained
         header = Header(options, dataset.layout, dataset.notices + unused)
     if options.hierarchy:
         check_hierarchy(dataset.series, header)
     return header, dataset.series
-
-
-def _check_holidays(series: Sequence[Series], header: Header) -> None:
-    layout, countries = header.layout, {header.options.holidays}
-    if not any(each.calendar and each.calendar.dated for each in series):
-        raise InvalidOption("`holidays` needs dates, and the table has none")
-    if layout.holidays_col:
-        column = layout.static_cols.index(layout.holidays_col)
-        countries = {str(each.static[column]) for each in series if each.static[column]}
-    for country in sorted(filter(None, countries)):
-        check_country(country)
 
 
 def _has_a_level(series: Series, spec: FitSpec, refusal: SeriesTooShort) -> bool:
@@ -101,7 +87,7 @@ def fit_batch(
     progress: Progress | None = None,
     shared: Shared | None = None,
 ) -> Outcomes:
-    """Each series with its committee and the seat of the `shared` networks, or why it has none.
+    """Each series with its local ensemble, or why it has none.
 
     `progress` hears the fraction done, and may raise to abort.
     """
@@ -119,7 +105,7 @@ def fit_batch(
 def fit_own(
     series: Sequence[Series], header: Header, networks: bool, progress: Progress | None
 ) -> Outcomes:
-    """The members that would sit beside shared networks, with or without networks of their own."""
+    """The members beside shared forecasters, with or without networks of their own."""
     specs = [spec_for(each, header.options, header.layout) for each in series]
     return _fit(series, [_beside_shared(spec, networks) for spec in specs], progress)
 

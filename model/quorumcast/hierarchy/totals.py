@@ -85,7 +85,7 @@ def _ratio(values: Floats, divisors: Floats) -> Floats:
 def fit_totals(
     totals: Sequence[Series], header: Header, shared: Shared | None
 ) -> list[FittedSeries]:
-    """Smoothers, beside the model's shared networks. The bounds of one series do not apply."""
+    """Smoothers, beside the model's shared forecasters. The bounds of one series do not apply."""
     floor = "none" if header.options.floor == "none" else None
     options = header.options.model_copy(update={"floor": floor, "cap": None})
     fitted = []

@@ -87,7 +87,7 @@ def give_up_chunk(database: Database, ticket: Ticket) -> None:
     if (claim := read_claim(database, ticket)) is None:
         return
     if claim.task.stage is not Stage.SERIES:
-        fail_job(database, ticket, f"the shared networks failed: {_LOST}")
+        fail_job(database, ticket, f"the shared forecasters failed: {_LOST}")
         return
     series, current = read_chunk(claim.spec, claim.content, claim.pieces)
     if len(series) > 1:

@@ -4,6 +4,7 @@ A row is judged against the noise and against the history's other departures. If
 out, that is the nature of the series, and only those far beyond them are set aside.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -86,10 +87,11 @@ def find_events(
     odd[:] = _one_offs(rest, known, noise, seasons)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
-    given = rest.copy()
+    given, earlier = rest.copy(), defaultdict[int, list[Jump]](list)
     for series, jump in find_jumps(rest, known, noise, seasons, cycles.patience, smooth):
         if jump.end or not _taken_before(given[series], jump, cycles):
-            _take_out(jump, events, series, cycles.patience)
+            _take_out(jump, events, series, _patience(jump, earlier[series], cycles))
+        earlier[series].append(jump)
     odd &= known
     last_change = np.abs(rest[:, -1] - rest[:, -2])
     if len(
@@ -134,6 +136,12 @@ def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Fl
     one = np.maximum(np.minimum(a, b), np.minimum(c, d))
     other = np.minimum(np.maximum(a, b), np.maximum(c, d))
     return np.asarray(np.minimum(np.maximum(e, np.minimum(one, other)), np.maximum(one, other)))
+
+
+def _patience(jump: Jump, earlier: list[Jump], cycles: Cycles) -> int:
+    """The rows that make a jump a step. It must last twice as long as like shocks before it."""
+    like = [each for each in earlier if each.end and each.size / jump.size > RECURS]
+    return max([cycles.patience] + [2 * (each.end - each.row) for each in like])
 
 
 def _taken_before(rest: Floats, jump: Jump, cycles: Cycles) -> bool:
