@@ -132,8 +132,8 @@ class _Runs:
 
     def total(self, rows: Bools) -> Ints:
         """For each row, how many of these `rows` its run holds."""
-        counts: Ints = np.bincount(self._ids[rows], minlength=self._ids[-1, -1] + 1)
-        return counts[self._ids]
+        counts = np.bincount(self._ids[rows], minlength=self._ids[-1, -1] + 1)
+        return np.asarray(counts[self._ids])
 
     def improbable(self, target: Floats) -> Bools:
         """The rows of runs that are too long for chance.
