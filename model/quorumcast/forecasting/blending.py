@@ -26,6 +26,7 @@ from quorumcast.records import LARGEST_VALUE
 
 # A forecaster loses half its standing where it lacks so many deviations of another's date effect.
 CLEAR_EFFECT = 1.5
+ONE_STEP_AROUND = ((0, 0), (0, 0), (1, 1))
 ONE_DEVIATION = int(np.searchsorted(SCORES, 1))  # its place among the scores
 # The first factor of a calibration holds up to the first score, and the second from the second on.
 CALIBRATED_SCORES = (1.25, 2.0)
@@ -81,7 +82,8 @@ def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> 
     """(n_series, n_forecasters, n_steps): the share of its weight that each keeps on each step.
 
     One that lies far from the data and from the others keeps none. One that misses what another
-    puts down to the date gives way by degrees. Only those that are `weighted` in a series count.
+    puts down to the date gives way by degrees, unless it has a larger effect on the next step: the
+    other's is then a blur of its own. Only those that are `weighted` in a series count.
     """
     confidence = np.stack([own.confidence for own in opinions], axis=1) * weighted[:, :, None]
     medians = np.stack([own.table[..., MIDDLE] for own in opinions], axis=1)
@@ -94,6 +96,7 @@ def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> 
     note(context.notices, wild, OVERRULED)
     heard &= ~wild
     missed = np.zeros_like(medians)
+    effects = np.pad(np.stack([own.date_effect for own in opinions], axis=1), ONE_STEP_AROUND)
     for index, own in enumerate(opinions):
         if own.date_effect.any():
             effect = (own.date_effect * heard[:, index])[:, None]
@@ -101,6 +104,8 @@ def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> 
             lacking = ((medians[:, index, None] - medians) * np.sign(effect)).clip(
                 0, np.abs(effect)
             )
+            beside = np.maximum(effects[..., :-2] * effect, effects[..., 2:] * effect)
+            lacking *= beside <= effect**2
             clear = lacking / (deviation + 1e-3 * np.abs(effect) + TINY)
             missed = np.maximum(missed, clear)
     return np.asarray(confidence * heard / (1 + (missed / CLEAR_EFFECT) ** 4))

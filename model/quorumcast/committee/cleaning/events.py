@@ -4,7 +4,6 @@ A row is judged against the noise and against the history's other departures. If
 out, that is the nature of the series, and only those far beyond them are set aside.
 """
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +37,7 @@ DOUBTED_SCORES, DOUBTED_SIZES, ABSURD = (1.2, 2.4), (0.2, 0.5), 12.0
 PRECEDENT = 0.8  # Each earlier change of this share of its size lessens the doubt.
 RECENT_CHANGES, MIN_CHANGES = 30, 4  # The last change is set against those before it.
 WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
+HOLDING = 0.7  # A young step shows this share of its size in its later half. Else it is fading.
 
 
 class Step(NamedTuple):
@@ -87,11 +87,10 @@ def find_events(
     odd[:] = _one_offs(rest, known, noise, seasons)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
-    given, earlier = rest.copy(), defaultdict[int, list[Jump]](list)
-    for series, jump in find_jumps(rest, known, noise, seasons, cycles.patience, smooth):
+    given = rest.copy()
+    for series, jump in find_jumps(rest, known, noise, seasons, cycles, smooth):
         if jump.end or not _taken_before(given[series], jump, cycles):
-            _take_out(jump, events, series, _patience(jump, earlier[series], cycles))
-        earlier[series].append(jump)
+            _take_out(jump, events, series, cycles.patience)
     odd &= known
     last_change = np.abs(rest[:, -1] - rest[:, -2])
     if len(
@@ -138,12 +137,6 @@ def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Fl
     return np.asarray(np.minimum(np.maximum(e, np.minimum(one, other)), np.maximum(one, other)))
 
 
-def _patience(jump: Jump, earlier: list[Jump], cycles: Cycles) -> int:
-    """The rows that make a jump a step. It must last twice as long as like shocks before it."""
-    like = [each for each in earlier if each.end and each.size / jump.size > RECURS]
-    return max([cycles.patience] + [2 * (each.end - each.row) for each in like])
-
-
 def _taken_before(rest: Floats, jump: Jump, cycles: Cycles) -> bool:
     """Whether the same step was taken a year before, which makes it the calendar's."""
     row, window = jump.row - round(cycles.year), min(len(rest) - jump.row, 2 * cycles.patience)
@@ -160,12 +153,15 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
         rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
         events.odd[series, row:end] = True
         return
-    if len(rest) - row >= patience:
-        rest[:row] += size
-        events.changed[series, :row] = True
-        events.steps.append(Step(series, row, size))
-    if len(rest) - row < 2 * patience:
+    age = len(rest) - row
+    if age < 2 * patience:
         events.doubt[series] = -size
+        left = rest[row + age // 2 :].mean() - rest[row - window : row].mean()
+        if age < patience or left / size < HOLDING:
+            return
+    rest[:row] += size
+    events.changed[series, :row] = True
+    events.steps.append(Step(series, row, size))
 
 
 def _doubted_change(

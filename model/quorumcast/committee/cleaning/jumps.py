@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.arrays import Bools, Floats, Ints, masked_median
+from quorumcast.committee.cleaning.lifecycle import Cycles
 from quorumcast.committee.cleaning.usual import SMALL_SAMPLE, recurs
 
 JUMP = 5.0  # The level has jumped if a contrast lies so many standard deviations out.
@@ -36,11 +37,11 @@ def find_jumps(
     known: Bools,
     noise: Floats,
     seasons: tuple[int, ...],
-    patience: int,
+    cycles: Cycles,
     smooth: Bools,
 ) -> Iterator[tuple[int, Jump]]:
     """Each series' jumps in turn, the oldest first. The caller takes each out of `rest`."""
-    width, rows = rest.shape[1], np.arange(rest.shape[1])
+    width, rows, patience = rest.shape[1], np.arange(rest.shape[1]), cycles.patience
     windows = np.array([[w] for w in WINDOWS if w == 1 or w * ROWS_PER_WINDOW <= width])
     # The last row is not yet known to be true, so it must not pass for a step of several rows.
     whole = (rows + windows < width) & (rows - windows >= known.argmax(axis=1)[:, None, None])
@@ -54,7 +55,8 @@ def find_jumps(
     typical *= (1 + SMALL_SAMPLE / independent) * (windows.T > 1)
     deviations = np.maximum(typical[:, :, None], least)
     limits = np.where(whole, JUMP * deviations, np.inf)
-    limits *= _habit(np.abs(contrasts) / limits, known)[:, None, None]
+    yearly = recurs(contrasts, (round(cycles.year),) * (cycles.year > 1))  # That is no habit.
+    limits *= _habit(np.abs(contrasts) / limits * ~yearly, known)[:, None, None]
     longest = max(SHOCK_PATIENCES * patience, int(SHOCK_SHARE * width))
     for series in np.flatnonzero((np.abs(contrasts) > limits).any(axis=(1, 2))).tolist():
         done, own_limits = 0, np.where(recurs(contrasts[series], seasons), np.inf, limits[series])

@@ -76,8 +76,8 @@ def recurs(departures: Floats, seasons: tuple[int, ...]) -> Bools:
     """Whether each row's departure is matched a season earlier or later."""
     matched = np.zeros(departures.shape, dtype=bool)
     for season in seasons:
-        later, earlier = departures[:, season:], departures[:, :-season]
+        later, earlier = departures[..., season:], departures[..., :-season]
         both = later * earlier
-        matched[:, season:] |= both > RECURS * later * later
-        matched[:, :-season] |= both > RECURS * earlier * earlier
+        matched[..., season:] |= both > RECURS * later * later
+        matched[..., :-season] |= both > RECURS * earlier * earlier
     return matched
