@@ -16,11 +16,11 @@ import numpy as np
 
 import quorumcast
 from harness import on_all_cores, print_table
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import CHOICES, PRESETS
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record, Roles
 from support import systems
 
 TRAINING, ROWS, HORIZON = 221, 400, 4

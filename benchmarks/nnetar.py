@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import quorumcast
 from harness import ONE_THREAD, print_table, times
+from quorumcast.basics.records import Roles
 from quorumcast.committee.members.lags.network import Topology, random_weights
 from quorumcast.committee.transforms import RAW
 from quorumcast.data.series import as_record
@@ -24,7 +25,6 @@ from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.fitting.prepare.training_set import gather
 from quorumcast.fitting.recipe import Recipe
-from quorumcast.records import Roles
 
 Y = np.array(quorumcast.sunspots()["y"][:221], dtype=float)
 LAGS, UNITS, NETWORKS, REPEATS = 9, 5, 20, 15

@@ -10,9 +10,10 @@ from unittest.mock import patch
 
 import numpy as np
 
+from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.lags.network import Topology, predict, random_weights
-from quorumcast.committee.members.lags.rollout import Windows
+from quorumcast.committee.members.lags.rollout import Stretches
 from quorumcast.fitting.candidates.lags import members as stages
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.context import Stream
@@ -24,7 +25,6 @@ from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record
 
 PAPER = PRESETS["paper"]
 LAGS, STEPS = PAPER.lags, 4
@@ -55,7 +55,7 @@ def learn(context, inputs, targets, count=1, components=None, hidden=(4, 3)):
     shape = Topology(
         inputs=len(projection), hidden=hidden or PAPER.hidden, activation=PAPER.activation
     )
-    windows = Windows.of_rows(projection @ (inputs - centre))
+    windows = Stretches.of_rows(projection @ (inputs - centre))
     objective = Objective(topology=shape, windows=windows, targets=standard, emphasis=1.0 * rows)
     if not hidden:
         shape, _ = size_layers(context, objective, Stream.COMBINER_SIZES, "topology")

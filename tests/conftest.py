@@ -1,9 +1,11 @@
-"""Real servers, shared by every folder of tests. Each starts when a test first asks for it."""
+"""What every folder of tests shares. A real server starts when a test first asks for it."""
 
 import os
 import uuid
 from contextlib import ExitStack
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from deployments import Postgres, Quorumcast, Redis
@@ -54,6 +56,23 @@ def redis(tmp_path_factory):
         pytest.skip("Redis is not installed")
     with Redis(tmp_path_factory.mktemp("redis")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def monthly():
+    """Make a table of 50 + 10 sin(2πt/12) + noise, by months from January 2010."""
+
+    def make(n=120, seed=0, **constants):
+        noise = np.random.default_rng(seed).normal(size=n)
+        return pd.DataFrame(
+            {
+                **constants,
+                "ds": pd.date_range("2010-01-01", periods=n, freq="MS").strftime("%F"),
+                "y": 50 + 10 * np.sin(2 * np.pi * np.arange(n) / 12) + noise,
+            }
+        )
+
+    return make
 
 
 def pytest_sessionfinish(session):

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quorumcast.basics.notices import Notice as Notice
     from quorumcast.client import Client as Client
     from quorumcast.data.files.reading import read_table as read_table
     from quorumcast.errors import QuorumcastError as QuorumcastError
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from quorumcast.local import fit as fit
     from quorumcast.local import load as load
     from quorumcast.model import Model as Model
-    from quorumcast.notices import Notice as Notice
     from quorumcast.plotting import plot as plot
     from quorumcast.results import Anomalies as Anomalies
     from quorumcast.results import Backtest as Backtest
@@ -27,7 +27,7 @@ _HOMES = {
     "Client": "client",
     "Forecast": "results",
     "Model": "model",
-    "Notice": "notices",
+    "Notice": "basics.notices",
     "QuorumcastError": "errors",
     "backtest": "local",
     "fit": "local",

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
+from quorumcast.basics.processes import spread
+from quorumcast.basics.progress import Progress, share_of
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtest_summary import summarise_backtest
@@ -16,11 +18,9 @@ from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import report_refusals
 from quorumcast.forecasting.shared import Shared
-from quorumcast.keywords import BacktestKeywords, FitKeywords, with_keywords
 from quorumcast.model import Model
 from quorumcast.options import BacktestOptions, FitOptions
-from quorumcast.processes import spread
-from quorumcast.progress import Progress, share_of
+from quorumcast.options.keywords import BacktestKeywords, FitKeywords, with_keywords
 from quorumcast.results import Backtest
 
 # About how much of a fit goes to the shared forecasters, and how much of that to their training.

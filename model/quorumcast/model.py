@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from quorumcast.batches import in_batches
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.notices import Notice
 from quorumcast.control.options import ControlOptions
 from quorumcast.data.changes import ChangeSummary, PlannedChange
 from quorumcast.data.columns import Layout
@@ -31,10 +32,9 @@ from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import Structure, may_be_total
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import forecast_table, stack_forecasts, stack_tables
-from quorumcast.header import Header
-from quorumcast.keywords import ControlKeywords, ForecastKeywords, with_keywords
-from quorumcast.notices import Notice
 from quorumcast.options import FitOptions, ForecastOptions
+from quorumcast.options.header import Header
+from quorumcast.options.keywords import ControlKeywords, ForecastKeywords, with_keywords
 from quorumcast.results import Anomalies, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.files.writing import to_frame
 from quorumcast.data.labels import Label
 from quorumcast.data.steps import Step
 from quorumcast.data.table import Columns
-from quorumcast.notices import Notice
 
 if TYPE_CHECKING:
     import pandas as pd

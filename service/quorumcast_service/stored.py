@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from quorumcast.batches import in_batches
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.records import Record
 from quorumcast.data.changes import follow
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.table_end import TableEnd
@@ -13,9 +14,8 @@ from quorumcast.errors import InvalidData, QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.refusals import Refusal, report_refusals
-from quorumcast.header import Header
 from quorumcast.model import Model
-from quorumcast.records import Record
+from quorumcast.options.header import Header
 from quorumcast.storage.fitted import read_fitted
 from quorumcast_service.cache import Cache
 from quorumcast_service.catalogue import ID_BYTES, Catalogue, load_catalogue

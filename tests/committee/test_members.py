@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.lags.network import Topology, random_weights
 from quorumcast.committee.transforms import RAW
@@ -10,7 +11,6 @@ from quorumcast.fitting.candidates.lags.stability import replace_unsound_replica
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record, Roles
 
 
 def context_of(y, u):

@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from quorumcast.basics.records import Record, Roles
+from quorumcast.basics.stored import Section
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.kinds import KINDS, read_members, write_members
 from quorumcast.committee.members.protocol import Cells
@@ -12,8 +14,6 @@ from quorumcast.fitting.candidates.propose import propose
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record, Roles
-from quorumcast.stored import Section
 
 ROLES, ORIGIN, STEPS = Roles(inputs=("u",)), 200, 6
 

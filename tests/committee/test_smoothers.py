@@ -7,6 +7,7 @@ import pytest
 from scipy import signal
 
 import quorumcast
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.batch import Aligned, padded_width
 from quorumcast.committee.members.smoothers.filters import impulse_response
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
@@ -14,7 +15,6 @@ from quorumcast.committee.transforms import RAW, Transform
 from quorumcast.fitting.prepare.seasons import find_seasons
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import gather
-from quorumcast.records import Record, Roles
 
 PLAIN = Smoothers(
     names=("plain",),

@@ -6,9 +6,9 @@ import pytest
 
 import quorumcast
 from plants import MIXER
+from quorumcast.basics.records import Record, Roles
 from quorumcast.control.readiness.excitation import Log, excitation
 from quorumcast.control.readiness.report import readiness
-from quorumcast.records import Record, Roles
 
 RNG, ROWS = np.random.default_rng(0), np.arange(600)
 STEPS = np.repeat(RNG.uniform(0, 1, 60), 10)

@@ -7,8 +7,8 @@ import pytest
 from deployments import monthly
 from in_process import InProcess
 from quorumcast.data.dataset import prepare
-from quorumcast.header import Header
 from quorumcast.options import FitOptions
+from quorumcast.options.header import Header
 from quorumcast_worker.chunking import cut_into_chunks
 from quorumcast_worker.queue.task import Worker, run_chunk
 from quorumcast_worker.settings import Settings

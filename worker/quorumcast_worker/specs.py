@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from quorumcast.basics.notices import Notice, notices_of
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.data.isolation import skipped
 from quorumcast.data.labels import Label
 from quorumcast.data.series import Series
 from quorumcast.evaluation.monitoring import Challenge
-from quorumcast.header import Header
-from quorumcast.notices import Notice, notices_of
 from quorumcast.options import BacktestOptions
+from quorumcast.options.header import Header
 from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.header import read_header, write_header
-from quorumcast.stored import Section, Tree
 
 Kind = Literal["train", "backtest", "upload"]
 Promotion = Literal["always", "never", "if_better"]

@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
+from quorumcast.basics.progress import Progress, share_of
 from quorumcast.errors import PretrainedUnavailable, QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
 from quorumcast.evaluation.monitoring import Challenge, challenge
@@ -14,7 +15,6 @@ from quorumcast.fitting.sharing import parts_of, settle_shared, train_shared
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
 from quorumcast.options import BacktestOptions
-from quorumcast.progress import Progress, share_of
 from quorumcast.storage.backtests import write_backtest
 from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
+from quorumcast.basics.notices import Notice, notices_of
+from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection, JobFailed
-from quorumcast.notices import Notice, notices_of
-from quorumcast.progress import Progress
 from quorumcast.results import Backtest
 
 

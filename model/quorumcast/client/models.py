@@ -7,7 +7,9 @@ from os import PathLike
 from typing import Any, Self
 from urllib.parse import quote
 
-from quorumcast.batches import in_batches
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.notices import Notice, notices_of
+from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.payloads import Source, data_body, json_body
@@ -16,8 +18,6 @@ from quorumcast.control.results import Linearization, Plan, Simulation, Trial
 from quorumcast.data.changes import ChangeSummary
 from quorumcast.data.labels import Ids, Label, id_list
 from quorumcast.data.table import Columns, Data, Spelling, Table
-from quorumcast.notices import Notice, notices_of
-from quorumcast.progress import Progress
 from quorumcast.results import Anomalies, Backtest, Forecast, LiveReport
 from quorumcast.storage.disk import write_atomically
 

@@ -9,13 +9,13 @@ from urllib.parse import quote
 
 import httpx
 
+from quorumcast.basics.notices import notices_of
+from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.models import RemoteModel, Version, model_path
 from quorumcast.client.payloads import Source, data_body
 from quorumcast.errors import InvalidOption
-from quorumcast.notices import notices_of
-from quorumcast.progress import Progress
 from quorumcast.results import Backtest
 
 if TYPE_CHECKING:

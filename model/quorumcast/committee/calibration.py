@@ -12,13 +12,13 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.distribution import Distribution, within
 from quorumcast.committee.ensemble import Blend, Ensemble
 from quorumcast.committee.transforms import Transform
 from quorumcast.committee.width_model import State, WidthModel, recent_errors
-from quorumcast.stored import Section, Tree
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.members.lags.network import Topology, predict
-from quorumcast.stored import Section, Tree
 
 
 @lru_cache(maxsize=32)

@@ -6,7 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Record, Roles
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Batched, grouped, padded_width
 from quorumcast.committee.calibration import Calibration
 from quorumcast.committee.diagnostics import Diagnostics
@@ -15,8 +17,6 @@ from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.history import HistorySpec, Notices, Start
 from quorumcast.committee.rare import rare_demand
 from quorumcast.committee.safeguards import OVERRULED, note, safeguarded
-from quorumcast.records import Record, Roles
-from quorumcast.stored import Section, Tree, require
 
 
 @dataclass(frozen=True, kw_only=True)

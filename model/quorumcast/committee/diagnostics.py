@@ -4,11 +4,11 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Batched
 from quorumcast.committee.figures import plain
-from quorumcast.notices import Notice
-from quorumcast.stored import Section, Tree, require
 
 
 @dataclass(frozen=True)

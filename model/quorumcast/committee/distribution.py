@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.batch import Batched
 from quorumcast.committee.transforms import Transform
 

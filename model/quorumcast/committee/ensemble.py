@@ -7,14 +7,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.combiner import CombiningNetwork, weighted_sum, weights_by_step
 from quorumcast.committee.members.kinds import read_members, write_members
 from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.safeguards import ENVELOPE, runaways
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree
 
 # Members that step on their own forecasts run away easily, so they may stray by this share only.
 STRAY = 0.5

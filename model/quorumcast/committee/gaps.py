@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats
-from quorumcast.records import Record, Roles
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.records import Record, Roles
 
 
 def columns_of(record: Record, roles: Roles) -> Floats:

@@ -7,15 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record, Roles
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.cleaning.cleaner import Cleaned, Cleaner
 from quorumcast.committee.distribution import within
 from quorumcast.committee.gaps import columns_of, fill, observed_span
 from quorumcast.errors import InvalidData, SeriesTooShort
-from quorumcast.notices import Notice
-from quorumcast.records import Record, Roles
-from quorumcast.stored import Section, Tree
 
 OUTSIDE = 0.1  # A value earns a notice beyond this share of its column's trained range.
 MIN_ROWS_CHECKED = 4  # So many of the newest rows, at least, are checked for that notice.

@@ -6,7 +6,7 @@ The members forecast the first, through a history in which every sale has the me
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, mean_and_variance
+from quorumcast.basics.arrays import TINY, Bools, Floats, mean_and_variance
 from quorumcast.committee.batch import pick
 
 SALES = 30  # the newest, whose sizes are those to come

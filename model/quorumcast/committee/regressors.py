@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
-from quorumcast.records import Roles
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
 
 MOST_CATEGORIES = 32  # of a text input; one series holds too little to learn of more
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.distribution import MIDDLE, Distribution, within
 from quorumcast.committee.history import HistorySpec, Notices, Start
-from quorumcast.notices import Notice
 
 ENVELOPE = (
     2.5  # With nothing to drive it, a median stays within so many ranges of all that was seen.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, blocks
+from quorumcast.basics.arrays import Bools, Floats, blocks
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.usual import change_scale, least_scale, usual_pattern
 from quorumcast.committee.committee import Committee

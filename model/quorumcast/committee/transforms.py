@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
-from quorumcast.stored import Section, Tree, require
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.stored import Section, Tree, require
 
 Name = Literal["none", "sqrt", "log"]
 _LEAST_LOG, _GREATEST_LOG = np.array(-100.0), np.array(100.0)

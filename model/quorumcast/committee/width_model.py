@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched, pick
 from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.transforms import Transform
-from quorumcast.stored import Section, Tree
 
 RECENT_ROWS, FEWEST_RECENT = 24, 6
 FADING = 0.9  # the weight of a recent error, relative to the next one

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.control import notices as told
 from quorumcast.control.free_run import interval_margins
 from quorumcast.control.history import catch_up
@@ -25,7 +26,6 @@ from quorumcast.data.series import tagged
 from quorumcast.data.table import Data
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns, by_target, key_columns
-from quorumcast.notices import Notice
 
 TIGHTENINGS = (
     3  # An interval depends on the moves, so the limits and the moves are settled in turn.

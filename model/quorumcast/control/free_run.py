@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.records import Record
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.kalman import Belief
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.plant.plant import Plant
 from quorumcast.forecasting.table import bound_columns
-from quorumcast.records import Record
 
 MAX_DOUBT = 1e100  # A filter with a larger state or variance has run away, and begins again.
 

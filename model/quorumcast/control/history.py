@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.gaps import columns_of, fill
 from quorumcast.control.free_run import FreeRun
 from quorumcast.control.memory import Memory

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.free_run import FreeRun
 from quorumcast.control.monitor.monitor import RETURN_ROWS, Fallback, PlantMonitor
 from quorumcast.control.monitor.sensors import Sensor

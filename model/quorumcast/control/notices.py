@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.committee import Committee
 from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.monitor.sensors import Fault
@@ -15,7 +16,6 @@ from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution
 from quorumcast.control.options import ControlOptions
 from quorumcast.control.plant.simulation import forecast_out_of_range
 from quorumcast.control.readiness.excitation import MIN_LEVELS
-from quorumcast.notices import Notice
 
 SMALL_MARGINS = (0.6, 1.7)  # A loop that is stable only within these gains earns a notice.
 MAX_CAUSES = 3  # A notice repeats at most this many of the readiness warnings.

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import Field, ValidationError
 
+from quorumcast.basics.option_types import Horizon, Level, Name, Options
 from quorumcast.data.table import listing
 from quorumcast.errors import InvalidOption
-from quorumcast.option_types import Horizon, Level, Name, Options
 
 # Products of three such numbers, as in a weighted square, stay finite.
 Value = Annotated[float, Field(strict=True, ge=-1e50, le=1e50)]

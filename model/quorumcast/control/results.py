@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
-from quorumcast.notices import Notice, notices_of
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice, notices_of
 from quorumcast.results import Forecast
 
 Jacobian = dict[str, dict[str, Floats]]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.grid import Placer
 from quorumcast.data.groups import Block, Groups, by_time
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY, HOUR, Frequency
 from quorumcast.data.time.inference import bins, infer_calendar
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 # A few gaps are outages, however long they are.
 _FEWEST_GAPS, _LEAST_ABSENT = 5, 0.05

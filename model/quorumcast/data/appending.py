@@ -6,7 +6,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.categories import new_labels
 from quorumcast.data.changes import Change, ChangeSummary, PlannedChange, outermost
 from quorumcast.data.columns import Layout
@@ -26,7 +27,6 @@ from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.data.table_end import TableEnd
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.errors import InvalidData, QuorumcastError, Unsupported
-from quorumcast.notices import Notice
 
 CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
 """From the rows of the new series, by key, to why some of them cannot be forecast."""

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.grid import Grid, Placer
 from quorumcast.data.groups import Block
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import HOUR
-from quorumcast.notices import Notice
 
 # With more of its steps absent, a series may have a calendar of its own, such as six days a week.
 _MOST_ABSENT = 0.1

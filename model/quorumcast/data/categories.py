@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import distinct_cells
 from quorumcast.data.numbers import (
@@ -21,7 +22,6 @@ from quorumcast.data.table import Table, listing
 from quorumcast.data.text import cells_of, sample_of
 from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 MAX_CATEGORIES = 1_000
 _FIRST_CELLS = 50

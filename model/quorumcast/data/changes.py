@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label
 from quorumcast.data.patches import Patch, combined, patched
 from quorumcast.data.series import Series
 from quorumcast.data.steps import Step
 from quorumcast.data.time.calendar import Calendar
-from quorumcast.notices import Notice
 
 ChangeKind = Literal["append", "remove", "retire"]
 

@@ -9,6 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Roles
 from quorumcast.data.numbers import MISSING, marks_that_fit, read_numbers
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Spelling, Table, listing
@@ -16,8 +18,6 @@ from quorumcast.data.text import as_text, sample_of
 from quorumcast.data.time.shapes import SAYS_DATE, is_clock, is_date, part_named
 from quorumcast.data.times import CLOCK_PARTS, read_times
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.notices import Notice
-from quorumcast.records import Roles
 
 Kind = Literal["number", "date", "clock", "text", "empty"]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.absent import calendar_of_zeros
 from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.categories import with_input_kinds
@@ -25,7 +26,6 @@ from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.frequency import DAY
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 Check = Callable[[Series, Layout], None]
 Experiments = tuple[list[Label], Ints]

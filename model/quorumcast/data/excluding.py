@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label, plain_id, read_ids
 from quorumcast.data.numbers import read_numbers
@@ -12,7 +13,6 @@ from quorumcast.data.table import Table, listing
 from quorumcast.data.time.zones import skipped_by_clocks
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.notices import Notice
 
 
 def rows_to_read_later(

@@ -7,7 +7,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.categories import with_blanks_unticked
 from quorumcast.data.columns import Layout
 from quorumcast.data.escapes import without_escapes
@@ -25,7 +26,6 @@ from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.frequency import EVERY_DAY
 from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
-from quorumcast.notices import Notice
 
 
 @dataclass

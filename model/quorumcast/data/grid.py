@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import kind_of
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.resampling import resampled, run_starts
@@ -16,7 +17,6 @@ from quorumcast.data.time.frequency import FIRST_MONDAY, HOUR, WEEK, Frequency, 
 from quorumcast.data.time.inference import bins, infer_calendar
 from quorumcast.data.time.opening_hours import opening_hours
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 # Gaps may multiply a series' rows by this much: little if the step is a guess, more if it is known.
 GROWTH_IF_GUESSED = 3

@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.data.labels import Label
 from quorumcast.data.missing_codes import may_hold_code
 from quorumcast.data.rows import Rows
 from quorumcast.data.statics import Static
-from quorumcast.records import LARGEST_VALUE
 
 # About this many rows are worked on at once, so that working arrays stay in the cache.
 BLOCK_ROWS = 2**17

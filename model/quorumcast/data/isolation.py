@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.labels import Label
 from quorumcast.errors import InvalidData, QuorumcastError
-from quorumcast.notices import Notice
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,12 +9,12 @@ from unicodedata import normalize
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.option_types import MAX_NAME_LENGTH
 from quorumcast.data.table import Column, Table, listing
 from quorumcast.data.text import as_text, cell_text
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
-from quorumcast.option_types import MAX_NAME_LENGTH
 
 Label = str | int
 Ids = Sequence[Label] | Label | None  # some series, one, or all

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.columns import Layout, guess_times
 from quorumcast.data.escapes import without_escapes
@@ -19,7 +20,6 @@ from quorumcast.data.statics import Static, of_new_series, over, read_statics
 from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.data.time.coverage import Extent
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 
 def read_history(

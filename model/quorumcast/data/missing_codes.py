@@ -5,7 +5,7 @@ Only numbers that are known as codes are ever taken for one, and only where they
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 
 _NINES = {float(f"{'9' * whole}.{'9' * part}") for whole in range(2, 10) for part in range(5)}
 _WORD_LIMITS = {2.0**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.table import Column, Table, listing
 from quorumcast.data.text import as_text, cells_of
 from quorumcast.data.units import bare_numbers
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ from itertools import islice
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.data.patches import Patch
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.table_end import YEARS, TableEnd

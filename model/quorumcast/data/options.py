@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from quorumcast.basics.option_types import LISTED, NUMERIC, Name, Names, Options
 from quorumcast.data.time.frequency import parse_frequency
-from quorumcast.option_types import LISTED, NUMERIC, Name, Names, Options
 
 MAX_EXCLUDED = 10_000
 

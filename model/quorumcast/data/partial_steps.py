@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
 from quorumcast.data.later import read_later
 from quorumcast.data.options import ColumnOptions
@@ -16,7 +17,6 @@ from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.inference import bins
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 # With fewer rows to a step, they were only irregular, and one row is a whole step.
 _FEWEST_ROWS_IN_A_STEP = 1.5

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.records import Record
 from quorumcast.data.labels import Label
 from quorumcast.data.resampling import last_of_runs, run_starts
 from quorumcast.data.series import Series, as_record
 from quorumcast.data.statics import Static
 from quorumcast.data.steps import Step
 from quorumcast.data.time.calendar import Calendar
-from quorumcast.records import Record
 
 Span = tuple[int, int]
 """A first tick, and the tick after the last."""

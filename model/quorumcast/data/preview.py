@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median_high
 from typing import Any
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Kind, Layout, kind_of
 from quorumcast.data.dataset import Dataset, prepare
 from quorumcast.data.labels import Label
@@ -14,7 +15,6 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import MAX_COLUMNS, Columns, Data, Table, as_table
 from quorumcast.data.text import cells_of
 from quorumcast.errors import QuorumcastError
-from quorumcast.notices import Notice
 
 _SAMPLE_CELLS = 8
 _SAMPLE_SERIES = 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.data.changes import Change, ChangeSummary, PlannedChange, outermost
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Ids, id_list

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.data.rows import Origin
 
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.data.categories import read_input
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import group_rows, read_labels
@@ -20,8 +22,6 @@ from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.zones import localised, told_in
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
-from quorumcast.records import LARGEST_VALUE
 
 
 @dataclass

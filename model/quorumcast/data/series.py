@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.data.categories import labels_of
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label
@@ -14,8 +16,6 @@ from quorumcast.data.statics import Static
 from quorumcast.data.table import Columns
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.errors import UnknownSeries
-from quorumcast.notices import Notice
-from quorumcast.records import Record
 
 Stored = TypeVar("Stored")
 

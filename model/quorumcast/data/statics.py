@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.data.categories import holds_text
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import ID_SEPARATOR, Label, distinct_cells
 from quorumcast.data.numbers import read_numbers
 from quorumcast.data.table import Table, listing
 from quorumcast.errors import InvalidData
-from quorumcast.records import LARGEST_VALUE
 
 Static = tuple[str | float | None, ...]
 """In the order of `Layout.static_cols`: text or a float, and None for a blank."""

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.data.labels import ID_SEPARATOR, distinct_cells
 from quorumcast.data.rows import Rows
 from quorumcast.data.table import listing

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.data.changes import Change
 from quorumcast.data.series import Series
 from quorumcast.data.steps import Step
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.frequency import Frequency
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
-from quorumcast.records import Record
 
 YEARS = range(1000, 3000)  # Times that are plain numbers in this range are taken for years.
 # A table has a common end if this share of its series end there. A collection of unrelated

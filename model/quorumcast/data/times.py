@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.data.numbers import marks_that_fit, read_numbers
 from quorumcast.data.table import Table
 from quorumcast.data.text import as_text, cells_of
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.shapes import CLOCK_RANGE_END, is_clock, part_named
-from quorumcast.notices import Notice
 
 if TYPE_CHECKING:
     import pandas as pd

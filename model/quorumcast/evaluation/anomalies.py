@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, blocks
-from quorumcast.batches import in_batches
+from quorumcast.basics.arrays import Bools, Floats, blocks
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned, grouped, padded_width
 from quorumcast.committee.gaps import columns_of, fill
 from quorumcast.committee.suspects import suspects
@@ -22,7 +23,6 @@ from quorumcast.evaluation.scoring import known_ahead
 from quorumcast.forecasting.fitted import by_batch
 from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.records import Record
 from quorumcast.results import Anomalies
 
 TAIL = 0.001  # the chance of a value at least so far out on its side, below which it is an anomaly

@@ -6,13 +6,13 @@ from itertools import chain, compress
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.labels import Label
 from quorumcast.data.series import key_of
 from quorumcast.data.table import Columns, listing
 from quorumcast.errors import UnknownSeries
 from quorumcast.evaluation.scoring import means, pooled, series_table
 from quorumcast.forecasting.table import stack_tables
-from quorumcast.notices import Notice
 from quorumcast.results import Backtest, BacktestPart
 
 

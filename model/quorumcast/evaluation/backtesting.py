@@ -5,6 +5,8 @@ from itertools import chain
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.progress import Progress, share_of
 from quorumcast.data.columns import Layout
 from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns, listing
@@ -14,7 +16,7 @@ from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
 from quorumcast.evaluation.totals import windows_with_totals
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
-from quorumcast.fitting.specs import spec_for
+from quorumcast.fitting.spec import spec_for
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
@@ -23,11 +25,9 @@ from quorumcast.forecasting.table import (
     by_column,
     key_columns,
 )
-from quorumcast.header import Header
 from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
-from quorumcast.notices import Notice
 from quorumcast.options import BacktestOptions
-from quorumcast.progress import Progress, share_of
+from quorumcast.options.header import Header
 from quorumcast.results import BacktestPart
 
 

@@ -9,7 +9,7 @@ from quorumcast.committee.figures import plain
 from quorumcast.control.readiness.report import readiness_of
 from quorumcast.evaluation.worth import rank_inputs
 from quorumcast.forecasting.fitted import FittedSeries
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 
 def describe_series(fitted: Sequence[FittedSeries], header: Header) -> list[dict[str, Any]]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from quorumcast.basics.progress import Progress
 from quorumcast.data.series import Series
 from quorumcast.fitting.batch import Outcomes, fit_batch
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared, last_time, times_of
-from quorumcast.header import Header
-from quorumcast.progress import Progress
+from quorumcast.options.header import Header
 
 
 def cut_together(past: Sequence[Series], horizon: int) -> list[Series]:

@@ -16,8 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats
-from quorumcast.batches import in_batches
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.progress import Progress
 from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.labels import Label
 from quorumcast.data.table import Columns
@@ -38,9 +40,7 @@ from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.pretrained import pretrained_of
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.header import Header
-from quorumcast.notices import Notice
-from quorumcast.progress import Progress
+from quorumcast.options.header import Header
 from quorumcast.results import LiveReport
 
 LEVELS = (80.0, 95.0)

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.batch import Aligned, grouped, padded_width
 from quorumcast.forecasting.subjects import Subject
 

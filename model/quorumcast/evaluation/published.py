@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from quorumcast.arrays import Floats
-from quorumcast.batches import in_batches
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.batches import in_batches
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import ID_SEPARATOR, Ids, Label
 from quorumcast.data.removing import read_time

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.evaluation.naive import seasonal_naive
 from quorumcast.evaluation.scoring import Scored, forecast_windows, known_ahead
 from quorumcast.forecasting.figures import probabilities_of
 from quorumcast.forecasting.structure import Structure
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.header import Header
 from quorumcast.hierarchy.adding_up import add_up
 from quorumcast.hierarchy.totals import sum_series
 from quorumcast.options import ForecastOptions
+from quorumcast.options.header import Header
 
 Cutoffs = Sequence[tuple[Subject, int]]
 

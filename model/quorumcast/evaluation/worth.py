@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.figures import plain
 from quorumcast.data.categories import labels_of
@@ -19,7 +19,7 @@ from quorumcast.explaining.effects import medians
 from quorumcast.explaining.usual import usual_inputs
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 SCORED_SHARE = 0.25  # This share of a series' rows is forecast,
 MOST_ROWS = 1_000  # up to so many, which bounds the work,

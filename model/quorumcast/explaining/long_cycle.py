@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.committee.transforms import RAW, Transform
 from quorumcast.explaining.seasons import centred_mean
 from quorumcast.forecasters.context import Context

@@ -6,7 +6,7 @@ removes, the shortest season first.
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.forecasting.fitted import FittedSeries
 
 SAME_CYCLE = 0.02  # lengths as near as 364 and 365 days

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.regressors import categories_of, sources
 from quorumcast.forecasting.fitted import FittedSeries
 

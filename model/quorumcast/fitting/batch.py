@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.progress import Progress, share_of
 from quorumcast.committee.batch import grouped
 from quorumcast.data.columns import Layout
 from quorumcast.data.dataset import prepare
@@ -19,15 +21,12 @@ from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.prior import just_launched, prior_committee
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.sampling import MIN_ROWS, may_share, sample_for
-from quorumcast.fitting.spec import FitSpec
-from quorumcast.fitting.specs import STAGES, spec_for
+from quorumcast.fitting.spec import STAGES, FitSpec, spec_for
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import check_hierarchy
-from quorumcast.header import Header
-from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
-from quorumcast.progress import Progress, share_of
+from quorumcast.options.header import Header
 
 PART_ROWS = 200_000  # that smoothers are fitted to in the time that one series' networks take
 YEAR_OF_DAYS = 250  # rows, from which a season on daily rows is the year

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quorumcast.basics.records import Record
 from quorumcast.committee.gaps import observed_span
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
 from quorumcast.fitting.candidates.state_space.sampling import without_held_samples
 from quorumcast.fitting.spec import FitSpec
 from quorumcast.forecasters.pretrained.weights import find_weights
-from quorumcast.header import Header
-from quorumcast.records import Record
+from quorumcast.options.header import Header
 
 FEWEST_FOR_SMOOTHERS = 6
 FEWEST_FOR_LAGS = 36  # the paper's smallest subset

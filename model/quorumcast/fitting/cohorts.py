@@ -8,7 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Ints, blocks
+from quorumcast.basics.arrays import Ints, blocks
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned, grouped, padded_width
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.fitting.context import FitContext
@@ -24,8 +26,6 @@ from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import gather
 from quorumcast.fitting.recipe import Recipe
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.notices import Notice
-from quorumcast.records import Record
 
 MOST_ROWS = 60_000  # in one batch, which keeps its arrays near the processor's cache
 # For constant targets: one smoother or one linear model, whatever the preset.

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats, Ints
+from quorumcast.basics.arrays import TINY, Floats, Ints
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.progress import Meter, Progress
 from quorumcast.committee.batch import Batched
 from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.diagnostics import Decision
@@ -15,8 +17,6 @@ from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.notices import Notice
-from quorumcast.progress import Meter, Progress
 
 LONGEST_REACH, SHORTEST_REACH = 400, 12
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.progress import Progress
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.data.series import Series
@@ -21,7 +22,6 @@ from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.blending import opinion_of, standing
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.outlooks import contexts
-from quorumcast.progress import Progress
 
 # The limits of a holdout: more would not change the weights.
 MAX_SERIES, MAX_ROWS, MAX_ORIGINS, MAX_STEPS = 500, 200_000, 1_000, 30_000

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.series import Series
 from quorumcast.data.time.public_holidays import check_country
 from quorumcast.errors import InvalidOption
@@ -9,8 +10,7 @@ from quorumcast.forecasters.asking_the_calendar import unknown_holidays
 from quorumcast.forecasters.gaussian_process.forecaster import GaussianProcess
 from quorumcast.forecasters.networks.forecaster import SharedNetworks
 from quorumcast.forecasters.sample import Sample
-from quorumcast.header import Header
-from quorumcast.notices import Notice
+from quorumcast.options.header import Header
 
 _NOT_SHARED = (
     "it acts through the shared forecasters, which need `shared`, one target, no controls, "

@@ -6,7 +6,7 @@ when other forecasters know the holidays, or more.
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
 from quorumcast.fitting.holdout import SCORED, Forecasts, Holdout
 from quorumcast.forecasting.shared import MAX_PERSISTENCE_RATIO
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, as_single
+from quorumcast.basics.arrays import Bools, Floats, Ints, as_single
+from quorumcast.basics.progress import Progress, share_of
+from quorumcast.basics.records import Record
 from quorumcast.committee.combiner import CombiningNetwork
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.diagnostics import Decision, Diagnostics
@@ -24,8 +26,6 @@ from quorumcast.fitting.combine.selection import select
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.prepare.bounds import settle_bounds
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.progress import Progress, share_of
-from quorumcast.records import Record
 
 FEWEST_FOR_A_CHANGE = 2  # rows of history
 CLEANED_ROWS = 224  # that show what is usual in a history, even if its members read fewer

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.committee.calibration import Calibration
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.diagnostics import Diagnostics
@@ -21,8 +23,6 @@ from quorumcast.fitting.prepare.cleaning import FEWEST_KEPT, from_launch, plain_
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.prepare.training_set import gather
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.notices import Notice
-from quorumcast.records import Record
 
 LEVEL_POLE = 0.7  # the weight of a row, relative to the next one
 # The first step's mean error: the rows' own scatter, and this share of their size over their count.

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.cleaning.lifecycle import Cycles, read_lifecycle
 from quorumcast.committee.cleaning.returns import without_returns
 from quorumcast.data.series import Series
@@ -16,14 +17,13 @@ from quorumcast.data.time.frequency import DAY, MINUTE, Frequency
 from quorumcast.data.time.public_holidays import PublicHolidays
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.prepare.cleaning import patience_for
-from quorumcast.fitting.specs import spec_for
+from quorumcast.fitting.spec import spec_for
 from quorumcast.forecasters.descriptors import Descriptors
 from quorumcast.forecasters.kinds import KINDS, LEAST_EXPECTED
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.shared import frequency_of
-from quorumcast.header import Header
 from quorumcast.options import FitOptions
-from quorumcast.records import Record, Roles
+from quorumcast.options.header import Header
 
 MIN_ROWS = 8  # A shorter series teaches nothing.
 MIN_UNDATED_VALUES = 800  # With fewer, and with no calendar, there is nothing to share.

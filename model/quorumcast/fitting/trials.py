@@ -4,7 +4,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
 from quorumcast.forecasters.protocol import Forecaster
 from quorumcast.forecasters.sample import Sample
 

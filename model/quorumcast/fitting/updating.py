@@ -18,7 +18,7 @@ from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import misfit
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 
 def plan_append(

@@ -10,7 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats, Ints
+from quorumcast.basics.arrays import TINY, Floats, Ints
+from quorumcast.basics.progress import Progress, share_of
 from quorumcast.fitting.holdout import MAX_SERIES, SCORED, Forecasts, Holdout
 from quorumcast.fitting.persistence import persistence_ratio
 from quorumcast.forecasters.kinds import LEAST_EXPECTED
@@ -20,7 +21,6 @@ from quorumcast.forecasters.protocol import Trained
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.blending import CALIBRATED_SCORES, calibrated
 from quorumcast.forecasting.shared import JOINT, Evidence, Shared, frequency_of, last_time
-from quorumcast.progress import Progress, share_of
 
 GRID_STEPS = 10  # Weights are tried in tenths.
 # The prior of the weights is Student's t about the expected ones, so that clear evidence prevails.

@@ -11,7 +11,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.cleaning.findings import Finding, Findings
 from quorumcast.committee.cleaning.usual import RECURS
 from quorumcast.committee.committee import Committee
@@ -28,7 +29,6 @@ from quorumcast.data.time.almanac import (
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.public_holidays import PublicHolidays
 from quorumcast.forecasters.descriptors import Descriptors
-from quorumcast.notices import Notice
 
 FEAST_REACH = 35  # A feast may lead or trail by so many days.
 EASTER_REACH = 61  # The last feast that follows from Easter is Corpus Christi.

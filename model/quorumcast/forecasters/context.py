@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.records import Record
 from quorumcast.committee.cleaning.findings import Finding, Findings, findings
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.history import Notices, Start
@@ -15,7 +16,6 @@ from quorumcast.errors import SeriesTooShort
 from quorumcast.forecasters.asking_the_calendar import ask_the_calendar
 from quorumcast.forecasters.descriptors import Descriptors
 from quorumcast.forecasters.panel import Panel, panel_of
-from quorumcast.records import Record
 
 
 @dataclass(frozen=True)

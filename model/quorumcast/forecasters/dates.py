@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import Almanac, almanac, years_around
 from quorumcast.data.time.calendar import Calendar

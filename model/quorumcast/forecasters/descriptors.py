@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.data.series import Series
 from quorumcast.data.time.public_holidays import PublicHolidays
-from quorumcast.stored import Section, Tree
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,11 @@
 """The one list of the forecasters that may join a series' local ensemble."""
 
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.forecasters.gaussian_process.forecaster import GaussianProcess
 from quorumcast.forecasters.networks.forecaster import SharedNetworks
 from quorumcast.forecasters.plain_rules.forecaster import PlainRules
 from quorumcast.forecasters.pretrained.forecaster import Pretrained
 from quorumcast.forecasters.protocol import Forecaster
-from quorumcast.stored import Section, Tree
 
 KINDS: dict[str, type[Forecaster]] = {
     kind.TAG: kind for kind in (SharedNetworks, GaussianProcess, PlainRules, Pretrained)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import wall_ticks
 from quorumcast.forecasters.context import Context

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import wall_ticks
 from quorumcast.forecasters.dates import BEFORE_FEAST, Dates, dates_of

@@ -12,12 +12,12 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
+from quorumcast.basics.records import Record
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import almanac, rows_in_year
 from quorumcast.forecasters.descriptors import Descriptors
-from quorumcast.records import Record
-from quorumcast.stored import Section, Tree
 
 MIN_PEERS, MAX_PEERS = 3, 2_000
 # Months get every harmonic. Finer rows get a smooth season, as the forecasters know their dates.

@@ -5,12 +5,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.progress import Progress
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.distribution import SCORES
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.sample import Prepare, Sample
-from quorumcast.progress import Progress
-from quorumcast.stored import Section, Tree
 
 
 class Opinion(NamedTuple):

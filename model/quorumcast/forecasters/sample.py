@@ -11,7 +11,7 @@ from quorumcast.data.time.almanac import rows_in_year
 from quorumcast.data.time.frequency import Frequency
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.descriptors import Descriptors
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 SMALL_AND_LARGE = (10_000, 150_000)  # the rows of a small table, and of a large one
 

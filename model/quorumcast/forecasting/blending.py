@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.committee.distribution import MIDDLE, SCORES, Distribution
 from quorumcast.committee.safeguards import (
     ENVELOPE,
@@ -22,7 +23,6 @@ from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.local import local_opinion
 from quorumcast.forecasters.protocol import Forecaster, Opinion, abstention
 from quorumcast.forecasting.shared import Shared
-from quorumcast.records import LARGEST_VALUE
 
 # A forecaster loses half its standing where it lacks so many deviations of another's date effect.
 CLEAR_EFFECT = 1.5

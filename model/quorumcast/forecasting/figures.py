@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, blocks
+from quorumcast.basics.arrays import Bools, Floats, Ints, blocks
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import Distribution
 from quorumcast.errors import QuorumcastError

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.cleaning.findings import Finding
 from quorumcast.data.series import Series
-from quorumcast.notices import Notice
 
 MOST_NAMED = 3  # stretches of rows, the newest first
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.committee import Committee
 from quorumcast.data.series import Series, tagged
 from quorumcast.forecasting.shared import Shared
-from quorumcast.notices import Notice
 
 
 @dataclass(frozen=True)

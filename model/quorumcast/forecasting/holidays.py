@@ -3,7 +3,7 @@
 from quorumcast.data.series import Series
 from quorumcast.data.table import Columns
 from quorumcast.data.time.almanac import holiday_names
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 
 def holidays_of(series: Series, header: Header, last: int | None, horizon: int) -> Columns:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.cleaning.findings import Findings
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.distribution import Distribution

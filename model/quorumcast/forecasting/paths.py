@@ -17,7 +17,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.committee.distribution import Distribution
 from quorumcast.forecasting.residuals import SLOTS
 from quorumcast.forecasting.subjects import Subject

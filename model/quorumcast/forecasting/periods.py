@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import wall_ticks
 from quorumcast.data.time.calendar import MONTH, Calendar
 from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, WEEK
 from quorumcast.errors import InvalidOption
-from quorumcast.notices import Notice
 from quorumcast.options import SumOver
 
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.isolation import each_series, skipped
 from quorumcast.data.labels import Label
 from quorumcast.errors import QuorumcastError
-from quorumcast.notices import Notice
 
 Refusal = tuple[Label | None, QuorumcastError]
 

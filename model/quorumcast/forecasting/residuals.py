@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from quorumcast.arrays import TINY, Bools, Floats, mean_and_variance
+from quorumcast.basics.arrays import TINY, Bools, Floats, mean_and_variance
 from quorumcast.committee.history import Start
 from quorumcast.data.series import Series
 from quorumcast.data.time.calendar import Calendar, Times

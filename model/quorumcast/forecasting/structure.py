@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.data.changes import place_on
 from quorumcast.data.labels import ID_SEPARATOR, Label
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.table import folded
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.header import Header
 from quorumcast.options import GRAND_TOTAL
+from quorumcast.options.header import Header
 
 
 def levels_of(header: Header) -> list[list[int]]:

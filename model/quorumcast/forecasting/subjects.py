@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.data.columns import Layout
 from quorumcast.data.future import Future
 from quorumcast.data.series import Series
 from quorumcast.data.table import Data
 from quorumcast.forecasting.fitted import FittedSeries
-from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
-from quorumcast.records import Record
 
 
 @dataclass(slots=True)

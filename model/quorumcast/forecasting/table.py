@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.series import Series, tagged
 from quorumcast.data.table import Columns
 from quorumcast.errors import QuorumcastError
@@ -15,7 +16,6 @@ from quorumcast.forecasting.figures import bound_columns as bound_columns
 from quorumcast.forecasting.periods import CUT_SHORT, Periods, periods_of
 from quorumcast.forecasting.refusals import Refusal
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.notices import Notice
 from quorumcast.options import ForecastOptions
 from quorumcast.results import Forecast
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
-from quorumcast.batches import in_batches
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.batches import in_batches
 from quorumcast.data.table import TooLarge
 from quorumcast.errors import QuorumcastError
 from quorumcast.explaining.effects import effects_of

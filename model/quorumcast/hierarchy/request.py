@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.data.future import Future
 from quorumcast.data.labels import Label
 from quorumcast.data.series import Series, key_of
@@ -15,11 +16,10 @@ from quorumcast.forecasting.refusals import Refusal, report_refusals
 from quorumcast.forecasting.structure import Structure, misfit
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import tabulated
-from quorumcast.header import Header
 from quorumcast.hierarchy.adding_up import add_up
 from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
-from quorumcast.notices import Notice
 from quorumcast.options import ForecastOptions
+from quorumcast.options.header import Header
 from quorumcast.results import Forecast
 
 _INCOMPLETE = "totals_incomplete"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quorumcast.basics.records import Record
 from quorumcast.data.changes import place_on
 from quorumcast.data.series import Series
 from quorumcast.errors import InvalidData
-from quorumcast.records import Record
 
 LATE = 6  # steps, or the horizon if that is more: a series that lags further has ended
 

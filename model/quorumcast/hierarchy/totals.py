@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
+from quorumcast.basics.records import Record
 from quorumcast.data.series import Series
 from quorumcast.errors import QuorumcastError
 from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import Structure
-from quorumcast.header import Header
 from quorumcast.hierarchy.timeline import run_on, timeline
-from quorumcast.records import Record
+from quorumcast.options.header import Header
 
 LEAST_SEEN = 0.5  # of a total's usual size: with less, its row is missing
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.errors import InvalidModelFile
-from quorumcast.stored import Section, Tree, require
 
 FORMAT = 3
 _ARRAY, _DOUBLES = "$array", "$doubles"  # the second are stored in single precision, which is exact

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.options import Zone
 from quorumcast.data.steps import Step
 from quorumcast.data.time.calendar import MONTH_END, Calendar
 from quorumcast.data.time.frequency import DAY, Frequency, Unit
-from quorumcast.stored import Section, Tree, require
 
 
 def calendars_tree(calendars: Iterable[Calendar | None]) -> Tree:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from quorumcast.basics.stored import Section, require
 from quorumcast.data.changes import Change
 from quorumcast.data.labels import Label
 from quorumcast.data.patches import OPEN, Patch
@@ -12,7 +13,6 @@ from quorumcast.data.statics import Static
 from quorumcast.data.steps import Step
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_from, steps_tree
-from quorumcast.stored import Section, require
 
 
 def change_blob(change: Change, n_columns: int) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quorumcast.basics.stored import Tree, require
 from quorumcast.committee.committee import Committee
 from quorumcast.forecasting.fitted import FittedSeries, by_batch
 from quorumcast.forecasting.shared import Shared
@@ -11,7 +12,6 @@ from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.format1 import committees as format1
 from quorumcast.storage.format2 import committees as format2
 from quorumcast.storage.series import series_from, series_tree
-from quorumcast.stored import Tree, require
 
 
 def write_fitted(fitted: Sequence[FittedSeries]) -> bytes:

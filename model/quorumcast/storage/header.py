@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.columns import Layout
 from quorumcast.data.options import DateOrder, Decimal, Zone
 from quorumcast.data.table import Spelling
-from quorumcast.header import Header
 from quorumcast.options import FitOptions
-from quorumcast.records import Roles
+from quorumcast.options.header import Header
 from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.format1 import tables as format1
 from quorumcast.storage.format2 import tables as format2
 from quorumcast.storage.notices import read_notices, write_notices
-from quorumcast.stored import Section, Tree, require
 
 
 def write_header(header: Header) -> Tree:

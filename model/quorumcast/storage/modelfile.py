@@ -13,7 +13,8 @@ from typing import IO
 
 import numpy as np
 
-from quorumcast.batches import in_batches
+from quorumcast.basics.batches import in_batches
+from quorumcast.basics.stored import require
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import is_label
 from quorumcast.errors import InvalidModelFile, QuorumcastError
@@ -22,12 +23,11 @@ from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.pretrained import without_pretrained
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.format2 import shared as format2
 from quorumcast.storage.header import read_header, write_header
-from quorumcast.stored import require
 
 _SIGNATURE = b"\x89quorumcast\r\n"
 _PIECE = 1 << 20

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from quorumcast.notices import Notice
-from quorumcast.stored import Section
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.stored import Section
 
 
 def write_notices(notices: Iterable[Notice]) -> list[list[Any]]:

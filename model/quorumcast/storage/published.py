@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.labels import Label
 from quorumcast.data.series import key_of
 from quorumcast.results import Claims, Forecast, Publication
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import steps_from, steps_tree
 from quorumcast.storage.notices import read_notices, write_notices
-from quorumcast.stored import Section, Tree, require
 
 Cell = str | int | float | None
 

@@ -6,17 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
+from quorumcast.basics.records import Record
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.labels import Label
 from quorumcast.data.patches import OPEN
 from quorumcast.data.series import Series
 from quorumcast.data.statics import Static
 from quorumcast.data.steps import Step
 from quorumcast.data.table_end import end_of
-from quorumcast.records import Record
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_from, steps_tree
 from quorumcast.storage.format1 import tables as format1
-from quorumcast.stored import Section, Tree, require
 
 
 def write_series(series: Sequence[Series]) -> bytes:

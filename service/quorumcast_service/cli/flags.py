@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Option
 
+from quorumcast.basics.option_types import Options
 from quorumcast.data.options import ColumnOptions, ReadOptions
 from quorumcast.errors import InvalidOption
-from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions, ForecastOptions
 
 Command = TypeVar("Command", bound=Callable[..., None])

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from quorumcast.notices import Notice
-from quorumcast.progress import Progress
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.progress import Progress
 from quorumcast_service.cli.flags import as_flags
 
 NOTICES_PER_CODE = 5

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.option_types import Options
 from quorumcast.control.options import (
     ControlOptions,
     LinearizeOptions,
@@ -9,8 +11,6 @@ from quorumcast.control.options import (
     TrialOptions,
 )
 from quorumcast.control.results import Status
-from quorumcast.notices import Notice
-from quorumcast.option_types import Options
 from quorumcast_service.http.fields import Columns, Table, VersionRef
 
 Matrix = list[list[float]]

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from quorumcast.notices import Notice
+from quorumcast.basics.notices import Notice
 from quorumcast.options import ForecastOptions
 from quorumcast_service.http.fields import Columns, Table, VersionRef
 from quorumcast_worker.store.published import PublishedSummary

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import get_context
 
-from quorumcast.batches import in_batches
+from quorumcast.basics.batches import in_batches
 from quorumcast.data.table import MAX_RESULT_VALUES, Data
 from quorumcast.errors import QuorumcastError
 from quorumcast.forecasting.refusals import report_refusals

@@ -18,11 +18,11 @@ from fastapi import Request
 from pydantic_core import from_json, to_json
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from quorumcast.basics.option_types import Options
 from quorumcast.data.files.reading import read_table
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Table, TooLarge
 from quorumcast.errors import InvalidOption
-from quorumcast.option_types import Options
 from quorumcast_service.backend import Backend, backend_of, off_loop
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.problems import Refusal

@@ -9,11 +9,11 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.files.spreadsheets import to_spreadsheet_csv, to_xlsx
 from quorumcast.data.files.writing import to_parquet
 from quorumcast.data.isolation import SKIPPED
 from quorumcast.errors import InvalidOption
-from quorumcast.notices import Notice
 
 T = TypeVar("T")
 Row = TypeVar("Row")

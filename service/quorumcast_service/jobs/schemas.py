@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from quorumcast.notices import Notice
+from quorumcast.basics.notices import Notice
 from quorumcast_service.http.fields import Columns
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from quorumcast.notices import Notice
-from quorumcast.option_types import Options
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.option_types import Options
 from quorumcast_service.http.fields import VersionRef
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.changes import PlannedChange
 from quorumcast.fitting.updating import plan_append
-from quorumcast.notices import Notice
 from quorumcast_service.backend import Backend, OpenModel
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.limits import check_limit, count_rows

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.option_types import Options
 from quorumcast.data.changes import ChangeSummary
-from quorumcast.notices import Notice
-from quorumcast.option_types import Options
 from quorumcast_service.http.fields import Columns, Table, VersionRef
 
 DRY_RUN = "Replies with what would change, and changes nothing."

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from quorumcast.basics.option_types import Options
 from quorumcast.data.options import ColumnOptions
-from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions, Preset
 from quorumcast_service.http.fields import ModelName, Table, VersionRef
 from quorumcast_worker.specs import Promotion

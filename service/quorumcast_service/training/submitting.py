@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.option_types import Options
 from quorumcast.data.dataset import count_series
 from quorumcast.data.isolation import each_series
 from quorumcast.data.series import Series, key_of
@@ -16,10 +18,8 @@ from quorumcast.forecasters.pretrained.weights import find_weights
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.pretrained import pretrained_of
 from quorumcast.forecasting.shared import Shared
-from quorumcast.header import Header
-from quorumcast.notices import Notice
-from quorumcast.option_types import Options
 from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.options.header import Header
 from quorumcast_service.backend import OpenModel
 from quorumcast_service.http.bodies import part_of
 from quorumcast_service.http.limits import check_limit, count_rows

@@ -10,7 +10,7 @@ from quorumcast.data.series import key_of
 from quorumcast.data.steps import Step
 from quorumcast.data.table_end import end_of
 from quorumcast.forecasting.shared import Shared
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 from quorumcast.storage.fitted import read_fitted
 from quorumcast.storage.header import read_header
 from quorumcast.storage.series import ends_from_blob

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import Connection, select, update
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.changes import Change
 from quorumcast.data.grid import MAX_ABSENT_STEPS
 from quorumcast.data.patches import Patch
 from quorumcast.data.steps import Step
 from quorumcast.data.table_end import TableEnd
-from quorumcast.notices import Notice
 from quorumcast_worker.store.blocks import Version, read_ends, read_stored_version
 from quorumcast_worker.store.changes import add_entry, mark_synced, next_revision, read_log
 from quorumcast_worker.store.database import AnyRow

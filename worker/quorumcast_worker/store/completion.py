@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
-from quorumcast.notices import Notice
+from quorumcast.basics.notices import Notice
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log
 from quorumcast_worker.specs import (

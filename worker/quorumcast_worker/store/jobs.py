@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
-from quorumcast.notices import Notice, notices_of
+from quorumcast.basics.notices import Notice, notices_of
 from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound
 from quorumcast_worker.packing import unpack
 from quorumcast_worker.specs import JobSpec, Kind, write_notices, write_spec

@@ -13,7 +13,7 @@ from sqlalchemy import (
     select,
 )
 
-from quorumcast.notices import Notice
+from quorumcast.basics.notices import Notice
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.store.database import Database, Query
 from quorumcast_worker.store.jobs import (

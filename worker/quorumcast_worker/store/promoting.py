@@ -11,8 +11,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from quorumcast.basics.notices import Notice
 from quorumcast.evaluation.monitoring import Challenge, challenger_wins
-from quorumcast.notices import Notice
 from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.registry import add_version, current_version, overrule, promote
 from quorumcast_worker.store.schema import jobs

@@ -12,7 +12,7 @@ from sqlalchemy import (
     update,
 )
 
-from quorumcast.notices import Notice
+from quorumcast.basics.notices import Notice
 from quorumcast.storage.header import write_header
 from quorumcast_worker.errors import Conflict
 from quorumcast_worker.specs import JobSpec

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from quorumcast.basics.stored import Tree
 from quorumcast.data.categories import codes_among, labels_of
 from quorumcast.data.changes import Change
 from quorumcast.data.columns import Layout
 from quorumcast.data.patches import Patch
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 from quorumcast.storage.blobs import FORMAT, format_of
 from quorumcast.storage.changes import change_blob, change_from_blob
-from quorumcast.stored import Tree
 from quorumcast_worker.packing import pack, unpack
 
 

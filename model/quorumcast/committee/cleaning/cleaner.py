@@ -5,7 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, mean_and_variance
+from quorumcast.basics.arrays import Bools, Floats, mean_and_variance
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Aligned, Batched, pick
 from quorumcast.committee.cleaning.events import Events, Step, find_events
 from quorumcast.committee.cleaning.lifecycle import Cycles, Lifecycle, read_lifecycle
@@ -14,8 +16,6 @@ from quorumcast.committee.cleaning.usual import bridged
 from quorumcast.committee.distribution import within
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require
 
 BEYOND = 0.1  # A bridge may leave the range of the rows that are kept by this share of it.
 STRAIGHT = 1e6  # With a unit of so many times the values, the scale is straight throughout.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, masked_median, mean_and_variance
+from quorumcast.basics.arrays import Bools, Floats, masked_median, mean_and_variance
 from quorumcast.committee.batch import pick
 from quorumcast.committee.cleaning.jumps import Jump, find_jumps
 from quorumcast.committee.cleaning.lifecycle import Cycles

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, masked_median
+from quorumcast.basics.arrays import Bools, Floats, Ints, masked_median
 from quorumcast.committee.cleaning.lifecycle import Cycles
 from quorumcast.committee.cleaning.usual import SMALL_SAMPLE, recurs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 
 # Among sales there may be as many returns as zeros, one more, and this share of the rows.
 STRAY_RETURNS = 0.02

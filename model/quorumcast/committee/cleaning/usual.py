@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, masked_median, middle_two
+from quorumcast.basics.arrays import TINY, Bools, Floats, masked_median, middle_two
 from quorumcast.committee.batch import by_cycle, pick
 
 MEAN_TO_DEVIATION = 1.25  # a normal variable's standard deviation over its mean absolute value

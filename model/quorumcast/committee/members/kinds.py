@@ -1,11 +1,11 @@
 """The one list of the kinds of member."""
 
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree
 
 KINDS: tuple[type[Members], ...] = (Smoothers, LagMembers, StateSpaceMembers)
 

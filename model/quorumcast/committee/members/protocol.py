@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree
 
 
 @dataclass(frozen=True)

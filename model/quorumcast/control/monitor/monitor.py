@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.monitor.sensors import Fault, Sensor
 from quorumcast.control.monitor.thresholds import Thresholds
 from quorumcast.control.monitor.valves import Valve, ValveSpec

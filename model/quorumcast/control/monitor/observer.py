@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.kalman import Filter
 from quorumcast.control.plant.plant import Plant

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.control.monitor.observer import BANDWIDTH, Observer, steady_gains
 from quorumcast.control.monitor.sensors import SensorSpec
 from quorumcast.control.monitor.valves import ValveSpec
-from quorumcast.records import LARGEST_VALUE
 
 # A spike exceeds this many standard deviations of the noise, plus this share of the column's.
 SPIKE_NOISE, SPIKE_SHARE = 5.0, 0.01

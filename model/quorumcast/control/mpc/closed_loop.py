@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.mpc.design import ControllerDesign

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
 from quorumcast.control.monitor.monitor import RETURN_RATE, RETURN_ROWS, FaultPolicy, PlantMonitor

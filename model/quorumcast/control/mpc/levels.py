@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution, solve

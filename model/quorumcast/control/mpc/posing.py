@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.records import Roles
 from quorumcast.committee.figures import plain
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.monitor.thresholds import Thresholds
@@ -16,7 +17,6 @@ from quorumcast.control.options import ControllerOptions, check_names
 from quorumcast.control.plant.plant import Plant
 from quorumcast.data.table import TooLarge
 from quorumcast.errors import InvalidOption
-from quorumcast.records import Roles
 
 MAX_UNKNOWNS = 1_000  # The most moves and limited outputs in one problem.
 MAX_FREE_MOVES = 150  # Later moves hardly change the first, and are held unless asked for.

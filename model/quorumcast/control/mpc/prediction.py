@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.members import CellReads
 from quorumcast.control.plant.equilibrium import Rest
 from quorumcast.control.plant.plant import Plant
-from quorumcast.records import LARGEST_VALUE
 
 ARRIVED = 0.02  # A response's dead time is over when it rises by this share of its steepest rise.
 

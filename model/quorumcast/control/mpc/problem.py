@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.weights import CostWeights
 
 

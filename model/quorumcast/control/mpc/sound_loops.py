@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.closed_loop import ITERATIONS, Case, CaseRun, ClosedLoop
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import Problem

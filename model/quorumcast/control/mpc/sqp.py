@@ -23,7 +23,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.results import Status

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.control.mpc.closed_loop import Case, CaseRun, ClosedLoop, SensorFault

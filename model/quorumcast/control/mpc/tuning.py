@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.control.monitor.observer import observer_of
 from quorumcast.control.mpc.margins import Loop, Margins
 from quorumcast.control.mpc.prediction import step_responses

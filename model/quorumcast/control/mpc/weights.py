@@ -11,7 +11,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 
 # The solver's memory grows with the steps times the knots, so by default that product is kept to
 # this budget: every move of a horizon up to 24 is free. Fewer knots than these would cost tracking.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 
 SETTLING_STEPS, NEWTON_STEPS = 100, 40

@@ -13,7 +13,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.committee import Committee
 from quorumcast.control.options import LinearizeOptions, check_names
 from quorumcast.control.plant.state_space import StateSpace, state_space
@@ -22,7 +23,6 @@ from quorumcast.data.series import tagged
 from quorumcast.data.table import listing
 from quorumcast.errors import InvalidData, InvalidOption, Unsupported
 from quorumcast.forecasting.subjects import Subject
-from quorumcast.notices import Notice
 
 Point = tuple[list[Floats], Floats]  # each group's states, and the rows that led to them
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
 from quorumcast.committee.members.state_space.kalman import Filter
@@ -17,7 +18,6 @@ from quorumcast.control.plant.equilibrium import Rest, Statics
 from quorumcast.control.plant.replicas import Replicas, replicas_of
 from quorumcast.control.plant.state_space import check_size, whole
 from quorumcast.errors import Unsupported
-from quorumcast.records import Roles
 
 MAX_STATES = 500  # the observer's work on each row grows with their cube
 POINTS = {"low": -1.0, "middle": 0.0, "high": 1.0}  # the drivers, in standard deviations

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.lags.dynamics import kept_lags, lag_dynamics
 from quorumcast.committee.members.lags.members import LagMembers

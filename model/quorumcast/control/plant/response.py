@@ -5,7 +5,7 @@ The committee's derivative is the same weighted sum of its members' as its forec
 
 import numpy as np
 
-from quorumcast.arrays import Floats, blocks
+from quorumcast.basics.arrays import Floats, blocks
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.lags.sensitivity import WORKING_VALUES

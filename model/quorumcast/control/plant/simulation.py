@@ -5,7 +5,9 @@ from itertools import compress
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.history import Start
 from quorumcast.committee.members.protocol import Cells
@@ -16,8 +18,6 @@ from quorumcast.data.table import Data, TooLarge, listing
 from quorumcast.errors import InvalidData, InvalidOption, Unsupported
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import by_target, key_columns
-from quorumcast.notices import Notice
-from quorumcast.records import Record, Roles
 
 MAX_STEPS = 200_000  # of all candidates together
 MAX_CANDIDATES = 1_000

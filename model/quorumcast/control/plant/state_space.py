@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.records import Roles
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
 from quorumcast.control.plant.replicas import Entry, Replicas, replicas_of
 from quorumcast.data.table import TooLarge
-from quorumcast.records import Roles
 
 MAX_STATES = 3_000  # the matrices are dense: 72 MB at this size
 

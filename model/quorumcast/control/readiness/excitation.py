@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.gaps import columns_of, fill, observed_span
-from quorumcast.notices import Notice
-from quorumcast.records import Record, Roles
 
 BINS, MIN_LEVELS, FEWEST_CHANGES = 10, 3, 10
 LAGS = 8  # the highest order of excitation that is looked for

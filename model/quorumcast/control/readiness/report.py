@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
+from quorumcast.basics.records import Record
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.committee.members.lags.members import LagMembers
@@ -18,8 +20,6 @@ from quorumcast.control.readiness.responses import operating_points
 from quorumcast.control.results import Trial
 from quorumcast.data.table import TooLarge, listing
 from quorumcast.forecasting.fitted import FittedSeries
-from quorumcast.notices import Notice
-from quorumcast.records import Record
 
 POOR_ERROR = 0.5  # of a target's standard deviation
 TOLERATED = (0.5, 2.0)  # factors on the plant's gain

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.state_space.dynamics import Dynamics
@@ -13,7 +14,6 @@ from quorumcast.control.mpc.prediction import dead_time
 from quorumcast.control.plant.equilibrium import NEUTRAL
 from quorumcast.control.plant.plant import POINTS, operating_levels
 from quorumcast.control.plant.replicas import Replicas
-from quorumcast.notices import Notice
 
 STEP = 0.25  # of a driver's standard deviation
 FEWEST_STEPS, MOST_STEPS = 30, 200  # after any dead time

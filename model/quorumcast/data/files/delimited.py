@@ -12,6 +12,7 @@ from itertools import islice, pairwise, takewhile
 
 from charset_normalizer import CharsetMatch, from_bytes
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.files.cells import split_cells
 from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_table_top, is_value
 from quorumcast.data.files.sheet import sheet_table
@@ -20,7 +21,6 @@ from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Table, TooLarge, check_size
 from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 # A footer is looked for this far up.
 TAIL_LINES = 50

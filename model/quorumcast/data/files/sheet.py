@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
+from quorumcast.basics.notices import Notice
 from quorumcast.data.files.header_rows import Row, TableTop, is_comment
 from quorumcast.data.numbers import MISSING, proven_mark
 from quorumcast.data.options import ReadOptions
 from quorumcast.data.table import Spelling, Table, listing
 from quorumcast.data.text import sample_of
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _COLUMNS_SAMPLED = (
     12  # About this many columns are searched for a cell that shows the decimal mark.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import TIME_NAMES, Layout, kind_of, resolve_layout
 from quorumcast.data.excluding import without_excluded, without_skipped_hour
 from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, with_quality
@@ -18,7 +19,6 @@ from quorumcast.data.text import as_text, cells_of, sample_of
 from quorumcast.data.time.frequency import parse_frequency
 from quorumcast.data.time.shapes import is_date, part_named
 from quorumcast.errors import InvalidData, InvalidOption
-from quorumcast.notices import Notice
 
 _YEAR, _QUARTER = "[0-9]{4}", "(?i)[0-9]{4}[- ]?q[1-4]"
 

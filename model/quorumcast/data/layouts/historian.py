@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import guess_times, kind_of
 from quorumcast.data.labels import distinct_cells
 from quorumcast.data.layouts.holding import Samples, on_grid
@@ -14,7 +15,6 @@ from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Table, folded, listing
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _TAG_NAMES = ("tag", "tagname", "tagid", "point", "pointname", "signal", "nodeid")
 _VALUE_NAMES = ("value", "val", "wert", "valeur", "valor", "reading")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Column
 from quorumcast.data.time.calendar import Times

@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import guess_times, kind_of
 from quorumcast.data.table import Column, Table
 from quorumcast.data.text import as_text
 from quorumcast.data.time.shapes import part_named
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _NUMBERED = re.compile(r"([^\W\d_]+)[ _.-]?([0-9]{1,2})").fullmatch
 _DAYS = (list(range(24)), list(range(1, 25)))

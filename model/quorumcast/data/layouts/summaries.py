@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.data.layouts.totals import (
     FEWEST_PERIODS_UNNAMED,
     TOTAL_WORD,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
 from quorumcast.data.labels import ID_SEPARATOR, plain_id, read_ids
 from quorumcast.data.layouts.summaries import named_totals
@@ -12,7 +13,6 @@ from quorumcast.data.layouts.totals import TOTAL_WORD
 from quorumcast.data.numbers import read_numbers
 from quorumcast.data.table import Table, listing
 from quorumcast.data.times import read_times
-from quorumcast.notices import Notice
 
 # A series is compared with the sum of the others at this many of the newest times.
 _TIMES_COMPARED = 60

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import kind_of
 from quorumcast.data.numbers import marks_that_fit, read_numbers
 from quorumcast.data.table import Column, Table
 from quorumcast.data.text import as_text, cells_of, sample_of
 from quorumcast.data.time.shapes import is_date
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _WORDS = (
     r"\b(?:sub)?(?:tota+l(?:s|e|t)?|sum|summe|somme|suma|razem|celkem|toplam)\b|gesamt|ergebnis"

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import kind_of
 from quorumcast.data.labels import ID_SEPARATOR, plain_id
 from quorumcast.data.layouts.periods import Periods
@@ -17,7 +18,6 @@ from quorumcast.data.text import as_text
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 
 def periods_in_rows(

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.data.time.frequency import DAY, EVERY_DAY, HALF_MONTH, SECOND, WEEK, Frequency
 
 MONTH = 2_629_746 * SECOND  # the Gregorian mean

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
@@ -19,7 +20,6 @@ from quorumcast.data.time.inference import infer_calendar
 from quorumcast.data.time.month_names import MONTHS, WORD, in_english
 from quorumcast.data.time.shapes import CLOCK, DIRECTION_MARKS, ODD_SPACES, PACKED_STAMP, RANGE_END
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[-+](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?"
 _STAMP = rf"^(?P<day>.*?)(?:,?[T\s]+(?P<clock>{CLOCK}) ?(?P<offset>{_OFFSET})?)?$"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.data.time.calendar import MONTH, MONTH_END, Calendar, Times
 from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, HALF_MONTH, HOUR, WEEKDAYS, Frequency
 from quorumcast.errors import InvalidOption

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.notices import Notice
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.dates import parse_dates
 from quorumcast.data.time.frequency import DAY, HOUR, MINUTE, SECOND
 from quorumcast.data.time.shapes import SAYS_DATE, part_named
 from quorumcast.errors import InvalidData
-from quorumcast.notices import Notice
 
 _EXCEL_DAY_OF_1970, _EXCEL_DAY_OF_2119 = 25_569, 80_000
 _EXCEL_DAY_OF_2000, _EXCEL_DAY_OF_2050 = 36_526, 54_789

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, MINUTE, WEEK
 

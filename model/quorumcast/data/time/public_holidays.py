@@ -14,9 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.errors import InvalidOption
-from quorumcast.stored import Section, Tree, require
 
 YEARS = range(1583, 2400)  # Outside them there is no Easter, holiday or clock change.
 # A year is known if it has this share of the holidays of a year that every list covers.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.committee.calibration import Calibration
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.distribution import SCORES

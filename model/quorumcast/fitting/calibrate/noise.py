@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Bools, Floats, Ints, as_single
+from quorumcast.basics.arrays import Bools, Floats, Ints, as_single
 from quorumcast.committee.distribution import MIDDLE, SCORES
 
 PROBABILITIES = special.ndtr(SCORES)

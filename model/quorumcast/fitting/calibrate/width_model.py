@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats, as_single, masked_median, mean_and_variance
+from quorumcast.basics.arrays import (
+    TINY,
+    Bools,
+    Floats,
+    as_single,
+    masked_median,
+    mean_and_variance,
+)
 from quorumcast.committee.width_model import N_FEATURES, State, WidthModel
 from quorumcast.fitting.combine.held_out import HeldOutSet
 

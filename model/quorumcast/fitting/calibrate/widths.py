@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats, Ints, as_single
+from quorumcast.basics.arrays import TINY, Floats, Ints, as_single
 from quorumcast.committee.batch import pick
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.smoothers.smoothers import BLOCK, Smoothers

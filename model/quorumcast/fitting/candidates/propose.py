@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
+from quorumcast.basics.progress import Progress
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.wording import TRAINED, Verdict
@@ -17,7 +18,6 @@ from quorumcast.fitting.candidates.triage import Triage, triage
 from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.prepare.origins import spread_origins
-from quorumcast.progress import Progress
 
 SHORT_ORIGINS = 14  # for smoothers alone; more overlap too much to tell more
 FEWEST_STEPS = 6  # Smoothers know how their errors grow, so they need not be run far.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints, mean_and_variance
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints, mean_and_variance
 from quorumcast.committee.members.smoothers.smoothers import Scale, Smoothers
 from quorumcast.committee.wording import Verdict
 from quorumcast.fitting.context import FitContext

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.batch import Batched, pick
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.distribution import within

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats, as_single
+from quorumcast.basics.arrays import Floats, as_single
 from quorumcast.committee.diagnostics import Decision
 
 # A step is reliable while its error leaves less than this share of the variance unexplained. The

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints, as_single
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints, as_single
 from quorumcast.committee.combiner import lateness, weighted_sum, weights_by_step
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.smoothers.smoothers import Smoothers

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import daqp
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats
+from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.options import Combining
 
 RIDGE = 1e-6  # of each member's own error

@@ -9,7 +9,7 @@ The evidence is stationary, for each group g of weights, at
 import numpy as np
 from scipy.linalg import lapack
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.lags.network import Signals
 from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.options import Decay

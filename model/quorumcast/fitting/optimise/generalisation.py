@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.options import Estimate
 
 SPLIT_SHARE = 0.2  # the newest rows, which `split` sets aside

@@ -21,7 +21,7 @@ from enum import StrEnum
 import numpy as np
 from scipy.linalg import lapack
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.lags.network import Signals, Topology
 from quorumcast.fitting.optimise.decay import (
     ROUNDING,

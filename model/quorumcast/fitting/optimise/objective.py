@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.lags.network import Signals, Topology
-from quorumcast.committee.members.lags.rollout import Windows, inputs_along, roll
+from quorumcast.committee.members.lags.rollout import Stretches, inputs_along, roll
 from quorumcast.fitting.optimise.jacobian import trajectory_jacobian
 
 # Errors are cut off here, in standard deviations, so that a diverged trajectory stays comparable.
@@ -33,7 +33,7 @@ class Objective:
     """
 
     topology: Topology
-    windows: Windows
+    windows: Stretches
     targets: Floats
     emphasis: Floats
     knee: Floats | None = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 from quorumcast.fitting.spec import FitSpec

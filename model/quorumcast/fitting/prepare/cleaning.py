@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, masked_median, mean_and_variance
+from quorumcast.basics.arrays import Bools, Floats, Ints, masked_median, mean_and_variance
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.cleaner import STRAIGHT, Cleaner
 from quorumcast.committee.cleaning.lifecycle import IMPROBABLE, grain_of, launch_of

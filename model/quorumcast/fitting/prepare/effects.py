@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats, mean_and_variance
+from quorumcast.basics.arrays import TINY, Bools, Floats, mean_and_variance
 from quorumcast.fitting.prepare.periods import less_phase_means
 
 LEAST_RIDGE = 1e-6  # so that collinear inputs can be regressed on

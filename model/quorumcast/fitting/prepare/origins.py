@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Ints
+from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.committee.batch import pick
 
 GOLDEN_RATIO = 0.618034

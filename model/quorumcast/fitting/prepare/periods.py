@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints, mean_and_variance
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints, mean_and_variance
 from quorumcast.committee.batch import pick
 
 PEAKS = 8  # of the autocorrelation, that are looked into

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
 from quorumcast.committee.transforms import Transform
 from quorumcast.fitting.prepare.training_batch import TrainingBatch
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import TINY, Bools, Floats, Ints, masked_median
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints, masked_median
 from quorumcast.fitting.prepare.effects import LEAST_RIDGE
 from quorumcast.fitting.prepare.periods import (
     PEAKS,

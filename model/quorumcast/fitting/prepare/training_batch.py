@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, mean_and_variance
+from quorumcast.basics.arrays import Bools, Floats, Ints, mean_and_variance
+from quorumcast.basics.records import Roles
 from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.fitting.prepare.training_set import TrainingSet
-from quorumcast.records import Roles
 
 
 @dataclass(frozen=True, kw_only=True)

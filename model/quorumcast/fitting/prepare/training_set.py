@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.gaps import columns_of, fill, observed_span
 from quorumcast.fitting.prepare.origins import rows_ahead, spread_origins
-from quorumcast.records import Record, Roles
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import linalg, special
 
-from quorumcast.arrays import Floats, blocks
+from quorumcast.basics.arrays import Floats, blocks
+from quorumcast.basics.progress import Progress
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.figures import plain
@@ -48,8 +50,6 @@ from quorumcast.forecasters.gaussian_process.training import (
 )
 from quorumcast.forecasters.protocol import Opinion, Trained, abstention
 from quorumcast.forecasters.sample import Prepare, Sample
-from quorumcast.progress import Progress
-from quorumcast.stored import Section, Tree, require
 
 # Its prior weight is highest on days and weeks. Of hours it reads only some weeks, and of steps
 # shorter than this too little.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.data.time.almanac import (
     YEAR_DAYS,
     Almanac,

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy import linalg
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 
 Shape = Callable[[Floats], Floats]  # from distances to correlations
 NEGLIGIBLE = 40.0  # exp(−40) is as good as zero, and numbers near underflow are very slow.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.gaussian_process.grid import Grid
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.forecasters.gaussian_process.grid import Part
 from quorumcast.forecasters.gaussian_process.observations import Observations
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.forecasters.gaussian_process.grid import Part
 from quorumcast.forecasters.gaussian_process.observations import INPUT_EFFECTS, KNEES, Observations
 from quorumcast.forecasters.gaussian_process.posterior import (

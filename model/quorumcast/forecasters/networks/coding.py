@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints, blocks
+from quorumcast.basics.arrays import Bools, Floats, Ints, blocks
 from quorumcast.forecasters.networks.encoding import DateEffects, Encoding, InputCoding
 from quorumcast.forecasters.networks.geometry import Geometry
 from quorumcast.forecasters.networks.precedents import MOST_TURNS

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import convolve1d, median_filter
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.cleaning.usual import RECURS
 from quorumcast.forecasters.dates import (
     AFTER_FEAST,

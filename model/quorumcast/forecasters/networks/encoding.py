@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.forecasters.dates import CODE_SIZES, DAY_OF_MONTH, DAY_OF_YEAR, MONTH_END, N_KEYS
 from quorumcast.forecasters.networks.geometry import Codes, Geometry, Singles
 from quorumcast.forecasters.panel import Panel
-from quorumcast.stored import Section, Tree, require
 
 N_EFFECTS = 3  # of holidays, of the day of the month, and of the day of the year
 FLAGGED_LABELS = 4  # of a text input, each with an effect in each series; the rest share one

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import Floats, Ints, blocks
 from quorumcast.forecasters.networks.encoding import Encoded, Encoding
 from quorumcast.forecasters.networks.features import Features, Frame, describe
 from quorumcast.forecasters.networks.gradient import Examples

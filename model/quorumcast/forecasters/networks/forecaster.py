@@ -7,7 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import Floats, Ints, blocks
+from quorumcast.basics.progress import Progress
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.distribution import at_scores
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.networks.coding import encoding_for, geometry_for
@@ -21,8 +23,6 @@ from quorumcast.forecasters.networks.windows import Origins
 from quorumcast.forecasters.panel import Panel, panel_of
 from quorumcast.forecasters.protocol import Opinion, Trained
 from quorumcast.forecasters.sample import Prepare, Sample
-from quorumcast.progress import Progress
-from quorumcast.stored import Section, Tree, require
 
 # Networks need a catalogue of so many series and values, or else one long series: of so many rows
 # where it has a calendar, and so many values where it only has a season.

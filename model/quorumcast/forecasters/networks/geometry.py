@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.stored import Section, Tree, require
+from quorumcast.basics.stored import Section, Tree, require
 
 Singles = NDArray[np.float32]
 Codes = NDArray[np.integer[Any]]

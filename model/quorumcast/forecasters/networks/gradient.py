@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.forecasters.networks.features import Features
 from quorumcast.forecasters.networks.geometry import Singles
 from quorumcast.forecasters.networks.network import (

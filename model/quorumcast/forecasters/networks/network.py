@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.forecasters.networks.features import Features
 from quorumcast.forecasters.networks.geometry import Codes, Singles
-from quorumcast.stored import Section, Tree, require
 
 LEVELS = np.array([0.005, 0.025, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.975, 0.995])
 MEDIAN = len(LEVELS) // 2

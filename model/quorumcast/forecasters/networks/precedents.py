@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.forecasters.networks.averages import (
     OUTLYING,
     fading,

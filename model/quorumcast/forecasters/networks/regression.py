@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.forecasters.networks.averages import (
     OUTLYING,
     fading,

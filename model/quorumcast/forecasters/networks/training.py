@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from quorumcast.basics.progress import Progress
 from quorumcast.forecasters.networks.examples import Source
 from quorumcast.forecasters.networks.geometry import Singles
 from quorumcast.forecasters.networks.gradient import Examples, gradient, loss
 from quorumcast.forecasters.networks.network import Network, Shape
-from quorumcast.progress import Progress
 
 # A network is wider the longer it may train, which is as the table is larger.
 NARROWEST, WIDEST, WIDTH_BY_ROOT = 32, 96, 2.5

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.forecasters.networks.averages import (
     OUTLYING,
     SHORTEST_TREND,

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.progress import Progress
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.cleaning.usual import MEAN_TO_DEVIATION, bridged
 from quorumcast.committee.distribution import SCORES
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.protocol import Opinion, Trained, abstention
 from quorumcast.forecasters.sample import Prepare, Sample
-from quorumcast.progress import Progress
-from quorumcast.stored import Section, Tree
 
 PRIOR_WEIGHT = 1e-3  # They are expected to lose, so only clear evidence gives them a share.
 LEAST_WEIGHT = 0.15

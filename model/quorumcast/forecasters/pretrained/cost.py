@@ -2,7 +2,7 @@
 
 from quorumcast.data.series import Series
 from quorumcast.forecasters.pretrained.weights import PATCH
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 
 ROWS_READ = 4096  # Twice as many rows cost twice as much, and gained next to nothing.
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.progress import Progress
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import SCORES
 from quorumcast.forecasters.context import Context
@@ -19,8 +21,6 @@ from quorumcast.forecasters.pretrained.variates import variates_of
 from quorumcast.forecasters.pretrained.weights import Weights, find_weights
 from quorumcast.forecasters.protocol import Opinion, Trained, abstention
 from quorumcast.forecasters.sample import Prepare, Sample
-from quorumcast.progress import Progress
-from quorumcast.stored import Section, Tree, require
 
 if TYPE_CHECKING:
     from quorumcast.forecasters.pretrained.network import Network

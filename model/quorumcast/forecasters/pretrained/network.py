@@ -16,7 +16,7 @@ import torch
 from chronos import Chronos2Model
 from transformers.utils import logging
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.forecasters.pretrained.weights import Weights, not_chronos
 
 # A call costs as much as 30 patches do. With this many, that is little, and memory stays small.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.forecasters.dates import HOLIDAY_NAME
 from quorumcast.forecasters.panel import Panel
 from quorumcast.forecasters.pretrained.weights import PATCH

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.stored import Tree, require
 from quorumcast.storage.format1 import tables
-from quorumcast.stored import Tree, require
 
 _SCORES = np.linspace(-5, 5, 41)  # which format 1 did not store
 _TYPES = {"f": np.float64, "i": np.int64}

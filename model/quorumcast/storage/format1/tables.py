@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.stored import Tree
+from quorumcast.basics.stored import Tree
 
 
 def header(old: Mapping[str, Any]) -> Tree:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from quorumcast.basics.stored import Tree
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
 from quorumcast.committee.wording import Verdict
 from quorumcast.data.time.almanac import YEAR_DAYS
-from quorumcast.stored import Tree
 
 # A year was counted in whole weeks.
 _YEARS = {260: YEAR_DAYS * 5 / 7, 364: YEAR_DAYS, 52: YEAR_DAYS / 7}

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from quorumcast.basics.stored import Tree
 from quorumcast.data.time.almanac import years_around
 from quorumcast.data.time.frequency import DAY
 from quorumcast.data.time.public_holidays import key_of, languages, named
 from quorumcast.errors import InvalidOption
-from quorumcast.stored import Tree
 
 _KEY_BITS = 40  # of an effect's key, below its column
 _MIDDLE_LEVEL, _TAIL_LEVEL = 2, 1  # the places of the 10% and 2.5% quantiles among the widths

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from quorumcast.basics.stored import Tree
 from quorumcast.data.partial_steps import UNKNOWN_PAUSE
-from quorumcast.stored import Tree
 
 
 def header(old: Mapping[str, Any]) -> Tree:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.committee.members.lags.embedding import Embedding
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.state_space.dynamics import Dynamics, Layer

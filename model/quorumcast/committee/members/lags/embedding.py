@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import MAX_COUNT, Section, Tree, require
 from quorumcast.committee.members.lags.network import Signals
-from quorumcast.committee.members.lags.rollout import Windows
+from quorumcast.committee.members.lags.rollout import Stretches
 from quorumcast.committee.transforms import Transform
-from quorumcast.records import Roles
-from quorumcast.stored import MAX_COUNT, Section, Tree, require
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
 MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
@@ -83,13 +83,13 @@ class Embedding:
         return taps
 
     def feedback(self, steps: int, told: int = 0) -> Floats:
-        """How the forecasts of the last steps enter the inputs; see `Windows.feedback`."""
+        """How the forecasts of the last steps enter the inputs; see `Stretches.feedback`."""
         matrix = self._reading(told).feedback
         return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
 
     def windows(
         self, standard: Floats, origins: Ints, steps: int, told: int = 0, seen: Floats | None = None
-    ) -> Windows:
+    ) -> Stretches:
         """The last `told` of the outputs are read from the data, in place of their forecasts.
 
         seen: (2, fed_back, 1 or n_origins), the outputs' range in the histories, if those are new
@@ -105,7 +105,7 @@ class Embedding:
             )
             margin = MARGIN * (high - low)
             limits = np.array([low - margin, high + margin])
-        return Windows(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
+        return Stretches(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
 
     def to_stored(self) -> Tree:
         return {

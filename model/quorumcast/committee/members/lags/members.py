@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.lags.embedding import Embedding
 from quorumcast.committee.members.lags.network import Topology
 from quorumcast.committee.members.lags.rollout import Roller, finite
 from quorumcast.committee.members.lags.sensitivity import LagRun
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.lags.network import Signals, Topology, forward
 
 BLOCK = 256  # steps whose known part is weighed at once, which bounds a long rollout's memory
@@ -19,7 +19,7 @@ LIMIT = 1e9
 
 
 @dataclass(frozen=True)
-class Windows:
+class Stretches:
     """Stretches of consecutive steps. With one step a window, they are plain regression rows.
 
     known: (n_inputs, n_steps, n_windows)
@@ -32,7 +32,7 @@ class Windows:
     limits: Floats | None = None
 
     @classmethod
-    def of_rows(cls, inputs: Floats) -> "Windows":
+    def of_rows(cls, inputs: Floats) -> "Stretches":
         return cls(inputs[:, None], np.empty((len(inputs), 0)))
 
     @cached_property
@@ -78,7 +78,7 @@ class Roller:
         entry_bias = np.concatenate([biases[0], biases[-1]], axis=1)
         return cls(topology, entry, entry_bias, later[:-1], matrices[-1])
 
-    def run(self, windows: Windows) -> Signals:
+    def run(self, windows: Stretches) -> Signals:
         """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
         (_, steps, n_windows), dtype = windows.known.shape, self.entry.dtype
         count, outputs = len(self.entry), self.topology.outputs
@@ -116,7 +116,7 @@ class Roller:
         return signal if limits is None else np.minimum(np.maximum(signal, limits[0]), limits[1])
 
 
-def roll(topology: Topology, weights: Signals, windows: Windows) -> Signals:
+def roll(topology: Topology, weights: Signals, windows: Stretches) -> Signals:
     """`Roller.run`, for weights that are used once."""
     return Roller.of(topology, weights).run(windows)
 
@@ -125,7 +125,7 @@ def finite(trajectory: Signals) -> Signals:
     return np.fmax(np.fmin(trajectory, LIMIT), -LIMIT)
 
 
-def inputs_along(windows: Windows, trajectory: Signals, chosen: Ints | None = None) -> Signals:
+def inputs_along(windows: Stretches, trajectory: Signals, chosen: Ints | None = None) -> Signals:
     """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step).
 
     chosen: (n_networks, n_windows), where each network's trajectory is of some windows only

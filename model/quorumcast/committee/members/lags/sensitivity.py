@@ -10,7 +10,7 @@ whose coefficients come from one backward pass over all steps.
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.members.lags.embedding import Embedding
 from quorumcast.committee.members.lags.network import Derivatives, Topology
 from quorumcast.committee.members.lags.rollout import finite, inputs_along, roll

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 
 LONGEST_BY_MATRIX = 24  # up to this period, a product is ten times as quick as a transform
 NEGLIGIBLE = 1e-20  # what decays below it is dropped, as subnormal numbers are very slow

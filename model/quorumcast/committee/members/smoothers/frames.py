@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 
 MOST_SHARED_ROWS = 3_000  # in a frame that is kept for later calls
 TRUSTED_FOR = 2  # a slope is carried on for about this many times as long as it was seen

@@ -22,7 +22,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import Floats, Ints, blocks
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched, pick
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.smoothers.filters import (
@@ -39,8 +41,6 @@ from quorumcast.committee.members.smoothers.windows import (
 )
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree
 
 BLOCK = 24  # steps forecast by one product
 CACHED_VALUES = 80_000  # in the windows that are worked on at once, to fit the processor's cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.smoothers.filters import hankel
 from quorumcast.committee.members.smoothers.frames import Frame, Phases
 

@@ -18,8 +18,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
-from quorumcast.stored import Section, Tree, require
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.stored import Section, Tree, require
 
 MAX_LAG = 100_000  # No dead time comes near this, and a longer one would only take up memory.
 

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.stored import Section, Tree, require
 
 
 class Belief(NamedTuple):

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.records import Roles
+from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.kalman import Belief, Filter
-from quorumcast.records import Roles
-from quorumcast.stored import Section, Tree, require
 
 MAX_SETTLING_ROWS = 8  # A history needs at most this many rows beyond the dead time.
 

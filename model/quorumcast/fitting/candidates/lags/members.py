@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.candidates.lags.decisions import (

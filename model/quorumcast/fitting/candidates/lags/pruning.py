@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
 from quorumcast.committee.members.lags.network import Topology, layer_signals
 from quorumcast.fitting.optimise.decay import ROUNDING, noise_of
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Ints
+from quorumcast.basics.arrays import Ints
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.embedding import Lags, depth_of
 from quorumcast.committee.members.lags.members import LagMembers

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.optimise.objective import Objective

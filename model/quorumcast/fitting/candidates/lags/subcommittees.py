@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.optimise.generalisation import RESAMPLE_ROWS, RESAMPLES, bootstrap

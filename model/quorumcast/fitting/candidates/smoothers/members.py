@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.smoothers.smoothers import Smoothers
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import RAW

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats, Ints, as_single, blocks
+from quorumcast.basics.arrays import TINY, Floats, Ints, as_single, blocks
 from quorumcast.committee.batch import pick
 from quorumcast.committee.members.lags.network import Signals
 from quorumcast.committee.members.smoothers.filters import impulse_response, toeplitz

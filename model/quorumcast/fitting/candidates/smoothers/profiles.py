@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from quorumcast.arrays import TINY, Bools, Floats, as_single
+from quorumcast.basics.arrays import TINY, Bools, Floats, as_single
 from quorumcast.committee.batch import by_cycle
 
 NEIGHBOURS = 6  # harmonics on either side

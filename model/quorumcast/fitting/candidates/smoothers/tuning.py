@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import TINY, Floats, Ints
+from quorumcast.basics.arrays import TINY, Floats, Ints
 from quorumcast.committee.members.smoothers.smoothers import BLOCK, Scale, Smoothers
 from quorumcast.fitting.candidates.smoothers.members import fit_smoothers
 from quorumcast.fitting.candidates.smoothers.styles import Style

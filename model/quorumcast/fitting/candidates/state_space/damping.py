@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats
 
 
 class DampingSchedule(NamedTuple):

@@ -6,14 +6,14 @@ from itertools import compress
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.option_types import MAX_DEAD_TIME
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.realisation import Output
 from quorumcast.fitting.candidates.state_space.sampling import usual_period
 from quorumcast.fitting.candidates.state_space.structure import Knowledge, identify
 from quorumcast.fitting.candidates.state_space.transfer import centred, refine
 from quorumcast.fitting.context import FitContext
-from quorumcast.option_types import MAX_DEAD_TIME
 
 MAX_ROWS = 20_000  # Only the newest rows are used: this many fix a model of this size well enough.
 LONGEST_PAST_DEAD_TIME = 40  # Each row of a past input's dead time costs a state, so it is limited.

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.fitting.candidates.state_space.polynomials import (
     ONE,
     delayed,

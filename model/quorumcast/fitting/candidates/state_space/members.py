@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.committee.members.state_space.kalman import Belief, Filter

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.fitting.candidates.state_space.linear import StandardisedLog
 from quorumcast.fitting.candidates.state_space.long_arx import Channel

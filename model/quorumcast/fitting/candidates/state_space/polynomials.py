@@ -9,7 +9,7 @@ from math import comb
 
 import numpy as np
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 
 ONE = np.ones(1)
 SLOWEST = 0.9999  # the largest root of a stable polynomial

@@ -11,7 +11,7 @@ from math import comb
 
 import numpy as np
 
-from quorumcast.arrays import Floats, Ints
+from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
 from quorumcast.fitting.candidates.state_space.polynomials import ONE
 from quorumcast.fitting.candidates.state_space.transfer import Transfer

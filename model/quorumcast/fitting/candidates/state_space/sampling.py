@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.records import Record
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record
 
 MIN_CHANGES = 20  # With fewer changes than this, even spacing may be chance.
 TIMING_ERROR = 0.1  # An analyser's cycle varies by up to this share of its period.

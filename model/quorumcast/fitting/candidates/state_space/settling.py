@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.arrays import Bools
+from quorumcast.basics.arrays import Bools
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.polynomials import radius, regress, stabilised
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, free_run_errors, refine

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics, Layer
 
 STARTING_SLOPE = 1.0  # the root mean square of a unit's input

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.fitting.candidates.state_space.polynomials import filtered
 
 SCORED = 4  # A window has this many rows that score for each row that leads up to them.

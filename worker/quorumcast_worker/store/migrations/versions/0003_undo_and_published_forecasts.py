@@ -16,7 +16,7 @@ from quorumcast.data.patches import Patch, patch_of
 from quorumcast.data.removing import TimeRange
 from quorumcast.data.series import Series, key_of
 from quorumcast.data.time.calendar import Calendar, Times
-from quorumcast.header import Header
+from quorumcast.options.header import Header
 from quorumcast.storage.fitted import read_fitted
 from quorumcast.storage.header import read_header
 from quorumcast.storage.series import read_series

@@ -10,7 +10,7 @@ import pytest
 
 from deployments import Quorumcast
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text()
 SERVE, TRAIN, TEST, PLOT, LIBRARY = re.findall(r"```\w+\n(.*?)```", README, re.DOTALL)
 

@@ -8,8 +8,7 @@ from pydantic import (
     model_validator,
 )
 
-from quorumcast.data.options import ColumnOptions
-from quorumcast.option_types import (
+from quorumcast.basics.option_types import (
     LISTED,
     NUMERIC,
     DeadTimes,
@@ -22,6 +21,7 @@ from quorumcast.option_types import (
     Probabilities,
     Season,
 )
+from quorumcast.data.options import ColumnOptions
 
 MAX_PATHS = 10_000
 MAX_WINDOWS = 1_000

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypedDict, TypeVar
 
-from quorumcast.option_types import Options
+from quorumcast.basics.option_types import Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

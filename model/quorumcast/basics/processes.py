@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from quorumcast.progress import Progress, share_of
+from quorumcast.basics.progress import Progress, share_of
 
 Result = TypeVar("Result")
 

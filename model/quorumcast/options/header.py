@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import Layout
-from quorumcast.notices import Notice
 from quorumcast.options import FitOptions
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy import signal
 
 import quorumcast
+from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.description import describe_committee
 from quorumcast.errors import InvalidModelFile, InvalidOption, SeriesTooShort
@@ -15,7 +16,6 @@ from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import CHOICES, PRESETS, Effort, recipe_for
 from quorumcast.fitting.spec import FitSpec
-from quorumcast.records import Record, Roles
 from quorumcast.storage.blobs import open_blob, to_blob
 from systems import henon
 

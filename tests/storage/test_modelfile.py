@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import quorumcast
+from quorumcast.basics.records import Record
 from quorumcast.errors import InvalidModelFile
-from quorumcast.records import Record
 from quorumcast.storage import blobs
 from quorumcast.storage.modelfile import read_model, write_model
 

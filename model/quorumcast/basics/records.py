@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from quorumcast.arrays import Floats
+from quorumcast.basics.arrays import Floats
 
 LARGEST_VALUE = 1e100  # so that sums of squares stay finite
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from quorumcast.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 
 Tree = dict[str, Any]
 """What a stored thing is written as: JSON values and numpy arrays, under fixed names."""

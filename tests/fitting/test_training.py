@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, stats
 
 from quorumcast.committee.members.lags.network import Topology, random_weights
-from quorumcast.committee.members.lags.rollout import Windows
+from quorumcast.committee.members.lags.rollout import Stretches
 from quorumcast.fitting.candidates.lags.pruning import brain_damage, brain_surgeon, eliminate
 from quorumcast.fitting.candidates.lags.subcommittees import Resamples, seat_subcommittees
 from quorumcast.fitting.optimise.decay import FIXED, determined
@@ -29,7 +29,7 @@ def rng():
 def regression(inputs, targets, hidden=(), networks=1):
     return Objective(
         topology=Topology(inputs=len(inputs), hidden=hidden),
-        windows=Windows.of_rows(inputs),
+        windows=Stretches.of_rows(inputs),
         targets=targets,
         emphasis=np.ones((networks, len(targets))),
     )

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import quorumcast
-from quorumcast import processes
+from quorumcast.basics import processes
 from quorumcast.data.table import TooLarge
 from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast.errors import InvalidData, InvalidOption, SeriesTooShort
