@@ -151,7 +151,9 @@ class _OtherYears:
         return max(shares) > RECURS if shares else anniversary
 
     def _departure(self, first: int, last: int) -> float | None:
-        if first < 0 or not (inside := self.judged[first : last + 1]).any():
+        """How far these rows lie from those nearby. None if most of them are yet to come."""
+        inside = self.judged[first : last + 1]
+        if first < 0 or 2 * len(inside) <= last - first or not inside.any():
             return None
         reach = max(round(NEARBY_YEAR * self.year), MIN_NEARBY, last - first)
         rows = np.r_[

@@ -84,10 +84,10 @@ class PeerSeasons:
 
 
 def _years(series: Series) -> float:
-    """The years since its first value other than zero. Without a year of rows, infinity."""
+    """The years since its first sale. Without a year of rows, infinity."""
     calendar = series.calendar
     year = rows_in_year(calendar.frequency) if calendar and calendar.dated else 0
-    launch = int((np.abs(series.records[-1].y[:, 0]) > 0).argmax())
+    launch = int((series.records[-1].y[:, 0] > 0).argmax())
     return (series.length - launch) / year if year else np.inf
 
 

@@ -168,7 +168,7 @@ class Cleaner(Batched):
         else:
             driven = cleaner.driven(past if limits is None else within(past, limits))
             levels = cleaner.scale.apply(target) - driven
-            events = find_events(levels, known, self.seasons, self.cycles, self.smooth)
+            events = find_events(levels, known, target == 0, self.seasons, self.cycles, self.smooth)
             kept = known & ~events.odd
             restored = cleaner.scale.undo(_near_the_rest(events.levels, kept) + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)

@@ -37,7 +37,9 @@ DOUBTED_SCORES, DOUBTED_SIZES, ABSURD = (1.2, 2.4), (0.2, 0.5), 12.0
 PRECEDENT = 0.8  # Each earlier change of this share of its size lessens the doubt.
 RECENT_CHANGES, MIN_CHANGES = 30, 4  # The last change is set against those before it.
 WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
-HOLDING = 0.7  # A young step shows this share of its size in its later half. Else it is fading.
+# A young step shows this share of its size in these last parts of its rows. Else it is fading.
+HOLDING, HOLDING_PARTS = 0.7, (1 / 2, 1 / 6)
+OPENING = 0.1  # In this first share of a history, a jump may be the end of an earlier shock.
 
 
 class Step(NamedTuple):
@@ -72,10 +74,16 @@ class Events(NamedTuple):
 
 
 def find_events(
-    levels: Floats, known: Bools, seasons: tuple[int, ...], cycles: Cycles, smooth: Bools
+    levels: Floats,
+    known: Bools,
+    zeros: Bools,
+    seasons: tuple[int, ...],
+    cycles: Cycles,
+    smooth: Bools,
 ) -> Events:
     """`levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
 
+    zeros: the rows that were zero. A few may be stock-outs, and must not pass for the noise.
     smooth: (n_series,), whether changes tend to go on. Then only a single wild one counts.
     """
     if levels.shape[1] < MIN_ROWS:
@@ -83,7 +91,8 @@ def find_events(
     pattern, n_cycles = usual_pattern(levels, known, cycles.season)
     events = Events.none(bridged(levels - pattern, known))
     rest, odd = events.levels, events.odd
-    noise = change_scale(rest, known, n_cycles)
+    zeros = zeros & known
+    noise = change_scale(rest, known & ~(zeros & (zeros.cumsum(axis=1) <= FEW_ROWS)), n_cycles)
     odd[:] = _one_offs(rest, known, noise, seasons)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
@@ -156,12 +165,14 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
     age = len(rest) - row
     if age < 2 * patience:
         events.doubt[series] = -size
-        left = rest[row + age // 2 :].mean() - rest[row - window : row].mean()
-        if age < patience or left / size < HOLDING:
+        before = rest[row - window : row].mean()
+        left = (rest[-max(round(age * part), 2) :].mean() - before for part in HOLDING_PARTS)
+        if age < patience or min(each / size for each in left) < HOLDING:
             return
     rest[:row] += size
     events.changed[series, :row] = True
-    events.steps.append(Step(series, row, size))
+    if row >= min(2 * patience, OPENING * len(rest)):
+        events.steps.append(Step(series, row, size))
 
 
 def _doubted_change(

@@ -19,9 +19,9 @@ UNBROKEN_SALES = 4  # After so many sales without a zero, any zeros before them 
 MIN_SALES = 6  # With fewer sales than this, a run of zeros is ordinary intermittent demand.
 STILL_OUT = 0.3  # The chance that a short run of zeros at the end goes on.
 SAME_LENGTH = 0.8  # An earlier run is a precedent if it had this share of the present one's length.
-UNCONFIRMED_SEASON = (
-    0.4  # The chance that a long run returns, if no other year has shown its dates.
-)
+# The chance that a long run returns, if no other year has shown its dates.
+UNCONFIRMED_SEASON = 0.4
+OVERDUE_PATIENCES = 1.5  # A season that opens so much later than last year may well never open.
 YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
 MONTHS = 12
 FEW_UNITS, OFTEN = 2.5, 0.25  # A series is a slow seller if this share of its sales is so small.
@@ -75,7 +75,7 @@ def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> 
     closed = zeros & selling & (foretold[:, :width] > 0)
     runs = _Runs(zeros & selling & ~closed, selling & ~zeros)
     out = runs.improbable(target)
-    off_season, returning = _off_season(runs, out, zeros & selling, selling, cycles, len(steps))
+    off_season, returning = _off_season(runs, out, closed, selling, cycles, len(steps))
     out &= ~off_season
     long = out & (runs.lengths >= cycles.patience)
     last, earlier = ((runs.lengths * out * part).max(axis=1) for part in (runs.last, ~runs.last))
@@ -87,7 +87,10 @@ def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> 
         launch=launch,
         ended=last * (last >= cycles.patience),
         closed_ahead=np.maximum(np.maximum(foretold[:, width:], returning), by_habit),
-        out_ahead=_goes_on(last[:, None], earlier[:, None], steps, cycles.patience),
+        out_ahead=np.maximum(
+            _goes_on(last[:, None], earlier[:, None], steps, cycles.patience),
+            _stays_shut(runs, off_season, cycles)[:, None],
+        ),
     )
 
 
@@ -186,7 +189,7 @@ def _log_likelihood(zeros: Floats, rows: Floats) -> Floats:
 
 
 def _off_season(
-    runs: _Runs, out: Bools, zeros: Bools, selling: Bools, cycles: Cycles, steps: int
+    runs: _Runs, out: Bools, closed: Bools, selling: Bools, cycles: Cycles, steps: int
 ) -> tuple[Bools, Floats]:
     """The runs that also came in another year, and each step's chance of lying in one."""
     count, width = out.shape
@@ -200,7 +203,7 @@ def _off_season(
         found[:, :-lag] |= rows[:, lag:]
         return runs.total(found & out)
 
-    compared, matched = in_other_years(selling), in_other_years(zeros)
+    compared, matched = in_other_years(selling), in_other_years(out | closed)
     seasonal = out & (2 * matched > compared) & (matched >= np.minimum(compared, cycles.patience))
     # A run that has outlasted last year's by far is more likely an end.
     seasonal &= ~runs.last | (runs.lengths - matched < np.maximum(cycles.patience, matched // 4))
@@ -212,6 +215,16 @@ def _off_season(
     # Rows that were closed for another reason, such as Sundays, say nothing of the season.
     told = (runs.idle | runs.sold)[:, then] & inside
     return seasonal, (chances[:, then] * told).sum(axis=1) / np.maximum(told.sum(axis=1), 1)
+
+
+def _stays_shut(runs: _Runs, off_season: Bools, cycles: Cycles) -> Floats:
+    """(n_series,): the chance that a series has ended, if it is late to open for its season."""
+    lag, waiting = round(cycles.year), off_season & runs.last
+    if not waiting.any():
+        return np.zeros(len(waiting))
+    was_shut = (waiting[:, lag:] & off_season[:, :-lag])[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+    overdue = (waiting[:, lag:] & runs.sold[:, :-lag] & ~was_shut).sum(axis=1)
+    return np.asarray(overdue**2 / (overdue**2 + (OVERDUE_PATIENCES * cycles.patience) ** 2))
 
 
 def _habit(long_runs: Bools, longest: Ints, selling: Bools, steps: Ints) -> Floats:
