@@ -39,8 +39,8 @@ def prepared():
     return process, [c for _, c in contexts(fitted, [each.series for each in fitted], plan)]
 
 
-def dense_covariance(process, variances, series):
-    """Over the history and the steps, with one matrix for each kernel."""
+def dense_covariance(process, variances, series, place=0):
+    """Of one series of a batch, over its history and steps, with one matrix for each kernel."""
     size = series.grid.size + STEPS
     total = np.full((size, size), posterior.MEAN_VARIANCE)
     lags = np.abs(np.arange(size) - np.arange(size)[:, None])
@@ -60,22 +60,22 @@ def dense_covariance(process, variances, series):
                 total += sum(
                     v * basis @ m @ basis.T for v, m in zip(own, family.matrices, strict=True)
                 )
-    of_inputs = variances[posterior.INPUTS].ravel()[series.groups]
-    return total + (series.features * of_inputs) @ series.features.T
+    of_inputs = variances[posterior.INPUTS].ravel()[series.groups[place]]
+    return total + (series.features[place].T * of_inputs) @ series.features[place]
 
 
 def test_the_gradient_meets_finite_differences(prepared):
     process, (context, *_) = prepared
-    series = next(observations(context, process.knee))
+    series = next(observations(context, process.knee)).take(np.array([0]))
     parts = series.grid.parts(process.feasts, process.usual_rows)
-    terms = Group(parts, [series], np.zeros((1, series.grid.size))).terms(process.variances, False)
-    seen = np.flatnonzero(series.seen)
+    terms = Group(parts, [series], [np.zeros(series.y.shape)]).terms(process.variances, False)
+    seen = np.flatnonzero(series.seen[0])
 
     def log_likelihood(name, place, change):
         variances = {key: own.copy() for key, own in process.variances.items()}
         variances[name][place] *= np.exp(change)
         matrix = dense_covariance(process, variances, series)[np.ix_(seen, seen)]
-        return stats.multivariate_normal(cov=terms.scales[0] * matrix).logpdf(series.u[seen])
+        return stats.multivariate_normal(cov=terms.scales[0] * matrix).logpdf(series.u[0, seen])
 
     for name, own in process.variances.items():
         for place in list(np.ndindex(own.shape))[:4]:
@@ -87,18 +87,17 @@ def test_the_gradient_meets_finite_differences(prepared):
 def test_the_posterior_meets_the_dense_formulas(prepared, monkeypatch):
     monkeypatch.setattr(posterior, "ODD", 1e6)
     process, found = prepared
-    for context in found:
-        table = process.forecast(context).table
-        for series in observations(context, process.knee):
-            matrix, seen = (
-                dense_covariance(process, process.variances, series),
-                np.flatnonzero(series.seen),
-            )
+    batches = [(context, each) for context in found for each in observations(context, process.knee)]
+    assert sum(len(each) for _, each in batches) == 2
+    for context, series in batches:
+        table = process.forecast(context).table[series.places]
+        middle, upper = (series.scale.apply(table[..., at]) for at in (MIDDLE, MIDDLE + 1))
+        for place, seen in enumerate(map(np.flatnonzero, series.seen)):
+            matrix = dense_covariance(process, process.variances, series, place)
             gains = np.linalg.solve(matrix[np.ix_(seen, seen)], matrix[seen, -STEPS:]).T
             deviation = np.sqrt(np.diag(matrix[-STEPS:, -STEPS:] - gains @ matrix[seen, -STEPS:]))
-            middle, upper = series.scale.apply(table[series.index, :, MIDDLE : MIDDLE + 2].T)
-            np.testing.assert_allclose(middle, gains @ series.u[seen], atol=1e-4)
-            widths = (upper - middle) / deviation  # One factor, the series' scale, is left.
+            np.testing.assert_allclose(middle[place], gains @ series.u[place, seen], atol=1e-4)
+            widths = (upper - middle)[place] / deviation  # One factor, the series' scale, is left.
             np.testing.assert_allclose(widths, widths[0], rtol=1e-3)
 
 

@@ -3,28 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
-from quorumcast.basics.arrays import Floats, blocks
+from quorumcast.basics.arrays import Floats
 from quorumcast.basics.progress import Progress
 from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import grouped
-from quorumcast.committee.distribution import SCORES
+from quorumcast.committee.distribution import MIDDLE, SCORES
 from quorumcast.committee.figures import plain
 from quorumcast.data.series import Series
 from quorumcast.data.time.almanac import rows_in_year
 from quorumcast.data.time.frequency import MINUTE
 from quorumcast.forecasters.context import Context
-from quorumcast.forecasters.dates import ALL_DATES
 from quorumcast.forecasters.gaussian_process.grid import (
     EASTER,
-    HOLIDAY_PARTS,
-    Grid,
-    Part,
 )
 from quorumcast.forecasters.gaussian_process.observations import (
     KNEES,
@@ -34,14 +30,9 @@ from quorumcast.forecasters.gaussian_process.observations import (
 )
 from quorumcast.forecasters.gaussian_process.posterior import (
     INPUTS,
-    MEAN_VARIANCE,
     Variances,
-    condition,
-    covariance,
-    extra_noise,
-    inverse_factor,
-    left_out_errors,
 )
+from quorumcast.forecasters.gaussian_process.prediction import Prior, predict
 from quorumcast.forecasters.gaussian_process.training import (
     Group,
     improved,
@@ -67,9 +58,10 @@ SHORT = 150  # In fewer rows than this the held-out ones matter more, and get al
 TRUSTING_ROUNDS = 3  # In the first rounds no row counts as odd, so that a feast can claim its peak.
 KNEE_ROUND = 5  # By this round the variances are good enough to choose the scale.
 MAX_FEASTS = 24  # The commonest so many holidays get effects of their own.
-FACTOR_GRAIN = 64  # A factor is made for a multiple of so many rows, and serves all shorter grids.
-STEPS_AT_ONCE, VALUES_AT_ONCE = 512, 2_000_000
-PRIOR_ROWS = 4  # A series' scale is drawn to the usual one as if by so many rows.
+# A series' scale is drawn to the usual one as if by so many rows, and more where it has hardly more
+# than the few that its mean and trend use up.
+PRIOR_ROWS, FITTED_ROWS = 4, 3
+SMALLEST_ERROR, LARGEST_ERROR = 1e-9, 4  # An error counts in the width for so many deviations.
 # It learns from a series' own rows alone. So its confidence is whole only with a year or so many of
 # them, and is this share where an input does something that the series has never shown.
 SETTLED_ROWS, UNFAMILIAR = 50, 0.1
@@ -142,7 +134,7 @@ class GaussianProcess:
                 if done == KNEE_ROUND:
                     process = replace(process, knee=likeliest_knee(groups, process.variances))
                     for group in groups:
-                        group.series = [replace(each, knee=process.knee) for each in group.series]
+                        group.batches = [replace(each, knee=process.knee) for each in group.batches]
                 variances, scale = improved(
                     prior | process.variances, prior, groups, done >= TRUSTING_ROUNDS
                 )
@@ -158,87 +150,34 @@ class GaussianProcess:
 
     def forecast(self, context: Context) -> Opinion:
         opinion = abstention(context)
-        # Rare demand is far from normal on any scale.
-        series = (
-            list(observations(context, self.knee))
-            if self.variances and not context.committee.rare
-            else []
-        )
-        for alike in grouped(each.grid for each in series):
-            widest = max(np.count_nonzero(~series[i].seen) + len(series[i].groups) for i in alike)
-            cost = series[alike[0]].grid.size * int(widest + 1)
-            for some in blocks(len(alike), cost, VALUES_AT_ONCE):
-                self._forecast([series[i] for i in alike[some]], context.hidden_dates, opinion)
+        if not self.variances or context.committee.rare:  # Rare demand is far from normal.
+            return opinion
+        for series in observations(context, self.knee):
+            found = predict(series, self.prior, context.hidden_dates)
+            scale = self._scale(series, found.scale, found.errors)
+            spread = np.sqrt(scale[:, None] * found.variance.clip(0))
+            table = series.scale.undo(found.mean[..., None] + spread[..., None] * _NOISE)
+            undated = series.scale.undo(found.mean - found.date_effect)
+            year = rows_in_year(series.grid.calendar.frequency)
+            settled = np.minimum(series.counts / min(SETTLED_ROWS, year or np.inf), 1)[:, None]
+            opinion.table[series.places] = table
+            opinion.date_effect[series.places] = table[..., MIDDLE] - undated
+            opinion.confidence[series.places] = settled * np.where(series.familiar, 1, UNFAMILIAR)
         return opinion
 
-    def _forecast(
-        self, series: Sequence[Observations], hidden_dates: int, opinion: Opinion
-    ) -> None:
-        """Fill in the `opinion` of some series on one grid."""
-        grid, size = series[0].grid, series[0].grid.size
-        inverse = _factor(self, replace(grid, size=-(-size // FACTOR_GRAIN) * FACTOR_GRAIN))
-        inverse = inverse[:size, :size]
-        precision = np.einsum("ij,ij->j", inverse, inverse)
-        fits = condition(series, inverse, self.variances, np.zeros((len(series), size)))
-        errors = left_out_errors(fits, inverse, precision) * [each.seen for each in series]
-        fits = condition(series, inverse, self.variances, extra_noise(errors, precision))
-        ahead = max(int(each.steps.max()) for each in series) + 1
-        means, spreads, effects = np.zeros((3, len(series), ahead))
-        parts = self._parts(replace(grid, size=size + ahead), size if hidden_dates else None)
-        dated = (*HOLIDAY_PARTS, "month")
-        hidden = HOLIDAY_PARTS * bool(hidden_dates) + ("month",) * (hidden_dates == ALL_DATES)
-        residuals = np.array([fit.residual for fit in fits])
-        yearly = np.zeros_like(effects)
-        solved, past = residuals @ inverse, slice(0, size)
-        for first in range(0, ahead, STEPS_AT_ONCE):
-            steps = slice(first, min(first + STEPS_AT_ONCE, ahead))
-            rows = slice(size + steps.start, size + steps.stop)
-            by_part = {p.name: covariance([p], self.variances, rows, past) for p in parts}
-            cross = (sum(by_part.values()) + MEAN_VARIANCE) @ inverse.T
-            prior = sum(p.family.diagonal(self.variances[p.name], rows) for p in parts)
-            spreads[:, steps] = prior + MEAN_VARIANCE - np.vecdot(cross, cross)
-            means[:, steps] = residuals @ cross.T
-            yearly[:, steps] = solved @ by_part["year"].T if "year" in by_part else 0
-            for name in set(dated) & set(by_part):
-                effects[:, steps] += solved @ by_part[name].T * (name not in hidden)
-                means[:, steps] -= solved @ by_part[name].T * (name in hidden)
-            for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
-                features, left = each.features[rows], -cross @ fit.whitened
-                left[: len(features), : len(each.groups)] += features
-                means[place, steps][: len(features)] += features @ fit.weights[: len(each.groups)]
-                unknown = linalg.solve_triangular(fit.root, left.T, lower=True, check_finite=False)
-                spreads[place, steps] += (unknown**2).sum(axis=0)
-        of_year = [part for part in parts if part.name == "year"]
-        yearly -= solved @ covariance(of_year, self.variances, slice(size - 1, size), past).T
-        year = rows_in_year(grid.calendar.frequency)
-        for place, (each, fit) in enumerate(zip(series, fits, strict=True)):
-            mean, scale = means[place, each.steps], self._scale(each, fit.scale, errors[place])
-            spread = np.sqrt(scale * spreads[place, each.steps].clip(0))
-            opinion.table[each.index] = each.scale.undo(mean[:, None] + spread[:, None] * _NOISE)
-            # The time of year is a cause only where the series has seen it, and the last row's too.
-            has_come_round = size - each.seen.argmax() > year
-            dated_part = effects[place] + has_come_round * yearly[place]
-            without = each.scale.undo(mean - dated_part[each.steps])
-            opinion.date_effect[each.index] = each.scale.undo(mean) - without
-            settled = min(each.seen.sum() / min(SETTLED_ROWS, year or np.inf), 1)
-            opinion.confidence[each.index] = settled * np.where(each.familiar, 1, UNFAMILIAR)
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior(self.variances, self.feasts, self.usual_rows)
 
-    def _parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:
-        return [
-            part
-            for part in grid.parts(self.feasts, self.usual_rows, plain_from)
-            if part.name in self.variances
-        ]
-
-    def _scale(self, series: Observations, own: float, errors: Floats) -> float:
-        """The factor of a series' variances, with the usual one and its latest errors mixed in."""
-        rows = int(series.seen.sum())
-        weights = 0.5 ** (np.arange(rows)[::-1] / RECENT_ROWS)
-        sizes = np.minimum(np.abs(errors[series.seen]), 4) + 1e-9
-        lately = (weights @ sizes / weights.sum() / sizes.mean()) ** 2
-        doubt = PRIOR_ROWS / (PRIOR_ROWS + rows) * (1 + 3 / rows)
-        usual = own if series.scale.straight else self.usual_scale
-        return float((own + doubt**2 * usual) * (1 + RECENT_SHARE * (lately - 1)))
+    def _scale(self, series: Observations, own: Floats, errors: Floats) -> Floats:
+        """The factor of each one's variances, with the usual one and its latest errors mixed in."""
+        rows, seen = series.counts, series.seen
+        weights = 0.5 ** ((rows[:, None] - seen.cumsum(axis=1)) / RECENT_ROWS) * seen
+        sizes = (np.minimum(np.abs(errors), LARGEST_ERROR) + SMALLEST_ERROR) * seen
+        lately = (np.vecdot(weights, sizes) / weights.sum(axis=1) / (sizes.sum(axis=1) / rows)) ** 2
+        prior_share = PRIOR_ROWS / (PRIOR_ROWS + rows) * (1 + FITTED_ROWS / rows)
+        usual = np.where(series.scale.straight[:, 0], own, self.usual_scale)
+        return np.asarray((own + prior_share**2 * usual) * (1 + RECENT_SHARE * (lately - 1)))
 
     def describe(self) -> dict[str, Any]:
         """Each part's variances, as shares of a series' own."""
@@ -269,35 +208,27 @@ class GaussianProcess:
         )
 
 
-@lru_cache(maxsize=12)
-def _factor(process: GaussianProcess, grid: Grid) -> Floats:
-    """L⁻¹, which takes 10 MB at most. It changes only when a grid moves on or grows by a grain."""
-    return inverse_factor(process._parts(grid), process.variances, grid.size)
-
-
 def _pooled(series: Sequence[Series], prepare: Prepare, process: GaussianProcess) -> list[Group]:
     """The series to fit the variances to: those on the commonest grids, within a budget."""
     usable = [
-        each
+        batch
         for own in prepare(series)
         if not own.committee.rare
-        for each in observations(own, process.knee)
+        for batch in observations(own, process.knee)
     ]
     alike = grouped(each.grid for each in usable)
     groups, work = list[Group](), 0.0
-    for places in sorted(alike, key=lambda own: -sum(usable[i].seen.sum() for i in own)):
+    for places in sorted(alike, key=lambda own: -sum(usable[i].counts.sum() for i in own)):
         grid, chosen = usable[places[0]].grid, list[Observations]()
         work += grid.size**3
-        for each in (usable[i] for i in places):
-            work += 3 * grid.size**2 * (np.count_nonzero(~each.seen) + len(each.groups))
-            if work <= ROUND_WORK or not (groups or chosen):
-                chosen.append(each)
+        for batch in (usable[i] for i in places):
+            # Each missing row and each feature takes three products with the factor.
+            widths = grid.size - batch.counts + batch.groups.shape[1]
+            spent = work + 3 * grid.size**2 * widths.cumsum()
+            count = max(int(np.sum(spent <= ROUND_WORK)), not (groups or chosen))
+            chosen += [batch.take(np.arange(count))] if count else []
+            work = spent[-1]
         if chosen:
-            groups.append(
-                Group(
-                    grid.parts(process.feasts, process.usual_rows),
-                    chosen,
-                    np.zeros((len(chosen), grid.size)),
-                )
-            )
+            parts = grid.parts(process.feasts, process.usual_rows)
+            groups.append(Group(parts, chosen, [np.zeros(each.y.shape) for each in chosen]))
     return groups

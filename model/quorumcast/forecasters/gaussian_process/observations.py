@@ -1,4 +1,4 @@
-"""One series as the Gaussian process reads it: on a grid, on an even scale, with its inputs."""
+"""Series as the Gaussian process reads them: on a grid, on an even scale, with their inputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints, blocks, mean_and_variance
+from quorumcast.committee.batch import Batched, grouped, padded_width, pick
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.gaussian_process.grid import Grid
+from quorumcast.forecasters.gaussian_process.inputs import input_features
+from quorumcast.forecasters.panel import Panel
 
 ROWS = 1_100  # So many of the newest rows are read: three years of days.
 # A grid starts on a multiple of these many ticks, so that series and origins can share it. The
@@ -17,146 +20,141 @@ GRAIN, LONG_GRAIN, LONG = 8, 32, 500
 # The scale of sales is logarithmic above a knee, which is one of these times their mean.
 KNEES = (0.3, 1.0, 4.0)
 STRAIGHT_BEYOND = 1.0  # So far above all that was seen, the scale turns straight.
-MAX_LABELS = 16  # Of a text input, the first so many get an effect.
-MAX_RICH_INPUTS = 8  # With more inputs than this, each has one straight effect and no other.
-KNOTS, MANY_VALUES = 6, 8  # An input with so many values may act along a curve with so many knots.
-DRIFTS = 3  # The stretches of the history in which an input's effect may have changed.
-RECENT_ROWS = 5  # A past input is expected to stay at its mean over so many rows.
-INPUT_EFFECTS = ("straight", "curved", "a row later", "changing")
+ROUNDING = 1e-9  # A series that varies by less than this share of its size is constant.
+# A batch holds about so many values, with room for so many odd rows in each series.
+VALUES_AT_ONCE, ODD_ROWS = 500_000, 16
 
 
 @dataclass(frozen=True)
 class Scale:
     """From the data's units to u, in which effects add: asinh(y / unit), or y / unit if `straight`.
 
-    centre, highest: the mean and the largest u that were seen
+    Each field is (n_series, 1). centre, highest: the mean and the largest u that were seen
     """
 
-    straight: bool
-    unit: float
-    centre: float
-    highest: float
+    straight: Bools
+    unit: Floats
+    centre: Floats
+    highest: Floats
 
     @classmethod
-    def of(cls, y: Floats, knee: float) -> "Scale":
-        straight = bool(y.min() < 0)
-        unit = float(y.std() if straight else knee * y.mean())
-        u = y / unit if straight else np.arcsinh(y / unit)
-        return cls(straight, unit, float(u.mean()), float(u.max()))
+    def of(cls, y: Floats, seen: Bools, knee: float) -> "Scale":
+        mean, variance = mean_and_variance(y, seen)
+        straight = y.min(axis=1, keepdims=True) < 0
+        unit = np.where(straight, np.sqrt(variance)[:, None], knee * mean[:, None])
+        u = np.where(straight, y / unit, np.arcsinh(y / unit))
+        centre = mean_and_variance(u, seen)[0][:, None]
+        return cls(straight, unit, centre, u.max(axis=1, keepdims=True))
 
     def apply(self, y: Floats) -> Floats:
-        return np.asarray(
-            (y / self.unit if self.straight else np.arcsinh(y / self.unit)) - self.centre
-        )
+        """From values (n_series, n) in the data's units."""
+        ratio = y / self.unit
+        return np.asarray(np.where(self.straight, ratio, np.arcsinh(ratio)) - self.centre)
 
-    def log_slope(self, y: Floats) -> float:
-        """The logarithm of du/dy, summed, which makes likelihoods on two scales comparable."""
-        return -float(np.log(np.hypot(self.unit, y * (not self.straight))).sum())
+    def log_slope(self, y: Floats) -> Floats:
+        """The logarithm of du/dy, which makes likelihoods on two scales comparable."""
+        return np.asarray(-np.log(np.hypot(self.unit, y * ~self.straight)))
 
     def undo(self, u: Floats) -> Floats:
-        u = u + self.centre
-        if self.straight:
-            return u * self.unit
-        inside = u.clip(0, self.highest + STRAIGHT_BEYOND)
-        return np.asarray(self.unit * (np.sinh(inside) + (u - inside) * np.cosh(inside)))
+        """From (n_series, …) back to the data's units."""
+        flat = u.reshape(len(u), -1) + self.centre
+        inside = flat.clip(0, (self.highest + STRAIGHT_BEYOND) * ~self.straight)
+        growth = np.exp(inside)
+        sinh, cosh = (growth - 1 / growth) / 2, (growth + 1 / growth) / 2
+        return np.asarray(self.unit * (sinh + (flat - inside) * cosh)).reshape(u.shape)
 
 
 @dataclass(frozen=True)
-class Observations:
-    """A history that fills its `grid`, and the steps after it.
+class Observations(Batched):
+    """A batch of histories that fill one `grid`, and the steps after them.
 
-    index: the series' place in its context
-    y: (grid.size,), the target, with NaN where it was not seen. knee: that of its scale.
-    features: (grid.size + n_ahead, n_features), of the inputs
-    groups: (n_features,), each one's place among the inputs' variances
-    steps: (n_steps,), the rows past the grid's end that are to be forecast
-    familiar: (n_steps,), false where an input leaves the one value that it had in the history
+    places: (n_series,), each one's place in its context
+    y, seen: (n_series, grid.size), the target, which is zero where it was not seen
+    knee: that of the scale
+    features: (n_series, n_features, grid.size + n_ahead), of the inputs, padded with zeros
+    groups: (n_series, n_features), each one's place among the inputs' variances
+    steps: (n_series, n_steps), the rows past the grid's end that are to be forecast
+    familiar: likewise, false where an input leaves the one value that it had in the history
     """
 
-    index: int
+    BY_SERIES = ("places", "y", "seen", "features", "groups", "steps", "familiar")
+
     grid: Grid
-    y: Floats
     knee: float
+    places: Ints
+    y: Floats
+    seen: Bools
     features: Floats
     groups: Ints
     steps: Ints
     familiar: Bools
 
+    def __len__(self) -> int:
+        return len(self.places)
+
     @cached_property
-    def seen(self) -> Bools:
-        return ~np.isnan(self.y)
+    def counts(self) -> Ints:
+        """(n_series,): the rows that were seen."""
+        return np.asarray(self.seen.sum(axis=1))
 
     @cached_property
     def scale(self) -> Scale:
-        return Scale.of(self.y[self.seen], self.knee)
+        return Scale.of(self.y, self.seen, self.knee)
 
     @cached_property
     def u(self) -> Floats:
         """The target on its scale, and zero where it was not seen."""
-        return np.nan_to_num(self.scale.apply(self.y))
+        return self.scale.apply(self.y) * self.seen
 
 
 def observations(context: Context, knee: float) -> Iterator[Observations]:
-    """Those of the series that have dates and that vary."""
+    """The series that have dates and that vary, in batches that lack about equally many rows."""
     panel, categories = context.panel(ROWS), context.committee.roles.categories
     y = np.where(panel.closed, np.nan, panel.y)
-    for index, series in enumerate(context.series):
-        start, end, stop = panel.starts[index], panel.ends[index], panel.starts[index + 1]
-        rows = np.flatnonzero(~np.isnan(y[start:end]))
-        if not (series.calendar and series.calendar.dated and len(rows)):
-            continue
-        tick, grain = int(panel.first_ticks[index]), LONG_GRAIN if end - start > LONG else GRAIN
-        first = int((tick + rows[0]) // grain * grain)
-        places = np.arange(start + first - tick, stop)
-        inside, size = places >= start, int(end - places[0])
-        own = np.where(inside, y[places.clip(start)], np.nan)[:size]
-        if (
-            not (seen := ~np.isnan(own)).any()
-            or np.ptp(own[seen]) <= 1e-9 * np.abs(own[seen]).max()
-        ):
-            continue
-        x = np.where(inside[:, None], panel.x[places.clip(start)], np.nan)
-        steps, met = panel.ahead[index] - end, x[:size][seen]
-        yield Observations(
-            index,
-            Grid(series.calendar, context.descriptors.holidays_of(series), first, size),
-            own,
-            knee,
-            *_input_features(x, seen, categories),
-            steps,
-            ~((np.ptp(met, axis=0) == 0) & (np.abs(x[size + steps] - met[0]) > 0)).any(axis=1),
+    starts, seen = panel.starts[:-1], ~np.isnan(y)
+    least, most = np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)
+    varies = most - least > ROUNDING * np.maximum(most, -least)
+    first_seen = np.minimum.reduceat(np.where(seen, np.arange(len(y)), len(y)), starts)
+    grain = np.where(panel.ends - starts > LONG, LONG_GRAIN, GRAIN)
+    firsts = (panel.first_ticks + first_seen - starts) // grain * grain
+    sizes = panel.first_ticks + panel.ends - starts - firsts
+    lacking, n_ahead = sizes - np.add.reduceat(seen, starts), panel.starts[1:] - panel.ends
+    keys = {
+        place: (
+            Grid(each.calendar, context.descriptors.holidays_of(each), first, size),
+            padded_width(int(lacking[place]) + ODD_ROWS),
+            int(n_ahead[place]),
         )
+        for place, (each, first, size) in enumerate(
+            zip(context.series, firsts.tolist(), sizes.tolist(), strict=True)
+        )
+        if varies[place] and each.calendar and each.calendar.dated
+    }
+    usable = np.array(list(keys))
+    for alike in (usable[some] for some in grouped(keys.values())):
+        grid, width, _ = keys[alike[0]]
+        cost = grid.size * (width + ODD_ROWS * panel.x.shape[1])
+        for some in blocks(len(alike), cost, VALUES_AT_ONCE):
+            yield _batch(panel, y, alike[some], grid, knee, categories)
 
 
-def _input_features(x: Floats, seen: Bools, categories: tuple[int, ...]) -> tuple[Floats, Ints]:
-    """Columns whose weighted sum is the inputs' effect, and the group of each."""
-    columns, groups = [np.zeros((len(x), 0))], list[int]()
-    for place, values in enumerate(x.T):
-        if not len(known := (past := values[: len(seen)][seen])[~np.isnan(past)]):
-            continue
-        if place < len(categories) and categories[place]:
-            effects = [values[:, None] == np.unique(known)[:MAX_LABELS] * 1.0]
-        else:
-            effects = _effects_of_number(values, known, seen, x.shape[1] <= MAX_RICH_INPUTS)
-        for kind, own in enumerate(effects):
-            varies = np.ptp(own[: len(seen)][seen] * 1.0, axis=0) > 0
-            columns.append(own[:, varies])
-            groups += [place * len(INPUT_EFFECTS) + kind] * int(varies.sum())
-    return np.hstack(columns), np.array(groups, np.int64)
-
-
-def _effects_of_number(values: Floats, known: Floats, seen: Bools, rich: bool) -> list[Floats]:
-    """One matrix for each of `INPUT_EFFECTS`. An input acts up to half its range beyond that."""
-    first, size = int(seen.argmax()), len(seen)
-    low, span = known.min(), np.ptp(known) or np.inf
-    usual = np.where(np.arange(len(values)) < size, known.mean(), known[-RECENT_ROWS:].mean())
-    share = ((np.where(np.isnan(values), usual, values) - low) / span).clip(-0.5, 1.5)
-    straight = (share - (known.mean() - low) / span)[:, None]
-    if not rich:
-        return [straight]
-    knots = np.linspace(0, 1, KNOTS if len(np.unique(known)) >= MANY_VALUES else 0)
-    curved = np.exp(-0.5 * ((share.clip(0, 1)[:, None] - knots) * (KNOTS - 1)) ** 2)
-    age = np.arange(len(values)) - first
-    earlier = straight[np.maximum(age - 1, 0) + first]
-    stretches = (age[:, None] * DRIFTS / (size - first) - np.arange(DRIFTS)).clip(0, 1)
-    return [straight, curved, earlier, straight * stretches]
+def _batch(
+    panel: Panel, y: Floats, places: Ints, grid: Grid, knee: float, categories: tuple[int, ...]
+) -> Observations:
+    starts, ends, size = panel.starts[places, None], panel.ends[places, None], grid.size
+    rows = ends + np.arange(-size, panel.starts[places[0] + 1] - ends[0, 0])
+    inside, rows = rows >= starts, np.maximum(rows, starts)
+    past, steps = y[rows[:, :size]], panel.ahead[places] - ends
+    seen = inside[:, :size] & ~np.isnan(past)
+    x = np.where(inside[:, :, None], panel.x[rows], np.nan)
+    own = [input_features(*each, categories) for each in zip(x, seen, strict=True) if x.size]
+    width = max((len(its_groups) for _, its_groups in own), default=0)
+    features, groups = np.zeros((len(x), width, x.shape[1])), np.zeros((len(x), width), np.int64)
+    for series, (columns, its_groups) in enumerate(own):
+        features[series, : len(its_groups)] = columns.T
+        groups[series, : len(its_groups)] = its_groups
+    first = pick(x, seen.argmax(axis=1))[:, None]
+    constant = ((x[:, :size] == first) | ~seen[:, :, None]).all(axis=1, keepdims=True)
+    familiar = ~(constant & (np.abs(pick(x, size + steps) - first) > 0)).any(axis=2)
+    target = np.where(seen, past, 0)
+    return Observations(grid, knee, places, target, seen, features, groups, steps, familiar)

@@ -16,7 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.arrays import TINY, Floats
+from quorumcast.committee.batch import pick
 from quorumcast.forecasters.gaussian_process.grid import Part
 from quorumcast.forecasters.gaussian_process.observations import Observations
 
@@ -42,59 +43,66 @@ def inverse_factor(parts: Sequence[Part], variances: Variances, size: int) -> Fl
     matrix.flat[:: size + 1] *= 1 + JITTER
     # The transposes give LAPACK its own order of elements, so that it copies nothing.
     upper = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
-    inverse: Floats = linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T
-    return inverse
+    # Columns are kept in one piece, as each series picks those of its missing rows.
+    return np.asfortranarray(linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T)
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One series, conditioned on its rows.
+class Posterior:
+    """A batch of series, conditioned on their rows. Series are the first axis.
 
-    whitened: A, with the inputs' features first. root: the Cholesky factor of M. weights: β.
-    residual: z − Aβ, so that C⁻¹u = L⁻ᵀ residual
+    whitened: Aᵀ, with the inputs' features first, and padded with zeros
+    precision: M. weights: β.
+    residual: z − Aβ. solved: C⁻¹u, which is L⁻ᵀ times that.
     scale: the factor of C that makes the rows likeliest
     """
 
     whitened: Floats
-    root: Floats
+    precision: Floats
     weights: Floats
     residual: Floats
-    scale: float
+    solved: Floats
+    scale: Floats
+
+    def left_out_errors(self, diagonal: Floats) -> Floats:
+        """About how far each row lies from what the others expect, in deviations.
+
+        diagonal: that of K⁻¹
+        """
+        return np.asarray(self.solved / np.sqrt(diagonal * self.scale[:, None] + TINY))
+
+
+def whiten(series: Observations, inverse: Floats) -> Floats:
+    """(n_series, 1 + n_features, n_rows): the target and the inputs' features, each times L⁻¹."""
+    stack = np.concatenate([series.u[:, None], series.features[:, :, : len(inverse)]], axis=1)
+    return np.asarray(stack.reshape(-1, len(inverse)) @ inverse.T).reshape(stack.shape)
 
 
 def condition(
-    series: Sequence[Observations], inverse: Floats, variances: Variances, extra: Floats
-) -> list[Fit]:
-    """`extra` (n_series, n_rows) is the noise that odd rows have beside the others'."""
-    size = len(inverse)
-    stacked = [np.column_stack([each.u, each.features[:size]]) for each in series]
-    ends = np.cumsum([each.shape[1] for each in stacked])[:-1]
-    fits = []
-    for each, own, noise in zip(
-        series, np.split(inverse @ np.hstack(stacked), ends, axis=1), extra, strict=True
-    ):
-        rows: Ints = np.flatnonzero(~each.seen | (noise > 0))
-        of_rows = each.seen[rows] / np.where(each.seen[rows], noise[rows], 1)
-        precisions = np.concatenate([1 / variances[INPUTS].ravel()[each.groups], of_rows])
-        z, whitened = own[:, 0], np.hstack([own[:, 1:], inverse[:, rows]])
-        root = np.linalg.cholesky(whitened.T @ whitened + np.diag(precisions))
-        weights = linalg.cho_solve((root, True), z @ whitened, check_finite=False)
-        residual = z - whitened @ weights
-        squares = residual @ residual + precisions @ weights**2
-        fits.append(Fit(whitened, root, weights, residual, squares / max(each.seen.sum() - 1, 1)))
-    return fits
+    series: Observations, white: Floats, inverse: Floats, variances: Variances, extra: Floats
+) -> Posterior:
+    """The posterior of the weights of F.
 
-
-def left_out_errors(fits: Sequence[Fit], inverse: Floats, precision: Floats) -> Floats:
-    """(n_series, n_rows): about how far each row lies from what the others expect, in deviations.
-
-    precision: the diagonal of K⁻¹
+    white: as `whiten` gives it
+    extra: (n_series, n_rows), the noise that odd rows have beside the others'
     """
-    solved = np.array([fit.residual for fit in fits]) @ inverse
-    scales = np.array([fit.scale for fit in fits])[:, None]
-    return np.asarray(solved / np.sqrt(precision * scales + 1e-300))
+    special = ~series.seen | (extra > 0)
+    rows = np.argsort(~special, axis=1, kind="stable")[:, : special.sum(axis=1).max()]
+    used, noise = pick(special, rows), pick(extra, rows)
+    # A missing row's weight is free. One that only pads the batch has a zero column and stays zero.
+    of_rows = pick(series.seen, rows) / np.where(noise > 0, noise, 1)
+    priors = np.hstack([1 / variances[INPUTS].ravel()[series.groups], of_rows])
+    z, whitened = white[:, 0], np.concatenate([white[:, 1:], inverse.T[rows]], axis=1)
+    whitened[:, series.groups.shape[1] :][~used] = 0
+    precision = whitened @ whitened.mT
+    np.einsum("sii->si", precision)[:] += priors
+    weights = np.linalg.solve(precision, whitened @ z[:, :, None])[:, :, 0]
+    residual = z - np.vecmat(weights, whitened)
+    squares = np.vecdot(residual, residual) + np.vecdot(priors, weights**2)
+    scale = squares / np.maximum(series.counts - 1, 1)
+    return Posterior(whitened, precision, weights, residual, residual @ inverse, scale)
 
 
-def extra_noise(errors: Floats, precision: Floats) -> Floats:
+def extra_noise(errors: Floats, diagonal: Floats) -> Floats:
     """The noise that brings each odd row's error back to `ODD` deviations, and then some."""
-    return np.asarray(np.maximum((errors / ODD) ** 4 - 1, 0) / precision)
+    return np.asarray(np.maximum(np.square(np.square(errors / ODD)) - 1, 0) / diagonal)

@@ -16,16 +16,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from quorumcast.basics.arrays import Floats
+from quorumcast.basics.arrays import TINY, Floats, mean_and_variance
 from quorumcast.forecasters.gaussian_process.grid import Part
-from quorumcast.forecasters.gaussian_process.observations import INPUT_EFFECTS, KNEES, Observations
+from quorumcast.forecasters.gaussian_process.inputs import INPUT_EFFECTS
+from quorumcast.forecasters.gaussian_process.observations import KNEES, Observations
 from quorumcast.forecasters.gaussian_process.posterior import (
     INPUTS,
     Variances,
     condition,
     extra_noise,
     inverse_factor,
-    left_out_errors,
+    whiten,
 )
 
 PRIOR_SD = 1.8  # of a variance's logarithm
@@ -49,52 +50,60 @@ class Terms(NamedTuple):
 
 @dataclass
 class Group:
-    """Series on one grid, and the extra noise of their odd rows, which each round renews."""
+    """Batches of series on one grid, and the extra noise of their odd rows.
+
+    Each round renews that noise.
+    """
 
     parts: list[Part]
-    series: Sequence[Observations]
-    extra: Floats
+    batches: list[Observations]
+    extra: list[Floats]
+
+    @property
+    def size(self) -> int:
+        return self.batches[0].grid.size
 
     def terms(self, variances: Variances, robust: bool) -> Terms:
-        inverse = inverse_factor(self.parts, variances, self.series[0].grid.size)
-        fits = condition(self.series, inverse, variances, self.extra)
-        scales = np.array([fit.scale for fit in fits]) + 1e-300
-        solved = np.array([fit.residual for fit in fits]) @ inverse / np.sqrt(scales)[:, None]
+        """The gradient's terms, summed over the series."""
+        inverse = inverse_factor(self.parts, variances, self.size)
+        lower = linalg.lapack.dlauum(inverse, lower=True)[0]
+        diagonal = np.diagonal(lower).copy()
+        of_inputs, solved, taken, scales = np.zeros((2, variances[INPUTS].size)), [], [], []
+        for place, series in enumerate(self.batches):
+            extra = self.extra[place]
+            fit = condition(series, whiten(series, inverse), inverse, variances, extra)
+            scales.append(fit.scale + TINY)
+            solved.append(fit.solved / np.sqrt(scales[-1])[:, None])
+            unroot = np.linalg.inv(np.linalg.cholesky(fit.precision))
+            taken.append((unroot @ fit.whitened).reshape(-1, self.size))
+            own, inputs = variances[INPUTS].ravel()[series.groups], slice(series.groups.shape[1])
+            fitted = fit.weights[:, inputs] ** 2 / own / scales[-1][:, None]
+            np.add.at(of_inputs[0], series.groups, fitted)
+            np.add.at(of_inputs[1], series.groups, 1 - (unroot[..., inputs] ** 2).sum(axis=1) / own)
+            # An odd row's error is measured as if it had no extra noise.
+            errors = fit.left_out_errors(diagonal) * (1 + extra * diagonal)
+            self.extra[place] = extra_noise(errors, diagonal) * (series.seen & robust)
         # C⁻¹ = L⁻ᵀ (I − A M⁻¹ Aᵀ) L⁻¹, summed over the series.
-        lower = linalg.lapack.dlauum(inverse.T)[0].T
-        precision = np.diagonal(lower).copy()
-        total = len(fits) * (lower + lower.T - np.diag(precision))
-        of_inputs = np.zeros((2, variances[INPUTS].size))
-        for each, fit, scale in zip(self.series, fits, scales, strict=True):
-            unroot = np.linalg.inv(fit.root)
-            own = variances[INPUTS].ravel()[each.groups]
-            np.add.at(of_inputs[0], each.groups, fit.weights[: len(own)] ** 2 / own / scale)
-            np.add.at(of_inputs[1], each.groups, 1 - (unroot[:, : len(own)] ** 2).sum(axis=0) / own)
-        taken = np.vstack([np.linalg.solve(fit.root, fit.whitened.T) for fit in fits]) @ inverse
-        total -= taken.T @ taken
-        # An odd row's error is measured as if it had no extra noise.
-        errors = left_out_errors(fits, inverse, precision) * (1 + self.extra * precision)
-        self.extra = extra_noise(errors, precision) * [each.seen & robust for each in self.series]
+        alphas, lost = np.vstack(solved), np.vstack(taken) @ inverse
+        total = len(alphas) * (lower + lower.T - np.diag(diagonal)) - lost.T @ lost
         fit_terms, complexity = (
             {part.name: variances[part.name] * part.family.traces(matrix) for part in self.parts}
             | {INPUTS: own.reshape(variances[INPUTS].shape)}
-            for matrix, own in zip((solved.T @ solved, total), of_inputs, strict=True)
+            for matrix, own in zip((alphas.T @ alphas, total), of_inputs, strict=True)
         )
-        return Terms(fit_terms, complexity, scales)
+        return Terms(fit_terms, complexity, np.concatenate(scales))
 
 
 def likeliest_knee(groups: Sequence[Group], variances: Variances) -> float:
     """Of `KNEES`, the one on whose scale the rows are likeliest."""
     likelihoods = np.zeros(len(KNEES))
     for group in groups:
-        inverse = inverse_factor(group.parts, variances, group.series[0].grid.size)
-        for place, knee in enumerate(KNEES):
-            series = [replace(each, knee=knee) for each in group.series]
-            for each, fit in zip(
-                series, condition(series, inverse, variances, group.extra), strict=True
-            ):
-                likelihoods[place] += each.scale.log_slope(each.y[each.seen])
-                likelihoods[place] -= each.seen.sum() / 2 * np.log(fit.scale + 1e-300)
+        inverse = inverse_factor(group.parts, variances, group.size)
+        for batch, extra in zip(group.batches, group.extra, strict=True):
+            for place, series in enumerate(replace(batch, knee=knee) for knee in KNEES):
+                fit = condition(series, whiten(series, inverse), inverse, variances, extra)
+                likelihoods[place] += series.scale.log_slope(series.y)[series.seen].sum()
+                likelihoods[place] -= series.counts @ np.log(fit.scale + TINY) / 2
     return KNEES[int(likelihoods.argmax())]
 
 
@@ -115,13 +124,11 @@ def improved(
     robust: whether odd rows are to count for less in the next round
     """
     terms = [group.terms(variances, robust) for group in groups]
-    series = [each for group in groups for each in group.series]
-    scales, weight = (
-        np.concatenate([own.scales for own in terms]),
-        len(series) ** (CORRELATED_SERIES - 1),
-    )
+    batches = [each for group in groups for each in group.batches]
+    scales = np.concatenate([own.scales for own in terms])
+    weight = len(scales) ** (CORRELATED_SERIES - 1)
     # The prior is for a series whose variance is one, and the scales can take up any common factor.
-    spreads = np.array([each.u[each.seen].var() for each in series])
+    spreads = np.concatenate([mean_and_variance(each.u, each.seen)[1] for each in batches])
     common = float(np.median(scales / spreads))
     better = {}
     for name, own in variances.items():
