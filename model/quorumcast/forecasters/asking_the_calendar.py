@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
 
-from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.basics.notices import Notice
+from quorumcast.committee.batch import grouped
 from quorumcast.committee.cleaning.findings import Finding, Findings
 from quorumcast.committee.cleaning.usual import RECURS
 from quorumcast.committee.committee import Committee
@@ -28,20 +28,13 @@ from quorumcast.data.time.almanac import (
 )
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.public_holidays import PublicHolidays
+from quorumcast.forecasters.closed_days import closed_days
 from quorumcast.forecasters.descriptors import Descriptors
 
 FEAST_REACH = 35  # A feast may lead or trail by so many days.
-EASTER_REACH = 61  # The last feast that follows from Easter is Corpus Christi.
 # A departure is measured from the rows within this share of a year, and from three at least.
 NEARBY_YEAR, MIN_NEARBY = 0.06, 3
 HORIZONS_AHEAD = 1.5  # A finding matters as a season once its anniversary is so near.
-HOLIDAY_ODDS, DATE_ODDS = 1.0, 0.001  # The odds that a holiday is closed, and that any date is.
-NEGLIGIBLE = 0.3  # A date with a smaller chance of being closed was zero once, in a stock-out.
-# A holiday is closed once it has lacked its row so often, or holidays of any name so often.
-MIN_CLOSED_DATES, MIN_CLOSED_HOLIDAYS = 2, 3
-SELDOM_MISSING = (
-    0.1  # If fewer rows than this share are missing, it is no chance that holidays are.
-)
 DAILY = 200  # A year of more rows than this is one of days.
 
 _NO_ROWS_ON_HOLIDAYS = Notice(
@@ -61,44 +54,36 @@ def ask_the_calendar(
     cleaned, cleaner, left = start.cleaned, committee.history_spec.cleaner, list(found)
     assert cleaned is not None and cleaner is not None
     closed, out, level = (each.copy() for each in start.doubts[:3])
-    life, width, steps = cleaned.lifecycle, cleaned.rows.end, closed.shape[1]
-    usual = start.usual.copy()
-    judged = cleaned.kept | cleaned.odd
-    zeros = (
-        (cleaned.given == 0) & judged & ~life.dormant & (cleaner.zero_is_none and not cleaner.rare)
-    )
-    missing = (np.arange(width) > life.launch[:, None]) & ~judged & ~life.closed
-    missing &= cleaner.zero_is_none & (start.usual[:, :1, 0] >= 0)
-    for index, each in enumerate(series):
-        holidays, calendar = descriptors.holidays_of(each), each.calendar
-        if holidays and calendar and calendar.dated:
-            notices[index] += unknown_holidays(holidays, calendar, each.start + each.length, steps)
-        gappy = holidays is not None and missing[index].any()
-        if not (
-            calendar
-            and calendar.dated
-            and (found[index] or gappy or level[index, 0] or zeros[index].any())
-        ):
+    width, steps, usual = cleaned.rows.end, closed.shape[1], start.usual.copy()
+    end, lead = width + start.skipped, HORIZONS_AHEAD * committee.horizon
+    judged, last_row = cleaned.kept | cleaned.odd, -1 - start.skipped
+    keys = [(s.calendar, descriptors.holidays_of(s), s.start + s.length) for s in series]
+    for alike in grouped(keys):
+        calendar, holidays, origin = keys[alike[0]]
+        if not (calendar and calendar.dated):
             continue
-        first = each.start + each.length - start.skipped - width
-        facts = almanac(calendar, first, width + start.skipped + steps, holidays)
+        facts = almanac(calendar, origin - end, end + steps, holidays)
         year = rows_in_year(calendar.frequency)
-        years = _OtherYears(cleaned.rest[index], judged[index], facts, year, holidays, calendar)
-        end, lead = width + start.skipped, HORIZONS_AHEAD * committee.horizon
-        left[index] = tuple(own for own in found[index] if not years.explain(own, end, lead))
-        for seasonal in set(found[index]) - set(left[index]):
-            values = cleaned.given[index, end + seasonal.first : end + seasonal.last + 1]
-            usual[index, :, 0] = np.sort(np.append(usual[index], values))[[0, -1]]
-        last_row = Finding("set_aside", -1 - start.skipped, -1 - start.skipped)
-        newest = [own for own in found[index] if own.last >= last_row.last] or [last_row]
-        if (level[index, 0] or out[index, 0]) and all(years.explain(own, end, 0) for own in newest):
-            level[index], out[index] = 0, 0
-        if year > DAILY:
-            own = _closed_dates(facts, zeros[index], judged[index] & ~life.dormant[index], steps)
-            if gappy and (unseen := _never_seen(facts, missing[index], judged[index], steps)).any():
-                own = np.maximum(own, unseen)
+        for index in alike.tolist():
+            notices[index] += (
+                unknown_holidays(holidays, calendar, origin, steps) if holidays else ()
+            )
+            if not (found[index] or level[index, 0]):
+                continue
+            years = _OtherYears(cleaned.rest[index], judged[index], facts, year, holidays, calendar)
+            left[index] = tuple(own for own in found[index] if not years.explain(own, end, lead))
+            for seasonal in set(found[index]) - set(left[index]):
+                values = cleaned.given[index, end + seasonal.first : end + seasonal.last + 1]
+                usual[index, :, 0] = np.sort(np.append(usual[index], values))[[0, -1]]
+            newest = [own for own in found[index] if own.last >= last_row]
+            newest = newest or [Finding("set_aside", last_row, last_row)]
+            if (level[index, 0] or out[index, 0]) and all(years.explain(f, end, 0) for f in newest):
+                level[index], out[index] = 0, 0
+        if year > DAILY and cleaner.zero_is_none:
+            chance, never_seen = closed_days(facts, start, alike)
+            closed[alike] = np.maximum(closed[alike], np.maximum(chance, never_seen))
+            for index in alike[never_seen.any(axis=1)].tolist():
                 notices[index].append(_NO_ROWS_ON_HOLIDAYS)
-            closed[index] = np.maximum(closed[index], own)
     doubts = start.doubts._replace(closed=closed, out=out, level=level)
     return left, start._replace(doubts=doubts, usual=usual)
 
@@ -185,42 +170,3 @@ def _moving_feasts(holidays: PublicHolidays | None, years: range) -> tuple[Ints,
     earlier, later = (distances[np.arange(len(days)), each] for each in nearest)
     usual = round(YEAR_DAYS)
     return days, np.where(earlier < -DAILY, earlier, -usual), np.where(later > DAILY, later, usual)
-
-
-def _closed_dates(facts: Almanac, zeros: Bools, judged: Bools, steps: int) -> Floats:
-    """(n_steps,): the chance that each step's holiday, date or distance from Easter is closed.
-
-    That is how often it was zero, as far as the series' other zeros do not explain so many.
-    """
-    chance, rate = np.zeros(steps), zeros.sum() / max(judged.sum(), 1)
-    holiday = facts.holidays[:, 0]
-    from_easter = (facts.from_easter + 100) * (np.abs(facts.from_easter) <= EASTER_REACH)
-    unmet = _alike(holiday, judged, steps) == 0
-    for keys, odds in (
-        (holiday, HOLIDAY_ODDS),
-        (1 * (holiday > 0), HOLIDAY_ODDS * unmet),
-        (facts.day_of_year + 1, DATE_ODDS),
-        (from_easter, DATE_ODDS),
-    ):
-        closed, seen = (_alike(keys, rows, steps) for rows in (zeros, judged))
-        by_chance = special.bdtrc(closed - 1, seen, rate) + TINY
-        chance = np.maximum(chance, closed / np.maximum(seen, 1) * odds / (odds + by_chance))
-    return np.where(chance < NEGLIGIBLE, 0, chance)
-
-
-def _never_seen(facts: Almanac, missing: Bools, judged: Bools, steps: int) -> Bools:
-    """(n_steps,): the holidays on which the series has always lacked its row."""
-    holiday = facts.holidays[:, 0]
-    ordinary = holiday[: len(missing)] == 0
-    if (missing & ordinary).sum() > SELDOM_MISSING * (judged & ordinary).sum():
-        return np.zeros(steps, dtype=bool)
-    never = np.zeros(steps, dtype=bool)
-    for keys, least in ((holiday, MIN_CLOSED_DATES), (1 * (holiday > 0), MIN_CLOSED_HOLIDAYS)):
-        never |= (_alike(keys, missing, steps) >= least) & (_alike(keys, judged, steps) == 0)
-    return never
-
-
-def _alike(keys: Ints, rows: Bools, steps: int) -> Ints:
-    """For each of the last `steps`, how many of these `rows` have its key. A key of 0 is none."""
-    past, ahead = np.sort(keys[: len(rows)][rows]), keys[-steps:]
-    return np.asarray((past.searchsorted(ahead, "right") - past.searchsorted(ahead)) * (ahead > 0))
