@@ -18,7 +18,9 @@ from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 from quorumcast.fitting.spec import FitSpec
 
-LONGEST_REACH, SHORTEST_REACH = 400, 12
+LONGEST_REACH, SHORTEST_REACH = 400, 12  # the steps of a held-out forecast
+# On rows of days, a target with this share of zeros is sales, as of a shop that shuts on Sundays.
+ZEROS_IN_SALES = 0.1
 
 
 class Stream(IntEnum):
@@ -113,9 +115,8 @@ class FitContext(Batched):
             return False
         if roles.controls or not roles.known or self.seasons or any(roles.categories):
             return bool(roles.controls)
-        # On rows of days, a target that is mostly zero is sales.
         zeros = np.count_nonzero((self.batch.values[:, :, 0] == 0) & self.batch.present)
-        return not (self.spec.year and 2 * zeros > self.batch.lengths.sum())
+        return not (self.spec.year and zeros > ZEROS_IN_SALES * self.batch.lengths.sum())
 
     @property
     def rare(self) -> bool:
