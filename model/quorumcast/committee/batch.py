@@ -14,7 +14,7 @@ from quorumcast.basics.arrays import Bools, Floats, Ints
 
 
 class Batched:
-    """For a frozen dataclass whose fields named in `BY_SERIES` have an entry for each series."""
+    """The base of a frozen dataclass whose fields in `BY_SERIES` have an entry for each series."""
 
     BY_SERIES: ClassVar[tuple[str, ...]] = ()
 
@@ -96,14 +96,14 @@ def grouped(keys: Iterable[Hashable]) -> list[Ints]:
 
 
 def pick(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
-    """From (n_series, n_rows, …), each series' own `rows` (n_series, …)."""
+    """Each series' own `rows` (n_series, …) of the `values` (n_series, n_rows, …)."""
     series = np.arange(len(values)).reshape(-1, *[1] * (rows.ndim - 1))
     picked: NDArray[Any] = values[series, rows]
     return picked
 
 
 def by_cycle(values: NDArray[Any], season: int) -> Floats:
-    """With the last axis cut into cycles that end with it, and zeros before its start."""
+    """The values with their last axis cut into cycles that end with it, padded with zeros."""
     padded = np.zeros((*values.shape[:-1], -(-values.shape[-1] // season) * season))
     padded[..., -values.shape[-1] :] = values
     return padded.reshape(*values.shape[:-1], -1, season)

@@ -18,12 +18,14 @@ from quorumcast.committee.batch import Aligned, Batched
 from quorumcast.committee.distribution import Distribution, within
 from quorumcast.committee.ensemble import Blend, Ensemble
 from quorumcast.committee.transforms import Transform
-from quorumcast.committee.width_model import State, WidthModel, recent_errors
+from quorumcast.committee.width_model import ForecastState, WidthModel, recent_errors
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration(Batched):
-    """Arrays are (n_series, …, n_targets), but for `scores` and `shape`.
+    """How a local ensemble's forecast errs, from which its intervals follow.
+
+    Arrays are (n_series, …, n_targets), but for `scores` and `shape`.
 
     widths: (·, n_steps, ·). Later steps widen as step ** growth.
     offset: the noise's median, by which the forecast is moved to be one
@@ -65,7 +67,8 @@ class Calibration(Batched):
         last = self.widths[:, self.state.spread.shape[1] - 1, None]
         spread = ensemble.spread(blend) / np.maximum(widths / (last + TINY), 1)[:, None]
         return (
-            widths * self.state.factor(State.of(self.transform, blend.point, spread, recent))[:, 0]
+            widths
+            * self.state.factor(ForecastState.of(self.transform, blend.point, spread, recent))[:, 0]
         )
 
     def around(self, point: Floats, scales: Floats, bounds: Floats) -> Distribution:

@@ -18,7 +18,7 @@ LEANING = (0.25, 1.25)  # the scores between which a tail moves to a less likely
 
 @dataclass(frozen=True, kw_only=True)
 class Distribution(Batched):
-    """Results are (n_series, …, n_steps, n_targets).
+    """The forecasts of a batch, as quantiles. Results are (n_series, …, n_steps, n_targets).
 
     scores: (n_scores,), evenly spaced normal scores, with zero in the middle
     table: (n_series, n_steps, n_targets, n_scores), the quantiles there, on the scale of
@@ -112,7 +112,7 @@ class Distribution(Batched):
 
 
 def at_scores(quantiles: Floats, scores: Floats) -> Floats:
-    """From quantiles at these normal `scores` to those at `SCORES`, along straight lines."""
+    """Interpolate quantiles at these normal `scores` to those at `SCORES`."""
     below = (np.searchsorted(scores, SCORES, "right") - 1).clip(0, len(scores) - 2)
     share = (SCORES - scores[below]) / np.diff(scores)[below]
     low = quantiles[..., below]
@@ -120,7 +120,7 @@ def at_scores(quantiles: Floats, scores: Floats) -> Floats:
 
 
 def within(values: Floats, limits: Floats) -> Floats:
-    """`values` (n_series, …, n_targets), held to `limits` (n_series, 2, n_targets)."""
+    """The `values` (n_series, …, n_targets), held to `limits` (n_series, 2, n_targets)."""
     limits = limits.reshape((len(limits), 2) + (1,) * (values.ndim - 2) + (-1,))
     return np.asarray(np.minimum(np.maximum(values, limits[:, 0]), limits[:, 1]))
 

@@ -1,4 +1,4 @@
-"""The seated members and their combiner: from histories to one forecast and its spread."""
+"""The local ensemble: from histories to one forecast and its spread."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,9 @@ STRAY = 0.5
 
 
 class Blend(NamedTuple):
-    """point: (n_series, n_origins, n_steps, n_targets). members: the same, with members second.
+    """The members' forecasts, and their weighted mean.
+
+    point: (n_series, n_origins, n_steps, n_targets). members: the same, with members second.
 
     weighted: the point before the combining network
     runs: each group's forecasts, by replica
@@ -37,9 +39,11 @@ class Blend(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Batched):
-    """weights: (n_series, n_members, 2, n_targets), at the first step and from step `steps` on.
+    """A series' selected members, and the weights that combine them.
 
-    A member that has no seat in some series of a batch has no weight there.
+    weights: (n_series, n_members, 2, n_targets), at the first step and from step `steps` on.
+
+    A member that was selected for only some series of a batch has no weight in the others.
     """
 
     BY_SERIES = ("groups", "weights")

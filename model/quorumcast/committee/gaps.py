@@ -21,7 +21,7 @@ def columns_of(record: Record, roles: Roles) -> Floats:
 
 
 def observed_span(record: Record) -> slice:
-    """From the first row with a target to the last."""
+    """The rows from the first with a target to the last."""
     if len(y := record.y) and y[0, 0] == y[0, 0] and y[-1, 0] == y[-1, 0]:
         return slice(0, len(y))
     rows = np.flatnonzero(~np.isnan(y).all(axis=1))

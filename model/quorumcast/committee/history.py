@@ -47,7 +47,7 @@ class Recent(NamedTuple):
         return len(self.values) - self.skipped
 
 
-class Doubts(NamedTuple):
+class Risks(NamedTuple):
     """What a batch of histories leaves open about the steps ahead. Arrays are (n_series, n_steps).
 
     closed, out: the chances that a step is closed, and that a run of zeros goes on
@@ -77,7 +77,7 @@ class Start(NamedTuple):
     usual: Floats
     notices: Notices
     cleaned: Cleaned | None
-    doubts: Doubts
+    risks: Risks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +142,7 @@ class HistorySpec(Batched):
         rows, cleaned, n_targets = Aligned(values, starts, width), None, len(self.roles.targets)
         notices = [list(each.notices) for each in recent]
         never, level = np.zeros((count, steps)), np.zeros((count, n_targets))
-        doubts = Doubts(never, never, level, never, never[:, :, None])
+        risks = Risks(never, never, level, never, never[:, :, None])
         if self.cleaner is not None:
             seen = np.zeros((count, width, n_targets), dtype=bool)
             for flags, each, first in zip(seen, recent, starts.tolist(), strict=True):
@@ -151,11 +151,11 @@ class HistorySpec(Batched):
             cleaned = self.cleaner.clean(rows, seen, skipped + steps, self._limits)
             for series in set((negative & (cleaned.given == 0)).nonzero()[0].tolist()):
                 notices[series].append(_RETURNS)
-            values, life = cleaned.rows.values, cleaned.lifecycle
-            launch = np.minimum(life.launch, np.maximum(width - self.needed, starts))
+            values, lifecycle = cleaned.rows.values, cleaned.lifecycle
+            launch = np.minimum(lifecycle.launch, np.maximum(width - self.needed, starts))
             rows = Aligned(values, np.maximum(launch, starts), width)
-            closed, out = life.closed_ahead[:, skipped:], life.out_ahead[:, skipped:]
-            doubts = doubts._replace(closed=closed, out=out, level=cleaned.doubt)
+            closed, out = lifecycle.closed_ahead[:, skipped:], lifecycle.out_ahead[:, skipped:]
+            risks = risks._replace(closed=closed, out=out, level=cleaned.level_risk)
         past = values[:, :width]
         spanned = np.empty((count, *self.ranges.shape[1:]))
         np.minimum(np.minimum.reduce(past, 1), self.ranges[:, 0], out=spanned[:, 0])
@@ -164,9 +164,9 @@ class HistorySpec(Batched):
             for own, more in zip(notices, self._newest_out_of_range(rows, cleaned), strict=True):
                 own += more
         if self._limits is not None:
-            doubts = self._with_inputs_ahead(doubts, values[:, width + skipped :], cleaned)
+            risks = self._with_inputs_ahead(risks, values[:, width + skipped :], cleaned)
             values[:] = within(values, self._limits)
-        return Start(rows, skipped, spanned[:, :, :n_targets], notices, cleaned, doubts)
+        return Start(rows, skipped, spanned[:, :, :n_targets], notices, cleaned, risks)
 
     @cached_property
     def _limits(self) -> Floats | None:
@@ -183,7 +183,7 @@ class HistorySpec(Batched):
         """The inputs' places among the columns."""
         return slice(len(self.roles.forecast), len(self.roles.forecast) + len(self.roles.inputs))
 
-    def _with_inputs_ahead(self, doubts: Doubts, ahead: Floats, cleaned: Cleaned | None) -> Doubts:
+    def _with_inputs_ahead(self, risks: Risks, ahead: Floats, cleaned: Cleaned | None) -> Risks:
         """Add how far the inputs in the rows `ahead` lie outside their trained ranges."""
         assert self._limits is not None
         outwards = self.ranges - self.ranges[:, ::-1]
@@ -191,14 +191,14 @@ class HistorySpec(Batched):
         distances = np.abs(ahead - inside)[:, :, self._inputs]
         distances[:, :, np.flatnonzero(self.roles.categories)] = 0
         if not distances.any():
-            return doubts
+            return risks
         spans = outwards[:, 1:, self._inputs]
-        doubts = doubts._replace(unexplored=(distances / np.where(spans > 0, spans, np.inf)).max(2))
+        risks = risks._replace(unexplored=(distances / np.where(spans > 0, spans, np.inf)).max(2))
         if cleaned is None:
-            return doubts
+            return risks
         held, cleaners = within(ahead, self._limits), (cleaned.cleaner, *cleaned.cleaner.others)
         effects = [own.driven(held) - own.driven(inside) for own in cleaners]
-        return doubts._replace(untried_effect=np.stack(effects, axis=2))
+        return risks._replace(untried_effect=np.stack(effects, axis=2))
 
     def _newest_out_of_range(self, rows: Aligned, cleaned: Cleaned | None) -> Notices:
         first = max(rows.end - max(self.needed, MIN_ROWS_CHECKED), 0)

@@ -11,7 +11,7 @@ MOST_CATEGORIES = 32  # of a text input; one series holds too little to learn of
 
 
 def regressors(values: Floats, categories: tuple[int, ...]) -> Floats:
-    """From (n_series, n_rows, n_columns) to (n_series, n_regressors, n_rows).
+    """The regressors (n_series, n_regressors, n_rows) of values (n_series, n_rows, n_columns).
 
     categories: of each known driver, 0 for a number. A number is a regressor as it is, and each
     category one that is 1 in its rows.
@@ -37,4 +37,5 @@ def sources(categories: tuple[int, ...]) -> tuple[Ints, Ints]:
 
 
 def categories_of(roles: Roles) -> tuple[int, ...]:
+    """The number of each known driver's categories, which is 0 for a number."""
     return roles.categories + (0,) * (len(roles.known) - len(roles.categories))

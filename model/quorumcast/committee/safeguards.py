@@ -10,9 +10,8 @@ from quorumcast.committee.cleaning.cleaner import Cleaner
 from quorumcast.committee.distribution import MIDDLE, Distribution, within
 from quorumcast.committee.history import HistorySpec, Notices, Start
 
-ENVELOPE = (
-    2.5  # With nothing to drive it, a median stays within so many ranges of all that was seen.
-)
+# With nothing to drive it, a median stays within so many ranges of all that was seen.
+ENVELOPE = 2.5
 # Inputs and dates may multiply a series, so for them the range is taken from zero. A median stays
 # within the first number of such ranges, and every quantile within the second.
 DRIVEN_ENVELOPE, FURTHEST = 5.0, 7.0
@@ -54,18 +53,18 @@ def safeguarded(
 
     dated: whether it may hold the effects of dates
     """
-    doubts = start.doubts
+    risks = start.risks
     if not spec.roles.controls:  # A plant goes where it is driven.
         forecast = _within_reach(forecast, start.usual, dated or bool(spec.roles.known), notices)
-    if doubts.unexplored.any():
-        stretch = np.minimum(1 + np.log1p(doubts.unexplored), WIDEST_UNEXPLORED)
+    if risks.unexplored.any():
+        stretch = np.minimum(1 + np.log1p(risks.unexplored), WIDEST_UNEXPLORED)
         forecast = forecast.stretched(stretch[:, :, None, None])
-    if start.cleaned and doubts.untried_effect.any():
-        forecast = _reaching(forecast, start.cleaned.cleaner, np.abs(doubts.untried_effect))
-    if start.cleaned and doubts.level.any():
-        other = start.cleaned.cleaner.moved(forecast.median, doubts.level[:, None])
-        forecast = forecast.leaning(other, doubts.level[:, None] != 0)
-    zero = np.maximum(doubts.closed, doubts.out)
+    if start.cleaned and risks.untried_effect.any():
+        forecast = _reaching(forecast, start.cleaned.cleaner, np.abs(risks.untried_effect))
+    if start.cleaned and risks.level.any():
+        other = start.cleaned.cleaner.moved(forecast.median, risks.level[:, None])
+        forecast = forecast.leaning(other, risks.level[:, None] != 0)
+    zero = np.maximum(risks.closed, risks.out)
     return forecast.or_zero(zero) if zero.any() else forecast
 
 

@@ -18,14 +18,14 @@ SETTLED_ROWS, SETTLED_CYCLES = 8, 2  # before which forecasts miss by more than 
 
 
 class Suspects(NamedTuple):
-    """(n_series, n_rows): how suspect each row is, from one up or zero; and what is set aside."""
+    """How suspect each row is (from one up, or zero), and which rows are set aside."""
 
     scores: Floats
     aside: Bools
 
 
 def suspects(committee: Committee, rows: Aligned) -> Suspects:
-    """By dynamic members' one-step errors, and by the changes that the season does not explain."""
+    """Screen rows by one-step errors, and by the changes that the season does not explain."""
     spec, ensemble, index = committee.history_spec, committee.ensemble, np.arange(rows.end)
     probe = ensemble.probe or next((group for group in ensemble.groups if group.depth), None)
     scores, aside = np.zeros(rows.present.shape), np.zeros_like(rows.present)

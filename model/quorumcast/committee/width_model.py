@@ -24,8 +24,10 @@ LEAST_SPREAD, LEAST_RECENT = 0.03, 0.2
 N_FEATURES = 4
 
 
-class State(NamedTuple):
-    """On the interval scale. point, spread: (n_series, n_origins, n_steps, n_targets).
+class ForecastState(NamedTuple):
+    """What an interval's width may depend on.
+
+    On the interval scale. point, spread: (n_series, n_origins, n_steps, n_targets).
 
     recent: (n_series, n_origins, n_targets), NaN after too short a history
     """
@@ -35,13 +37,17 @@ class State(NamedTuple):
     recent: Floats
 
     @classmethod
-    def of(cls, transform: Transform, point: Floats, spread: Floats, recent: Floats) -> "State":
+    def of(
+        cls, transform: Transform, point: Floats, spread: Floats, recent: Floats
+    ) -> "ForecastState":
         return cls(transform.apply(point), spread * transform.slope(point), recent)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WidthModel(Batched):
-    """Arrays are (n_series, …, n_targets). A series whose slopes are zero has fixed widths.
+    """A regression that widens or narrows an interval by the state of its forecast.
+
+    Arrays are (n_series, …, n_targets). A series whose slopes are zero has fixed widths.
 
     spread: (·, n_steps, ·), recent, centre, deviation: what was typical in training
     limits: (·, 2, n_features, ·), the range that features are held to
@@ -57,7 +63,7 @@ class WidthModel(Batched):
     limits: Floats
     slopes: Floats
 
-    def features(self, state: State) -> Floats:
+    def features(self, state: ForecastState) -> Floats:
         """(n_series, n_origins, n_steps, n_features, n_targets)"""
         count, origins, steps, targets = state.point.shape
         features = np.empty((count, origins, steps, N_FEATURES, targets))
@@ -69,7 +75,7 @@ class WidthModel(Batched):
         features[..., 3, :] = np.log(LEAST_RECENT + recent)[:, :, None]
         return features
 
-    def factor(self, state: State) -> Floats:
+    def factor(self, state: ForecastState) -> Floats:
         limits, slopes = self.limits[:, None, None], self.slopes[:, None, None]
         held = np.minimum(np.maximum(self.features(state), limits[:, :, :, 0]), limits[:, :, :, 1])
         return np.asarray(np.exp(slopes[:, :, :, 0] + np.add.reduce(held * slopes[:, :, :, 1:], 3)))

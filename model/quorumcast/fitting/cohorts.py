@@ -36,6 +36,7 @@ Cohort = tuple[Ints, FitContext]  # some series, by their places among all
 
 
 def cohorts(series: Sequence[Records], spec: FitSpec) -> Iterator[Cohort]:
+    """Sort series into cohorts, each cleaned and with its seasons and its scale."""
     sets = [gather(records, spec.roles) for records in series]
     counts = [
         each.n_records if len(records) > 1 else 1

@@ -25,10 +25,8 @@ from quorumcast.forecasting.outlooks import contexts
 
 # The limits of a holdout: more would not change the weights.
 MAX_SERIES, MAX_ROWS, MAX_ORIGINS, MAX_STEPS = 500, 200_000, 1_000, 30_000
-ORIGINS_PER_HORIZON, MAX_ORIGINS_EACH = (
-    3,
-    64,
-)  # Forecasts that start closer together tell little more.
+# Forecasts that start closer together tell little more.
+ORIGINS_PER_HORIZON, MAX_ORIGINS_EACH = 3, 64
 WINDOW_POWER = 0.8  # Successive windows share a regime, so n of them count as n to this power.
 # The quantiles that are scored, as normal scores. The outer two stand for the tails.
 SCORED = np.array([-2, -1.25, -0.75, -0.25, 0, 0.25, 0.75, 1.25, 2])
@@ -148,7 +146,7 @@ class Holdout:
             tables = np.array([each.table[..., _PLACES] for each in opinions])
             found.quantiles[:, own] = tables.clip(bounds[:, 0], bounds[:, 1])
             heard = standing(opinions, context, np.ones((len(own), len(opinions)), dtype=bool))
-            is_open = np.maximum(context.start.doubts.closed, context.start.doubts.out) < 0.5
+            is_open = np.maximum(context.start.risks.closed, context.start.risks.out) < 0.5
             found.standing[:, own] = heard.swapaxes(0, 1) * is_open
             floor[own], rare[own] = bounds[:, 0, 0, 0], context.committee.rare
         # Nobody can foresee a step, so the rows after one say nothing about the weights.

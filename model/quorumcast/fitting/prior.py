@@ -44,7 +44,7 @@ def just_launched(records: Sequence[Record], spec: FitSpec) -> bool:
 
 
 def prior_committee(records: Sequence[Record], spec: FitSpec) -> Committee:
-    """For one record with at least one value of one target. The known drivers have no effect."""
+    """A committee that follows the level of one record. The known drivers have no effect."""
     training = gather(
         [replace(record, x=np.nan_to_num(record.x)) for record in records], spec.roles
     )

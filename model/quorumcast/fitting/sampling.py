@@ -33,14 +33,15 @@ HELD_OUT_SHARE = 0.08  # This share of the usual series is held out, if that is 
 SEASONS_ASKED = 24  # The commonest seasons of so many series are taken for all.
 YEARLY_SEASONS = (52, 53, 364, 365, 366)
 MAX_STATIC_LABELS, MIN_ALIKE = 300, 3  # A label is learned if so many series have it.
-LONGEST_LEAD, SERIES_FOR_LEADS = (
-    60,
-    50,
-)  # A past input is tried so many rows back, in so many series.
+# A past input is tried so many rows back, in so many series.
+LONGEST_LEAD, SERIES_FOR_LEADS = 60, 50
 
 
 def may_share(series: Series, options: FitOptions, roles: Roles) -> bool:
-    """`fast` shares only on daily rows, where that gains most, for `holidays` and `pretrained`."""
+    """Whether a series may be served by shared forecasters.
+
+    `fast` shares only on daily rows, where that gains most, for `holidays` and `pretrained`.
+    """
     if not options.shared or options.preset == "paper" or roles.controls or len(roles.targets) > 1:
         return False
     worth = options.preset != "fast" or bool(options.holidays) or _daily(series)
@@ -48,7 +49,10 @@ def may_share(series: Series, options: FitOptions, roles: Roles) -> bool:
 
 
 def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
-    """None for plants, for too few rows, and where the options rule sharing out."""
+    """The sample that the shared forecasters learn from.
+
+    None for plants, for too few rows, and where the options rule sharing out.
+    """
     options, roles = header.options, header.layout.roles
     usable = [s for s in series if may_share(s, options, roles) and s.length >= MIN_ROWS]
     counts = {id(each): np.count_nonzero(np.abs(each.records[0].y) > 0) for each in usable}
@@ -119,7 +123,7 @@ def _has_inputs(series: Series) -> bool:
 
 
 def _cycles(seasons: tuple[int, ...], dated: Frequency | None) -> tuple[int, float | None]:
-    """The season with a profile, and the cycle whose earlier turns are looked up."""
+    """The season with a profile, and the cycle whose earlier rounds are looked up."""
     if dated and dated.unit == "day" and dated.count < YEAR_DAYS / 2:
         year = rows_in_year(dated)
         season = seasons[0] if seasons and seasons[0] < 0.9 * year else 1

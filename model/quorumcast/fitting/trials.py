@@ -20,6 +20,6 @@ class Costly(Protocol):
 
 
 def tried_on(forecaster: Forecaster, sample: Sample, n_cuts: int) -> Bools:
-    """(n_cuts,), spread evenly and with the last among them. On the others it has no say."""
+    """The cuts that a forecaster is tried on: evenly spread, with the last among them."""
     most = forecaster.most_trials(sample) if isinstance(forecaster, Costly) else n_cuts
     return np.asarray((np.arange(n_cuts)[::-1] * _GOLDEN % 1).argsort().argsort() < most)

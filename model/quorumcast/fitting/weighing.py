@@ -35,6 +35,7 @@ OWN_WINDOWS = 3  # A series needs so many held-out horizons for weights of its o
 # Networks of a series' own are tried on so many series. They must take this share off the loss,
 # and more for each doubling of the series that would have to be given them.
 TRIED_SERIES, OWN_GAIN, OWN_GAIN_BY_DOUBLING = 2, 0.005, 0.015
+CHANCE_GAIN = 0.25  # Over the number of independent forecasts, this is a gain that luck gives.
 # They are not tried where the others had plenty to learn from, and lead the smoothers clearly.
 PLENTY_OF_ROWS, CLEAR_LEAD = 30_000, 0.8
 SETTLED_CYCLES, SETTLED_ROWS = 4, 24  # A local ensemble needs these for its full weight.
@@ -129,7 +130,8 @@ def _with_own_networks(
     shares = np.linspace(0, 1, GRID_STEPS + 1)[:, None]
     blends = shares * np.eye(len(prior))[0] + (1 - shares) * others
     before, after = (min(_mean_losses(holdout, each, blends)) for each in (plain, richer))
-    needed = OWN_GAIN + OWN_GAIN_BY_DOUBLING * np.log2(sample.n_series)
+    by_chance = CHANCE_GAIN / max(holdout.independent(np.flatnonzero(tried)), 1)
+    needed = max(OWN_GAIN, by_chance) + OWN_GAIN_BY_DOUBLING * np.log2(sample.n_series)
     return richer if after < (1 - needed) * before else None
 
 

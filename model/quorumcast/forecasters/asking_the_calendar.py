@@ -53,7 +53,7 @@ def ask_the_calendar(
     """The findings that no date explains, and the start with what the dates add to it."""
     cleaned, cleaner, left = start.cleaned, committee.history_spec.cleaner, list(found)
     assert cleaned is not None and cleaner is not None
-    closed, out, level = (each.copy() for each in start.doubts[:3])
+    closed, out, level = (each.copy() for each in start.risks[:3])
     width, steps, usual = cleaned.rows.end, closed.shape[1], start.usual.copy()
     end, lead = width + start.skipped, HORIZONS_AHEAD * committee.horizon
     judged, last_row = cleaned.kept | cleaned.odd, -1 - start.skipped
@@ -84,8 +84,8 @@ def ask_the_calendar(
             closed[alike] = np.maximum(closed[alike], np.maximum(chance, never_seen))
             for index in alike[never_seen.any(axis=1)].tolist():
                 notices[index].append(_NO_ROWS_ON_HOLIDAYS)
-    doubts = start.doubts._replace(closed=closed, out=out, level=level)
-    return left, start._replace(doubts=doubts, usual=usual)
+    risks = start.risks._replace(closed=closed, out=out, level=level)
+    return left, start._replace(risks=risks, usual=usual)
 
 
 @lru_cache(maxsize=256)

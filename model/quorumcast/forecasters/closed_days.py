@@ -22,12 +22,12 @@ def closed_days(facts: Almanac, start: Start, series: Ints) -> tuple[Floats, Boo
     Both are (n_series, n_steps), for some `series` of a batch, whose days `facts` describes.
     """
     assert start.cleaned is not None
-    cleaned, life, steps = start.cleaned, start.cleaned.lifecycle, start.doubts.closed.shape[1]
+    cleaned, lifecycle, steps = start.cleaned, start.cleaned.lifecycle, start.risks.closed.shape[1]
     judged = cleaned.kept[series] | cleaned.odd[series]
-    trading = judged & ~life.dormant[series]
+    trading = judged & ~lifecycle.dormant[series]
     zeros = (cleaned.given[series] == 0) & trading & (not cleaned.cleaner.rare)
-    missing = (np.arange(cleaned.rows.end) > life.launch[series, None]) & ~judged
-    missing &= ~life.closed[series] & (start.usual[series, :1, 0] >= 0)
+    missing = (np.arange(cleaned.rows.end) > lifecycle.launch[series, None]) & ~judged
+    missing &= ~lifecycle.closed[series] & (start.usual[series, :1, 0] >= 0)
     return _chance_of_zero(facts, zeros, trading, steps), _never_seen(facts, missing, judged, steps)
 
 

@@ -82,19 +82,19 @@ class Context:
         series, cleaned, skipped = list(self.series), self.start.cleaned, self.start.skipped
         if cleaned is None:
             return series, []
-        life = cleaned.lifecycle
-        touched = (life.dormant | (cleaned.given == 0)).any(axis=1)
+        lifecycle = cleaned.lifecycle
+        touched = (lifecycle.dormant | (cleaned.given == 0)).any(axis=1)
         for index, (each, found) in enumerate(zip(self.series, self.findings, strict=True)):
             if found or touched[index]:
                 y, stop = each.records[-1].y[:, 0].copy(), each.length - skipped
                 count = min(stop, cleaned.rows.end - int(cleaned.rows.starts[index]))
                 newest = y[stop - count : stop]
                 np.copyto(newest, cleaned.given[index, -count:], where=newest < 0)
-                newest[life.dormant[index, -count:]] = np.nan
+                newest[lifecycle.dormant[index, -count:]] = np.nan
                 for finding in found:
                     self._apply(finding, y, index)
                 series[index] = replace(each, records=(Record(y[:, None], each.records[-1].x),))
-        return series, list(np.pad(life.closed, ((0, 0), (0, skipped))))
+        return series, list(np.pad(lifecycle.closed, ((0, 0), (0, skipped))))
 
     def _apply(self, finding: Finding, y: Floats, series: int) -> None:
         """Hide the finding's rows in `y`, or move those before a step to the new level."""

@@ -14,8 +14,10 @@ LEAST_EXPECTED = 0.01  # A prior weight below this is next to none.
 
 
 def write_forecaster(forecaster: Forecaster) -> Tree:
+    """The stored form of a forecaster, with the tag of its kind."""
     return {"tag": forecaster.TAG, **forecaster.to_stored()}
 
 
 def read_forecaster(stored: Section) -> Forecaster:
+    """The forecaster that `write_forecaster` stored."""
     return KINDS[stored.value("tag", str)].from_stored(stored)

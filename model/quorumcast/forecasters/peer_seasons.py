@@ -30,7 +30,7 @@ OFFSET = 0.1  # This share of its mean is added to a series, so that a zero has 
 
 @dataclass(frozen=True)
 class PeerSeasons:
-    """The coefficients of the harmonics: of the whole table, and by text input for each label.
+    """The yearly season of the whole table and of each label, as coefficients of harmonics.
 
     of_labels: each (1 + n_labels, n_harmonics), with zeros first for an unknown label
     """

@@ -79,7 +79,7 @@ def opinion_of(forecaster: Forecaster, context: Context) -> Opinion:
 
 
 def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> Floats:
-    """(n_series, n_forecasters, n_steps): the share of its weight that each keeps on each step.
+    """The share of its weight that each keeps on each step: (n_series, n_forecasters, n_steps).
 
     One that lies far from the data and from the others keeps none. One that misses what another
     puts down to the date gives way by degrees, unless it has a larger effect on the next step: the

@@ -69,7 +69,7 @@ def paths_for_sums(options: ForecastOptions) -> int:
 
 
 def quantiles_of(paths: Floats, options: ForecastOptions) -> Floats:
-    """From (n_series, n_paths, …) to (n_series, n_quantiles, …)."""
+    """The quantiles (n_series, n_quantiles, …) of paths (n_series, n_paths, …)."""
     ordered = np.sort(np.moveaxis(paths, 1, -1))
     places = (np.array(probabilities_of(options)) * paths.shape[1] - 0.5).clip(
         0, paths.shape[1] - 1

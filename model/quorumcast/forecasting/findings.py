@@ -10,6 +10,8 @@ MOST_NAMED = 3  # stretches of rows, the newest first
 
 
 def worded_findings(found: Sequence[Finding], series: Series) -> list[Notice]:
+    """The notices that tell a user of one series' findings."""
+
     def when(finding: Finding) -> str:
         rows = dict.fromkeys((finding.first, finding.last))
         return " to ".join(str(at(row)) for row in rows)

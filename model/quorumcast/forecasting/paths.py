@@ -30,7 +30,7 @@ LEAST_MEMORY = 0.9
 def sample_paths(
     distribution: Distribution, subjects: Sequence[Subject], rings: Floats, count: int
 ) -> Floats:
-    """(n_series, count, n_steps, n_targets). More paths begin with the same ones.
+    """Draw paths (n_series, count, n_steps, n_targets). More paths begin with the same ones.
 
     rings: the subjects' `residual_rings`
     """

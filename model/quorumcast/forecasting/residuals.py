@@ -26,7 +26,7 @@ ROUNDING = 1e-9  # Residuals below this share of the values are no surprises.
 
 
 def residual_rings(series: Sequence[Series], start: Start, horizon: int) -> Floats:
-    """(n_series, SLOTS): how far each row lay from the level of half a horizon before.
+    """How far each row lay from the level of half a horizon before: (n_series, SLOTS).
 
     Each ring's length is just under one, and zero for a series without a cleaned history.
     """

@@ -49,7 +49,10 @@ def totals_of(series: Series, header: Header, levels: list[list[int]]) -> list[s
 
 @dataclass(frozen=True)
 class Structure:
-    """ids: of the totals, level by level. belongs: (n_levels, n_series), places among them."""
+    """The totals of a hierarchy, and which of them each series belongs to.
+
+    ids: of the totals, level by level. belongs: (n_levels, n_series), places among them.
+    """
 
     ids: list[str]
     belongs: Ints

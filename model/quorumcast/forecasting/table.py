@@ -50,13 +50,13 @@ def _joined(lists: Iterable[list[Any]]) -> list[Any]:
 
 
 def by_target(values: Floats) -> list[Any]:
-    """(..., horizon, n_targets) as lists in the order of the table's rows."""
+    """Values (..., horizon, n_targets) as lists in the order of the table's rows."""
     rows: list[Any] = values.mT.reshape(*values.shape[:-2], -1).tolist()
     return rows
 
 
 def by_column(values: Floats) -> list[Any]:
-    """(n_series, n_columns, horizon, n_targets) as the columns of a table."""
+    """Values (n_series, n_columns, horizon, n_targets) as the columns of a table."""
     columns: list[Any] = values.transpose(1, 0, 3, 2).reshape(values.shape[1], -1).tolist()
     return columns
 

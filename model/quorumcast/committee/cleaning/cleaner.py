@@ -9,7 +9,7 @@ from quorumcast.basics.arrays import Bools, Floats, mean_and_variance
 from quorumcast.basics.records import Roles
 from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Aligned, Batched, pick
-from quorumcast.committee.cleaning.events import Events, Step, find_events
+from quorumcast.committee.cleaning.events import Events, LevelShift, find_events
 from quorumcast.committee.cleaning.lifecycle import Cycles, Lifecycle, read_lifecycle
 from quorumcast.committee.cleaning.returns import without_returns
 from quorumcast.committee.cleaning.usual import bridged
@@ -30,7 +30,7 @@ class Cleaned(NamedTuple):
     kept: likewise, the rows that have a value which is believed
     odd: likewise, the one-offs, shocks and stock-outs
     rest: likewise, on the cleaner's scale, what the usual pattern and the inputs leave of `given`
-    doubt: (n_series, n_targets), on each one's scale, the error if the last rows were misread
+    level_risk: (n_series, n_targets), on each one's scale, the error if the last rows were misread
     """
 
     cleaner: "Cleaner"
@@ -39,8 +39,8 @@ class Cleaned(NamedTuple):
     kept: Bools
     odd: Bools
     rest: Floats
-    doubt: Floats
-    steps: list[Step]
+    level_risk: Floats
+    steps: list[LevelShift]
     lifecycle: Lifecycle
 
 
@@ -105,12 +105,14 @@ class Cleaner(Batched):
             closing = regressors(values, self.categories) == self.closers[:, :, None]
             shut[:, : values.shape[1]] = closing.any(axis=1)
         target = values[:, :end, 0] if self.zero_is_none else np.ones(seen.shape)
-        life = read_lifecycle(target, seen, shut, self.cycles)
+        lifecycle = read_lifecycle(target, seen, shut, self.cycles)
         if self.categories:
-            ahead = np.maximum(life.closed_ahead, life.out_ahead)[:, : values.shape[1] - end]
-            before = np.arange(end) < life.launch[:, None]
+            ahead = np.maximum(lifecycle.closed_ahead, lifecycle.out_ahead)[
+                :, : values.shape[1] - end
+            ]
+            before = np.arange(end) < lifecycle.launch[:, None]
             # An open step that is only likely to be zero still has its own inputs.
-            usable = ~np.hstack([life.closed | life.out | before, ahead == 1])
+            usable = ~np.hstack([lifecycle.closed | lifecycle.out | before, ahead == 1])
             latest = np.maximum.accumulate(usable * np.arange(usable.shape[1]), axis=1)
             source = np.maximum(latest, usable.argmax(axis=1)[:, None])
             inputs = pick(values[:, :, -len(self.categories) :], source)
@@ -120,7 +122,7 @@ class Cleaner(Batched):
             tried = np.where(met, past, first)
             past[:] = past.clip(tried.min(axis=1)[:, None], tried.max(axis=1)[:, None])
             values[:, :, -len(self.categories) :] = inputs
-        return rows._replace(values=values), life
+        return rows._replace(values=values), lifecycle
 
     def clean(
         self, rows: Aligned, seen: Bools, steps: int = 0, limits: Floats | None = None
@@ -138,7 +140,7 @@ class Cleaner(Batched):
             cleaned.rows.values[:, :, column] = own.rows.values[:, :, 0]
             cleaned = cleaned._replace(
                 odd=cleaned.odd | own.odd,
-                doubt=np.hstack([cleaned.doubt, own.doubt]),
+                level_risk=np.hstack([cleaned.level_risk, own.level_risk]),
                 steps=cleaned.steps + own.steps,
             )
         return cleaned._replace(kept=cleaned.kept & ~cleaned.odd)
@@ -154,9 +156,9 @@ class Cleaner(Batched):
     def _clean_first(
         self, rows: Aligned, seen: Bools, steps: int, limits: Floats | None
     ) -> Cleaned:
-        rows, life = self.open_rows(rows, seen, steps)
+        rows, lifecycle = self.open_rows(rows, seen, steps)
         past = rows.values[:, : rows.end]
-        target, known = past[:, :, 0].copy(), seen & ~life.closed & ~life.out
+        target, known = past[:, :, 0].copy(), seen & ~lifecycle.closed & ~lifecycle.out
         cleaner = self._suited_to(target)
         if self.rare:
             sold = (target > 0) & known
@@ -175,9 +177,11 @@ class Cleaner(Batched):
             cleaned = np.where(events.changed | ~known, np.maximum(restored, floor), target)
             cleaned = _near_the_rest(cleaned, kept)
         past[:, :, 0] = np.where(rows.present, cleaned, pick(cleaned, rows.starts)[:, None])
-        odd = events.odd | (life.out & (np.arange(rows.end) >= life.launch[:, None]))
-        doubt = events.doubt[:, None]
-        return Cleaned(cleaner, rows, target, known, odd, events.rest, doubt, events.steps, life)
+        odd = events.odd | (lifecycle.out & (np.arange(rows.end) >= lifecycle.launch[:, None]))
+        level_risk = events.level_risk[:, None]
+        return Cleaned(
+            cleaner, rows, target, known, odd, events.rest, level_risk, events.steps, lifecycle
+        )
 
     def _suited_to(self, target: Floats) -> "Cleaner":
         """On a straight scale for the series that have turned negative since their training."""

@@ -42,7 +42,7 @@ HOLDING, HOLDING_PARTS = 0.7, (1 / 2, 1 / 6)
 OPENING = 0.1  # In this first share of a history, a jump may be the end of an earlier shock.
 
 
-class Step(NamedTuple):
+class LevelShift(NamedTuple):
     """A lasting change of one series' level, by `size` into `row`."""
 
     series: int
@@ -51,21 +51,21 @@ class Step(NamedTuple):
 
 
 class Events(NamedTuple):
-    """What was found in a batch of histories. Arrays are (n_series, n_rows), but for `doubt`.
+    """What was found in a batch of histories. Arrays are (n_series, n_rows), but for `level_risk`.
 
     levels: without one-offs and shocks, and with steps made up for
     rest: the levels as they were, less their usual pattern
     changed: the known rows whose levels differ from the given ones
     odd: those of them that were set aside
-    doubt: (n_series,), how far the level ahead is off if the last rows were misread
+    level_risk: (n_series,), how far the level ahead is off if the last rows were misread
     """
 
     levels: Floats
     rest: Floats
     changed: Bools
     odd: Bools
-    steps: list[Step]
-    doubt: Floats
+    steps: list[LevelShift]
+    level_risk: Floats
 
     @classmethod
     def none(cls, levels: Floats) -> "Events":
@@ -81,7 +81,9 @@ def find_events(
     cycles: Cycles,
     smooth: Bools,
 ) -> Events:
-    """`levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
+    """Find the one-offs, shocks and level shifts of each history, and take them out.
+
+    `levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
 
     zeros: the rows that were zero. A few may be stock-outs, and must not pass for the noise.
     smooth: (n_series,), whether changes tend to go on. Then only a single wild one counts.
@@ -111,7 +113,7 @@ def find_events(
         rest[some, -1] -= doubted
         events.changed[some, -1] |= doubted != 0
         odd[some, -1] |= clear
-        events.doubt[some] = np.where(doubted != 0, doubted, events.doubt[some])
+        events.level_risk[some] = np.where(doubted != 0, doubted, events.level_risk[some])
     return events._replace(
         levels=rest + pattern, rest=levels - pattern, changed=events.changed | odd
     )
@@ -164,7 +166,7 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
         return
     age = len(rest) - row
     if age < 2 * patience:
-        events.doubt[series] = -size
+        events.level_risk[series] = -size
         before = rest[row - window : row].mean()
         left = (rest[-max(round(age * part), 2) :].mean() - before for part in HOLDING_PARTS)
         if age < patience or min(each / size for each in left) < HOLDING:
@@ -172,7 +174,7 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
     rest[:row] += size
     events.changed[series, :row] = True
     if row >= min(2 * patience, OPENING * len(rest)):
-        events.steps.append(Step(series, row, size))
+        events.steps.append(LevelShift(series, row, size))
 
 
 def _doubted_change(

@@ -23,21 +23,21 @@ Findings = list[tuple[Finding, ...]]  # for each series
 
 
 def findings(cleaned: Cleaned, skipped: int) -> Findings:
-    """For each series. `skipped` rows without a target follow those that were read."""
+    """List each series' findings. `skipped` rows without a target follow those that were read."""
     found: Findings = [()] * len(cleaned.odd)
-    life, starts, end = cleaned.lifecycle, cleaned.rows.starts, cleaned.rows.end + skipped
+    lifecycle, starts, end = cleaned.lifecycle, cleaned.rows.starts, cleaned.rows.end + skipped
     for series in np.flatnonzero(cleaned.odd.any(axis=1)).tolist():
         # A closed or missing row in the midst of a stretch does not part it.
         rows = np.flatnonzero(cleaned.odd[series] | cleaned.kept[series])
         edges = np.flatnonzero(np.diff(cleaned.odd[series, rows], prepend=False, append=False))
         firsts, lasts = (rows[edges[::2]] - end).tolist(), (rows[edges[1::2] - 1] - end).tolist()
         own = [Finding("set_aside", *span) for span in zip(firsts, lasts, strict=True)]
-        if life.ended[series]:
+        if lifecycle.ended[series]:
             own[-1] = own[-1]._replace(code="ended")
         found[series] = tuple(own)
-    launched = life.out[np.arange(len(starts)), starts] & (life.launch > starts)
+    launched = lifecycle.out[np.arange(len(starts)), starts] & (lifecycle.launch > starts)
     for series in np.flatnonzero(launched).tolist():
-        first, last = int(starts[series]) - end, int(life.launch[series]) - 1 - end
+        first, last = int(starts[series]) - end, int(lifecycle.launch[series]) - 1 - end
         found[series] += (Finding("launch", first, last),)
     for series, row, size in cleaned.steps:
         found[series] += (Finding("level_shift", row - end, -1, size),)

@@ -10,8 +10,8 @@ from quorumcast.committee.cleaning.lifecycle import Cycles
 from quorumcast.committee.cleaning.usual import SMALL_SAMPLE, recurs
 
 JUMP = 5.0  # The level has jumped if a contrast lies so many standard deviations out.
-# What also happens in most of so many parts of a history is a habit. A jump is half as large again.
-PARTS, BEYOND_HABIT = 5, 1.5
+# What also happens in most of so many parts of a history is common. A jump is half as large again.
+PARTS, BEYOND_COMMON = 5, 1.5
 # A shock or a step is so many standard deviations of how far the level wanders in as long a time.
 BEYOND_WANDERING = 3.5
 RAMP = 0.4  # With this share of a step in the stretches beside it, it is part of a slope.
@@ -24,7 +24,11 @@ MAX_JUMPS = 6  # No more are looked for in one history.
 
 
 class Jump(NamedTuple):
-    """By `size` into `row`, as seen in `window` rows. end: the first row after a shock, or 0."""
+    """A sudden move of the level.
+
+    It moves by `size` into `row`, as seen in `window` rows on either side.
+    end: the first row after a passing shock, or 0 if the level stays
+    """
 
     row: int
     window: int
@@ -55,8 +59,8 @@ def find_jumps(
     typical *= (1 + SMALL_SAMPLE / independent) * (windows.T > 1)
     deviations = np.maximum(typical[:, :, None], least)
     limits = np.where(whole, JUMP * deviations, np.inf)
-    yearly = recurs(contrasts, (round(cycles.year),) * (cycles.year > 1))  # That is no habit.
-    limits *= _habit(np.abs(contrasts) / limits * ~yearly, known)[:, None, None]
+    yearly = recurs(contrasts, (round(cycles.year),) * (cycles.year > 1))  # That is a season.
+    limits *= _how_common(np.abs(contrasts) / limits * ~yearly, known)[:, None, None]
     longest = max(SHOCK_PATIENCES * patience, int(SHOCK_SHARE * width))
     for series in np.flatnonzero((np.abs(contrasts) > limits).any(axis=(1, 2))).tolist():
         done, own_limits = 0, np.where(recurs(contrasts[series], seasons), np.inf, limits[series])
@@ -72,14 +76,14 @@ def find_jumps(
             done = max(done, jump.row + (1 if jump.end else jump.window))
 
 
-def _habit(scores: Floats, known: Bools) -> Floats:
+def _how_common(scores: Floats, known: Bools) -> Floats:
     """(n_series,): by how much the limits rise, where such scores are common in a history."""
     if known.shape[1] < PARTS * ROWS_PER_WINDOW:
         return np.ones(len(known))
     part = np.maximum(known.cumsum(axis=1) - 1, 0) * PARTS // known.sum(axis=1).clip(1)[:, None]
     highest = scores.max(axis=1)
     peaks = np.stack([(highest * (part == each)).max(axis=1) for each in range(PARTS)], axis=1)
-    return np.asarray(np.maximum(BEYOND_HABIT * np.median(peaks, axis=1), 1))
+    return np.asarray(np.maximum(BEYOND_COMMON * np.median(peaks, axis=1), 1))
 
 
 def _is_wandering(rest: Floats, known: Bools, jump: Jump, lasts: int) -> bool:

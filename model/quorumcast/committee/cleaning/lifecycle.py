@@ -59,7 +59,10 @@ class Cycles(NamedTuple):
 
 
 def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> Lifecycle:
-    """target, seen: (n_series, n_rows). shut: the rows and the steps that an input closes."""
+    """Work out why each zero is zero, and how likely more are.
+
+    target, seen: (n_series, n_rows). shut: the rows and the steps that an input closes.
+    """
     width, steps = target.shape[1], np.arange(1, shut.shape[1] - target.shape[1] + 1)
     zeros = (target == 0) & seen & (target.min(axis=1, keepdims=True) == 0)
     if not zeros.any():
@@ -79,14 +82,14 @@ def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> 
     out &= ~off_season
     long = out & (runs.lengths >= cycles.patience)
     last, earlier = ((runs.lengths * out * part).max(axis=1) for part in (runs.last, ~runs.last))
-    by_habit = _habit(long & ~runs.last, earlier, selling, steps)
+    by_relapse = _chance_of_a_new_run(long & ~runs.last, earlier, selling, steps)
     return Lifecycle(
         closed=closed | off_season,
         out=out | (seen & ~selling),
         dormant=long | off_season | (seen & ~selling),
         launch=launch,
         ended=last * (last >= cycles.patience),
-        closed_ahead=np.maximum(np.maximum(foretold[:, width:], returning), by_habit),
+        closed_ahead=np.maximum(np.maximum(foretold[:, width:], returning), by_relapse),
         out_ahead=np.maximum(
             _goes_on(last[:, None], earlier[:, None], steps, cycles.patience),
             _stays_shut(runs, off_season, cycles)[:, None],
@@ -114,7 +117,7 @@ def launch_of(target: Floats, seen: Bools) -> Ints:
 
 
 def grain_of(target: Floats, sold: Bools) -> Floats:
-    """(n_series,): the least unit that sales come in, such as a piece or a box."""
+    """Each series' least unit of sale, such as a piece or a box."""
     gaps = np.diff(np.sort(target * sold, axis=1), prepend=0)
     real = gaps > ROUNDING * gaps.max(axis=1, keepdims=True)
     return np.asarray(gaps.min(axis=1, where=real, initial=np.inf))
@@ -227,7 +230,7 @@ def _stays_shut(runs: _Runs, off_season: Bools, cycles: Cycles) -> Floats:
     return np.asarray(overdue**2 / (overdue**2 + (OVERDUE_PATIENCES * cycles.patience) ** 2))
 
 
-def _habit(long_runs: Bools, longest: Ints, selling: Bools, steps: Ints) -> Floats:
+def _chance_of_a_new_run(long_runs: Bools, longest: Ints, selling: Bools, steps: Ints) -> Floats:
     """The chance of lying in a new long run, in a series that has had more than one."""
     share = (long_runs.sum(axis=1) - longest).clip(0) / np.maximum(selling.sum(axis=1), 1)
     return np.asarray(share[:, None] * np.minimum(steps / np.maximum(longest, 1)[:, None], 1))

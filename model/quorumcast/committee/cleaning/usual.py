@@ -16,7 +16,7 @@ ROUNDING = 1e-9  # of the largest level: the least scale
 
 
 def bridged(values: Floats, known: Bools) -> Floats:
-    """Linear between the `known` values, and level before the first and after the last."""
+    """The values, straight between the `known` ones and level beyond the first and the last."""
     if known.all():
         return values
     if (known[:, 1:] >= known[:, :-1]).all():
@@ -69,6 +69,7 @@ def change_scale(rest: Floats, known: Bools, cycles: Floats) -> Floats:
 
 
 def least_scale(rest: Floats) -> Floats:
+    """The size below which a departure is only rounding, for each series."""
     return np.asarray(ROUNDING * np.abs(rest).max(axis=1) + TINY)
 
 

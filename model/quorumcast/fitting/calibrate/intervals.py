@@ -15,7 +15,7 @@ from quorumcast.committee.distribution import SCORES
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.protocol import Members
 from quorumcast.committee.transforms import RAW, Transform
-from quorumcast.committee.width_model import State, recent_errors
+from quorumcast.committee.width_model import ForecastState, recent_errors
 from quorumcast.fitting.calibrate.noise import correlations, fit_noise
 from quorumcast.fitting.calibrate.width_model import fit_width_model
 from quorumcast.fitting.calibrate.widths import fit_widths, growth_of
@@ -36,7 +36,10 @@ class Served(NamedTuple):
 
 
 def calibrate(held_out: HeldOutSet, served: Served, blend: Floats) -> tuple[Calibration, Decision]:
-    """`blend` holds forecasts that neither the members nor the combiner were fitted to."""
+    """Fit the widths and the shape of a local ensemble's errors.
+
+    `blend` holds forecasts that neither the members nor the combiner were fitted to.
+    """
     context, usable, steps = held_out.context, held_out.usable, held_out.context.steps
     transform, count = context.curved[0] if context.curved else RAW, held_out.independent(steps)
     errors = (transform.apply(held_out.truth) - transform.apply(blend)) * usable
@@ -66,12 +69,12 @@ def calibrate(held_out: HeldOutSet, served: Served, blend: Floats) -> tuple[Cali
     return calibration, Decision("intervals", facts, figures)
 
 
-def _state(held_out: HeldOutSet, served: Served, transform: Transform) -> State:
+def _state(held_out: HeldOutSet, served: Served, transform: Transform) -> ForecastState:
     context, ensemble = held_out.context, served.ensemble
     blend = ensemble.blend(served.runs(), context.usual)
     recent = recent_errors(
         served.probe, transform, context.batch.rows, held_out.origins, context.folds
     )
-    return State.of(
+    return ForecastState.of(
         transform, blend.point, ensemble.spread(blend), recent[..., : context.n_targets]
     )

@@ -17,7 +17,7 @@ RIDGE = 1e-6  # keeps correlations below one
 
 
 def fit_noise(scaled: Floats, usable: Bools, count: Floats) -> tuple[Floats, Floats]:
-    """From errors in widths: their median, if clearly not zero, and their quantiles about it.
+    """The median of errors in widths, if clearly not zero, and their quantiles about it.
 
     Those are empirical where enough errors lie beyond them, and the prior's elsewhere.
     """
@@ -60,7 +60,7 @@ def _empirical_quantiles(scaled: Floats, usable: Bools) -> tuple[Floats, Ints]:
 
 
 def correlations(scaled: Floats) -> tuple[Floats, Floats]:
-    """Of each step's error with the one before, and between the targets' errors."""
+    """The correlations of each step's error with the one before, and between the targets."""
     held = np.clip(scaled, -WILDEST, WILDEST)
     power = (held * held).sum(axis=1) + RIDGE
     products = (held[:, :, 1:] * held[:, :, :-1]).sum(axis=1)

@@ -12,7 +12,7 @@ from quorumcast.basics.arrays import (
     masked_median,
     mean_and_variance,
 )
-from quorumcast.committee.width_model import N_FEATURES, State, WidthModel
+from quorumcast.committee.width_model import N_FEATURES, ForecastState, WidthModel
 from quorumcast.fitting.combine.held_out import HeldOutSet
 
 # For the constant and each feature: the slope expected, and how many forecasts that is worth.
@@ -29,7 +29,7 @@ WILDEST = 8  # times its expected size, that an error counts as
 
 
 def fit_width_model(
-    state: State, scaled: Floats, held_out: HeldOutSet, wanted: Bools
+    state: ForecastState, scaled: Floats, held_out: HeldOutSet, wanted: Bools
 ) -> WidthModel:
     """A ridge regression of |scaled| with a log link, for the series in which it is `wanted`."""
     real = held_out.real[:, :, None, None]

@@ -16,7 +16,7 @@ FITTED_CONSTANTS = 4  # about as many were chosen on the rows that errors are me
 # The power of the step with which widths go on past the last one: between barely growing, as for a
 # stationary series, and a little faster than a random walk.
 GROWTH = (0.05, 0.6)
-TREND_DOUBT = 1.65  # times a trend, over the root of the rows: its error. From M1, M3 and tourism.
+TREND_ERROR = 1.65  # times a trend, over the root of the rows: its error. From M1, M3 and tourism.
 LEAST_WIDTH = 1e-6  # of the largest, so that a step without error has a logarithm
 NO_EVIDENCE = 1e-9
 
@@ -57,7 +57,7 @@ def _trend_error(context: FitContext) -> Floats:
     logs, rows = logarithm.apply(means), batch.lengths[:, None, None]
     rate = np.diff(logs, axis=1) / np.maximum(rows - season, 1)
     trend = scale.apply(logarithm.undo(logs[:, 1:] + rate)) - scale.apply(means[:, 1:])
-    return np.asarray(TREND_DOUBT * np.abs(trend) / np.sqrt(rows))
+    return np.asarray(TREND_ERROR * np.abs(trend) / np.sqrt(rows))
 
 
 def growth_of(widths: Floats) -> Floats:

@@ -25,14 +25,17 @@ LEAST_LEFT = 1e-6  # of a row's weight, in the fit that leaves it out
 
 
 class Triage(NamedTuple):
-    """For each series: the `Verdict` on networks, and whether its smoothers are worth tuning."""
+    """Each series' `Verdict` on networks, and whether its smoothers are worth tuning."""
 
     verdicts: Ints
     tuned: Bools
 
 
 def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
-    """`noise` is each smoother's one-step error variance."""
+    """Decide which series are worth the training of networks of their own.
+
+    `noise` is each smoother's one-step error variance.
+    """
     batch, recipe, driven = context.batch, context.recipe, bool(context.spec.roles.drivers)
     rows = batch.observed[:, :, 0].sum(axis=1)
     fewest = (FEWEST_DRIVEN_ROWS if driven else FEWEST_ROWS) + 2 * max(context.seasons, default=0)
@@ -85,6 +88,7 @@ def _by_errors(errors: Errors, noise: Floats, growth: Floats, seasonal: bool) ->
 
 
 def autoregression_errors(series: Floats, present: Bools) -> Errors:
+    """How well a linear and a cubic autoregression forecast each series."""
     order = int(np.clip(series.shape[1] // ROWS_PER_LAG, FEWEST_LAGS, MOST_LAGS))
     mean, variance = mean_and_variance(series, present)
     standard = (series - mean[:, None]) / np.sqrt(variance + TINY)[:, None]

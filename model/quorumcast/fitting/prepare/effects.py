@@ -9,7 +9,7 @@ LEAST_RIDGE = 1e-6  # so that collinear inputs can be regressed on
 ROWS_PER_INPUT = 2  # of prior evidence that it has no effect, where the inputs explain nothing
 # An input that moves by less than this share of its level, as a price does by a cent, seldom acts.
 # It needs more evidence, but at most so many times as much.
-SLIGHT_MOVE, MOST_DOUBT = 0.01, 100
+SLIGHT_MOVE, MOST_EVIDENCE = 0.01, 100
 
 
 def input_effects(
@@ -25,7 +25,7 @@ def input_effects(
     versions, known = levels.shape[1], drivers.shape[1]
     varies = (np.diff(drivers) * usable[:, None]).any(axis=2)
     mean, variance = mean_and_variance(drivers[:, :, 1:], usable[:, None])
-    spread = np.sqrt(np.clip((SLIGHT_MOVE * mean) ** 2, variance, MOST_DOUBT * variance))
+    spread = np.sqrt(np.clip((SLIGHT_MOVE * mean) ** 2, variance, MOST_EVIDENCE * variance))
     per_unit = varies / np.where(spread > 0, spread, 1)
     changes = np.diff(np.concatenate([levels, drivers * per_unit[:, :, None]], axis=1))
     for season in (1, *seasons):

@@ -6,9 +6,8 @@ from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.committee.batch import pick
 
 GOLDEN_RATIO = 0.618034
-FEWEST_SETTLED = (
-    0.25  # the share of origins that must follow an observation, for only those to be used
-)
+# If this share of the origins follows an observation, only those are used.
+FEWEST_SETTLED = 0.25
 
 
 def spread_origins(allowed: Bools, observed: Bools, most: int) -> tuple[Ints, Bools]:

@@ -48,7 +48,7 @@ def fits(season: int, rows: int) -> bool:
 
 
 def find_seasons(batch: TrainingBatch, hints: Seasons, slow: bool = False) -> list[Seasons]:
-    """For each series, from its first target. A controlled plant has only hinted seasons.
+    """Each series' seasons, from its first target. A controlled plant has only hinted ones.
 
     slow: whether rows are a week or more apart, so that inputs are no sign of a plant
     """
@@ -56,10 +56,10 @@ def find_seasons(batch: TrainingBatch, hints: Seasons, slow: bool = False) -> li
         return [()] * len(batch)
     search = _Search(batch)
     driven = np.asarray(search.drivers.any(axis=(1, 2)))
-    doubted = (driven & (not slow)) | search.uneven
+    needs_more = (driven & (not slow)) | search.uneven
     for hint in sorted(hints):
         likely = np.where(
-            search.found.any(axis=1) | doubted | (hint > LONGEST_LIKELY),
+            search.found.any(axis=1) | needs_more | (hint > LONGEST_LIKELY),
             USUAL,
             HINTED,
         )

@@ -13,7 +13,8 @@ from quorumcast.fitting.prepare.origins import rows_ahead, spread_origins
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSet:
-    """
+    """The rows that one series is fitted to.
+
     values: (n_rows, n_columns): targets, past inputs, inputs, controls
     observed: (n_rows, n_columns), false where a value was filled in
     age: (n_rows,), the number of earlier rows in the same record
@@ -51,6 +52,7 @@ class TrainingSet:
 
 
 def gather(records: Sequence[Record], roles: Roles, season: int = 1) -> TrainingSet:
+    """Join a series' records, and fill their gaps around the `season`."""
     parts = [columns_of(record, roles)[observed_span(record)] for record in records]
     values = np.concatenate(parts)
     observed = ~np.isnan(values)

@@ -100,7 +100,7 @@ HOLIDAY_PARTS = ("any holiday", "each holiday")
 
 
 @dataclass(frozen=True)
-class Grid:
+class DateGrid:
     """Consecutive ticks of a dated calendar. Series on one grid share their covariance."""
 
     calendar: Calendar

@@ -128,6 +128,7 @@ def periodic(period: float, width: float) -> Shape:
 
 
 def product(one: Shape, other: Shape) -> Shape:
+    """The kernel that is the product of two."""
     return lambda distances: one(distances) * other(distances)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints, blocks, mean_and_variance
 from quorumcast.committee.batch import Batched, grouped, padded_width, pick
 from quorumcast.forecasters.context import Context
-from quorumcast.forecasters.gaussian_process.grid import Grid
+from quorumcast.forecasters.gaussian_process.grid import DateGrid
 from quorumcast.forecasters.gaussian_process.inputs import input_features
 from quorumcast.forecasters.panel import Panel
 
@@ -26,8 +26,8 @@ VALUES_AT_ONCE, ODD_ROWS = 500_000, 16
 
 
 @dataclass(frozen=True)
-class Scale:
-    """From the data's units to u, in which effects add: asinh(y / unit), or y / unit if `straight`.
+class SeriesScale:
+    """The map to u, in which effects add: asinh(y / unit), or y / unit if `straight`.
 
     Each field is (n_series, 1). centre, highest: the mean and the largest u that were seen
     """
@@ -38,7 +38,7 @@ class Scale:
     highest: Floats
 
     @classmethod
-    def of(cls, y: Floats, seen: Bools, knee: float) -> "Scale":
+    def of(cls, y: Floats, seen: Bools, knee: float) -> "SeriesScale":
         mean, variance = mean_and_variance(y, seen)
         straight = y.min(axis=1, keepdims=True) < 0
         unit = np.where(straight, np.sqrt(variance)[:, None], knee * mean[:, None])
@@ -79,7 +79,7 @@ class Observations(Batched):
 
     BY_SERIES = ("places", "y", "seen", "features", "groups", "steps", "familiar")
 
-    grid: Grid
+    grid: DateGrid
     knee: float
     places: Ints
     y: Floats
@@ -98,8 +98,8 @@ class Observations(Batched):
         return np.asarray(self.seen.sum(axis=1))
 
     @cached_property
-    def scale(self) -> Scale:
-        return Scale.of(self.y, self.seen, self.knee)
+    def scale(self) -> SeriesScale:
+        return SeriesScale.of(self.y, self.seen, self.knee)
 
     @cached_property
     def u(self) -> Floats:
@@ -121,7 +121,7 @@ def observations(context: Context, knee: float) -> Iterator[Observations]:
     lacking, n_ahead = sizes - np.add.reduceat(seen, starts), panel.starts[1:] - panel.ends
     keys = {
         place: (
-            Grid(each.calendar, context.descriptors.holidays_of(each), first, size),
+            DateGrid(each.calendar, context.descriptors.holidays_of(each), first, size),
             padded_width(int(lacking[place]) + ODD_ROWS),
             int(n_ahead[place]),
         )
@@ -139,7 +139,7 @@ def observations(context: Context, knee: float) -> Iterator[Observations]:
 
 
 def _batch(
-    panel: Panel, y: Floats, places: Ints, grid: Grid, knee: float, categories: tuple[int, ...]
+    panel: Panel, y: Floats, places: Ints, grid: DateGrid, knee: float, categories: tuple[int, ...]
 ) -> Observations:
     starts, ends, size = panel.starts[places, None], panel.ends[places, None], grid.size
     rows = ends + np.arange(-size, panel.starts[places[0] + 1] - ends[0, 0])

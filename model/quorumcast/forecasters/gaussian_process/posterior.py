@@ -73,7 +73,7 @@ class Posterior:
 
 
 def whiten(series: Observations, inverse: Floats) -> Floats:
-    """(n_series, 1 + n_features, n_rows): the target and the inputs' features, each times L⁻¹."""
+    """The target and the inputs' features times L⁻¹: (n_series, 1 + n_features, n_rows)."""
     stack = np.concatenate([series.u[:, None], series.features[:, :, : len(inverse)]], axis=1)
     return np.asarray(stack.reshape(-1, len(inverse)) @ inverse.T).reshape(stack.shape)
 

@@ -10,7 +10,7 @@ from quorumcast.basics.arrays import Floats
 from quorumcast.committee.batch import pick
 from quorumcast.data.time.almanac import rows_in_year
 from quorumcast.forecasters.dates import ALL_DATES
-from quorumcast.forecasters.gaussian_process.grid import HOLIDAY_PARTS, Grid, Part
+from quorumcast.forecasters.gaussian_process.grid import HOLIDAY_PARTS, DateGrid, Part
 from quorumcast.forecasters.gaussian_process.observations import Observations
 from quorumcast.forecasters.gaussian_process.posterior import (
     MEAN_VARIANCE,
@@ -34,7 +34,7 @@ class Prior:
     feasts: tuple[int, ...]
     usual_rows: int
 
-    def parts(self, grid: Grid, plain_from: int | None = None) -> list[Part]:
+    def parts(self, grid: DateGrid, plain_from: int | None = None) -> list[Part]:
         """The kernels of a grid that have variances."""
         parts = grid.parts(self.feasts, self.usual_rows, plain_from)
         return [part for part in parts if part.name in self.variances]
@@ -105,7 +105,7 @@ class _Ahead(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _covariances_ahead(
-    prior: Prior, grid: Grid, first: int, stop: int, hidden_dates: int
+    prior: Prior, grid: DateGrid, first: int, stop: int, hidden_dates: int
 ) -> _Ahead:
     """For the steps from `first` to `stop`. They take 5 MB at most, and no series' values."""
     size, variances = grid.size, prior.variances
@@ -128,13 +128,13 @@ def _covariances_ahead(
     return _Ahead(whitened, whole - hidden, dated - hidden, yearly, variance)
 
 
-def _inverse(prior: Prior, grid: Grid) -> Floats:
+def _inverse(prior: Prior, grid: DateGrid) -> Floats:
     """L⁻¹ of a grid, as the leading block of that of a slightly longer one."""
     longer = replace(grid, size=-(-grid.size // FACTOR_GRAIN) * FACTOR_GRAIN)
     return _factor(prior, longer)[: grid.size, : grid.size]
 
 
 @lru_cache(maxsize=12)
-def _factor(prior: Prior, grid: Grid) -> Floats:
+def _factor(prior: Prior, grid: DateGrid) -> Floats:
     """It takes 10 MB at most, and changes only when a grid moves on or grows by a grain."""
     return inverse_factor(prior.parts(grid), prior.variances, grid.size)

@@ -41,7 +41,7 @@ CORRELATED_SERIES = 0.6  # Series share their shocks, so n of them count as n to
 
 
 class Terms(NamedTuple):
-    """By part, the gradient's two terms, each times its variance; and each series' scale."""
+    """The gradient's two terms by part, each times its variance; and each series' scale."""
 
     fit: Variances
     complexity: Variances

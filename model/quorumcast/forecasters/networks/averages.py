@@ -10,11 +10,15 @@ from scipy.ndimage import uniform_filter1d
 from quorumcast.forecasters.networks.geometry import Geometry, Singles
 
 SHORTEST_TREND = 5  # rows in a moving mean
+# These keep a count of rows and a sum of squares from being zero, in single precision.
+SMALL, TINY_SINGLE = np.float32(1e-6), np.float32(1e-20)
+UNSEEN_PHASE = np.float32(0.02)  # A phase's mean is drawn to zero as if by so many rows.
+MOST_HALVINGS = 30  # Beyond these a weight is zero, as subnormal numbers are very slow.
 OUTLYING = 5.0  # mean absolute deviations, beyond which a row counts no further in a mean
 
 
 def median(values: NDArray[Any]) -> NDArray[Any]:
-    """Along the last axis, which is kept, of all but the NaNs; 0 if there is nothing else."""
+    """The median of all but the NaNs along the last axis, which is kept; 0 if there is none."""
     ordered = np.sort(values, axis=-1)
     count = np.count_nonzero(values == values, axis=-1, keepdims=True)
     low, high = (np.take_along_axis(ordered, at, -1) for at in ((count - 1) // 2, count // 2))
@@ -23,23 +27,25 @@ def median(values: NDArray[Any]) -> NDArray[Any]:
 
 @lru_cache(maxsize=256)
 def fading(length: int, *half_lives: float) -> Singles:
-    """(length, n_half_lives): weights that are 1 at the end, and exactly 0 once negligible."""
+    """Weights (length, n_half_lives) that are 1 at the end, and exactly 0 once negligible."""
     halvings = np.arange(length - 1, -1, -1)[:, None] / np.array(half_lives)
-    return np.where(halvings < 30, 0.5 ** halvings.clip(max=30), 0).astype(np.float32)
+    weights = 0.5 ** halvings.clip(max=MOST_HALVINGS) * (halvings < MOST_HALVINGS)
+    return np.asarray(weights, np.float32)
 
 
 def trend_width(geometry: Geometry) -> int:
+    """The rows in the moving mean that is called the trend."""
     return max(geometry.season, SHORTEST_TREND)
 
 
 def moving_mean(values: Singles, seen: Singles, width: int) -> Singles:
-    """Centred, over the rows that were seen. `values` are 0 at the others."""
+    """A centred moving mean over the rows that were seen. `values` are 0 at the others."""
     total, count = (uniform_filter1d(each, width, mode="constant") for each in (values, seen))
     return np.asarray(total / np.maximum(count, 0.5 / width), np.float32)
 
 
 def less_blocks(values: Singles, seen: Singles, block: int) -> Singles:
-    """(..., n_origins, window) less the mean of each block."""
+    """The values (..., n_origins, window), less the mean of each block."""
     blocks, ones = values.reshape(*values.shape[:-1], -1, block), np.ones(block, np.float32)
     counts = (seen.reshape(-1, block) @ ones).reshape(len(seen), -1).clip(1)
     means = (blocks.reshape(-1, block) @ ones).reshape(blocks.shape[:-1]) / counts
@@ -47,8 +53,8 @@ def less_blocks(values: Singles, seen: Singles, block: int) -> Singles:
 
 
 def phase_means(values: Singles, seen: Singles, season: int, *memories: float) -> Singles:
-    """(..., n_origins, n_memories, season). A phase that was hardly seen is drawn to 0."""
+    """The fading mean of each phase of a season: (..., n_origins, n_memories, season)."""
     weights = fading(values.shape[-1] // season, *memories).T
     total, count = (weights @ each.reshape(*each.shape[:-1], -1, season) for each in (values, seen))
-    means: Singles = total / (count + np.float32(0.02))
+    means: Singles = total / (count + UNSEEN_PHASE)
     return means

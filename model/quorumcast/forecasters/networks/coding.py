@@ -9,29 +9,37 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints, blocks
 from quorumcast.forecasters.networks.encoding import DateEffects, Encoding, InputCoding
 from quorumcast.forecasters.networks.geometry import Geometry
-from quorumcast.forecasters.networks.precedents import MOST_TURNS
-from quorumcast.forecasters.networks.windows import Origins, Windows
+from quorumcast.forecasters.networks.precedents import MOST_CYCLES
+from quorumcast.forecasters.networks.windows import Decomposition, Origins
 from quorumcast.forecasters.panel import Panel
 
 LONGEST_WINDOW = 4_500
 FEWEST_CYCLES, FEWEST_ROWS = 10, 60  # that a window holds, if the series have them
 WEEKS = 4  # A window of hours holds so many. Twice as many forecast no better, at twice the cost.
-SHORT_PERIOD, LONG_TURNS = 200, 2.2  # of a longer cycle, a window holds only so many turns
+SHORT_PERIOD, LONG_CYCLES = 200, 2.2  # of a longer cycle, a window holds only so many cycles
 MOST_LABELS = 200  # of a text input; rarer ones are read as one
 CLOSED_ROWS, CLOSED_SHARE = 6, 0.99  # the evidence that a value of an input closes a series
+IMPROBABLE = 1e-4  # So many zeros must have had less than this chance,
+MOSTLY_ZERO = 0.9  # in series that are zero in less than this share of their rows anyway.
+ROOM_TO_GROW = 1.25  # A window holds so many times the rows of the longest series.
+REACH = 1.25  # An input acts up to so many times as far from its mean as it was seen.
+# A table is sales if under this share of its series, or else of its rows, is negative.
+RETURNING, RETURNS = 0.2, 0.001
 NO_EFFECTS = DateEffects(np.zeros(0, np.int64), np.zeros(0))
 
 
 def geometry_for(horizon: int, season: int, period: float | None, longest: int) -> Geometry:
-    """`period` is the long cycle, if there is one, and `longest` the rows of the longest series."""
+    """Choose the window of history that the networks read.
+
+    `period` is the long cycle, if there is one, and `longest` the rows of the longest series.
+    """
     wanted, block = max(FEWEST_CYCLES * season, FEWEST_ROWS, 4 * horizon), Geometry.block_of(season)
     # A week of days, as against a year of weeks, repeats often enough to have a profile.
     week = int(period) if period and season > 1 and period / season in range(2, 8) else 1
     if period:
-        turns = WEEKS if week > 1 else MOST_TURNS + 0.1 if period < SHORT_PERIOD else LONG_TURNS
-        wanted = max(wanted, int(turns * period))
-    # Room is left for the rows that will be appended.
-    rows = min(wanted, max(int(1.25 * longest), 3 * block), max(LONGEST_WINDOW, block))
+        cycles = WEEKS if week > 1 else MOST_CYCLES + 0.1 if period < SHORT_PERIOD else LONG_CYCLES
+        wanted = max(wanted, int(cycles * period))
+    rows = min(wanted, max(int(ROOM_TO_GROW * longest), 3 * block), max(LONGEST_WINDOW, block))
     week = week if rows >= 2 * week else 1
     unit = math.lcm(block, week)
     window = math.ceil(rows / unit) * unit
@@ -46,7 +54,7 @@ def encoding_for(
     floored: bool,
     leads: tuple[int, ...],
 ) -> Encoding:
-    """All but the dates' effects. `text` says which inputs are categories.
+    """Settle all but the dates' effects. `text` says which inputs are categories.
 
     floored: whether the options let zero be a floor
     """
@@ -68,7 +76,7 @@ def encoding_for(
         geometry=geometry,
         leads=leads,
         # A few returns among sales leave them sales.
-        relative=floored and bool(np.mean(negative > 0) < 0.2 or np.mean(negative) < 0.001),
+        relative=floored and bool(np.mean(negative > 0) < RETURNING or np.mean(negative) < RETURNS),
         inputs=inputs,
         slopes=np.zeros(sum(each.n_columns for each in inputs) + 1),
         effects=NO_EFFECTS,
@@ -85,7 +93,7 @@ def _pooled_slopes(panel: Panel, encoding: Encoding) -> Floats:
         return np.zeros(0)
     origins = Origins(np.arange(len(depths)), panel.ends, depths, depths > 0, 0 * depths)
     rows, parts = encoding.encode(panel), blocks(len(depths), encoding.geometry.window, 100_000)
-    fits = [Windows.before(origins[some], rows, encoding).regression for some in parts]
+    fits = [Decomposition.before(origins[some], rows, encoding).regression for some in parts]
     slopes, trust = (
         sum(getattr(fit, n)[:count].sum(axis=1) for fit in fits) for n in ("slopes", "trust")
     )
@@ -101,8 +109,8 @@ def _closing(values: Floats, y: Floats, owner: Ints) -> Floats:
     chance = (np.bincount(owner, zero) / np.bincount(owner).clip(1))[owner]
     levels, which, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     share, expected = (np.bincount(which, each[known]) / counts for each in (zero, chance))
-    sure = (counts >= CLOSED_ROWS) & (share >= CLOSED_SHARE) & (expected**counts < 1e-4)
-    closes: Floats = levels[sure & (expected < 0.9)]
+    sure = (counts >= CLOSED_ROWS) & (share >= CLOSED_SHARE) & (expected**counts < IMPROBABLE)
+    closes: Floats = levels[sure & (expected < MOSTLY_ZERO)]
     return closes
 
 
@@ -127,7 +135,7 @@ def _number(values: Floats, owner: Ints, closes: Floats) -> InputCoding:
         spread = float(np.ptp(values)) / 2  # however rare a flag is, one row of it is one row
     if spread <= 1e-12 * np.abs(values).max():
         return InputCoding(np.zeros(0), closes, logged, float(values.mean()), reach=0.0)
-    reach = 1.25 * float(np.abs(swings).max()) / spread
+    reach = REACH * float(np.abs(swings).max()) / spread
     return InputCoding(np.zeros(0), closes, logged, float(values.mean()), spread, reach)
 
 

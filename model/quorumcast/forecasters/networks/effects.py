@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import convolve1d, median_filter
 
-from quorumcast.basics.arrays import Bools, Floats, Ints
-from quorumcast.committee.cleaning.usual import RECURS
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
+from quorumcast.committee.cleaning.usual import RECURS, ROUNDING
 from quorumcast.forecasters.dates import (
     AFTER_FEAST,
     BEFORE_FEAST,
@@ -31,15 +31,18 @@ from quorumcast.forecasters.networks.averages import (
     moving_mean,
     phase_means,
 )
-from quorumcast.forecasters.networks.coding import NO_EFFECTS
+from quorumcast.forecasters.networks.coding import MOSTLY_ZERO, NO_EFFECTS
 from quorumcast.forecasters.networks.encoding import N_EFFECTS, DateEffects, Encoding
-from quorumcast.forecasters.networks.windows import Origins, Windows
+from quorumcast.forecasters.networks.windows import Decomposition, Origins
 from quorumcast.forecasters.panel import Panel
 
 LEVEL_DAYS, LEVEL_DATES = 63, 13  # the least that the running level spans
 # Folds are quarters, five in turn, so that a date and its like in the next years are in others.
 FOLD_DAYS, N_FOLDS, MARGIN_DAYS = 91, 5, 7
-MOST_RUNS = 8
+MOST_RUNS = 8  # So many runs of dates, such as the week before Christmas, get one effect each.
+ONE_DEVIATION = 0.68  # This quantile of a normal variable's size is its standard deviation.
+LEAST_NOISE = 0.1  # The noise is at least this share of the mean size, if most dates show nothing.
+MOST_CORRELATED = 0.9  # The noise of successive days is taken to correlate by at most this.
 FEAST_RUNS, FEAST_THRESHOLD = 3, 7.0  # on each side of a feast; the t that a run must pass
 VALUES_AT_ONCE = 200_000
 
@@ -119,9 +122,10 @@ class _Evidence:
         values = values - median_filter(values, width, mode="reflect")
         few = np.sqrt(np.maximum(np.median(count) / count, 1))
         sizes = np.abs(values / few)
-        noise = max(float(np.quantile(sizes, 0.68)), 0.1 * float(sizes.mean()), 1e-9)
-        tamed = values.clip(-2 * noise, 2 * noise)
-        kept = float(np.clip(tamed[1:] @ tamed[:-1] / (tamed @ tamed + 1e-300), 0, 0.9))
+        noise = max(float(np.quantile(sizes, ONE_DEVIATION)), LEAST_NOISE * sizes.mean(), ROUNDING)
+        winsorised = values.clip(-2 * noise, 2 * noise)
+        correlation = winsorised[1:] @ winsorised[:-1] / (winsorised @ winsorised + TINY)
+        kept = float(np.clip(correlation, 0, MOST_CORRELATED))
         return cls(day, keys, values, noise * few, (1 + kept) / (1 - kept))
 
     def fit(self, rows: Bools) -> DateEffects:
@@ -217,7 +221,7 @@ class _Evidence:
             sums = np.bincount(which, each, size).astype(np.float64)
             return convolve1d(sums, np.ones(factor.width), mode="wrap")
 
-        count, weight = summed(np.ones(len(values))), summed(weights).clip(1e-300)
+        count, weight = summed(np.ones(len(values))), summed(weights).clip(TINY)
         mean = summed(weights * values) / weight
         # Years that disagree, as when a feast has moved, are their own measure of the noise.
         scatter = (summed(weights * values**2) - weight * mean**2) / (count - 1).clip(1)
@@ -238,11 +242,11 @@ def _unexplained(panel: Panel, encoding: Encoding) -> tuple[Floats, Floats]:
     size, cycles = max(VALUES_AT_ONCE // window, 1), window // geometry.season
     for first in range(0, n_series, size):
         some = origins[first : first + size]
-        past = Windows.before(some, rows, whole)
+        past = Decomposition.before(some, rows, whole)
         left = past.plain - moving_mean(past.plain, past.seen, min(geometry.window // 2, window))
         # A day of the week on which a series is always closed can show no effect.
         zeros = phase_means((past.y == 0).astype(np.float32), past.seen, geometry.season, cycles)
-        used = (past.seen > 0) & np.tile(zeros[:, 0] < 0.9, cycles)
+        used = (past.seen > 0) & np.tile(zeros[:, 0] < MOSTLY_ZERO, cycles)
         date = panel.date[(some.row[:, None] + np.arange(-window, 0))[used]]
         total += np.bincount(date, left[used], len(total))
         count += np.bincount(date, minlength=len(count))

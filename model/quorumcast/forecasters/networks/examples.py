@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import TINY, Floats, Ints, blocks
 from quorumcast.forecasters.networks.encoding import Encoded, Encoding
-from quorumcast.forecasters.networks.features import Features, Frame, describe
+from quorumcast.forecasters.networks.features import Baseline, Features, describe
 from quorumcast.forecasters.networks.gradient import Examples
 from quorumcast.forecasters.networks.windows import LEAST_KNEE, Origins
 from quorumcast.forecasters.panel import Panel
@@ -17,6 +17,9 @@ VALUES_AT_ONCE = 100_000  # of windows, so that their arrays stay in the process
 # The shares of origins that are shown without dates, as new series, and without their last rows.
 UNDATED, CUT_SHORT, GAPPED = 0.03, 0.05, 0.04
 SURPRISE = 15.0  # in units of noise. Rarer rows would only teach a network to give up.
+FIRST_ORIGINS = 0.05  # The chance of a series' first origin, relative to that of a settled one.
+LARGEST_TRUTH = 1e4  # In units of noise, so that single precision holds any loss.
+LEAST_CHANGE = 0.05  # A series' usual change counts as at least this share of its noise.
 HEAVIEST = 4.0  # an example's weight, in median weights
 
 
@@ -62,7 +65,7 @@ class Source:
         span = (self.limits - starts[:-1]).max()
         depth, length = row - starts[owner], (self.limits - starts[:-1])[owner]
         settled = np.minimum(depth / np.minimum(length / 2, geometry.window / 2), 1)
-        chance = 0.5 ** ((self.limits[owner] - row) / (recency * span)) * (0.05 + settled)
+        chance = 0.5 ** ((self.limits[owner] - row) / (recency * span)) * (FIRST_ORIGINS + settled)
         # The next forecasts will start at the hour or on the day at which the series end.
         chance *= 1 + geometry.season * ((self.panel.ends[owner] - row) % geometry.season == 0)
         # Long series have more to teach, but not so much more as to drown the short ones.
@@ -98,21 +101,23 @@ class Source:
         return Examples(Features(*features), truth, floor, (weights / usual).clip(max=HEAVIEST))
 
     def _part(self, origins: Origins, steps: Ints) -> Examples:
-        features, frame = describe(origins, steps, self.rows, self.encoding)
+        features, baseline = describe(origins, steps, self.rows, self.encoding)
         at = origins.row[:, None] + steps
         y = np.where(at < self.limits[origins.series, None], self.panel.y[at], np.nan)
-        usable = ~np.isnan(y) & ~frame.closed & (frame.scale.knee > LEAST_KNEE)
-        truth = frame.read(np.where(usable, y, 0)).clip(-1e4, 1e4)
-        floor = np.where(frame.scale.relative, frame.read(np.zeros_like(y)), -np.inf)
-        weights = np.where(usable, _worth(frame), 0) / (np.abs(truth) / SURPRISE).clip(1) ** 2
+        usable = ~np.isnan(y) & ~baseline.closed & (baseline.scale.knee > LEAST_KNEE)
+        truth = baseline.read(np.where(usable, y, 0)).clip(-LARGEST_TRUTH, LARGEST_TRUTH)
+        floor = np.where(baseline.scale.relative, baseline.read(np.zeros_like(y)), -np.inf)
+        weights = np.where(usable, _worth(baseline), 0) / (np.abs(truth) / SURPRISE).clip(1) ** 2
         arrays = (truth, np.minimum(floor, truth), weights)
         return Examples(features, *(each.astype(np.float32) for each in arrays))
 
 
-def _worth(frame: Frame) -> Floats:
+def _worth(baseline: Baseline) -> Floats:
     """What a unit of the network's error costs, in the series' usual changes."""
-    scale = frame.scale
+    scale = baseline.scale
     slope = (
-        scale.knee * np.cosh((frame.base + scale.centre).clip(scale.low, scale.high)) * frame.noise
+        scale.knee
+        * np.cosh((baseline.base + scale.centre).clip(scale.low, scale.high))
+        * baseline.noise
     )
-    return np.asarray(slope / np.maximum(frame.change, 0.05 * slope + 1e-300))
+    return np.asarray(slope / np.maximum(baseline.change, LEAST_CHANGE * slope + TINY))

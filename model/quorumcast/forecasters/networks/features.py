@@ -19,9 +19,9 @@ from quorumcast.forecasters.networks.averages import (
 )
 from quorumcast.forecasters.networks.encoding import Encoded, Encoding
 from quorumcast.forecasters.networks.geometry import Codes, Geometry, Singles
-from quorumcast.forecasters.networks.precedents import earlier_turns, same_phase
-from quorumcast.forecasters.networks.state import State
-from quorumcast.forecasters.networks.windows import Origins, Scale, Windows
+from quorumcast.forecasters.networks.precedents import long_cycles, same_phase
+from quorumcast.forecasters.networks.summary import Summary
+from quorumcast.forecasters.networks.windows import Decomposition, Origins, WindowScale
 
 LARGEST_TERM = 40.0
 INPUT_SAMPLES = 8  # rows of the last cycle, from which an input has its mean at each step
@@ -46,7 +46,7 @@ class Features:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Baseline:
     """What a network's output is relative to: u = base + noise * output.
 
     base, closed, date_effect: (n_origins, n_steps); the last is part of the first
@@ -54,7 +54,7 @@ class Frame:
     change: (n_origins, 1), the mean absolute change over a season, in the data's units
     """
 
-    scale: Scale
+    scale: WindowScale
     base: Singles
     noise: Singles
     closed: Bools
@@ -73,39 +73,42 @@ class Frame:
 
 def describe(
     origins: Origins, steps: Ints, rows: Encoded, encoding: Encoding
-) -> tuple[Features, Frame]:
-    """`steps` (n_origins, n_steps) count rows from each origin's, which is step 0."""
-    geometry, past = encoding.geometry, Windows.before(origins, rows, encoding)
-    at, state = origins.row[:, None] + steps + geometry.window, State.of(past, geometry)
-    noise, inputs = state.noise, _inputs(past, rows, at, steps, encoding)
+) -> tuple[Features, Baseline]:
+    """The networks' input at some origins, and the plain forecast that they correct.
+
+    `steps` (n_origins, n_steps) count rows from each origin's, which is step 0.
+    """
+    geometry, past = encoding.geometry, Decomposition.before(origins, rows, encoding)
+    at, summary = origins.row[:, None] + steps + geometry.window, Summary.of(past, geometry)
+    noise, inputs = summary.noise, _inputs(past, rows, at, steps, encoding)
     dates = rows.columns[len(inputs.effects) :, at] * origins.dated[:, None]
     dates *= past.regression.slopes[len(inputs.effects) :, :, None]
     input_effect, date_effect = inputs.effects.sum(axis=0), dates.sum(axis=0)
     profile, profile_terms = _profile(past, steps)
-    base = state.level + profile + input_effect + date_effect
+    base = summary.level + profile + input_effect + date_effect
 
     lead = np.minimum(steps + 1, 2 * geometry.horizon).astype(np.float32)
-    phase_terms, phase_facts = same_phase(past, state, steps, input_effect, geometry)
-    turn_terms, turn_facts = earlier_turns(past, state, steps, geometry)
-    terms = [*_level_terms(state, lead, geometry), *profile_terms, *phase_terms, *turn_terms]
+    phase_terms, phase_facts = same_phase(past, summary, steps, input_effect, geometry)
+    cycle_terms, cycle_facts = long_cycles(past, summary, steps, geometry)
+    terms = [*_level_terms(summary, lead, geometry), *profile_terms, *phase_terms, *cycle_terms]
     terms += [input_effect, *inputs.changes, *dates]
     scaled = (_stacked(terms, steps.shape) / noise[..., None]).clip(-LARGEST_TERM, LARGEST_TERM)
 
     share, height = np.minimum(lead / geometry.horizon, 1), base + past.scale.centre
     facts: list[NDArray[Any]] = [share, 1 / lead, np.log(share) / 3, rows.closed[at - 1]]
-    facts += [np.arcsinh(height / noise) / 3, *phase_facts, *turn_facts, *inputs.facts]
+    facts += [np.arcsinh(height / noise) / 3, *phase_facts, *cycle_facts, *inputs.facts]
     facts.extend(np.arcsinh(inputs.effects / noise))
     codes = rows.codes[at]
     codes[~origins.dated, :, :N_CODES] = 0
     features = Features(
-        context=np.hstack([state.context, rows.static_numbers[origins.series]]),
+        context=np.hstack([summary.context, rows.static_numbers[origins.series]]),
         static_codes=rows.static_codes[origins.series],
         facts=np.concatenate([np.arcsinh(scaled), _stacked(facts, steps.shape)], axis=2),
         terms=scaled,
         codes=codes,
     )
     change = _usual_change(past.y, geometry.season)
-    return features, Frame(past.scale, base, noise, rows.closed[at], date_effect, change)
+    return features, Baseline(past.scale, base, noise, rows.closed[at], date_effect, change)
 
 
 def _stacked(arrays: list[NDArray[Any]], shape: tuple[int, ...]) -> Singles:
@@ -121,14 +124,14 @@ def _usual_change(y: Floats, lag: int) -> Floats:
     return np.asarray(np.nansum(changes, axis=1, keepdims=True) / count.clip(1))
 
 
-def _level_terms(state: State, lead: Singles, geometry: Geometry) -> list[Singles]:
+def _level_terms(summary: Summary, lead: Singles, geometry: Geometry) -> list[Singles]:
     """Other levels, straight lines, and the last row and the quickest level as they fade."""
     fade = 0.5 ** ((lead - 1) / trend_width(geometry))
-    passing: list[NDArray[Any]] = [state.levels[:, -1:] * fade**4, state.levels[:, :1] * fade]
-    return [*state.levels.T[..., None], *(state.slopes.T[..., None] * lead), *passing]
+    passing: list[NDArray[Any]] = [summary.levels[:, -1:] * fade**4, summary.levels[:, :1] * fade]
+    return [*summary.levels.T[..., None], *(summary.slopes.T[..., None] * lead), *passing]
 
 
-def _profile(past: Windows, steps: Ints) -> tuple[Singles, list[Singles]]:
+def _profile(past: Decomposition, steps: Ints) -> tuple[Singles, list[Singles]]:
     """Each step's season; and as terms that, and how a quicker, slower or smoother one differs."""
     usual = past.profiles[:, 1]
     smoother = (np.roll(usual, 1, axis=1) + np.roll(usual, -1, axis=1)) / 2
@@ -141,14 +144,19 @@ def _profile(past: Windows, steps: Ints) -> tuple[Singles, list[Singles]]:
 
 
 class _Inputs(NamedTuple):
-    """effects, changes: (n_columns, n_origins, n_steps), from the usual and the recent values."""
+    """What the inputs add to each step, and what a network is told about them.
+
+    effects, changes: (n_columns, n_origins, n_steps), from the usual and the recent values.
+    """
 
     effects: Singles
     changes: Singles
     facts: list[Singles]
 
 
-def _inputs(past: Windows, rows: Encoded, at: Ints, steps: Ints, encoding: Encoding) -> _Inputs:
+def _inputs(
+    past: Decomposition, rows: Encoded, at: Ints, steps: Ints, encoding: Encoding
+) -> _Inputs:
     reach, width = encoding.reach[:, None, None], trend_width(encoding.geometry)
     fitted = past.regression
     usual, recent, slopes = (

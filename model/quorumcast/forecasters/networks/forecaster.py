@@ -106,14 +106,16 @@ class SharedNetworks:
         depths, dated = panel.ends - panel.starts[:-1], panel.date[panel.ends] > 0
         origins = Origins(np.arange(len(depths)), panel.ends, depths, dated, 0 * depths)
         steps, rows = panel.ahead - panel.ends[:, None], self.encoding.encode(panel)
-        features, frame = describe(origins, steps, rows, self.encoding)
+        features, baseline = describe(origins, steps, rows, self.encoding)
         each = [network.forward(features).quantiles for network in self.networks]
         output: Floats = np.mean(each, axis=0, dtype=np.float64)
         horizons = (np.arange(1, steps.shape[1] + 1) / self.encoding.geometry.horizon).clip(1)
         middle = output[..., MEDIAN, None]
-        values = frame.restore(middle + horizons[:, None] ** GROWTH * (output - middle))
+        values = baseline.restore(middle + horizons[:, None] ** GROWTH * (output - middle))
         # Where an input closes the series, the whole forecast is put down to the date.
-        plain = replace(frame, base=frame.base - frame.date_effect, closed=frame.closed & False)
+        plain = replace(
+            baseline, base=baseline.base - baseline.date_effect, closed=baseline.closed & False
+        )
         effect = values[..., MEDIAN] - plain.restore(middle)[..., 0]
         has_rows = np.add.reduceat(panel.y == panel.y, panel.starts[:-1]) > 0
         return Opinion(at_scores(values, LEVEL_SCORES), has_rows[:, None] / horizons**0.5, effect)

@@ -17,7 +17,7 @@ class Geometry:
     """Which past rows a forecast reads.
 
     season: the rows of the short cycle, whose profile is estimated; 1 for none
-    period: the rows of the long cycle, whose earlier turns are looked up; it need not be whole
+    period: the rows of the long cycle, whose earlier cycles are looked up; it need not be whole
     window: the rows read, a whole number of blocks and of weeks
     week: the long cycle again, if the window holds enough of it for a second profile; or 1
     """

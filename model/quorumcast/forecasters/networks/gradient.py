@@ -45,7 +45,7 @@ def loss(quantiles: Singles, examples: Examples) -> float:
 
 
 def gradient(network: Network, examples: Examples, kept: Singles | None = None) -> Singles:
-    """Of the loss, as one vector like the weights.
+    """The gradient of the loss, as one vector like the weights.
 
     One departure: a quantile under the floor is still drawn up towards a truth above it.
     """

@@ -95,6 +95,8 @@ class Pass:
 
 @dataclass(frozen=True)
 class Network:
+    """One shared network, with all of its weights in one vector."""
+
     shape: Shape
     weights: Singles
 

@@ -11,6 +11,7 @@ import numpy as np
 from quorumcast.basics.arrays import Floats
 from quorumcast.forecasters.networks.averages import (
     OUTLYING,
+    TINY_SINGLE,
     fading,
     less_blocks,
     phase_means,
@@ -21,12 +22,14 @@ from quorumcast.forecasters.networks.geometry import Geometry, Singles
 
 INPUT_RIDGE = 8.0  # rows' worth of belief that an input acts as it does in all series
 EFFECT_RIDGE = 12.0  # the same for the dates' effects, in noise variances
+COLLINEAR_RIDGE = 1e-5  # This share of a column's own square lets collinear ones be regressed on.
+OLDER_ROWS = 1e-3  # Their weight in a recent mean, which they decide if the newest are missing.
 MEMORY = 0.4  # the half-life of a row's weight, as a share of the window
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Each is (n_columns, n_origins).
+    """The fitted regressions of some windows. Each field is (n_columns, n_origins).
 
     usual, recent: the columns' means. `usual` is 0 for those of the dates, which are not centred.
     trust: the share of a slope that comes from the window's own rows
@@ -42,7 +45,7 @@ class Regression:
         """columns: (n_columns, n_origins, window)."""
         geometry = encoding.geometry
         weights = seen * fading(geometry.window, MEMORY * geometry.window).T
-        latest = seen * fading(geometry.window, trend_width(geometry) / 2).T + weights / 1_000
+        latest = seen * fading(geometry.window, trend_width(geometry) / 2).T + OLDER_ROWS * weights
         usual, recent = (
             np.vecdot(columns, w) / w.sum(axis=1).clip(1e-9) for w in (weights, latest)
         )
@@ -57,7 +60,9 @@ class Regression:
             of_dates = used >= len(columns) - N_EFFECTS
             ridge = np.where(of_dates, EFFECT_RIDGE * noise + 1e-9, INPUT_RIDGE)
             own = np.diagonal(gram, axis1=1, axis2=2)[:, :-1]
-            normal = gram[:, :-1, :-1] + (ridge + 1e-5 * own)[:, None] * np.eye(len(used))
+            normal = gram[:, :-1, :-1] + (ridge + COLLINEAR_RIDGE * own)[:, None] * np.eye(
+                len(used)
+            )
             slopes[used] += np.linalg.solve(normal, gram[:, :-1, -1:])[..., 0].T
             trust[used] = (own / (own + ridge)).T
         return fitted
@@ -84,7 +89,7 @@ def _gram(swings: Singles, weights: Singles) -> tuple[Floats, Floats]:
     Rows far out, such as a spike that falls on a promotion, count for less.
     """
     size, total = np.abs(swings[-1]), weights.sum(axis=1, keepdims=True).clip(1e-3)
-    limit = OUTLYING * np.vecdot(size, weights)[:, None] / total + np.float32(1e-20)
+    limit = OUTLYING * np.vecdot(size, weights)[:, None] / total + TINY_SINGLE
     weighted = (swings * np.sqrt(weights * limit / np.maximum(size, limit))).swapaxes(0, 1)
     gram = np.vecdot(weighted[:, :, None], weighted[:, None]).astype(np.float64)
     return gram, gram[:, -1, -1:] / total

@@ -20,7 +20,9 @@ from quorumcast.forecasters.networks.network import Network, Shape
 NARROWEST, WIDEST, WIDTH_BY_ROOT = 32, 96, 2.5
 BATCH = 64  # origins
 RATE, DECAY, DROPOUT = 2e-3, 0.4, 0.1
-MOMENTUM, SQUARES = 0.9, 0.99
+MOMENTUM, SQUARES, EPSILON = 0.9, 0.99, 1e-7  # Adam's β₁, β₂ and ε
+NOT_SUBNORMAL = np.float32(1e-15)  # It keeps unused weights' moments from becoming slow to work on.
+AVERAGED_PART = 5  # The running average spans about the last one in so many of the steps so far.
 PASSES = 2  # over each round's examples, which cost more to make than to learn from
 N_ROUNDS, PATIENCE = 12, 6
 LAST_SHARE = 0.35  # the length of the training on all rows, over that of the first
@@ -101,12 +103,10 @@ class _Adam:
     def _step(self, slope: Singles, rate: float) -> None:
         weights, (mean, square, average) = self.network.weights, self.moments
         self.steps += 1
-        # The small addition keeps unused weights' moments from becoming denormal, which is slow.
-        slope += np.float32(1e-15)
+        slope += NOT_SUBNORMAL
         mean += (slope - mean) * (1 - MOMENTUM)
         square += (slope * slope - square) * (1 - SQUARES)
         unbiased = math.sqrt(1 - SQUARES**self.steps) / (1 - MOMENTUM**self.steps)
         weights *= 1 - rate * DECAY
-        weights -= (rate * unbiased) * mean / (np.sqrt(square) + 1e-7)
-        # The average spans about the last fifth of the steps so far.
-        average += (weights - average) * (5 / (self.steps + 4))
+        weights -= (rate * unbiased) * mean / (np.sqrt(square) + EPSILON)
+        average += (weights - average) * (AVERAGED_PART / (self.steps + AVERAGED_PART - 1))

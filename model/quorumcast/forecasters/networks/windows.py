@@ -19,6 +19,8 @@ from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.forecasters.networks.averages import (
     OUTLYING,
     SHORTEST_TREND,
+    SMALL,
+    TINY_SINGLE,
     fading,
     less_blocks,
     median,
@@ -34,6 +36,7 @@ RELATIVE_KNEE, ADDITIVE_KNEE = 0.3, 3.0  # in median distances from the origin
 RETURNS = 0.01  # the share of values under zero that leaves a window relative
 LEAST_KNEE = 1e-200  # of a window of zeros, which is forecast to stay so
 FURTHEST = 1e12  # knees from the origin
+FEWEST_CYCLES = 1.3  # A profile's noise is judged as if at least so many cycles had been seen.
 PROFILE_MEMORIES = (2.0, 14.0, 40.0)  # half-lives, in cycles
 
 
@@ -58,8 +61,8 @@ class Origins:
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Between the data's units and u. Each is (n_origins, 1).
+class WindowScale:
+    """The map between the data's units and u. Each field is (n_origins, 1).
 
     low, high: the asinh's range in the window. Past it the scale is straight, so that a wide
         interval cannot grow exponentially.
@@ -87,15 +90,17 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Windows:
-    """seen: 1 where a row has a value and was not closed; `u` is 0 elsewhere
+class Decomposition:
+    """The window before each origin, taken apart into effects, seasons and a trend.
+
+    seen: 1 where a row has a value and was not closed; `u` is 0 elsewhere
     input_effect: what the inputs added to each row
     profiles: (n_origins, len(PROFILE_MEMORIES), season)
     weekly: (n_origins, week), what the days of the week add to that of the hours
     plain: u less all effects, the middle profile and `weekly`; `trend` is its moving mean
     """
 
-    scale: Scale
+    scale: WindowScale
     y: Floats
     seen: Singles
     u: Singles
@@ -107,7 +112,7 @@ class Windows:
     trend: Singles
 
     @classmethod
-    def before(cls, origins: Origins, rows: Encoded, encoding: Encoding) -> "Windows":
+    def before(cls, origins: Origins, rows: Encoded, encoding: Encoding) -> "Decomposition":
         geometry, window = encoding.geometry, encoding.geometry.window
 
         def cut(values: NDArray[Any]) -> NDArray[Any]:
@@ -136,7 +141,7 @@ class Windows:
         return cls(scale, y, seen, u, regression, inputs, profiles, weekly, plain, trend)
 
 
-def _rescale(y: Floats, present: Bools, may_be_relative: bool) -> tuple[Scale, Singles]:
+def _rescale(y: Floats, present: Bools, may_be_relative: bool) -> tuple[WindowScale, Singles]:
     counts = present.sum(axis=1, keepdims=True).clip(1)
     relative = may_be_relative & ((y < 0).sum(axis=1, keepdims=True) <= RETURNS * counts)
     origin = np.zeros((len(y), 1)) if relative.all() else np.where(relative, 0, median(y))
@@ -149,12 +154,12 @@ def _rescale(y: Floats, present: Bools, may_be_relative: bool) -> tuple[Scale, S
     )
     centre = bent.sum(axis=1, keepdims=True) / counts
     low, high = (end(axis=1, keepdims=True, initial=0) for end in (bent.min, bent.max))
-    return Scale(relative, origin, knee, centre, low, high), (bent - centre).astype(
+    return WindowScale(relative, origin, knee, centre, low, high), (bent - centre).astype(
         np.float32
     ) * present
 
 
-def _tamed(values: Singles, seen: Singles) -> Singles:
+def _winsorised(values: Singles, seen: Singles) -> Singles:
     size = np.abs(values).sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(1)
     return values.clip(-OUTLYING * size, OUTLYING * size)
 
@@ -171,14 +176,14 @@ def _profiles(values: Singles, seen: Singles, season: int, block: int) -> Single
     level = values - pattern(less_blocks(values, seen, block))
     swings = (values - moving_mean(level, seen, max(season, SHORTEST_TREND))) * seen
     rough = pattern(swings)
-    left = _tamed(swings - rough, seen)
+    left = _winsorised(swings - rough, seen)
     profiles = phase_means(rough + left, seen, season, *PROFILE_MEMORIES)
     profiles -= profiles.mean(axis=2, keepdims=True)
     # The middle one keeps only the share of its variance that noise would not have given it.
     weights = fading(cycles, memory).repeat(season, axis=0)
-    count = seen @ weights + np.float32(1e-6)
-    effective = (count**2 / (seen @ weights**2 + np.float32(1e-6)) / season).clip(1.3)
+    count = seen @ weights + SMALL
+    effective = (count**2 / (seen @ weights**2 + SMALL) / season).clip(FEWEST_CYCLES)
     chance = left**2 @ weights / count / (effective - 1)
-    signal = profiles[:, 1].var(axis=1, keepdims=True) + np.float32(1e-20)
+    signal = profiles[:, 1].var(axis=1, keepdims=True) + TINY_SINGLE
     profiles[:, 1] *= (1 - chance / signal).clip(0)
     return profiles

@@ -33,7 +33,7 @@ from quorumcast.committee.members.smoothers.filters import (
     profile_filter,
     toeplitz,
 )
-from quorumcast.committee.members.smoothers.frames import Habits, frame_for
+from quorumcast.committee.members.smoothers.row_weights import Settings, row_weights
 from quorumcast.committee.members.smoothers.windows import (
     carried_slope,
     mean_changes,
@@ -55,7 +55,10 @@ class Scale(IntEnum):
 
 
 class Parts(NamedTuple):
-    """Each is (n_series, n_members, n_origins, ·): past rows for the first, then the steps."""
+    """A history split up: the remainder of its rows, and its line and profiles in the steps.
+
+    Each is (n_series, n_members, n_origins, ·).
+    """
 
     remainder: Floats
     line: Floats
@@ -64,7 +67,9 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Smoothers(Batched):
-    """Members are in the order of their `scales`. What is fitted is (n_series, n_members, ·).
+    """Some exponential smoothers, each in its own style, for each series of a batch.
+
+    Members are in the order of their `scales`. What is fitted is (n_series, n_members, ·).
 
     zeros, poles: a and b of the factors: level, trend, error, then the seasons
     gains: for each season, the share of each harmonic of its profile that is kept
@@ -158,23 +163,23 @@ class Smoothers(Batched):
         """Split the rows before each origin, and carry the line and the profiles on."""
         width = min(rows.end, self.span)
         lengths = np.minimum(origins - rows.starts[:, None], width)
-        frame = frame_for(lengths, width, steps, self._habits)
+        weighting = row_weights(lengths, width, steps, self._settings)
         history = windows_before(levels, origins, width)
         profiles = []
-        for phases, integrate in zip(frame.seasons, self._integrators, strict=True):
-            profile = integrate(mean_changes(history, frame, phases))
+        for phases, integrate in zip(weighting.seasons, self._integrators, strict=True):
+            profile = integrate(mean_changes(history, weighting, phases))
             history -= profile.take(phases.of_past, axis=3)
             profiles.append(profile.take(phases.of_steps, axis=3))
         if straight := self._slices[1]:
             history[:, straight] = self.transform.undo(history[:, straight])
-        slope = carried_slope(history, frame)
-        history -= slope * frame.time
+        slope = carried_slope(history, weighting)
+        history -= slope * weighting.time
         # The starting level is the mean of the first rows, over the level's own memory.
-        start = np.vecdot(history, frame.age < self._settling)[..., None]
-        start /= np.minimum(self._settling, frame.lengths)
+        start = np.vecdot(history, weighting.age < self._settling)[..., None]
+        start /= np.minimum(self._settling, weighting.lengths)
         history -= start
-        history *= frame.present
-        return Parts(history, start + slope * frame.trusted, profiles)
+        history *= weighting.present
+        return Parts(history, start + slope * weighting.trusted, profiles)
 
     def extend(self, remainder: Floats, steps: int) -> Floats:
         """The remainder's forecast: what the past leaves pending, spread by the response."""
@@ -272,9 +277,9 @@ class Smoothers(Batched):
         return np.ceil(1 / (1 - self.poles[:, :, :1, None]))
 
     @cached_property
-    def _habits(self) -> Habits:
+    def _settings(self) -> Settings:
         drift = tuple(map(tuple, self.drift.tolist()))
-        return Habits(self.seasons, tuple(self.memory.tolist()), drift)
+        return Settings(self.seasons, tuple(self.memory.tolist()), drift)
 
     @cached_property
     def _is_curved(self) -> Ints:

@@ -4,13 +4,16 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.smoothers.filters import hankel
-from quorumcast.committee.members.smoothers.frames import Frame, Phases
+from quorumcast.committee.members.smoothers.row_weights import Phases, RowWeights
 
 WILD = 5.0  # mean absolute changes, beyond which a change is a jump and no trend
 
 
 def windows_before(levels: Floats, origins: Ints, width: int) -> Floats:
-    """From (n_series, n_members, n_rows) to (n_series, n_members, n_origins, width)."""
+    """The rows before each origin.
+
+    From (n_series, n_members, n_rows) to (n_series, n_members, n_origins, width).
+    """
     count, members, rows = levels.shape
     padded = np.zeros((count, members, width + rows))
     padded[:, :, width:] = levels
@@ -19,22 +22,22 @@ def windows_before(levels: Floats, origins: Ints, width: int) -> Floats:
     return windows
 
 
-def mean_changes(windows: Floats, frame: Frame, phases: Phases) -> Floats:
+def mean_changes(windows: Floats, weighting: RowWeights, phases: Phases) -> Floats:
     """The weighted mean of the changes into each phase of a season."""
     cycles, season = phases.cycles.shape[3], phases.shares.shape[3]
     changes = np.zeros((*windows.shape[:3], cycles * season))
     known = changes[..., cycles * season + 1 - windows.shape[3] :]
     np.subtract(windows[..., 1:], windows[..., :-1], out=known)
-    known *= frame.changed
+    known *= weighting.changed
     sums = phases.cycles @ changes.reshape(*windows.shape[:3], cycles, season)
     return sums[..., 0, :] * phases.shares
 
 
-def carried_slope(windows: Floats, frame: Frame) -> Floats:
+def carried_slope(windows: Floats, weighting: RowWeights) -> Floats:
     """The slope that each member carries on, with one entry on the last axis."""
     changes = windows[..., 1:] - windows[..., :-1]
-    changes *= frame.changed
-    limit = WILD * np.vecdot(np.abs(changes), frame.mean_change)[..., None]
+    changes *= weighting.changed
+    limit = WILD * np.vecdot(np.abs(changes), weighting.mean_change)[..., None]
     np.minimum(np.maximum(changes, -limit, out=changes), limit, out=changes)
-    slope: Floats = np.vecdot(changes @ frame.powers, frame.slope)[..., None]
+    slope: Floats = np.vecdot(changes @ weighting.powers, weighting.slope)[..., None]
     return slope

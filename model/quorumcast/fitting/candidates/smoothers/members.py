@@ -63,7 +63,7 @@ def fit_smoothers(
 
 
 def smoother_warm_up(rows: Ints, seasons: tuple[int, ...]) -> Ints:
-    """For series of so many `rows`, those that smoothers need before their errors are typical."""
+    """The rows that smoothers need before their errors are typical, in series of `rows`."""
     season = max(seasons, default=0)
     settled = np.maximum(
         np.minimum(rows // 3, WARM_UP), np.minimum(WARM_UP_CYCLES * season, rows // 2)

@@ -25,6 +25,7 @@ TOLERANCE = 1e-3
 
 
 def tune_smoothers(context: FitContext, warm_up: int) -> Smoothers:
+    """Fit all constants of a few smoothers to one long series."""
     smoothers = fit_smoothers(context, TUNED_STYLES if context.seasons else TUNED_STYLES[:1])[0]
     origins = context.training.origins(
         warm_up, min(context.recipe.origins * 2 // 3, 1 + MOST_ROWS // smoothers.span)

@@ -10,12 +10,12 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
 
-MOST_SHARED_ROWS = 3_000  # in a frame that is kept for later calls
+MOST_SHARED_ROWS = 3_000  # in weights that are kept for later calls
 TRUSTED_FOR = 2  # a slope is carried on for about this many times as long as it was seen
 
 
-class Habits(NamedTuple):
-    """Those fields of `Smoothers` that a frame depends on, in a form that can be hashed."""
+class Settings(NamedTuple):
+    """Those fields of `Smoothers` that the weights depend on, in a form that can be hashed."""
 
     seasons: tuple[int, ...]
     memory: tuple[float, ...]
@@ -23,7 +23,7 @@ class Habits(NamedTuple):
 
 
 class Phases(NamedTuple):
-    """One season. Phase 0 is the row after the history.
+    """The phases of one season. Phase 0 is the row after the history.
 
     cycles: (n_members, 1, 1, n_cycles), the weight of each cycle of changes, oldest first
     shares: (n_series, n_members, n_origins, season), one over the weight that a phase has in all
@@ -35,8 +35,8 @@ class Phases(NamedTuple):
     shares: Floats
 
 
-class Frame(NamedTuple):
-    """Windows that end at their origins, where time is zero.
+class RowWeights(NamedTuple):
+    """The weights of the rows in windows that end at their origins, where time is zero.
 
     Arrays broadcast against (n_series, n_members, n_origins, ·).
 
@@ -59,26 +59,31 @@ class Frame(NamedTuple):
     seasons: tuple[Phases, ...]
 
 
-def frame_for(lengths: Ints, width: int, steps: int, habits: Habits) -> Frame:
-    """lengths: (n_series, n_origins), the rows of history in windows of `width`."""
+def row_weights(lengths: Ints, width: int, steps: int, settings: Settings) -> RowWeights:
+    """The weights for histories of these lengths. Small ones are kept for later calls.
+
+    lengths: (n_series, n_origins), the rows of history in windows of `width`.
+    """
     if len(lengths) > 1 and (lengths == lengths[0]).all():
         lengths = lengths[:1]
     shared = lengths.size * (width + steps) <= MOST_SHARED_ROWS
-    make = _shared_frame if shared else _frame
-    return make(tuple(map(tuple, lengths.tolist())), width, steps, habits)
+    make = _kept_weights if shared else _weights
+    return make(tuple(map(tuple, lengths.tolist())), width, steps, settings)
 
 
-def _frame(lengths: tuple[tuple[int, ...], ...], width: int, steps: int, habits: Habits) -> Frame:
+def _weights(
+    lengths: tuple[tuple[int, ...], ...], width: int, steps: int, settings: Settings
+) -> RowWeights:
     rows = np.array(lengths)[:, None, :, None]
     counts, time = rows.astype(np.float64), np.arange(-width, 0.0)
     age = counts + time
     present = (age >= 0).astype(np.float64)
     mean = 1 / np.maximum(counts - 1, 1)
     # The least-squares slope weighs the change at time t by −6t(n + t) / (n³ − n).
-    of_mean, of_least_squares = np.array(habits.drift).T[:, :, None, None]
+    of_mean, of_least_squares = np.array(settings.drift).T[:, :, None, None]
     bend = of_least_squares * mean * (-6 / (counts * (counts + 1)))
     reach = TRUSTED_FOR * counts
-    return Frame(
+    return RowWeights(
         lengths=counts,
         time=time,
         age=np.where(age < 0, np.inf, age),
@@ -88,11 +93,13 @@ def _frame(lengths: tuple[tuple[int, ...], ...], width: int, steps: int, habits:
         powers=np.vander(time[1:], 3, increasing=True),
         slope=np.concatenate([of_mean * mean, bend * counts, bend], axis=3),
         trusted=reach * np.tanh(np.arange(1, steps + 1) / reach) - 1,
-        seasons=tuple(_phases(rows, width, steps, own, habits.memory) for own in habits.seasons),
+        seasons=tuple(
+            _phases(rows, width, steps, own, settings.memory) for own in settings.seasons
+        ),
     )
 
 
-_shared_frame = lru_cache(maxsize=128)(_frame)
+_kept_weights = lru_cache(maxsize=128)(_weights)
 
 
 def _phases(rows: Ints, width: int, steps: int, season: int, memory: tuple[float, ...]) -> Phases:
