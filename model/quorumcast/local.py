@@ -1,5 +1,6 @@
 """Fitting, backtesting and loading in this process, with no server."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from os import PathLike
@@ -8,6 +9,7 @@ from typing import Any, Unpack
 
 from quorumcast.basics.processes import spread
 from quorumcast.basics.progress import Progress, share_of
+from quorumcast.data.series import Series
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
 from quorumcast.evaluation.backtest_summary import summarise_backtest
@@ -20,6 +22,7 @@ from quorumcast.forecasting.refusals import report_refusals
 from quorumcast.forecasting.shared import Shared
 from quorumcast.model import Model
 from quorumcast.options import BacktestOptions, FitOptions
+from quorumcast.options.header import Header
 from quorumcast.options.keywords import BacktestKeywords, FitKeywords, with_keywords
 from quorumcast.results import Backtest
 
@@ -48,7 +51,7 @@ def fit(
     first, rest = _split(progress, SHARED_PART if (plan := plan_shared(series, header)) else 0)
     shared = _fit_shared(plan, first, workers)
     # Series of about one length are fitted together.
-    parts = cut_by_work(sorted(series, key=lambda each: each.length), header, shared)
+    parts = _cut(sorted(series, key=lambda each: each.length), header, shared)
     outcomes: dict[str, FittedSeries | QuorumcastError] = {}
     results = spread(partial(fit_batch, header=header, shared=shared), parts, rest, workers)
     for part, result in zip(parts, results, strict=True):
@@ -85,7 +88,7 @@ def backtest(
         for index, each in enumerate(plans)
     ]
     work = partial(backtest_batch, header=header, plan=plan, shared=shared)
-    parts = [series] if chosen.hierarchy else cut_by_work(series, header, shared[-1])
+    parts = [series] if chosen.hierarchy else _cut(series, header, shared[-1])
     results = list(spread(work, parts, rest, workers))
     refusals = chain.from_iterable(refusals for _, refusals in results)
     refused = [
@@ -93,6 +96,11 @@ def backtest(
     ]
     served = [part for part, _ in results if part]
     return summarise_backtest(served, [*header.notices, *report_refusals(refused, bool(served))])
+
+
+def _cut(series: Sequence[Series], header: Header, shared: Shared | None) -> list[Sequence[Series]]:
+    own_networks = shared is None or shared.own_networks
+    return [series[run] for run in cut_by_work(series, header, own_networks)]
 
 
 def _fit_shared(plan: Sample | None, progress: Progress | None, workers: int) -> Shared | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from quorumcast.basics.batches import in_batches
+from quorumcast.basics.batches import cut_by_size, in_batches
 from quorumcast.basics.records import Record
 from quorumcast.data.changes import follow
 from quorumcast.data.series import Series, key_of
@@ -160,8 +160,8 @@ class StoredSeries(Mapping[str, FittedSeries]):
         catalogue = self.catalogue
         # A pass over more than this would only push everything else out of the cache.
         keep = sum(map(_memory, catalogue.blocks)) <= self.cache.capacity / 2
-        for run in _runs(catalogue.blocks):
-            for block in self._blocks(run, keep):
+        for run in cut_by_size([entry.size for entry in catalogue.blocks], _BYTES_IN_A_READ):
+            for block in self._blocks(catalogue.blocks[run], keep):
                 kept = [fitted for key, fitted in block.items() if key not in catalogue.retired]
                 yield from self._updated(kept)
 
@@ -248,15 +248,6 @@ class StoredSeries(Mapping[str, FittedSeries]):
 
 def _memory(entry: BlockEntry) -> int:
     return _GROWTH * entry.size + _BATCH_BYTES + _SERIES_BYTES * len(entry.ids)
-
-
-def _runs(blocks: Sequence[BlockEntry]) -> Iterator[Sequence[BlockEntry]]:
-    first = size = 0
-    for end, entry in enumerate(blocks, start=1):
-        size += entry.size
-        if size >= _BYTES_IN_A_READ or end == len(blocks):
-            yield blocks[first:end]
-            first, size = end, 0
 
 
 class _Values(ValuesView[FittedSeries]):

@@ -44,7 +44,7 @@ def submit(database, monkeypatch):
     """Store a job of `series` series, `per_chunk` to a chunk."""
 
     def submit(name="m", series=1, per_chunk=1, key=None, limit=100, data=None, **spec):
-        monkeypatch.setattr("quorumcast_worker.chunking.PART_ROWS", 100 * per_chunk)
+        monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 100 * per_chunk)
         options = FitOptions(horizon=2, preset="fast")
         dataset = prepare(data or monthly(series, 30), options)
         header = Header(options=options, layout=dataset.layout)

@@ -9,7 +9,7 @@ from quorumcast_worker.specs import JobSpec
 
 
 def test_chunks_keep_every_series_in_order(monkeypatch):
-    monkeypatch.setattr("quorumcast_worker.chunking.PART_ROWS", 10_000)
+    monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 10_000)
     header, series = prepare_for_fit(monthly(250, 12), FitOptions(horizon=2, preset="fast"))
     spec = JobSpec(header=header, model="m")
     chunks = cut_into_chunks(spec, series).chunks

@@ -21,7 +21,7 @@ on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 @pytest.fixture(autouse=True)
 def two_brief_networks_and_two_chunks_of_series(monkeypatch):
     monkeypatch.setitem(EFFORTS, "default", (2, 12))
-    monkeypatch.setattr("quorumcast_worker.chunking.PART_ROWS", 2000)
+    monkeypatch.setattr("quorumcast.fitting.batch.PART_ROWS", 2000)
 
 
 def assert_same(found, expected):

@@ -8,9 +8,10 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from quorumcast.basics.batches import cut_by_size
 from quorumcast.data.series import Series
 from quorumcast.data.table import TooLarge
-from quorumcast.fitting.batch import PART_ROWS, may_train_alone, wants_own_networks
+from quorumcast.fitting.batch import cut_by_work, may_train_alone
 from quorumcast.fitting.sharing import parts_of
 from quorumcast.forecasters.pretrained.cost import patches_of
 from quorumcast.forecasters.sample import Sample
@@ -94,9 +95,8 @@ def cut_into_chunks(
     current, source: for a retraining, the same series with their committees, and their networks.
     """
     plans = make_plans(spec, series, current)
-    many = any(plan and plan.n_series > _FEW_SERIES for plan in plans)
-    spared = many and not wants_own_networks(spec.header.options)
-    chunks = list(_series_chunks(spec, series, current, spared))
+    own_networks = all(plan.n_series <= _FEW_SERIES for plan in plans if plan)
+    chunks = list(_series_chunks(spec, series, current, own_networks))
     pieces = {} if source is None else {SOURCE: write_shared(source)}
     each_fit, early = sum(chunk.work for chunk in chunks) / len(plans), list[Chunk]()
     for index, plan in enumerate(plans):
@@ -120,23 +120,25 @@ def _shared_chunks(index: int, plan: Sample, series_work: float) -> list[Chunk]:
 
 
 def _series_chunks(
-    spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries], spared: bool
+    spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries], own_networks: bool
 ) -> Iterator[Chunk]:
-    """A series that trains networks of its own, unless all are `spared` that, ends its chunk."""
-    whole = spec.backtest and spec.header.options.hierarchy  # Its windows are reconciled.
-    first = rows = pretrained = 0
-    for end, each in enumerate(series, start=1):
-        networks = not spared and may_train_alone(each, spec.header)
-        rows += max(each.n_rows, _NETWORK_ROWS if networks else _LEAST_ROWS)
-        pretrained += _pretrained_work(spec, each)
-        # A training makes no forecast of its series, so only a backtest's chunks fill sooner.
-        full = rows * spec.n_fits + pretrained * bool(spec.backtest) >= PART_ROWS
-        if end == len(series) or (not whole and (networks or full)):
-            part = slice(first, end)
-            blob = write_fitted(current[part]) if current else write_series(series[part])
-            content = pack(_LENGTH.pack(len(blob)) + blob)
-            yield Chunk(_cost(spec) * rows + pretrained, Task(), first, end - first, content)
-            first, rows, pretrained = end, 0, 0
+    def work_in_chunk(each: Series) -> int:
+        # A training makes no forecast of its series, so only a backtest runs the pretrained model.
+        pretrained = _pretrained_work(spec, each) if spec.backtest else 0
+        return max(each.n_rows, _LEAST_ROWS) * spec.n_fits + pretrained
+
+    def work_in_job(each: Series) -> int:
+        least = _NETWORK_ROWS if may_train_alone(each, spec.header, own_networks) else _LEAST_ROWS
+        return _cost(spec) * max(each.n_rows, least) + _pretrained_work(spec, each)
+
+    if spec.backtest and spec.header.options.hierarchy:  # Its totals need all series together.
+        runs = [slice(0, len(series))]
+    else:
+        runs = cut_by_work(series, spec.header, own_networks, work_in_chunk)
+    for run in runs:
+        blob = write_fitted(current[run]) if current else write_series(series[run])
+        work, content = sum(map(work_in_job, series[run])), pack(_LENGTH.pack(len(blob)) + blob)
+        yield Chunk(work, Task(), run.start, run.stop - run.start, content)
 
 
 def _cost(spec: JobSpec) -> int:
@@ -156,15 +158,11 @@ def read_chunk(
 
 def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterator[Block]:
     """Consecutive runs of `fitted`, numbered by their first series from `position` on."""
-    first = values = 0
-    for end, each in enumerate(fitted, start=1):
-        values += sum(record.y.size + record.x.size for record in each.series.records)
-        if end == len(fitted) or end - first == _BLOCK_SERIES or values >= _BLOCK_VALUES:
-            run = fitted[first:end]
-            ids, blob = [one.series.id for one in run], write_fitted(run)
-            ends = ends_blob([one.series for one in run])
-            yield Block(position + first, pack(blob), ids, len(blob), ends)
-            first, values = end, 0
+    sizes = [sum(own.y.size + own.x.size for own in each.series.records) for each in fitted]
+    for run in cut_by_size(sizes, _BLOCK_VALUES, _BLOCK_SERIES):
+        series, blob = [each.series for each in fitted[run]], write_fitted(fitted[run])
+        ids = [each.id for each in series]
+        yield Block(position + run.start, pack(blob), ids, len(blob), ends_blob(series))
 
 
 def _blobs(packed: bytes) -> Iterator[bytes]:

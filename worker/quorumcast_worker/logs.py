@@ -25,9 +25,9 @@ def log(message: str, level: int = logging.INFO, /, **fields: object) -> None:
             sys.stderr.write(_line(message, level, fields) + "\n")
 
 
-def log_exception(message: str) -> None:
-    """Write `message` with the traceback of the exception being handled."""
-    _logger.exception(message)
+def log_exception(message: str, error: Exception | None = None) -> None:
+    """Write `message` with the traceback of `error`, or of the exception being handled."""
+    _logger.error(message, exc_info=error or True)
 
 
 def _line(message: str, level: int, fields: dict[str, object]) -> str:

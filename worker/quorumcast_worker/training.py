@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
+from quorumcast.basics.batches import isolating_failures
 from quorumcast.basics.progress import Progress, share_of
 from quorumcast.errors import PretrainedUnavailable, QuorumcastError
 from quorumcast.evaluation.backtesting import backtest_batch
@@ -69,7 +70,7 @@ def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
         report.challenges = _challenges(claim, current, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
     outcomes: list[FittedSeries | QuorumcastError] = []
-    for _, result in _in_batches(series, lambda batch: fit_batch(batch, header, progress, shared)):
+    for _, result in _each_batch(series, lambda batch: fit_batch(batch, header, progress, shared)):
         outcomes += [result] if isinstance(result, QuorumcastError) else result
     fitted = []
     for index, outcome in enumerate(outcomes):
@@ -89,7 +90,7 @@ def _challenges(
     claim: Claim, current: Sequence[FittedSeries], progress: Progress | None
 ) -> list[Challenge]:
     header, rival = claim.spec.header, shared_in(claim.pieces, shared_piece(RIVAL))
-    results = _in_batches(current, lambda batch: challenge(batch, header, progress, rival))
+    results = _each_batch(current, lambda batch: challenge(batch, header, progress, rival))
     return [each for _, found in results if isinstance(found, list) for each in found if each]
 
 
@@ -99,7 +100,7 @@ def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkO
     shared = [shared_in(claim.pieces, shared_piece(n)) for n in range(claim.spec.n_fits)]
     work = partial(backtest_batch, header=header, plan=plan, progress=progress, shared=shared)
     # The halves of a hierarchy would each have totals of their own.
-    results = [(series, work(series))] if header.options.hierarchy else _in_batches(series, work)
+    results = [(series, work(series))] if header.options.hierarchy else _each_batch(series, work)
     for batch, result in results:
         part, refusals = (None, [result]) if isinstance(result, QuorumcastError) else result
         for each, refusal in zip(batch, refusals, strict=True):
@@ -112,26 +113,18 @@ def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkO
     return ChunkOutcome(blocks, report)
 
 
-def _in_batches(
+def _each_batch(
     items: Sequence[Item], work: Callable[[Sequence[Item]], Result]
 ) -> Iterator[tuple[Sequence[Item], Result | QuorumcastError]]:
-    """`work` on all items at once or, if it raises, on halves until the culprits stand alone."""
-    try:
-        result: Result | QuorumcastError = work(items)
-    except PretrainedUnavailable:
-        raise  # It is no fault of a series, so the whole job fails.
-    except Exception as error:
-        if len(items) > 1:
-            error.__traceback__ = None  # Its frames hold the whole batch's arrays.
-            yield from _in_batches(items[: len(items) // 2], work)
-            yield from _in_batches(items[len(items) // 2 :], work)
-            return
-        result = error if isinstance(error, QuorumcastError) else _unexpected(error)
-    yield items, result
+    """Do `work` on as many items at once as succeed together. One that fails gets a refusal."""
+    for batch, result in isolating_failures(items, work, Exception, (PretrainedUnavailable,)):
+        yield batch, _as_refusal(result) if isinstance(result, Exception) else result
 
 
-def _unexpected(error: Exception) -> QuorumcastError:
-    log_exception("a series failed")
+def _as_refusal(error: Exception) -> QuorumcastError:
+    if isinstance(error, QuorumcastError):
+        return error
+    log_exception("a series failed", error)
     return QuorumcastError(f"the fit failed with {type(error).__name__}; the log has more")
 
 

@@ -1,11 +1,12 @@
 """Fitting many series at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
+from quorumcast.basics.batches import cut_by_size
 from quorumcast.basics.notices import Notice
 from quorumcast.basics.progress import Progress, share_of
 from quorumcast.committee.batch import grouped
@@ -28,7 +29,8 @@ from quorumcast.forecasting.structure import check_hierarchy
 from quorumcast.options import FitOptions
 from quorumcast.options.header import Header
 
-PART_ROWS = 200_000  # that smoothers are fitted to in the time that one series' networks take
+# Smoothers are fitted to this many rows in about a second, as long as one series' networks take.
+PART_ROWS = 200_000
 YEAR_OF_DAYS = 250  # rows, from which a season on daily rows is the year
 
 Outcomes = list[FittedSeries | QuorumcastError]
@@ -197,21 +199,29 @@ def _fit(series: Sequence[Series], specs: Sequence[FitSpec], progress: Progress 
     return [outcomes[place] for place in range(len(series))]
 
 
-def may_train_alone(series: Series, header: Header) -> bool:
-    """Whether a series is likely to get members of its own, which take far longer than a batch."""
+def may_train_alone(series: Series, header: Header, own_networks: bool) -> bool:
+    """Whether a series is likely to get members of its own, which take far longer than a batch.
+
+    own_networks: false where shared forecasters take the place of each series' own networks
+    """
+    if not (own_networks or wants_own_networks(header.options)):
+        return False
     always = header.layout.roles.drivers or header.options.preset in ("best", "paper")
     return bool(always) or series.n_rows >= LONG
 
 
 def cut_by_work(
-    series: Sequence[Series], header: Header, shared: Shared | None = None
-) -> list[Sequence[Series]]:
-    """Consecutive parts of about a second's work. Only the data and the options decide them."""
-    cheap = shared and not shared.own_networks and not wants_own_networks(header.options)
-    parts, first, work = [], 0, 0
-    for place, each in enumerate(series, start=1):
-        work += PART_ROWS if not cheap and may_train_alone(each, header) else each.n_rows
-        if work >= PART_ROWS or place == len(series):
-            parts.append(series[first:place])
-            first, work = place, 0
-    return parts
+    series: Sequence[Series],
+    header: Header,
+    own_networks: bool,
+    work_of: Callable[[Series], int] = lambda series: series.n_rows,
+) -> list[slice]:
+    """Cut series into runs of about a second's work. Only the data and the options decide the cuts.
+
+    `work_of` counts a series' work in rows. A series that `may_train_alone` ends its run.
+    """
+    work = [
+        PART_ROWS if may_train_alone(each, header, own_networks) else work_of(each)
+        for each in series
+    ]
+    return list(cut_by_size(work, PART_ROWS))
