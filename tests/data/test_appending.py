@@ -219,3 +219,28 @@ def test_an_appended_sum_is_stored_only_for_a_whole_step(freq, week):
         with pytest.raises(InvalidData, match="only a part of the step from 2024-05-20"):
             model.append(rows[end : end + count])
     assert model.append(rows[end : end + 3], allow_gap=True).history(last=1)["y"] == [30]
+
+
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+def test_several_appends_cannot_together_pass_the_limit_on_added_cells(absent, monkeypatch):
+    monkeypatch.setattr("quorumcast.data.grid.MAX_FILLED_CELLS", 1_000)
+    rows = {"unique_id": ["a"] * 40 + ["b"] * 40, "ds": [*range(40)] * 2, "y": [1, 2, 3, 4] * 20}
+    model = quorumcast.fit(rows, 1, preset="fast", absent=absent)
+
+    def append(model, time):
+        sent = {"unique_id": ["a", "b"], "ds": [time] * 2, "y": [1, 2]}
+        return model.append(sent, allow_gap=True)
+
+    model = append(model, 400)
+    with pytest.raises(InvalidData, match="1,000 cells"):
+        append(model, 800)
+    assert append(model, 402).history(last=1)["ds"] == [402, 402]
+    assert append(model.remove(["a", "b"], start=400), 400).history() == model.history()
+
+
+def test_the_zeros_of_new_series_up_to_the_table_s_end_count_as_added_cells(monkeypatch):
+    monkeypatch.setattr("quorumcast.data.grid.MAX_FILLED_CELLS", 1_000)
+    rows = {"unique_id": ["a"] * 400, "ds": range(400), "y": [1, 2, 3, 4] * 100}
+    model = quorumcast.fit(rows, 1, preset="fast", absent="zero")
+    with pytest.raises(InvalidData, match="1,000 cells"):
+        model.append({"unique_id": ["b", "c", "d"], "ds": [0] * 3, "y": [1] * 3}, allow_gap=True)

@@ -85,6 +85,13 @@ def test_the_limit_on_added_cells_counts_every_series(local):
     assert local.post(f"{PATH}/observations", json=far).status_code == 413
 
 
+def test_the_limit_on_added_cells_counts_earlier_appends(local, monkeypatch):
+    monkeypatch.setattr("quorumcast.data.grid.MAX_FILLED_CELLS", 1_000)
+    local.train("m", rows("ab", days(0, 40)), absent="zero")
+    far = ({"data": rows("a", days(day, day + 1)), "allow_gap": True} for day in (400, 800))
+    assert [local.post(f"{PATH}/observations", json=each).status_code for each in far] == [200, 413]
+
+
 @pytest.mark.parametrize(
     ("first", "second", "sent"),
     [

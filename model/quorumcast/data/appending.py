@@ -28,6 +28,10 @@ from quorumcast.data.table_end import TableEnd
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.errors import InvalidData, QuorumcastError, Unsupported
 
+# Up to this many filled steps for each series, a table only grows as it would with real rows. An
+# append that fills more is counted together with what is stored, for which all series are loaded.
+_ORDINARY_GAP = 31
+
 CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
 """From the rows of the new series, by key, to why some of them cannot be forecast."""
 
@@ -120,16 +124,26 @@ def _check_filled_cells(
     layout: Layout,
     placer: Placer,
 ) -> None:
-    """In a list of sales, one far row gives zeros to every series, and not only to its own."""
+    """Refuse rows whose gaps would take the cells for steps without a row past their limit."""
     known = [(each.patch, each.series) for each in sent.values() if each.series]
     steps = sum(absent_steps(patch, series) for patch, series in known)
-    if layout.absent_is_zero:
+    if layout.absent_is_zero:  # Every series gets zeros up to the table's newest row.
         newest = cache(table_end().newest_tick)
         patches = [each.patch for each in sent.values()]
         ends = ((int(own.ticks[-1]), newest(own.calendar)) for own in patches if own.calendar)
         beyond = max((last - end for last, end in ends if end is not None), default=0)
         steps = max(steps, beyond * len(stored) - sum(len(own.ticks) for own in patches))
-    placer.count_filled(steps * len(layout.value_cols))
+        steps += max(-beyond, 0) * (len(sent) - len(known))
+    n_columns = len(layout.value_cols)
+    placer.count_filled(steps * n_columns)
+    if placer.filled > _ORDINARY_GAP * len(stored) * n_columns:
+        placer.count_filled(sum(map(_count_filled_steps, stored.values())) * n_columns)
+
+
+def _count_filled_steps(series: Series) -> int:
+    record = series.records[-1]
+    empty = np.isnan(record.y).all(axis=1) & np.isnan(record.x).all(axis=1)
+    return int(np.count_nonzero(empty if series.absent is None else empty | series.absent))
 
 
 def _planned(

@@ -112,7 +112,7 @@ class Placer:
         """Count cells for steps without a row, and refuse those past the limit."""
         if self.filled + cells > MAX_FILLED_CELLS:
             raise TooLarge(
-                f"the steps without a row would add over {MAX_FILLED_CELLS:,} cells, the limit; "
+                f"the steps without a row would take over {MAX_FILLED_CELLS:,} cells, the limit; "
                 "correct the times, or train with a longer `freq` and `resample`"
             )
         self.filled += cells
