@@ -70,6 +70,14 @@ def test_means_and_paths_add_up_at_each_level(model, table):
     assert model.forecast(mean=True).table == model.forecast().table
 
 
+def test_a_total_is_described_as_a_sum_and_a_series_by_its_committee(model):
+    total, series = model.describe(["region=north", "s0"])["series"]
+    assert total.keys() == series.keys() and total["committee"].keys() == series["committee"].keys()
+    assert total["committee"]["weight_by_kind"] == {"sum": 1}
+    assert [stage["stage"] for stage in total["committee"]["stages"]] == ["total"]
+    assert "sum" not in series["committee"]["weight_by_kind"]
+
+
 def test_some_series_get_the_numbers_that_all_get(model):
     whole = model.forecast().to_pandas().set_index("unique_id")
     some = model.forecast(unique_id=["s3", "kind=a"]).to_pandas().set_index("unique_id")
