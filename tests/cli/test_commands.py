@@ -12,7 +12,10 @@ import pandas as pd
 import pytest
 
 import quorumcast
+from quorumcast.errors import InvalidOption
+from quorumcast.options import FitOptions
 from quorumcast_service.cli.app import run
+from quorumcast_service.cli.flags import given
 
 SUNSPOTS = Path(__file__).parents[2] / "examples" / "sunspots.csv"
 COMMAND = [sys.executable, "-m", "quorumcast_service"]
@@ -67,6 +70,13 @@ def test_flags_outputs_and_a_saved_model(typed):
     assert list(written) == ["ds", "step", "yhat", "mean", "lo-50", "hi-50", "lo-90", "hi-90"]
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
     pd.testing.assert_frame_equal(frame(typed(f"forecast --model m.qcm {flags}")[1]), written)
+
+
+@pytest.mark.parametrize("name", ["dead_time", "sample_every"])
+def test_a_flag_gives_a_count_for_each_of_several_columns(name):
+    assert given({name: ["u=3,v=20"]}, FitOptions) == {name: {"u": 3, "v": 20}}
+    with pytest.raises(InvalidOption, match=f"^{name}: write a column"):
+        given({name: ["u"]}, FitOptions)
 
 
 def test_backtest_writes_rows_and_shows_scores(typed):

@@ -88,15 +88,15 @@ def _value(name: str, value: Any) -> Any:
         return value
     # A comma before a space belongs to a name, as in "Sales, net".
     items = [item for text in value for item in re.split(",(?! )", text)]
-    if name == "dead_time":
-        return dict(map(_named_count, items))
+    if name in ("dead_time", "sample_every"):
+        return dict(_named_count(name, item) for item in items)
     return items[0] if len(items) == 1 else items
 
 
-def _named_count(text: str) -> tuple[str, int]:
+def _named_count(option: str, text: str) -> tuple[str, int]:
     name, _, count = text.rpartition("=")
     if not (name and count.isdecimal()):
-        raise InvalidOption(f"dead_time: write a column and its rows, such as u=70, not {text!r}")
+        raise InvalidOption(f"{option}: write a column and its rows, such as u=70, not {text!r}")
     return name, int(count)
 
 
