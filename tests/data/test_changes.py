@@ -209,7 +209,7 @@ def test_a_future_may_lack_public_holidays_and_have_days_that_the_calendar_leave
     price = np.arange(60) % 3
     model = fit({"ds": days, "y": 20 - price, "price": price}, 6, inputs=["price"], holidays="DE")
     plan = pd.DataFrame({"ds": pd.date_range("2024-04-27", periods=10), "price": 1})
-    whole = model.forecast(future=plan[plan.ds.dt.weekday < 5]).table
+    whole = model.forecast(future=plan[plan.ds.dt.day_of_week < 5]).table
     assert model.forecast(future=plan[plan.ds != "2024-05-01"]).table == whole
     with pytest.raises(InvalidData, match="0 rows for 2024-05-02"):
         model.forecast(future=plan[plan.ds != "2024-05-02"])

@@ -22,9 +22,8 @@ def test_no_text_becomes_a_formula(text, delimiter):
 
 def test_numbers_dates_and_nulls_survive_both_formats():
     table = {"unique_id": ["a,b", "é"], "ds": ["1700-01-01", "1701-01-01"], "y": [-0.1 - 0.2, None]}
-    from_csv = pd.read_csv(
-        io.BytesIO(to_csv(table)), parse_dates=["ds"], float_precision="round_trip"
-    )
+    exactly = {"y": lambda cell: float(cell or "nan")}
+    from_csv = pd.read_csv(io.BytesIO(to_csv(table)), parse_dates=["ds"], converters=exactly)
     pd.testing.assert_frame_equal(
         from_csv, pd.read_parquet(io.BytesIO(to_parquet(table))), check_exact=True
     )
