@@ -12,8 +12,6 @@ from quorumcast.basics.progress import Progress, share_of
 from quorumcast.data.series import Series
 from quorumcast.data.table import Data
 from quorumcast.errors import QuorumcastError
-from quorumcast.evaluation.backtest_summary import summarise_backtest
-from quorumcast.evaluation.backtesting import backtest_batch, plan_backtest_shared
 from quorumcast.fitting.batch import cut_by_work, fit_batch, prepare_for_fit
 from quorumcast.fitting.sharing import parts_of, plan_shared, settle_shared, train_shared
 from quorumcast.forecasters.sample import Sample
@@ -48,8 +46,9 @@ def fit(
     """
     chosen = FitOptions.of({**options, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
-    first, rest = _split(progress, SHARED_PART if (plan := plan_shared(series, header)) else 0)
-    shared = _fit_shared(plan, first, workers)
+    sample = plan_shared(series, header)
+    first, rest = _split(progress, SHARED_PART if sample else 0)
+    shared = _fit_shared(sample, first, workers)
     # Series of about one length are fitted together.
     parts = _cut(sorted(series, key=lambda each: each.length), header, shared)
     outcomes: dict[str, FittedSeries | QuorumcastError] = {}
@@ -77,17 +76,20 @@ def backtest(
     **options: Unpack[BacktestKeywords],
 ) -> Backtest:
     """Score forecasts from past cutoffs."""
+    from quorumcast.evaluation.backtest_summary import summarise_backtest
+    from quorumcast.evaluation.backtesting import backtest_batch, plan_backtest_shared
+
     given: dict[str, Any] = dict(options)
     own = {name: given.pop(name, None) for name in BacktestOptions.model_fields}
-    plan, chosen = BacktestOptions.of(own), FitOptions.of({**given, "horizon": horizon})
+    windows, chosen = BacktestOptions.of(own), FitOptions.of({**given, "horizon": horizon})
     header, series = prepare_for_fit(data, chosen)
-    plans = plan_backtest_shared(series, header, plan)
-    first, rest = _split(progress, SHARED_PART if any(plans) else 0)
+    samples = plan_backtest_shared(series, header, windows)
+    first, rest = _split(progress, SHARED_PART if any(samples) else 0)
     shared = [
-        _fit_shared(each, share_of(first, index, len(plans)), workers)
-        for index, each in enumerate(plans)
+        _fit_shared(each, share_of(first, index, len(samples)), workers)
+        for index, each in enumerate(samples)
     ]
-    work = partial(backtest_batch, header=header, plan=plan, shared=shared)
+    work = partial(backtest_batch, header=header, backtest=windows, shared=shared)
     parts = [series] if chosen.hierarchy else _cut(series, header, shared[-1])
     results = list(spread(work, parts, rest, workers))
     refusals = chain.from_iterable(refusals for _, refusals in results)
@@ -103,19 +105,19 @@ def _cut(series: Sequence[Series], header: Header, shared: Shared | None) -> lis
     return [series[run] for run in cut_by_work(series, header, own_networks)]
 
 
-def _fit_shared(plan: Sample | None, progress: Progress | None, workers: int) -> Shared | None:
-    if plan is None:
+def _fit_shared(sample: Sample | None, progress: Progress | None, workers: int) -> Shared | None:
+    if sample is None:
         return None
     training, settling = _split(progress, TRAINING_PART)
     trained = list(
-        spread(partial(train_shared, plan), range(len(parts_of(plan))), training, workers)
+        spread(partial(train_shared, sample), range(len(parts_of(sample))), training, workers)
     )
-    (shared,) = spread(partial(settle_shared, plan), [trained], settling, 1)
+    (shared,) = spread(partial(settle_shared, sample), [trained], settling, 1)
     return shared
 
 
 def _split(progress: Progress | None, first: float) -> tuple[Progress | None, Progress | None]:
-    """For work in two parts, of which the first is about this share."""
+    """Split the progress of work in two parts, of which the first is about this share."""
     if progress is None:
         return None, None
     return lambda done: progress(first * done), lambda done: progress(first + (1 - first) * done)

@@ -51,6 +51,17 @@ def test_a_pipe_gets_the_library_s_forecast_and_nothing_else():
     assert all(line.startswith("note: ") for line in done.stderr.splitlines())
 
 
+def test_forecasting_a_file_imports_no_server_and_no_other_feature():
+    line = [sys.executable, "-X", "importtime", "-m", "quorumcast_service", "forecast", SUNSPOTS]
+    done = subprocess.run([*line, *FAST.split()], capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "quorumcast.model" in loaded
+    assert not loaded & {
+        *("fastapi", "sqlalchemy", "celery", "httpx", "rich", "holidays", "babel", "matplotlib"),
+        *("charset_normalizer", "quorumcast.evaluation", "quorumcast.explaining"),
+    }
+
+
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pty.openpty()
     line = [*COMMAND, "forecast", SUNSPOTS, *FAST.split()]

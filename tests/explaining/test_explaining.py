@@ -108,7 +108,7 @@ def test_series_of_every_kind_share_one_set_of_columns(monthly, monkeypatch):
     flat = monthly(unique_id="flat").assign(y=rng.normal(50, 1, 120))
     rare = monthly(unique_id="rare").assign(y=(rng.random(120) < 0.2) * 3.0)
     model = quorumcast.fit(pd.concat([flat, monthly(unique_id="wave"), rare]), 12, preset="fast")
-    monkeypatch.setattr("quorumcast.model._SERIES_AT_ONCE", 1)
+    monkeypatch.setattr("quorumcast.model.forecasts._SERIES_AT_ONCE", 1)
     table = explain(model).set_index("unique_id")
     wave = 10 * np.sin(2 * np.pi * np.arange(12) / 12)
     np.testing.assert_allclose(table.loc["wave", "effect-season-12"], wave, atol=1)

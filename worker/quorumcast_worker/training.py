@@ -94,11 +94,13 @@ def _challenges(
     return [each for _, found in results if isinstance(found, list) for each in found if each]
 
 
-def _backtest(claim: Claim, plan: BacktestOptions, progress: Progress) -> ChunkOutcome:
+def _backtest(claim: Claim, backtest: BacktestOptions, progress: Progress) -> ChunkOutcome:
     header, report, blocks = claim.spec.header, Report(), list[Block]()
     series, _ = read_chunk(claim.spec, claim.content, claim.pieces)
     shared = [shared_in(claim.pieces, shared_piece(n)) for n in range(claim.spec.n_fits)]
-    work = partial(backtest_batch, header=header, plan=plan, progress=progress, shared=shared)
+    work = partial(
+        backtest_batch, header=header, backtest=backtest, progress=progress, shared=shared
+    )
     # The halves of a hierarchy would each have totals of their own.
     results = [(series, work(series))] if header.options.hierarchy else _each_batch(series, work)
     for batch, result in results:

@@ -31,16 +31,16 @@ from quorumcast.options.header import Header
 from quorumcast.results import BacktestPart
 
 
-def _cutoffs(series: Series, horizon: int, plan: BacktestOptions) -> range:
+def _cutoffs(series: Series, horizon: int, backtest: BacktestOptions) -> range:
     """The number of rows before each window."""
-    step, last = plan.step_size or horizon, series.length - horizon
-    return range(last - (plan.n_windows - 1) * step, last + 1, step)
+    step, last = backtest.step_size or horizon, series.length - horizon
+    return range(last - (backtest.n_windows - 1) * step, last + 1, step)
 
 
-def check_backtest(series: Series, header: Header, plan: BacktestOptions) -> None:
+def check_backtest(series: Series, header: Header, backtest: BacktestOptions) -> None:
     """Refuse a series that is too short to train on before its first cutoff."""
     options, layout = header.options, header.layout
-    first = _cutoffs(series, plan.horizon or options.horizon, plan)[0]
+    first = _cutoffs(series, backtest.horizon or options.horizon, backtest)[0]
     held_out = series.length - first
     what = f"observations to hold {held_out} out (lower `n_windows`, `step_size` or `horizon`)"
     try:
@@ -53,19 +53,19 @@ def check_backtest(series: Series, header: Header, plan: BacktestOptions) -> Non
 
 
 def plan_backtest_shared(
-    series: Sequence[Series], header: Header, plan: BacktestOptions
+    series: Sequence[Series], header: Header, backtest: BacktestOptions
 ) -> list[Sample | None]:
     """The shared forecasters of each window that trains, from series cut at one time."""
-    horizon, plans = plan.horizon or header.options.horizon, []
-    series = _without_plans(series, header)
-    for window in range(plan.n_windows if plan.refit else 1):
-        rows = (_cutoffs(each, horizon, plan)[window] for each in series)
+    horizon, samples = backtest.horizon or header.options.horizon, []
+    series = _without_planned_rows(series, header)
+    for window in range(backtest.n_windows if backtest.refit else 1):
+        rows = (_cutoffs(each, horizon, backtest)[window] for each in series)
         past = [each.until(row) for each, row in zip(series, rows, strict=True) if row > 0]
-        plans.append(plan_shared(cut_together(past, horizon), header) if past else None)
-    return plans
+        samples.append(plan_shared(cut_together(past, horizon), header) if past else None)
+    return samples
 
 
-def _without_plans(series: Sequence[Series], header: Header) -> Sequence[Series]:
+def _without_planned_rows(series: Sequence[Series], header: Header) -> Sequence[Series]:
     """Last rows with inputs and no target are a plan for the future."""
     return [each.observed() for each in series] if header.layout.roles.known else series
 
@@ -73,7 +73,7 @@ def _without_plans(series: Sequence[Series], header: Header) -> Sequence[Series]
 def backtest_batch(
     series: Sequence[Series],
     header: Header,
-    plan: BacktestOptions,
+    backtest: BacktestOptions,
     progress: Progress | None = None,
     shared: Sequence[Shared | None] = (),
 ) -> tuple[BacktestPart | None, list[QuorumcastError | None]]:
@@ -82,9 +82,9 @@ def backtest_batch(
     A window's committee has seen no row after its cutoff. `shared` is one for each of the plans
     of `plan_backtest_shared`. With a hierarchy, the totals are those of these series.
     """
-    horizon, refusals = plan.horizon or header.options.horizon, dict[int, QuorumcastError]()
+    horizon, refusals = backtest.horizon or header.options.horizon, dict[int, QuorumcastError]()
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
-    series, ended = _without_plans(series, header), [False] * len(series)
+    series, ended = _without_planned_rows(series, header), [False] * len(series)
     if header.options.hierarchy:
         lags, ended = timeline(series, header.options.horizon)
         series = list(map(run_on, series, lags))
@@ -92,16 +92,18 @@ def backtest_batch(
         try:
             if ended[place]:
                 raise has_ended(each)
-            check_backtest(each, header, plan)
+            check_backtest(each, header, backtest)
             cutoffs[place] = []
         except QuorumcastError as refusal:
             refusals[place] = refusal
-    fits = plan.n_windows if plan.refit else 1
+    fits = backtest.n_windows if backtest.refit else 1
     for window in range(fits):
-        served = {place: _cutoffs(series[place], horizon, plan)[window::fits] for place in cutoffs}
+        served = {
+            place: _cutoffs(series[place], horizon, backtest)[window::fits] for place in cutoffs
+        }
         past = [series[place].until(rows[0]) for place, rows in served.items()]
-        networks = shared[window] if shared else None
-        outcomes = fit_in_the_past(past, header, share_of(progress, window, fits), networks)
+        of_window = shared[window] if shared else None
+        outcomes = fit_in_the_past(past, header, share_of(progress, window, fits), of_window)
         for (place, rows), fitted in zip(served.items(), outcomes, strict=True):
             if isinstance(fitted, QuorumcastError):
                 refusals[place] = fitted
@@ -109,39 +111,39 @@ def backtest_batch(
             else:
                 subject = Subject(fitted, series[place], header.options, header.layout, [])
                 cutoffs[place] += [(subject, row) for row in rows]
-    part = _score(cutoffs, header, plan, refusals)
+    part = _score(cutoffs, header, backtest, refusals)
     return part, [refusals.get(place) for place in range(len(series))]
 
 
 def _score(
     cutoffs: dict[int, list[tuple[Subject, int]]],
     header: Header,
-    plan: BacktestOptions,
+    backtest: BacktestOptions,
     refusals: dict[int, QuorumcastError],
 ) -> BacktestPart | None:
     """A series with a window that cannot be forecast joins the `refusals`."""
     if not cutoffs:
         return None
-    horizon = plan.horizon or header.options.horizon
-    windows = forecast_windows(list(chain.from_iterable(cutoffs.values())), horizon, plan.level)
+    horizon = backtest.horizon or header.options.horizon
+    windows = forecast_windows(list(chain.from_iterable(cutoffs.values())), horizon, backtest.level)
     if windows.refusals:
         places = list(cutoffs)
         refusals |= {
-            places[window // plan.n_windows]: why for window, why in windows.refusals.items()
+            places[window // backtest.n_windows]: why for window, why in windows.refusals.items()
         }
         return _score(
             {place: cutoffs[place] for place in places if place not in refusals},
             header,
-            plan,
+            backtest,
             refusals,
         )
     if header.options.hierarchy:
-        windows = windows_with_totals(list(cutoffs.values()), header, horizon, plan.level)
-    tallies = tally(windows, plan.level)
-    by_series = tallies.reshape(-1, plan.n_windows, *tallies.shape[1:]).sum(axis=1)
+        windows = windows_with_totals(list(cutoffs.values()), header, horizon, backtest.level)
+    tallies = tally(windows, backtest.level)
+    by_series = tallies.reshape(-1, backtest.n_windows, *tallies.shape[1:]).sum(axis=1)
     notices = tuple(notice for own in cutoffs.values() for notice in own[-1][0].fitted.notices)
-    rows = _rows(windows, header.layout, plan.level)
-    return BacktestPart(rows, plan.level, by_series, _assumptions(header.layout) + notices)
+    rows = _rows(windows, header.layout, backtest.level)
+    return BacktestPart(rows, backtest.level, by_series, _assumptions(header.layout) + notices)
 
 
 def _rows(windows: Scored, layout: Layout, levels: tuple[float, ...]) -> Columns:
