@@ -7,7 +7,7 @@ from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.basics.notices import Notice
 from quorumcast.data.files.writing import to_frame
 from quorumcast.data.labels import Label
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table import Columns
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Forecast(Tabular):
 
 
 @dataclass(frozen=True)
-class Claims:
+class ScorableForecast:
     """What a published forecast said of each stored series, in the form in which it is scored.
 
     keys, starts, places: each series, its first step, and its place among the forecast's series.
@@ -48,9 +48,9 @@ class Claims:
     """
 
     keys: list[str]
-    starts: list[Step]
+    starts: list[CalendarStep]
     places: Ints
-    said: dict[str, Floats]
+    predicted: dict[str, Floats]
     naive: Floats
     scale: Floats
 
@@ -67,7 +67,7 @@ class Publication:
     forecast: Forecast
     future: Columns | None
     id_parts: dict[str, dict[Label | None, Any]]
-    claims: Claims | None
+    scorable: ScorableForecast | None
 
 
 @dataclass(frozen=True)

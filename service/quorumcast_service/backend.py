@@ -14,8 +14,8 @@ from fastapi import Request
 from quorumcast.model import Model
 from quorumcast_service.cache import Cache
 from quorumcast_service.helpers.weights import HandOver, Weight
+from quorumcast_service.series_loading import NotCached, StoredSeries
 from quorumcast_service.settings import ApiSettings
-from quorumcast_service.stored import NotCached, StoredSeries
 from quorumcast_worker.errors import Unavailable
 from quorumcast_worker.store.blocks import Version, load_version
 from quorumcast_worker.store.database import Database

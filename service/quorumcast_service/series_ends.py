@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from quorumcast.data.changes import patches_of
 from quorumcast.data.patches import Patch
 from quorumcast.data.series import Series
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table_end import TableEnd, end_of
 from quorumcast_service.catalogue import Catalogue
 from quorumcast_worker.store.changes import Log
 
-Ends = Mapping[str, Step | None]
+Ends = Mapping[str, CalendarStep | None]
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class SeriesEnds:
 
 
 def _end_after(
-    end: Step | None, patches: Sequence[Patch], n_targets: int
-) -> tuple[Step | None, bool]:
+    end: CalendarStep | None, patches: Sequence[Patch], n_targets: int
+) -> tuple[CalendarStep | None, bool]:
     """The latest that a series may end after some patches, and whether it is known to."""
     is_exact = True
     for own in patches:
@@ -53,5 +53,5 @@ def _end_after(
         if end and any(first <= end.tick < stop for first, stop in patch.removed):
             is_exact = False
         if (tick := patch.last_target(n_targets)) is not None and (not end or tick >= end.tick):
-            end, is_exact = Step(patch.calendar, tick), True
+            end, is_exact = CalendarStep(patch.calendar, tick), True
     return end, is_exact

@@ -28,7 +28,7 @@ def test_rediss_takes_only_a_trusted_certificate_of_its_host(tmp_path):
     from kombu import Connection
     from kombu.exceptions import OperationalError
 
-    from quorumcast_worker.queue.redis_broker import Transport, verifying
+    from quorumcast_worker.queue.redis_broker import RedisTransport, verifying
 
     key, certificate, port = tmp_path / "key", tmp_path / "certificate", free_port()
     command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test"]
@@ -37,7 +37,7 @@ def test_rediss_takes_only_a_trusted_certificate_of_its_host(tmp_path):
 
     def connect(host, query=""):
         url = verifying(f"rediss://{host}:{port}/0{query}")
-        with Connection(url, transport=Transport) as connection:
+        with Connection(url, transport=RedisTransport) as connection:
             return connection.ensure_connection(max_retries=0).default_channel.client.ping()
 
     tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]

@@ -3,9 +3,9 @@ from contextlib import closing
 import pytest
 
 from deployments import monthly
-from quorumcast_service import stored as module
+from quorumcast_service import series_loading as module
 from quorumcast_service.cache import Cache
-from quorumcast_service.stored import NotCached, StoredSeries
+from quorumcast_service.series_loading import NotCached, StoredSeries
 from quorumcast_worker.settings import Settings
 from quorumcast_worker.store.blocks import load_version
 from quorumcast_worker.store.database import Database

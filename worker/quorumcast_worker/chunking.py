@@ -22,8 +22,9 @@ from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.series import ends_blob, read_series, write_series
 from quorumcast.storage.shared import write_plan, write_shared
+from quorumcast_worker.outcomes import PackedBlock
 from quorumcast_worker.packing import pack, unpack
-from quorumcast_worker.specs import Block, JobSpec
+from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.stages import SOURCE, Pieces, Stage, Task, make_plans, plan_piece, shared_in
 
 PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best": 400}
@@ -115,7 +116,7 @@ def _shared_chunks(index: int, plan: Sample, series_work: float) -> list[Chunk]:
     work = series_work * len(plan.series) / plan.n_series * SHARED_PART / (1 - SHARED_PART)
     count = len(parts_of(plan))
     each = work * TRAINING_PART / count
-    networks = [Chunk(each, Task(Stage.NETWORK, index, n)) for n in range(count)]
+    networks = [Chunk(each, Task(Stage.TRAIN, index, n)) for n in range(count)]
     return [*networks, Chunk(work * (1 - TRAINING_PART), Task(Stage.SETTLE, index))]
 
 
@@ -156,13 +157,13 @@ def read_chunk(
     return [fitted.series for fitted in current], current
 
 
-def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterator[Block]:
+def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterator[PackedBlock]:
     """Consecutive runs of `fitted`, numbered by their first series from `position` on."""
     sizes = [sum(own.y.size + own.x.size for own in each.series.records) for each in fitted]
     for run in cut_by_size(sizes, _BLOCK_VALUES, _BLOCK_SERIES):
         series, blob = [each.series for each in fitted[run]], write_fitted(fitted[run])
         ids = [each.id for each in series]
-        yield Block(position + run.start, pack(blob), ids, len(blob), ends_blob(series))
+        yield PackedBlock(position + run.start, pack(blob), ids, len(blob), ends_blob(series))
 
 
 def _blobs(packed: bytes) -> Iterator[bytes]:

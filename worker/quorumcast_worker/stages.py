@@ -13,7 +13,7 @@ from enum import IntEnum
 
 from quorumcast.data.series import Series
 from quorumcast.evaluation.backtesting import plan_backtest_shared
-from quorumcast.evaluation.monitoring import plan_rival
+from quorumcast.evaluation.monitoring import plan_challenger
 from quorumcast.fitting.sharing import plan_shared
 from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
@@ -25,13 +25,13 @@ Pieces = Mapping[str, bytes]
 
 # The networks of the version that is retrained, without which its committees cannot be read.
 SOURCE = "source"
-OWN, RIVAL = 0, 1
+OWN, CHALLENGER = 0, 1
 
 
 class Stage(IntEnum):
     """The numbers are stored."""
 
-    NETWORK = 0
+    TRAIN = 0
     SETTLE = 1
     SERIES = 2
 
@@ -42,7 +42,7 @@ class Task:
 
     stage: Stage = Stage.SERIES
     plan: int = 0
-    network: int = 0
+    part: int = 0
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -50,13 +50,13 @@ class Task:
         if self.stage is Stage.SERIES:
             return "shared/", SOURCE
         plan = plan_piece(self.plan)
-        return (plan,) if self.stage is Stage.NETWORK else (plan, f"network/{self.plan}/")
+        return (plan,) if self.stage is Stage.TRAIN else (plan, f"network/{self.plan}/")
 
     @property
     def makes(self) -> str:
         """The name of the piece that it writes, unless it fits series."""
-        if self.stage is Stage.NETWORK:
-            return network_piece(self.plan, self.network)
+        if self.stage is Stage.TRAIN:
+            return trained_piece(self.plan, self.part)
         return shared_piece(self.plan)
 
 
@@ -64,8 +64,8 @@ def plan_piece(plan: int) -> str:
     return f"plan/{plan}/"
 
 
-def network_piece(plan: int, network: int) -> str:
-    return f"network/{plan}/{network}"
+def trained_piece(plan: int, part: int) -> str:
+    return f"network/{plan}/{part}"
 
 
 def shared_piece(plan: int) -> str:
@@ -81,8 +81,8 @@ def make_plans(
 ) -> list[Sample | None]:
     if spec.backtest is not None:
         return plan_backtest_shared(series, spec.header, spec.backtest)
-    rival = [plan_rival(current, spec.header)] if spec.promote == "if_better" else []
-    return [plan_shared(series, spec.header), *rival]
+    challenger = [plan_challenger(current, spec.header)] if spec.promote == "if_better" else []
+    return [plan_shared(series, spec.header), *challenger]
 
 
 def carried_over(current: FittedSeries, shared: Shared | None) -> FittedSeries:

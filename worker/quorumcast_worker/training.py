@@ -20,19 +20,19 @@ from quorumcast.storage.backtests import write_backtest
 from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
+from quorumcast_worker.outcomes import ChunkOutcome, PackedBlock, Report
 from quorumcast_worker.packing import pack
-from quorumcast_worker.specs import Block, ChunkOutcome, Report
 from quorumcast_worker.stages import (
+    CHALLENGER,
     OWN,
-    RIVAL,
     Pieces,
     Stage,
     Task,
     carried_over,
-    network_piece,
     plan_piece,
     shared_in,
     shared_piece,
+    trained_piece,
 )
 from quorumcast_worker.store.leases import Claim
 
@@ -43,18 +43,20 @@ Result = TypeVar("Result")
 def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
     """Do the chunk's task, with any series as one batch. `progress` hears the share done."""
     if claim.task.stage is not Stage.SERIES:
-        return ChunkOutcome(pieces={claim.task.makes: _share(claim.task, claim.pieces, progress)})
+        return ChunkOutcome(
+            pieces={claim.task.makes: _shared_stage(claim.task, claim.pieces, progress)}
+        )
     if claim.spec.backtest is not None:
         return _backtest(claim, claim.spec.backtest, progress)
     return _train(claim, progress)
 
 
-def _share(task: Task, pieces: Pieces, progress: Progress) -> bytes:
+def _shared_stage(task: Task, pieces: Pieces, progress: Progress) -> bytes:
     plan = read_plan(pieces[plan_piece(task.plan)])
-    if task.stage is Stage.NETWORK:
-        return write_trained(train_shared(plan, task.network, progress))
+    if task.stage is Stage.TRAIN:
+        return write_trained(train_shared(plan, task.part, progress))
     # A job that was submitted before an upgrade may lack parts, which are then trained here.
-    blobs = (pieces.get(network_piece(task.plan, n)) for n in range(len(parts_of(plan))))
+    blobs = (pieces.get(trained_piece(task.plan, n)) for n in range(len(parts_of(plan))))
     trained = [
         (read_trained(blob) if blob else None) or train_shared(plan, n, progress)
         for n, blob in enumerate(blobs)
@@ -89,13 +91,13 @@ def _train(claim: Claim, progress: Progress | None) -> ChunkOutcome:
 def _challenges(
     claim: Claim, current: Sequence[FittedSeries], progress: Progress | None
 ) -> list[Challenge]:
-    header, rival = claim.spec.header, shared_in(claim.pieces, shared_piece(RIVAL))
-    results = _each_batch(current, lambda batch: challenge(batch, header, progress, rival))
+    header, challenger = claim.spec.header, shared_in(claim.pieces, shared_piece(CHALLENGER))
+    results = _each_batch(current, lambda batch: challenge(batch, header, progress, challenger))
     return [each for _, found in results if isinstance(found, list) for each in found if each]
 
 
 def _backtest(claim: Claim, backtest: BacktestOptions, progress: Progress) -> ChunkOutcome:
-    header, report, blocks = claim.spec.header, Report(), list[Block]()
+    header, report, blocks = claim.spec.header, Report(), list[PackedBlock]()
     series, _ = read_chunk(claim.spec, claim.content, claim.pieces)
     shared = [shared_in(claim.pieces, shared_piece(n)) for n in range(claim.spec.n_fits)]
     work = partial(
@@ -111,7 +113,7 @@ def _backtest(claim: Claim, backtest: BacktestOptions, progress: Progress) -> Ch
             else:
                 report.skip(each, str(refusal))
         if part is not None:
-            blocks.append(Block(claim.first_series + len(blocks), pack(write_backtest(part))))
+            blocks.append(PackedBlock(claim.first_series + len(blocks), pack(write_backtest(part))))
     return ChunkOutcome(blocks, report)
 
 

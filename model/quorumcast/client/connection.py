@@ -17,7 +17,7 @@ from quorumcast.errors import (
     Unsupported,
 )
 
-_PASSING = (429, 502, 503, 504)
+_RETRIED_STATUSES = (429, 502, 503, 504)
 _LONGEST_PAUSE = 30.0
 
 
@@ -80,7 +80,7 @@ class Connection:
             else:
                 if reply.is_success:
                     return reply
-                if last or reply.status_code not in _PASSING:
+                if last or reply.status_code not in _RETRIED_STATUSES:
                     raise _refusal(reply)
                 asked = reply.headers.get("retry-after", "")
                 pause = int(asked) if asked.isdecimal() else pause

@@ -12,7 +12,7 @@ from quorumcast.basics.notices import Notice, notices_of
 from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
-from quorumcast.client.payloads import Source, data_body, json_body
+from quorumcast.client.payloads import DataSource, data_body, json_body
 from quorumcast.control.options import export_format
 from quorumcast.control.results import Linearization, Plan, Simulation, Trial
 from quorumcast.data.changes import ChangeSummary
@@ -103,7 +103,7 @@ class RemoteModel:
         )
 
     def append(
-        self, data: Source, *, allow_gap: bool = False, dry_run: bool = False, **reading: Any
+        self, data: DataSource, *, allow_gap: bool = False, dry_run: bool = False, **reading: Any
     ) -> Self:
         """Store new or corrected rows, and new series. Sending them again changes nothing.
 

@@ -16,7 +16,7 @@ from quorumcast.data.table import Columns, Data, Table, as_table
 from quorumcast.data.text import as_text
 from quorumcast.data.times import read_times
 
-Source: TypeAlias = "Data | str | PathLike[str]"
+DataSource: TypeAlias = "Data | str | PathLike[str]"
 
 
 def json_body(**fields: Any) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def json_body(**fields: Any) -> dict[str, Any]:
     return {"content": content, "headers": {"Content-Type": "application/json"}}
 
 
-def data_body(data: Source, **fields: Any) -> dict[str, Any]:
+def data_body(data: DataSource, **fields: Any) -> dict[str, Any]:
     """A file goes as it is, a data frame as Parquet, which keeps its types, and a dict as JSON."""
     if isinstance(data, Mapping):
         return json_body(data=data, **fields)

@@ -14,7 +14,7 @@ from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection
 from quorumcast.client.jobs import Job
 from quorumcast.client.models import RemoteModel, Version, model_path
-from quorumcast.client.payloads import Source, data_body
+from quorumcast.client.payloads import DataSource, data_body
 from quorumcast.errors import InvalidOption
 from quorumcast.results import Backtest
 
@@ -73,7 +73,7 @@ class Client:
 
     def submit(
         self,
-        data: Source,
+        data: DataSource,
         horizon: int,
         *,
         name: str,
@@ -88,7 +88,7 @@ class Client:
 
     def fit(
         self,
-        data: Source,
+        data: DataSource,
         horizon: int,
         *,
         name: str,
@@ -100,7 +100,7 @@ class Client:
         return RemoteModel(self._connection, name, job.version, job.notices)
 
     def backtest(
-        self, data: Source, horizon: int, *, progress: Progress | None = None, **options: Any
+        self, data: DataSource, horizon: int, *, progress: Progress | None = None, **options: Any
     ) -> Backtest:
         """Score forecasts from past cutoffs, storing no model. See `quorumcast.backtest`."""
         reply = self._connection.create(

@@ -5,7 +5,7 @@ import numpy as np
 from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.basics.notices import Notice
 from quorumcast.data.grid import Placer
-from quorumcast.data.groups import Block, Groups, by_time
+from quorumcast.data.groups import Groups, RowBlock, by_time
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY, HOUR, Frequency
 from quorumcast.data.time.inference import bins, infer_calendar
@@ -16,7 +16,7 @@ _FEWEST_GAPS, _LEAST_ABSENT = 5, 0.05
 # Counts of which this share are 1 or 2 would often be 0 too, if zeros were written.
 _SMALL_COUNTS = 0.03
 # With this share absent, the reading must be stated: if values come near zero, or in any case.
-_DOUBTFUL, _ALWAYS_DOUBTFUL = 0.2, 0.4
+_AMBIGUOUS, _ALWAYS_AMBIGUOUS = 0.2, 0.4
 # A gap this many times as long as all the rest comes from a mistyped year.
 _WILD_GAP = 3
 
@@ -55,7 +55,7 @@ def _one_calendar(times: Times, placer: Placer) -> tuple[Calendar, Ints]:
     return calendar, np.unique(ticks)
 
 
-def _shows_zeros(block: Block, placer: Placer) -> str | None:
+def _shows_zeros(block: RowBlock, placer: Placer) -> str | None:
     """Why the steps without a row in a table's first series are zeros, if they are."""
     rows, summed = block.rows, placer.options.resample == "sum"
     times, sales = rows.times, rows.values[:, 0]
@@ -80,10 +80,14 @@ def _shows_zeros(block: Block, placer: Placer) -> str | None:
     if _are_longer_steps(gaps) or (share := 1 - len(gaps) / gaps.sum()) < _LEAST_ABSENT:
         return None
     finding = f"{share:.0%} of the steps of {calendar.frequency} have no row"
-    return finding if summed else _judge(sales[np.isfinite(sales)], share, finding, times.dated)
+    return (
+        finding
+        if summed
+        else _zeros_by_values(sales[np.isfinite(sales)], share, finding, times.dated)
+    )
 
 
-def _has_uneven_steps(block: Block, times: Times) -> bool:
+def _has_uneven_steps(block: RowBlock, times: Times) -> bool:
     """Among days or longer steps, or periods that are numbered one by one."""
     gaps = block.steps(times.local(0), 0)
     least = gaps.min(where=gaps > 0, initial=2**62)
@@ -95,14 +99,14 @@ def _are_longer_steps(gaps: Ints) -> bool:
     return int(np.count_nonzero(np.abs(np.diff(gaps)) > 0.15 * gaps[1:])) < 2 * _FEWEST_GAPS
 
 
-def _judge(sales: Floats, share: float, finding: str, dated: bool) -> str | None:
+def _zeros_by_values(sales: Floats, share: float, finding: str, dated: bool) -> str | None:
     if not len(sales):
         return None
     finding += ", and the target is never zero"
     if (sales == np.rint(sales)).all() and np.mean(sales <= 2) >= _SMALL_COUNTS:
         return finding
     low, middle = np.quantile(sales, [0.1, 0.5])
-    if dated and share >= (_DOUBTFUL if 2 * low < middle else _ALWAYS_DOUBTFUL):
+    if dated and share >= (_AMBIGUOUS if 2 * low < middle else _ALWAYS_AMBIGUOUS):
         raise InvalidData(
             f"{finding}; set `absent` to zero if nothing was sold or counted then, "
             "or to missing if nothing was measured"

@@ -22,7 +22,7 @@ from quorumcast.data.partial_steps import check_overwriting, without_partial_ste
 from quorumcast.data.patches import HELD, Patch, patch_of
 from quorumcast.data.rows import Rows
 from quorumcast.data.series import Series, key_of, tagged
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.data.table_end import TableEnd
 from quorumcast.data.time.calendar import Calendar
@@ -37,7 +37,7 @@ CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
 
 
 @dataclass(slots=True)
-class _Sent:
+class _SentRows:
     """The rows of one series. `series` is the stored one, or None if the rows start it."""
 
     patch: Patch
@@ -67,7 +67,7 @@ def append_rows(
     table, absent_columns = _with_every_column(table, layout)
     notices: list[Notice] = []
     table = without_partial_steps(table, layout, options, allow_gap, notices)
-    reader = _Reader(stored, layout, Placer(options), absent_columns, allow_gap)
+    reader = _PatchBuilder(stored, layout, Placer(options), absent_columns, allow_gap)
     read = each_series(rows_by_series(table, layout, stored, "appending", notices), reader, notices)
     sent = {key_of(each.patch.id): each for each in read}
     if not allow_gap:
@@ -89,7 +89,7 @@ def _with_reported_steps(planned: PlannedChange, end: TableEnd) -> PlannedChange
     """A list of sales for steps that were unknown says that nothing else was sold in them."""
     patches = planned.sent.patches.values() if end.unknown else ()
     steps = outermost(
-        Step(own.calendar, int(tick))
+        CalendarStep(own.calendar, int(tick))
         for own in patches
         for tick in own.ticks[[0, -1]]
         if own.calendar
@@ -102,8 +102,8 @@ def _with_reported_steps(planned: PlannedChange, end: TableEnd) -> PlannedChange
 
 
 def _without(
-    sent: dict[str, _Sent], refusals: Mapping[str, QuorumcastError], notices: list[Notice]
-) -> dict[str, _Sent]:
+    sent: dict[str, _SentRows], refusals: Mapping[str, QuorumcastError], notices: list[Notice]
+) -> dict[str, _SentRows]:
     """Each refusal becomes a notice. Raises the first if no series is left."""
 
     def accept(unique_id: Label | None, key: str) -> str:
@@ -118,7 +118,7 @@ def _without(
 
 
 def _check_filled_cells(
-    sent: Mapping[str, _Sent],
+    sent: Mapping[str, _SentRows],
     stored: Mapping[str, Series],
     table_end: Callable[[], TableEnd],
     layout: Layout,
@@ -147,9 +147,12 @@ def _count_filled_steps(series: Series) -> int:
 
 
 def _planned(
-    sent: Mapping[str, _Sent], layout: Layout, labels: Mapping[float, str], notices: list[Notice]
+    sent: Mapping[str, _SentRows],
+    layout: Layout,
+    labels: Mapping[float, str],
+    notices: list[Notice],
 ) -> PlannedChange:
-    whole, differing, steps = dict[str, Patch](), dict[str, Patch](), list[Step]()
+    whole, differing, steps = dict[str, Patch](), dict[str, Patch](), list[CalendarStep]()
     added = corrected = 0
     for key, each in sent.items():
         whole[key] = patch = _with_labels(each.patch, labels) if labels else each.patch
@@ -168,7 +171,7 @@ def _planned(
         notices += tagged(each.notices, patch.id)
         if len(patch.ticks) and patch.calendar:
             differing[key] = patch
-            steps += [Step(patch.calendar, int(patch.ticks[row])) for row in (0, -1)]
+            steps += [CalendarStep(patch.calendar, int(patch.ticks[row])) for row in (0, -1)]
             added, corrected = added + len(patch.ticks) - n_corrected, corrected + n_corrected
     start, end = [step.label for step in outermost(steps)] or (None, None)
     summary = ChangeSummary(
@@ -214,7 +217,7 @@ def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:
 
 
 @dataclass
-class _Reader:
+class _PatchBuilder:
     """Called with each series' rows, it checks them and puts them on the series' steps."""
 
     stored: Mapping[str, Series]
@@ -225,14 +228,14 @@ class _Reader:
     _ticks: dict[object, Ints] = field(default_factory=dict)
     _experiments: tuple[list[Label], Ints] | None = None
 
-    def __call__(self, unique_id: Label | None, rows: Rows) -> _Sent:
+    def __call__(self, unique_id: Label | None, rows: Rows) -> _SentRows:
         if rows.times is None:
             raise InvalidData("appended rows need their times, in `ds` or the trained time column")
         notices: list[Notice] = []
         if (series := self.stored.get(key_of(unique_id))) is None:
-            return _Sent(self._new_series(unique_id, rows, notices), None, notices)
+            return _SentRows(self._new_series(unique_id, rows, notices), None, notices)
         self._check_experiment(series, rows)
-        return _Sent(self._rows_of(series, rows, notices), series, notices)
+        return _SentRows(self._rows_of(series, rows, notices), series, notices)
 
     @cached_property
     def _like(self) -> Series:
@@ -268,7 +271,7 @@ class _Reader:
         if ticks[0] < end and not self.allow_gap:
             check_overwriting(series, rows, int(ticks[0]), self.placer.options)
         if rows.table.source.get("layout") == "tags":
-            _hold_unstored_tags(values, ticks >= end, record.y.shape[1])
+            _hold_unlogged_tags(values, ticks >= end, record.y.shape[1])
         if ticks[-1] >= end:
             self._check_columns()
             calendar = calendar.in_zone_of(rows.times)
@@ -276,7 +279,9 @@ class _Reader:
             self._keep_zeros(values, series.absent[ticks - series.start])
         patch = Patch(series.id, calendar, ticks, values, (), False, series.static)
         if ticks[-1] - end > MAX_ABSENT_STEPS and absent_steps(patch, series) > MAX_ABSENT_STEPS:
-            before, after = (Step(calendar, tick).label for tick in widest_gap(patch, series))
+            before, after = (
+                CalendarStep(calendar, tick).label for tick in widest_gap(patch, series)
+            )
             raise InvalidData(
                 f"the gap is from {before} to {after}, and the limit is {MAX_ABSENT_STEPS:,} steps"
             )
@@ -321,7 +326,7 @@ class _Reader:
                 )
 
 
-def _hold_unstored_tags(values: Floats, is_new: Bools, n_targets: int) -> None:
+def _hold_unlogged_tags(values: Floats, is_new: Bools, n_targets: int) -> None:
     """A historian stores a tag when it moves. Until an export has it, its stored value holds."""
     drivers = values[:, n_targets:]
     logged = is_new & ~np.isnan(values).all(axis=1)

@@ -7,8 +7,8 @@ import numpy as np
 
 from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.basics.notices import Notice
-from quorumcast.data.grid import Grid, Placer
-from quorumcast.data.groups import Block
+from quorumcast.data.grid import Placer, RegularRows
+from quorumcast.data.groups import RowBlock
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import HOUR
 
@@ -21,25 +21,25 @@ _MOST_MISSES, _FEWEST_SUITED = 3, 0.05
 class BlockPlacer:
     """Places the series of a block as `Placer.place` would, each with its calendar `like`."""
 
-    def __init__(self, placer: Placer, block: Block, likes: Sequence[Calendar | None]) -> None:
+    def __init__(self, placer: Placer, block: RowBlock, likes: Sequence[Calendar | None]) -> None:
         self.placer, self.block, self.likes = placer, block, likes
         self.calendars: dict[int, tuple[Calendar, Ints, int | None]] = {}
-        shareable = len(likes) > 1 and not (placer.options.resample or block.rows.origin.extent)
+        shareable = len(likes) > 1 and not (placer.options.resample or block.rows.facts.extent)
         self.pending = block.ordinary.copy() if shareable else np.zeros(len(likes), bool)
         self.misses = 0 if shareable else _MOST_MISSES
 
-    def place(self, index: int, notices: list[Notice]) -> Grid:
+    def place(self, index: int, notices: list[Notice]) -> RegularRows:
         """The regular rows of one series."""
         block, like = self.block, self.likes[index]
         if shared := self.calendars.pop(index, None):
             calendar, ticks, start = shared
             span = block.spans[index]
             if start is not None:
-                return Grid(block.rows.values[span], calendar, start)
+                return RegularRows(block.rows.values[span], calendar, start)
             rows = block.rows_of(index)
             return self.placer.spread(rows, rows.values, calendar, ticks[span], notices)
         if block.rows.times is None and self.pending[index]:
-            return Grid(block.rows.values[block.spans[index]])
+            return RegularRows(block.rows.values[block.spans[index]])
         self.pending[index] = False
         grid = self.placer.place(block.rows_of(index), notices, like)
         if grid.calendar and block.rows.times and self.misses < _MOST_MISSES and self.pending.any():

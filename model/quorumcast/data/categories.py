@@ -52,14 +52,16 @@ def with_input_kinds(table: Table, layout: Layout, notices: list[Notice]) -> Lay
     inputs = layout.roles.inputs
     labels = tuple(_labels(table, name, notices) for name in inputs)
     numeric = (name for name, own in zip(inputs, labels, strict=True) if not own)
-    layout = replace(layout, flags=tuple(n for n in numeric if _is_ticked(table, n, notices)))
+    layout = replace(
+        layout, flags=tuple(n for n in numeric if _blank_means_zero(table, n, notices))
+    )
     if not any(labels):
         return layout
     roles = replace(layout.roles, categories=tuple(map(len, labels)))
     return replace(layout, roles=roles, labels=labels)
 
 
-def _is_ticked(table: Table, name: str, notices: list[Notice]) -> bool:
+def _blank_means_zero(table: Table, name: str, notices: list[Notice]) -> bool:
     """Whether a column holds a 1 or a yes where something applies, and else nothing."""
     column = table.columns[name]
     if any(FLAGS.get(c.lower(), c)[:1] not in ("", "1") for c in cells_of(column, 0, _FIRST_CELLS)):
@@ -131,7 +133,7 @@ def new_labels(table: Table, layout: Layout) -> dict[float, str]:
     return dict(zip(codes_among(texts, ()).tolist(), texts, strict=True))
 
 
-def with_blanks_unticked(ahead: Floats, past: Floats, notices: list[Notice]) -> Floats:
+def with_blank_flags_as_zero(ahead: Floats, past: Floats, notices: list[Notice]) -> Floats:
     """A plan's rows, with 0 for each blank of a flag that people only tick where it applies.
 
     Such an input has been 0 or 1 in all the series' `past` rows, and is never 0 in those `ahead`.

@@ -14,7 +14,7 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Label
 from quorumcast.data.patches import Patch, combined, patched
 from quorumcast.data.series import Series
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.time.calendar import Calendar
 
 ChangeKind = Literal["append", "remove", "retire"]
@@ -30,8 +30,8 @@ class Change:
     """
 
     patches: Mapping[str, Patch]
-    unknown: tuple[tuple[Step, Step], ...] = ()
-    reported: tuple[tuple[Step, Step], ...] = ()
+    unknown: tuple[tuple[CalendarStep, CalendarStep], ...] = ()
+    reported: tuple[tuple[CalendarStep, CalendarStep], ...] = ()
 
     @cached_property
     def retired(self) -> frozenset[str]:
@@ -115,10 +115,10 @@ def place_on(series: Series, calendar: Calendar | None) -> tuple[Calendar | None
     """`calendar` after any clock change, and the series' first tick on it. None if it is off it."""
     if series.calendar is None or calendar is None:
         return (None, series.start) if series.calendar is calendar else None
-    return Step(series.calendar, series.start).on(calendar)
+    return CalendarStep(series.calendar, series.start).on(calendar)
 
 
-def outermost(steps: Iterable[Step]) -> list[Step]:
+def outermost(steps: Iterable[CalendarStep]) -> list[CalendarStep]:
     """The earliest and the latest of some steps, or nothing."""
     distinct = {(id(step.calendar), step.tick): step for step in steps}.values()
     ordered = sorted(distinct, key=lambda step: step.moment)

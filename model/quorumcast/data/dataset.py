@@ -11,14 +11,14 @@ from quorumcast.data.absent import calendar_of_zeros
 from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.categories import with_input_kinds
 from quorumcast.data.columns import Layout, resolve_layout
-from quorumcast.data.grid import Grid, Placer
+from quorumcast.data.grid import Placer, RegularRows
 from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
-from quorumcast.data.labels import Label, look_alikes, read_ids, read_labels
+from quorumcast.data.labels import Label, read_ids, read_labels, similar_id_notices
 from quorumcast.data.layouts.arranging import arrange
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.partial_steps import usual_pause
-from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
+from quorumcast.data.rows import Rows, TableFacts, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, tagged
 from quorumcast.data.statics import read_statics, with_static_kinds
 from quorumcast.data.table import Data, Table, as_table
@@ -49,14 +49,14 @@ def prepare(data: Data, options: ColumnOptions, check: Check | None = None) -> D
     table = arrange(as_table(data), options)
     notices = list(table.notices)
     groups, experiments = _read(table, options, notices)
-    origin, placer = groups.rows.origin, Placer(options)
+    facts, placer = groups.rows.facts, Placer(options)
     calendar = None if experiments else calendar_of_zeros(groups, placer, notices)
     if calendar:
-        origin.extent = Extent.of(groups.rows.readable_times())
-    origin.layout = replace(origin.layout, absent_is_zero=bool(calendar), spelling=table.as_read())
-    builder = _Builder(origin.layout, placer, experiments, check or (lambda *_: None), notices)
+        facts.extent = Extent.of(groups.rows.readable_times())
+    facts.layout = replace(facts.layout, absent_is_zero=bool(calendar), spelling=table.as_read())
+    builder = _SeriesBuilder(facts.layout, placer, experiments, check or (lambda *_: None), notices)
     series = each_series(_in_blocks(groups, placer, calendar), builder.build, notices)
-    return Dataset(origin.layout, tuple(series), tuple(notices))
+    return Dataset(facts.layout, tuple(series), tuple(notices))
 
 
 def count_series(data: Data, options: ColumnOptions) -> int:
@@ -70,18 +70,18 @@ def _read(
 ) -> tuple[Groups, Experiments | None]:
     layout = resolve_layout(table, options, notices)
     layout = with_static_kinds(table, with_input_kinds(table, layout, notices))
-    origin = Origin(table, layout, {name: name for name in layout.value_cols}, layout.time_cols)
-    rows = read_rows(origin, notices)
+    facts = TableFacts(table, layout, {name: name for name in layout.value_cols}, layout.time_cols)
+    rows = read_rows(facts, notices)
     for position, name in enumerate(layout.roles.targets):
         if np.isnan(np.fmax.reduce(rows.values[:, position])):
             raise InvalidData(f"column {name!r} has no values to forecast from")
     experiments = read_labels(table, layout.experiment_col) if layout.experiment_col else None
     ids, codes = read_ids(table, layout.id_cols)
-    notices += look_alikes(ids)
-    origin.layout = replace(layout, zone=_zone(rows, options))
+    notices += similar_id_notices(ids)
+    facts.layout = replace(layout, zone=_zone(rows, options))
     records = codes * len(experiments[0]) + experiments[1] if experiments else codes
-    put_in_zone(rows, origin.layout.zone, records)
-    origin.layout = replace(origin.layout, row_pause=usual_pause(rows, records, options))
+    put_in_zone(rows, facts.layout.zone, records)
+    facts.layout = replace(facts.layout, row_pause=usual_pause(rows, records, options))
     return Groups(ids, read_statics(table, layout, codes, len(ids)), rows, codes), experiments
 
 
@@ -102,7 +102,7 @@ def _in_blocks(
 
 
 @dataclass
-class _Builder:
+class _SeriesBuilder:
     layout: Layout
     placer: Placer
     experiments: Experiments | None
@@ -134,7 +134,7 @@ class _Builder:
         return series
 
 
-def _check_steps(grids: list[Grid]) -> None:
+def _check_steps(grids: list[RegularRows]) -> None:
     steps = [grid.calendar.frequency for grid in grids if grid.calendar and len(grid.values) > 1]
     for step in steps[1:]:
         if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > 0.01:

@@ -9,11 +9,11 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.basics.notices import Notice
-from quorumcast.data.categories import with_blanks_unticked
+from quorumcast.data.categories import with_blank_flags_as_zero
 from quorumcast.data.columns import Layout
 from quorumcast.data.escapes import without_escapes
 from quorumcast.data.grid import Placer
-from quorumcast.data.groups import Block
+from quorumcast.data.groups import RowBlock
 from quorumcast.data.later import read_later
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.resampling import resampled, run_starts
@@ -48,7 +48,7 @@ class Future:
     holidays: Callable[[Series, int], Collection[int]] = lambda *_: ()
 
     @cached_property
-    def _places(self) -> "dict[str | None, tuple[_Plans, int]]":
+    def _places(self) -> "dict[str | None, tuple[_FutureBlock, int]]":
         if self.data is None:
             raise self._needed()
         table = as_table(self.data).read_like(self.layout.spelling)
@@ -58,7 +58,7 @@ class Future:
             check_no_stray_ids(groups.rows, self.keys)
         return {
             None if unique_id is None else key_of(unique_id): (plans, index)
-            for plans in map(_Plans, groups.blocks())
+            for plans in map(_FutureBlock, groups.blocks())
             for index, unique_id in enumerate(plans.block.ids)
         }
 
@@ -137,7 +137,7 @@ class Future:
             return False
         return series.start + observed.length in series.calendar.locate(rows.times)[0]
 
-    def _place_of(self, series: Series) -> "tuple[_Plans, int]":
+    def _place_of(self, series: Series) -> "tuple[_FutureBlock, int]":
         place = self._places.get(None) or self._places.get(series.key)
         if place is None:
             raise InvalidData("`future` has no rows for this series")
@@ -154,11 +154,13 @@ class Future:
             return run
         rows = plans.block.rows_of(index)
         # What is a code beside one series is none beside another.
-        rows = Rows(rows.origin, rows.values.copy(), rows.times, rows.timeless, rows.source)
+        rows = Rows(rows.facts, rows.values.copy(), rows.times, rows.timeless, rows.source)
         values = rows.checked_values([], beside=self._past(series))
         # A blank in a file is an unticked flag. A null in JSON is a value that is lacking.
         if rows.table.guess and not (self.allow_gaps or self.layout.roles.controls):
-            values = rows.values = with_blanks_unticked(values, self._past(series), self.notices)
+            values = rows.values = with_blank_flags_as_zero(
+                values, self._past(series), self.notices
+            )
         if resampling and rows.times and series.calendar:
             rows = self._resampled(series, series.calendar, rows, resampling)
             values = rows.values
@@ -191,7 +193,7 @@ class Future:
             return rows.take(order)
         starts = run_starts(ticks[order])
         steps = rows.take(order[starts])
-        steps.values = resampled(rows.values[order], starts, rows.origin, how)
+        steps.values = resampled(rows.values[order], starts, rows.facts, how)
         return steps
 
     def _check_summed_inputs(self, is_finer: bool) -> None:
@@ -209,10 +211,10 @@ class Future:
         return series.records[-1].x[:, [drivers.index(name) for name in self.names]]
 
 
-class _Plans:
+class _FutureBlock:
     """A block of a `future` table. A series with one whole row to each step needs no search."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: RowBlock) -> None:
         self.block = block
         self.runs: dict[Calendar | None, list[int | None]] = {}
         self.asked = 0

@@ -26,7 +26,7 @@ MAX_FILLED_CELLS = 150_000_000
 
 
 @dataclass(slots=True)
-class Grid:
+class RegularRows:
     """Evenly spaced rows. `start` is the first one's tick.
 
     absent: the steps that had no row, if there are any and they are not sums of nothing.
@@ -53,15 +53,15 @@ class Placer:
         """The step that the options state."""
         return parse_frequency(self.options.freq) if self.options.freq else None
 
-    def place(self, rows: Rows, notices: list[Notice], like: Calendar | None = None) -> Grid:
+    def place(self, rows: Rows, notices: list[Notice], like: Calendar | None = None) -> RegularRows:
         """Regular rows, in steps of the same size as `like` if given, wherever they start."""
-        values, times, zeros = rows.checked_values(notices), rows.times, rows.origin.extent
+        values, times, zeros = rows.checked_values(notices), rows.times, rows.facts.extent
         if times is None:
-            return Grid(values)
+            return RegularRows(values)
         if like and like.dated != times.dated:
             like = None
         if like and not zeros and (start := like.start_of_run(times)) is not None:
-            return Grid(values, like, start)
+            return RegularRows(values, like, start)
         calendar, ticks = self._locate(rows, times, like, notices)
         if not (ticks[1:] > ticks[:-1]).all():
             ticks, values = self.one_per_step(rows, ticks, notices)
@@ -77,10 +77,10 @@ class Placer:
 
     def spread(
         self, rows: Rows, values: Floats, calendar: Calendar, ticks: Ints, notices: list[Notice]
-    ) -> Grid:
+    ) -> RegularRows:
         """The `values` of `rows` at ascending ticks, with the steps between them filled."""
-        start, last, zeros = int(ticks[0]), int(ticks[-1]), rows.origin.extent
-        n_targets = len(rows.origin.layout.roles.targets)
+        start, last, zeros = int(ticks[0]), int(ticks[-1]), rows.facts.extent
+        n_targets = len(rows.facts.layout.roles.targets)
         if zeros and not np.isnan(values[-1, :n_targets]).all():
             last = max(last, int(calendar.floor(zeros.ends)[-1]))
         length = last - start + 1
@@ -106,7 +106,7 @@ class Placer:
                 notices.append(Notice("rows_absent", message))
             full[ticks - start] = values
             values = full
-        return Grid(values, calendar, start, absent)
+        return RegularRows(values, calendar, start, absent)
 
     def count_filled(self, cells: int) -> None:
         """Count cells for steps without a row, and refuse those past the limit."""
@@ -128,7 +128,7 @@ class Placer:
             ticks, off = like.locate(times)
             if not off.any():
                 return like.in_zone_of(times), ticks
-            if like.frequency.slots or rows.origin.extent:
+            if like.frequency.slots or rows.facts.extent:
                 return like, self.ticks_on(like, rows, times)
         calendar, ticks, stray = infer_calendar(times, frequency)
         if stray is not None:
@@ -182,7 +182,7 @@ class Placer:
         if how := self.options.resample:
             message = f"{len(ticks)} rows were combined into {len(starts)} steps by their {how}"
             notices.append(Notice("resampled", message))
-            return ticks[starts], resampled(values, starts, rows.origin, how)
+            return ticks[starts], resampled(values, starts, rows.facts, how)
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
         if (clashes := repeats & ~same.all(axis=1)).any():
             row = int(order[clashes.argmax() + 1])
@@ -208,8 +208,8 @@ def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
         few = len(repeated.values) < len(rows.values) / 10
         if few and (weekdays == 6).all() and ((hours >= 1) & (hours <= 3)).all():
             return "if the clocks went back in that night, set `timezone`, as in Europe/Berlin"
-    layout, table = rows.origin.layout, rows.table
-    used = {*rows.names, *rows.origin.time_cols, *layout.id_cols, *layout.static_cols}
+    layout, table = rows.facts.layout, rows.table
+    used = {*rows.names, *rows.facts.time_cols, *layout.id_cols, *layout.static_cols}
     texts = [name for name in table.columns if name not in used and kind_of(table, name) == "text"]
     among = f" (the unused text columns are {listing(texts, 5)})" if texts else ""
     return (
@@ -218,7 +218,9 @@ def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
     )
 
 
-def _whole_steps(grid: Grid, calendar: Calendar, extent: Extent, notices: list[Notice]) -> Grid:
+def _whole_steps(
+    grid: RegularRows, calendar: Calendar, extent: Extent, notices: list[Notice]
+) -> RegularRows:
     """Without a first or last step that the rows cover only in part."""
     first, last = extent.whole_steps(calendar)
     end = grid.start + len(grid.values) - 1
@@ -230,7 +232,7 @@ def _whole_steps(grid: Grid, calendar: Calendar, extent: Extent, notices: list[N
     start = max(first, grid.start)
     kept = slice(start - grid.start, last - grid.start + 1)
     absent = None if grid.absent is None else grid.absent[kept]
-    return Grid(grid.values[kept], calendar, start, absent)
+    return RegularRows(grid.values[kept], calendar, start, absent)
 
 
 def check_gaps(ticks: Ints, n_rows: int, calendar: Calendar, growth: int) -> None:

@@ -19,7 +19,7 @@ BLOCK_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some series, end to end. Series `i` has the rows from `edges[i]` to `edges[i + 1]`."""
 
     ids: Sequence[Label | None]
@@ -75,10 +75,10 @@ class Groups:
     rows: Rows
     codes: Ints
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """All series in order. Where there are several, the rows of each are sorted by time."""
         if len(self.ids) == 1:
-            yield Block(self.ids, self.statics, self.rows, np.array([0, len(self.codes)]))
+            yield RowBlock(self.ids, self.statics, self.rows, np.array([0, len(self.codes)]))
             return
         edges = np.concatenate([[0], np.bincount(self.codes).cumsum()])
         order = None if (self.codes[1:] >= self.codes[:-1]).all() else _stable_order(self.codes)
@@ -86,7 +86,7 @@ class Groups:
         for first, last in pairwise([*firsts, len(self.ids)]):
             span, own = slice(int(edges[first]), int(edges[last])), slice(first, last)
             rows = self.rows.take(span if order is None else order[span])
-            block = Block(
+            block = RowBlock(
                 self.ids[own], self.statics[own], rows, edges[first : last + 1] - span.start
             )
             yield by_time(block)
@@ -101,12 +101,12 @@ def _stable_order(codes: Ints) -> Ints:
     return np.argsort(codes.astype(np.uint16) if codes.max() < 2**16 else codes, kind="stable")
 
 
-def by_time(block: Block) -> Block:
+def by_time(block: RowBlock) -> RowBlock:
     """The block with each series' rows from the oldest to the newest."""
     times = block.rows.times.local(0) if block.rows.times else None
     if times is None or (block.steps(times, 0) >= 0).all():
         return block
     series = np.repeat(np.arange(len(block.ids)), np.diff(block.edges))
-    return Block(
+    return RowBlock(
         block.ids, block.statics, block.rows.take(np.lexsort((times, series))), block.edges
     )

@@ -123,7 +123,7 @@ def _check_names(table: Table, names: tuple[str, ...], labels: list[Any], codes:
     raise InvalidData(f"{place} is not a name of 1 to {MAX_NAME_LENGTH} characters")
 
 
-def look_alikes(labels: Iterable[Label | None]) -> list[Notice]:
+def similar_id_notices(labels: Iterable[Label | None]) -> list[Notice]:
     """A notice if labels differ only in case, spacing or the way that accents are encoded."""
     texts = [label for label in labels if type(label) is str]
     forms = [

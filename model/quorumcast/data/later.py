@@ -8,15 +8,15 @@ from quorumcast.data.block_placer import BlockPlacer
 from quorumcast.data.columns import Layout, guess_times
 from quorumcast.data.escapes import without_escapes
 from quorumcast.data.excluding import rows_to_read_later
-from quorumcast.data.grid import Grid, Placer
+from quorumcast.data.grid import Placer, RegularRows
 from quorumcast.data.groups import Groups
 from quorumcast.data.isolation import each_series
 from quorumcast.data.labels import Label, read_ids, read_labels
 from quorumcast.data.layouts.arranging import arrange_later
 from quorumcast.data.options import ColumnOptions
-from quorumcast.data.rows import Origin, Rows, put_in_zone, read_rows
+from quorumcast.data.rows import Rows, TableFacts, put_in_zone, read_rows
 from quorumcast.data.series import Series, as_record, key_of, tagged
-from quorumcast.data.statics import Static, of_new_series, over, read_statics
+from quorumcast.data.statics import Static, filled_from, of_new_series, read_statics
 from quorumcast.data.table import Data, Table, as_table, listing
 from quorumcast.data.time.coverage import Extent
 from quorumcast.errors import InvalidData
@@ -90,7 +90,7 @@ def _observations(
     groups = read_later(data, layout, layout.value_cols, purpose, notices)
     rows = groups.rows
     if layout.absent_is_zero and rows.times and len((times := rows.readable_times()).values):
-        rows.origin.extent = Extent.of(times)
+        rows.facts.extent = Extent.of(times)
     if layout.static_cols:
         statics = read_statics(rows.table, layout, groups.codes, len(groups.ids))
         groups = replace(groups, statics=statics)
@@ -121,9 +121,9 @@ def given_series(
     return _as_series(like, placer.place(rows, notices, like=like.calendar), rows.static, layout)
 
 
-def _as_series(like: Series, grid: Grid, static: Static, layout: Layout) -> Series:
+def _as_series(like: Series, grid: RegularRows, static: Static, layout: Layout) -> Series:
     records = (as_record(grid.values, len(layout.roles.targets)),)
-    static = over(static, like.static)
+    static = filled_from(static, like.static)
     return Series(like.id, records, grid.calendar, grid.start, None, static, (), grid.absent)
 
 
@@ -150,7 +150,7 @@ def read_later(
     id_cols, time_cols = _later_id_cols(table, layout), _later_time_cols(table, layout)
     table = rows_to_read_later(table, layout, id_cols, time_cols, tuple(found.values()))
     notices.extend(table.notices)
-    rows = read_rows(Origin(table, layout, found, time_cols), notices)
+    rows = read_rows(TableFacts(table, layout, found, time_cols), notices)
     ids, codes = read_ids(table, id_cols)
     put_in_zone(rows, layout.zone, codes)
     return Groups(ids, [()] * len(ids), rows, codes)

@@ -40,7 +40,7 @@ _PLAIN_TYPES = frozenset({float, int, type(None)})
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPING = _SPACES + "'’"
 # What spreadsheets put around a number: currency and percent signs, and guards that keep it text.
-_DRESS = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*|[.,][-–]$"
+_DECORATION = f"^['=]|\"|[{_SPACES}]*[$€£¥₹%][{_SPACES}]*|[.,][-–]$"
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－", "0123456789.,-")  # as typed in East Asia
 _NEGATIVE = r"^\((.*)\)$|^(.+)-$|^[−–](.*)$"
 
@@ -56,13 +56,13 @@ def _grammar(decimal: str, grouping: str) -> str:
 
 _is_plain = re.compile(r"-?[0-9]+(\.[0-9]*)?").fullmatch
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-_dress, _negative = re.compile(_DRESS), re.compile(_NEGATIVE)
+_decoration, _negative = re.compile(_DECORATION), re.compile(_NEGATIVE)
 _with_point, _with_comma = (re.compile(grammar).fullmatch for grammar in _GRAMMARS.values())
 
 
 def marks_that_fit(cell: str) -> str:
     """The decimal marks under which a cell is a number."""
-    bare = _dress.sub("", cell.strip()[:100])
+    bare = _decoration.sub("", cell.strip()[:100])
     if negative := _negative.match(bare):
         bare = "-" + "".join(filter(None, negative.groups()))
     return "." * bool(_with_point(bare)) + "," * bool(_with_comma(bare))
@@ -166,7 +166,9 @@ def _from_text(
         text = lower.map(FLAGS)
     with suppress(ValueError):
         return _plain(text, table)
-    text = text.str.replace(_DRESS, "", regex=True).str.replace(_NEGATIVE, r"-\1\2\3", regex=True)
+    text = text.str.replace(_DECORATION, "", regex=True).str.replace(
+        _NEGATIVE, r"-\1\2\3", regex=True
+    )
     text = _without_units(text, name, notices)
     mark = table.spelling.decimal or _choose_mark(text, table, name, notices)
     if text.str.contains("[.,]", na=False).any():

@@ -39,7 +39,7 @@ def odd_dates(
 
     known: the stored series of those patches that are not new. stored: all series of the model.
     """
-    if not any(_leaps(patch, known.get(key)) for key, patch in patches.items()):
+    if not any(_follows_a_gap(patch, known.get(key)) for key, patch in patches.items()):
         return {}
     groups = defaultdict[Calendar, list[Patch]](list)
     for patch in patches.values():
@@ -62,7 +62,7 @@ def odd_dates(
     return found
 
 
-def _leaps(patch: Patch, series: Series | None) -> bool:
+def _follows_a_gap(patch: Patch, series: Series | None) -> bool:
     return series is None or absent_steps(patch, series) > 0
 
 

@@ -71,7 +71,7 @@ def without_partial_steps(
 
 def check_overwriting(series: Series, rows: Rows, tick: int, options: ColumnOptions) -> None:
     """Refuse a lone row for a stored step, if the model does not know how many rows a step has."""
-    unknown = rows.origin.layout.row_pause == UNKNOWN_PAUSE and options.freq
+    unknown = rows.facts.layout.row_pause == UNKNOWN_PAUSE and options.freq
     if unknown and len(rows.values) == 1 and series.calendar and tick >= series.start:
         stored = series.records[-1].y[tick - series.start]
         if (np.abs(stored - rows.values[0, : len(stored)]) > 0).any():

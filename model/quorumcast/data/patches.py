@@ -15,7 +15,7 @@ from quorumcast.data.labels import Label
 from quorumcast.data.resampling import last_of_runs, run_starts
 from quorumcast.data.series import Series, as_record
 from quorumcast.data.statics import Static
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.time.calendar import Calendar
 
 Span = tuple[int, int]
@@ -52,7 +52,7 @@ class Patch(NamedTuple):
             return None
         tick = int(self.ticks[0]) if len(self.ticks) else min(self.removed[0], key=abs)
         tick = tick if abs(tick) < OPEN // 2 else 0
-        if (step := Step(self.calendar, tick).on(calendar)) is None:
+        if (step := CalendarStep(self.calendar, tick).on(calendar)) is None:
             return None
         shift = step.tick - tick
         removed = tuple((first + shift, end + shift) for first, end in self.removed)

@@ -11,7 +11,7 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.labels import Ids, id_list
 from quorumcast.data.patches import OPEN, Patch, patched
 from quorumcast.data.series import Series, look_up
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table import as_table
 from quorumcast.data.table_end import end_of
 from quorumcast.data.time.calendar import Times
@@ -73,12 +73,14 @@ def remove_rows(
     if start is None and end is None:
         raise InvalidOption("give the first or the last time to remove, or retire the series")
     named, times = _named(stored, ids), TimeRange(read_time(start, layout), read_time(end, layout))
-    sent, differing, steps, rows = dict[str, Patch](), dict[str, Patch](), list[Step](), 0
+    sent, differing, steps, rows = dict[str, Patch](), dict[str, Patch](), list[CalendarStep](), 0
     for key, series in named.items():
         sent[key] = patch = _checked_removal(series, times, layout)
         if len(taken := _rows_taken(series, patch)) and series.calendar:
             differing[key] = patch
-            steps += [Step(series.calendar, series.start + int(row)) for row in taken[[0, -1]]]
+            steps += [
+                CalendarStep(series.calendar, series.start + int(row)) for row in taken[[0, -1]]
+            ]
             rows += len(taken)
     if times.bounds[0].local(0)[0] > times.bounds[-1].local(0)[0]:
         raise InvalidOption(f"the first time to remove, {start}, is after the last, {end}")

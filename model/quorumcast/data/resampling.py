@@ -3,7 +3,7 @@
 import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
-from quorumcast.data.rows import Origin
+from quorumcast.data.rows import TableFacts
 
 
 def run_starts(ticks: Ints) -> Ints:
@@ -11,17 +11,17 @@ def run_starts(ticks: Ints) -> Ints:
     return np.flatnonzero(np.concatenate([[True], ticks[1:] != ticks[:-1]]))
 
 
-def resampled(values: Floats, starts: Ints, origin: Origin, how: str) -> Floats:
+def resampled(values: Floats, starts: Ints, facts: TableFacts, how: str) -> Floats:
     """One row for each run of rows from one start to the next. Missing values are skipped.
 
     Only targets are summed. A price or a flag gets its mean, and a label its commonest.
     """
     if how == "last":
         return last_of_runs(values, starts)
-    layout, present = origin.layout, ~np.isnan(values)
+    layout, present = facts.layout, ~np.isnan(values)
     counts = np.add.reduceat(present, starts, dtype=np.int64)
     combined: Floats = np.add.reduceat(np.where(present, values, 0.0), starts)
-    for column, name in enumerate(origin.columns):
+    for column, name in enumerate(facts.columns):
         if name in layout.labels_by_input:
             combined[:, column] = _commonest(values[:, column], starts)
         elif how == "mean" or not (name in layout.roles.targets or layout.sums_inputs):

@@ -19,13 +19,13 @@ from quorumcast.data.statics import Static
 from quorumcast.data.table import Table
 from quorumcast.data.time.calendar import Times
 from quorumcast.data.time.coverage import Extent
-from quorumcast.data.time.zones import localised, told_in
+from quorumcast.data.time.zones import converted_to, localised
 from quorumcast.data.times import read_times
 from quorumcast.errors import InvalidData
 
 
 @dataclass
-class Origin:
+class TableFacts:
     """What all rows of one table share.
 
     columns: the table's name for each of the layout's columns that was read.
@@ -49,7 +49,7 @@ class Rows:
     static: the static inputs that the table gives, once the rows are those of one series.
     """
 
-    origin: Origin
+    facts: TableFacts
     values: Floats
     times: Times | None
     timeless: Bools | None = None
@@ -59,12 +59,12 @@ class Rows:
     @property
     def table(self) -> Table:
         """The table that the rows are in."""
-        return self.origin.table
+        return self.facts.table
 
     @property
     def names(self) -> tuple[str, ...]:
         """The table's names for the columns of `values`."""
-        return tuple(self.origin.columns.values())
+        return tuple(self.facts.columns.values())
 
     def readable_times(self) -> Times:
         """The distinct times, of rows that have any."""
@@ -76,7 +76,7 @@ class Rows:
         """A subset of these rows."""
         timeless = None if self.timeless is None else self.timeless[rows]
         times = self.times and self.times[rows]
-        return Rows(self.origin, self.values[rows], times, timeless, (self, rows), self.static)
+        return Rows(self.facts, self.values[rows], times, timeless, (self, rows), self.static)
 
     def split(self, labels: Sequence[Any], codes: Ints) -> list[tuple[Any, "Rows"]]:
         """The rows of each label. `codes` gives a label for every row of the whole table."""
@@ -101,7 +101,7 @@ class Rows:
 
     def describe(self, row: int, names: tuple[str, ...] = ()) -> str:
         """Name a row's cells, by default its time, and say where they are."""
-        return self.table.describe(int(self._in_table(row)), *(names or self.origin.time_cols))
+        return self.table.describe(int(self._in_table(row)), *(names or self.facts.time_cols))
 
     def checked_values(self, notices: list[Notice], beside: Floats | None = None) -> Floats:
         """The values, with codes made missing. Refuses a cell that is no number or no time.
@@ -113,8 +113,8 @@ class Rows:
                 f"{self.describe(int(self.timeless.argmax()))} is not a time like the others; "
                 "use one format, such as 2024-01-31 or 2024-01-31T09:30:00"
             )
-        layout = self.origin.layout
-        for position, (role, name) in enumerate(self.origin.columns.items()):
+        layout = self.facts.layout
+        for position, (role, name) in enumerate(self.facts.columns.items()):
             column = self.values[:, position]
             low, high = _extremes(column)
             if low < -LARGEST_VALUE or high > LARGEST_VALUE:
@@ -139,19 +139,19 @@ def _extremes(column: Floats) -> tuple[float, float]:
     return float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
 
 
-def read_rows(origin: Origin, notices: list[Notice]) -> Rows:
+def read_rows(facts: TableFacts, notices: list[Notice]) -> Rows:
     """Convert whole columns at once."""
-    table, layout = origin.table, origin.layout
-    values = np.empty((len(table), len(origin.columns)))
-    for position, (role, name) in enumerate(origin.columns.items()):
+    table, layout = facts.table, facts.layout
+    values = np.empty((len(table), len(facts.columns)))
+    for position, (role, name) in enumerate(facts.columns.items()):
         if role in layout.roles.inputs:
             values[:, position] = read_input(table, name, role, layout, notices)
         else:
             flags = role not in layout.roles.targets
             values[:, position] = read_numbers(table, name, notices, flags=flags)
-    if not origin.time_cols:
-        return Rows(origin, values, None)
-    return Rows(origin, values, *read_times(table, origin.time_cols, notices))
+    if not facts.time_cols:
+        return Rows(facts, values, None)
+    return Rows(facts, values, *read_times(table, facts.time_cols, notices))
 
 
 def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
@@ -159,7 +159,7 @@ def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
     if not (zone and rows.times and rows.times.dated) or rows.times.zone == zone:
         return
     if rows.times.offsets is not None:
-        rows.times = told_in(zone, rows.times)
+        rows.times = converted_to(zone, rows.times)
         return
     rows.times, unclear = localised(zone, rows.times.values, series)
     if unclear.any():

@@ -61,7 +61,7 @@ def _one_each(table: Table, name: str, text: bool, series: Ints, n_series: int) 
     return [None if v != v else labels[int(v)] if text else v for v in own.tolist()]
 
 
-def over(given: Static, stored: Static) -> Static:
+def filled_from(given: Static, stored: Static) -> Static:
     """What a later table gives for a known series, and else what is stored."""
     if not given:
         return stored
@@ -76,4 +76,4 @@ def of_new_series(unique_id: Label | None, given: Static, table: Table, layout: 
     )
     if absent := [n for n in layout.static_cols if n not in named and not table.find(n)]:
         raise InvalidData(f"a new series needs its static inputs: give {listing(absent)}")
-    return over(given, tuple(map(named.get, layout.static_cols)))
+    return filled_from(given, tuple(map(named.get, layout.static_cols)))

@@ -8,7 +8,7 @@ import numpy as np
 from quorumcast.data.time.calendar import Calendar, Times
 
 
-class Step(NamedTuple):
+class CalendarStep(NamedTuple):
     """One step of a calendar, by its tick."""
 
     calendar: Calendar
@@ -32,7 +32,7 @@ class Step(NamedTuple):
         """A number that orders the steps of different calendars."""
         return float(self.time.local(0)[0])
 
-    def on(self, calendar: Calendar) -> "Step | None":
+    def on(self, calendar: Calendar) -> "CalendarStep | None":
         """The same step on `calendar`, after any clock change. None if their steps differ."""
         return self if calendar is self.calendar else _on(self, calendar)
 
@@ -43,16 +43,16 @@ class Step(NamedTuple):
 
 # The series of a table share a few calendars and ask about the same steps.
 @lru_cache(maxsize=1024)
-def _on(step: Step, calendar: Calendar) -> Step | None:
+def _on(step: CalendarStep, calendar: Calendar) -> CalendarStep | None:
     if step.calendar == calendar:
-        return Step(calendar, step.tick)
+        return CalendarStep(calendar, step.tick)
     if step.calendar.frequency != calendar.frequency:
         return None
     ticks, off = calendar.locate(step.time)
-    return None if off[0] else Step(calendar.in_zone_of(step.time), int(ticks[0]))
+    return None if off[0] else CalendarStep(calendar.in_zone_of(step.time), int(ticks[0]))
 
 
 @lru_cache(maxsize=1024)
-def _floor_on(step: Step, calendar: Calendar) -> int:
+def _floor_on(step: CalendarStep, calendar: Calendar) -> int:
     same = step.on(calendar)
     return same.tick if same else int(calendar.floor(step.time)[0])

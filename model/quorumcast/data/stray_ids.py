@@ -13,8 +13,8 @@ from quorumcast.errors import InvalidData
 
 def check_no_stray_ids(rows: Rows, keys: Collection[str]) -> None:
     """Refuse a `future` without ids, which is for all series, if an unused column holds ids."""
-    layout, table = rows.origin.layout, rows.table
-    used = {*rows.names, *rows.origin.time_cols, *map(table.find, layout.value_cols)}
+    layout, table = rows.facts.layout, rows.table
+    used = {*rows.names, *rows.facts.time_cols, *map(table.find, layout.value_cols)}
     used |= {table.find(name) for name in layout.static_cols if name not in layout.id_cols}
     if len(keys) < 2 or not (unused := [name for name in table.columns if name not in used]):
         return

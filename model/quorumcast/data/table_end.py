@@ -15,7 +15,7 @@ from quorumcast.basics.notices import Notice
 from quorumcast.basics.records import Record
 from quorumcast.data.changes import Change
 from quorumcast.data.series import Series
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.data.time.frequency import Frequency
 from quorumcast.errors import InvalidData
@@ -28,16 +28,16 @@ _FEWEST_STEPS_BEHIND = 3  # A series that is behind by less has only reported la
 _MOST_STEPS_BEHIND = 10_000  # as far as a forecast may reach
 
 
-def end_of(series: Series) -> Step | None:
+def end_of(series: Series) -> CalendarStep | None:
     """The series' newest row with a target. Zeros for steps without a row do not count."""
     if series.calendar is None:
         return None
     y = series.records[-1].y
     if series.absent is None and y[-1, 0] == y[-1, 0]:
-        return Step(series.calendar, series.start + len(y) - 1)
+        return CalendarStep(series.calendar, series.start + len(y) - 1)
     known = ~np.isnan(y).all(axis=1)
     rows = np.flatnonzero(known if series.absent is None else known & ~series.absent)
-    return Step(series.calendar, series.start + int(rows[-1])) if len(rows) else None
+    return CalendarStep(series.calendar, series.start + int(rows[-1])) if len(rows) else None
 
 
 @dataclass(frozen=True)
@@ -48,18 +48,18 @@ class TableEnd:
     unknown: steps that are missing, although those without a row are otherwise zero.
     """
 
-    newest: Mapping[Frequency, Step] = field(default_factory=dict)
-    common: Mapping[Frequency, Step] = field(default_factory=dict)
-    unknown: Sequence[tuple[Step, Bools]] = ()
+    newest: Mapping[Frequency, CalendarStep] = field(default_factory=dict)
+    common: Mapping[Frequency, CalendarStep] = field(default_factory=dict)
+    unknown: Sequence[tuple[CalendarStep, Bools]] = ()
 
     @classmethod
-    def of(cls, ends: Iterable[Step | None], changes: Sequence[Change] = ()) -> "TableEnd":
+    def of(cls, ends: Iterable[CalendarStep | None], changes: Sequence[Change] = ()) -> "TableEnd":
         """From the `end_of` each series, after `changes`."""
         steps = list(filter(None, ends))
         calendars = {id(step.calendar): step.calendar for step in steps}
-        counts, at = defaultdict[Frequency, Counter[float]](Counter), dict[object, Step]()
+        counts, at = defaultdict[Frequency, Counter[float]](Counter), dict[object, CalendarStep]()
         for (calendar, tick), count in Counter((id(own), tick) for own, tick in steps).items():
-            step = Step(calendars[calendar], tick)
+            step = CalendarStep(calendars[calendar], tick)
             frequency, moment = step.calendar.frequency, step.moment
             counts[frequency][moment] += count
             at[frequency, moment] = step
@@ -72,14 +72,16 @@ class TableEnd:
             and (frequency.unit != "number" or int(shared) in YEARS)
         }
         spans = (span for change in changes for span in change.unknown)
-        return cls(newest, common, [(span[0], _still_unknown(*span, changes)) for span in spans])
+        return cls(
+            newest, common, [(span[0], _steps_still_unknown(*span, changes)) for span in spans]
+        )
 
     def newest_tick(self, calendar: Calendar) -> int | None:
         """The newest step of any series with the time step of `calendar`."""
         step = self.newest.get(calendar.frequency)
         return None if step is None else step.floor_on(calendar)
 
-    def has_unknown_from(self, step: Step) -> bool:
+    def has_unknown_from(self, step: CalendarStep) -> bool:
         """Whether this step or a later one is unknown."""
         return any(
             steps[max(step.floor_on(first.calendar) - first.tick, 0) :].any()
@@ -128,7 +130,9 @@ def _common_moment(counts: Counter[float]) -> float | None:
     return moment if shared else None
 
 
-def _still_unknown(first: Step, last: Step, changes: Sequence[Change]) -> Bools:
+def _steps_still_unknown(
+    first: CalendarStep, last: CalendarStep, changes: Sequence[Change]
+) -> Bools:
     """Which of the steps no list of sales has covered since."""
     unknown = np.ones(max(last.floor_on(first.calendar) + 1 - first.tick, 0), bool)
     for span in (span for change in changes for span in change.reported):
@@ -148,7 +152,7 @@ def up_to_date(series: Series, behind: int) -> tuple[Series, Notice]:
     """A series that has stopped, with missing rows up to the table's end, and a notice of that."""
     assert series.calendar is not None
     last = series.start + series.length - 1
-    stopped, end = (Step(series.calendar, tick).label for tick in (last, last + behind))
+    stopped, end = (CalendarStep(series.calendar, tick).label for tick in (last, last + behind))
     finding = f"its rows stop at {stopped}, {behind:,} steps before the table's end at {end}"
     advice = "append its rows, or retire it if it has ended"
     if behind > _MOST_STEPS_BEHIND:

@@ -31,13 +31,13 @@ def summarise_backtest(
     ids = [unique_id for part in results for unique_id in _ids(part)]
     totals = np.concatenate([part.tallies.sum(axis=-1) for part in results])
     by_series = series_table({"unique_id": ids}, totals, levels)
-    told = tuple(
+    relevant = tuple(
         notice
         for notice in dict.fromkeys(chain(notices, *(part.notices for part in results)))
         if keys is None or notice.unique_id is None or key_of(notice.unique_id) in keys
     )
     table = stack_tables(part.table for part in results)
-    return Backtest(table, metrics, by_step, by_series, _windows(table), told)
+    return Backtest(table, metrics, by_step, by_series, _windows(table), relevant)
 
 
 def _of_series(parts: Iterable[BacktestPart], keys: set[str]) -> Iterator[BacktestPart]:

@@ -12,7 +12,7 @@ from quorumcast.data.series import Series, nullable
 from quorumcast.data.table import Columns, listing
 from quorumcast.errors import QuorumcastError, SeriesTooShort
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
-from quorumcast.evaluation.scoring import Scored, forecast_windows, tally
+from quorumcast.evaluation.scoring import ScoredWindows, forecast_windows, tally
 from quorumcast.evaluation.totals import windows_with_totals
 from quorumcast.fitting.checks import check_records
 from quorumcast.fitting.sharing import plan_shared
@@ -25,7 +25,7 @@ from quorumcast.forecasting.table import (
     by_column,
     key_columns,
 )
-from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
+from quorumcast.hierarchy.timeline import extended_by, has_ended, timeline
 from quorumcast.options import BacktestOptions
 from quorumcast.options.header import Header
 from quorumcast.results import BacktestPart
@@ -86,8 +86,8 @@ def backtest_batch(
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
     series, ended = _without_planned_rows(series, header), [False] * len(series)
     if header.options.hierarchy:
-        lags, ended = timeline(series, header.options.horizon)
-        series = list(map(run_on, series, lags))
+        steps_behind, ended = timeline(series, header.options.horizon)
+        series = list(map(extended_by, series, steps_behind))
     for place, each in enumerate(series):
         try:
             if ended[place]:
@@ -146,7 +146,7 @@ def _score(
     return BacktestPart(rows, backtest.level, by_series, _assumptions(header.layout) + notices)
 
 
-def _rows(windows: Scored, layout: Layout, levels: tuple[float, ...]) -> Columns:
+def _rows(windows: ScoredWindows, layout: Layout, levels: tuple[float, ...]) -> Columns:
     _, horizon, targets = windows.actual.shape
     table = key_columns(windows.past, layout.roles.targets, horizon)
     steps, lengths = table.pop("step"), [past.length for past in windows.past]

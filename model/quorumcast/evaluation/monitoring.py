@@ -25,7 +25,7 @@ from quorumcast.data.labels import Label
 from quorumcast.data.table import Columns
 from quorumcast.evaluation.hindsight import cut_together, fit_in_the_past
 from quorumcast.evaluation.scoring import (
-    Scored,
+    ScoredWindows,
     forecast_windows,
     means,
     metric_names,
@@ -82,7 +82,7 @@ class Challenge:
     challenger: float
 
 
-class _Past(NamedTuple):
+class _PastScores(NamedTuple):
     """One series' forecasts from some cutoffs, and what the cleaning found before the last."""
 
     tally: Floats
@@ -109,9 +109,9 @@ def _spaced(rows: range, most: int, horizon: int) -> Sequence[int]:
     return [*rows[-stride * (most - 1) :: stride], rows[-1]]
 
 
-def _recall(
+def _score_cutoffs(
     subjects: Sequence[Subject], rows: Sequence[Sequence[int]], horizon: int
-) -> list[_Past]:
+) -> list[_PastScores]:
     """How each subject's forecasts from its `rows` fared."""
     steps = min(horizon, max((own[-1] + 1 - own[0] for own in rows if own), default=0))
     cutoffs = ((subject, row) for subject, own in zip(subjects, rows, strict=True) for row in own)
@@ -124,7 +124,7 @@ def _recall(
         findings += windows.findings
     tallies, misses = np.concatenate(parts), np.concatenate(missed)
     return [
-        _Past(
+        _PastScores(
             tallies[start:end].sum(axis=0),
             misses[start:end],
             findings[end - 1] if end > start else (),
@@ -133,7 +133,7 @@ def _recall(
     ]
 
 
-def live_tally(windows: Scored) -> Floats:
+def live_tally(windows: ScoredWindows) -> Floats:
     """Like `tally`, with the bias of the mean: the median of rare sales is always too low."""
     assert windows.mean is not None
     tallies = tally(windows, LEVELS)
@@ -141,7 +141,7 @@ def live_tally(windows: Scored) -> Floats:
     return tallies
 
 
-def _next_step_misses(windows: Scored) -> Floats:
+def _next_step_misses(windows: ScoredWindows) -> Floats:
     """The share of the targets with each kind of miss: (n_windows, n_kinds), or NaN."""
     actual, bounds = windows.actual[:, None, 0], windows.forecast[:, 1:, 0]
     low, high = bounds[:, ::2], bounds[:, 1::2]
@@ -165,7 +165,7 @@ def _score(subjects: Sequence[Subject], most: int) -> list[LiveScore]:
     horizon, scores, suspects = subjects[0].options.horizon, list[LiveScore](), {}
     appended = [_newest(each, each.fitted.trained_length) for each in subjects]
     rows = [_spaced(own, most, horizon) for own in appended]
-    for place, (total, misses, found) in enumerate(_recall(subjects, rows, horizon)):
+    for place, (total, misses, found) in enumerate(_score_cutoffs(subjects, rows, horizon)):
         subject, (inside, count) = subjects[place], total[:, _COVERAGE].sum(axis=1)
         drift = _lasting_change(found, subject)
         if len(appended[place]) <= most:
@@ -175,7 +175,7 @@ def _score(subjects: Sequence[Subject], most: int) -> list[LiveScore]:
         outcomes = subject.record.y[rows[place][0] :] if count else subject.record.y[:0]
         n_scored = int(np.isfinite(outcomes).any(axis=1).sum())
         scores.append(LiveScore(subject.series.id, total, n_scored, drift))
-    tested = _recall([subjects[place] for place in suspects], list(suspects.values()), 1)
+    tested = _score_cutoffs([subjects[place] for place in suspects], list(suspects.values()), 1)
     for place, past in zip(suspects, tested, strict=True):
         scores[place] = replace(scores[place], drift=_drift(past.misses))
     return scores
@@ -227,15 +227,15 @@ def summarise_live(scores: Iterable[LiveScore], n_published: int = 0) -> LiveRep
     )
 
 
-def _rival_rows(fitted: FittedSeries) -> int:
+def _challenger_rows(fitted: FittedSeries) -> int:
     """All but the newer half of the appended rows."""
     length = fitted.series.length
     return length - min((length - fitted.trained_length) // 2, MAX_CUTOFFS)
 
 
-def plan_rival(current: Sequence[FittedSeries], header: Header) -> Sample | None:
+def plan_challenger(current: Sequence[FittedSeries], header: Header) -> Sample | None:
     """The shared forecasters of the rivals in a `challenge`."""
-    past = [each.series.until(_rival_rows(each)) for each in current]
+    past = [each.series.until(_challenger_rows(each)) for each in current]
     return plan_shared(cut_together(past, header.options.horizon), header)
 
 
@@ -252,26 +252,28 @@ def challenge(
     firsts = {
         place: rows
         for place, each in enumerate(current)
-        if (rows := _rival_rows(each)) < each.series.length
+        if (rows := _challenger_rows(each)) < each.series.length
     }
     past = [current[place].series.until(first) for place, first in firsts.items()]
-    rivals = fit_in_the_past(past, header, progress, shared)
+    challengers = fit_in_the_past(past, header, progress, shared)
     challenges: list[Challenge | None] = [None] * len(current)
     if not (
         pairs := [
-            (place, rival)
-            for place, rival in zip(firsts, rivals, strict=True)
-            if isinstance(rival, FittedSeries)
+            (place, challenger)
+            for place, challenger in zip(firsts, challengers, strict=True)
+            if isinstance(challenger, FittedSeries)
         ]
     ):
         return challenges
     subjects = [
         Subject(fitted, current[place].series, header.options, header.layout, [])
-        for place, rival in pairs
-        for fitted in (current[place], rival)
+        for place, challenger in pairs
+        for fitted in (current[place], challenger)
     ]
     starts = (firsts[place] for place, _ in pairs for _ in range(2))
-    recalled = _recall(subjects, list(map(_newest, subjects, starts)), header.options.horizon)
+    recalled = _score_cutoffs(
+        subjects, list(map(_newest, subjects, starts)), header.options.horizon
+    )
     losses = [means(own.tally, LEVELS)[0]["pinball"] for own in recalled]
     for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
         if own is not None and other is not None:

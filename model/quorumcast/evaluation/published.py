@@ -17,7 +17,7 @@ from quorumcast.data.columns import Layout
 from quorumcast.data.labels import ID_SEPARATOR, Ids, Label
 from quorumcast.data.removing import read_time
 from quorumcast.data.series import Series, key_of
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table import Columns, Data, as_table
 from quorumcast.data.time.calendar import Calendar
 from quorumcast.evaluation.monitoring import (
@@ -28,11 +28,11 @@ from quorumcast.evaluation.monitoring import (
     summarise_live,
 )
 from quorumcast.evaluation.naive import seasonal_naive
-from quorumcast.evaluation.scoring import Scored, pooled
+from quorumcast.evaluation.scoring import ScoredWindows, pooled
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns
 from quorumcast.options import ForecastOptions
-from quorumcast.results import Claims, Forecast, LiveReport, Publication
+from quorumcast.results import Forecast, LiveReport, Publication, ScorableForecast
 
 _SCORED_COLUMNS = ("yhat", *bound_columns(LEVELS)[0], "mean")
 _SERIES_AT_ONCE = 2_000
@@ -73,7 +73,7 @@ def publication_of(
         replace(forecast, table=table),
         None if future is None else _as_sent(future),
         _id_parts(ids, subjects, model.layout),
-        _claims(forecast.table, subjects, model.layout) if is_by_step else None,
+        _scorable(forecast.table, subjects, model.layout) if is_by_step else None,
     )
 
 
@@ -102,19 +102,21 @@ def _id_parts(
     return parts
 
 
-def _claims(table: Columns, subjects: Mapping[str, Subject], layout: Layout) -> Claims | None:
+def _scorable(
+    table: Columns, subjects: Mapping[str, Subject], layout: Layout
+) -> ScorableForecast | None:
     horizon, n_targets = max(table["step"]), len(layout.roles.targets)
     firsts = range(0, len(table["step"]), horizon * n_targets)
 
     @cache
-    def step_of(label: object, calendar: Calendar) -> Step | None:
+    def step_of(label: object, calendar: Calendar) -> CalendarStep | None:
         time = read_time(label, layout)
         if time is None or time.dated != calendar.dated:
             return None
         ticks, off = calendar.locate(time)
-        return None if off[0] else Step(calendar, int(ticks[0]))
+        return None if off[0] else CalendarStep(calendar, int(ticks[0]))
 
-    places, starts, past = list[int](), list[Step](), list[Subject]()
+    places, starts, past = list[int](), list[CalendarStep](), list[Subject]()
     for place, row in enumerate(firsts):
         subject = subjects.get(key_of(table["unique_id"][row] if "unique_id" in table else None))
         if subject and (series := subject.series).calendar:
@@ -125,38 +127,40 @@ def _claims(table: Columns, subjects: Mapping[str, Subject], layout: Layout) -> 
                 past.append(replace(subject, series=series.until(start.tick - series.start)))
     if not places:
         return None
-    said = {name: np.array(table[name], float) for name in _SCORED_COLUMNS}
+    predicted = {name: np.array(table[name], float) for name in _SCORED_COLUMNS}
     probabilities = (0.5, *bound_columns(LEVELS)[1])
     naive = [
         seasonal_naive(own, horizon, probabilities) for own in in_batches(past, _SERIES_AT_ONCE)
     ]
     forecasts, scales = (np.concatenate(each) for each in zip(*naive, strict=True))
     keys = [subject.series.key for subject in past]
-    return Claims(keys, starts, np.array(places), said, forecasts, scales)
+    return ScorableForecast(keys, starts, np.array(places), predicted, forecasts, scales)
 
 
-def published_report(subjects: Sequence[Subject], published: Iterable[Claims]) -> LiveReport:
+def published_report(
+    subjects: Sequence[Subject], published: Iterable[ScorableForecast]
+) -> LiveReport:
     """The scores of published forecasts or, if none has an outcome yet, of ones made afresh.
 
     published: newest first. A series is scored on the newest `MAX_CUTOFFS` that have an outcome,
     and of those that start at one step, on the newest alone.
     """
-    ledger, count = _Ledger([subject.series for subject in subjects]), 0
-    for claims in published:
-        count += ledger.add(claims)
-        if ledger.is_full():
+    totals, count = _PublishedScores([subject.series for subject in subjects]), 0
+    for scorable in published:
+        count += totals.add(scorable)
+        if totals.is_full():
             break
     if not count:
         return summarise_live(score_live(subjects))
     # Drift is a question about today's committees, so it still takes some forecasts of theirs.
     own = zip(
-        score_live(subjects, _FORECASTS_FOR_DRIFT), ledger.tallies, ledger.outcomes, strict=True
+        score_live(subjects, _FORECASTS_FOR_DRIFT), totals.tallies, totals.outcomes, strict=True
     )
     scores = (replace(each, tally=tally, n_scored=len(ticks)) for each, tally, ticks in own)
     return summarise_live(scores, count)
 
 
-class _Ledger:
+class _PublishedScores:
     """The sum of each series' tallies, the ticks that were forecast from, and those scored."""
 
     def __init__(self, series: Sequence[Series]) -> None:
@@ -169,10 +173,10 @@ class _Ledger:
     def is_full(self) -> bool:
         return all(len(starts) == MAX_CUTOFFS for starts in self._starts)
 
-    def add(self, claims: Claims) -> bool:
+    def add(self, scorable: ScorableForecast) -> bool:
         """Score one published forecast. False if none of it had an outcome that counts."""
-        actual, rows, places = np.full(claims.naive[:, 0].shape, np.nan), list[int](), list[int]()
-        for row, (key, start) in enumerate(zip(claims.keys, claims.starts, strict=True)):
+        actual, rows, places = np.full(scorable.naive[:, 0].shape, np.nan), list[int](), list[int]()
+        for row, (key, start) in enumerate(zip(scorable.keys, scorable.starts, strict=True)):
             place = self._places.get(key)
             if place is not None and self._fill(actual[row], place, start):
                 rows.append(row)
@@ -180,18 +184,23 @@ class _Ledger:
         if not rows:
             return False
         steps = int(np.flatnonzero(np.isfinite(actual).any(axis=(0, 2)))[-1]) + 1
-        horizon, n_targets = claims.naive.shape[2:]
-        columns = np.array([claims.said[name] for name in _SCORED_COLUMNS])
+        horizon, n_targets = scorable.naive.shape[2:]
+        columns = np.array([scorable.predicted[name] for name in _SCORED_COLUMNS])
         columns = columns.reshape(len(columns), -1, n_targets, horizon).transpose(1, 0, 3, 2)
-        said, naive = columns[claims.places[rows], :, :steps], claims.naive[rows, :, :steps]
-        outcomes, scale = actual[rows, :steps], claims.scale[rows]
-        tallies = live_tally(Scored([], outcomes, said[:, :-1], naive, scale, {}, [], said[:, -1]))
+        predicted, naive = (
+            columns[scorable.places[rows], :, :steps],
+            scorable.naive[rows, :, :steps],
+        )
+        outcomes, scale = actual[rows, :steps], scorable.scale[rows]
+        tallies = live_tally(
+            ScoredWindows([], outcomes, predicted[:, :-1], naive, scale, {}, [], predicted[:, -1])
+        )
         if (more := steps - self.tallies.shape[-1]) > 0:
             self.tallies = np.pad(self.tallies, ((0, 0), (0, 0), (0, 0), (0, more)))
         self.tallies[places, ..., :steps] += tallies
         return True
 
-    def _fill(self, actual: Floats, place: int, start: Step) -> bool:
+    def _fill(self, actual: Floats, place: int, start: CalendarStep) -> bool:
         """Put what happened to a series from `start` on into `actual`, if that is to be scored."""
         series, starts = self._series[place], self._starts[place]
         own = start.on(series.calendar) if series.calendar else None

@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredWindows:
     """Forecasts from cutoffs, and their outcomes.
 
     past: each series as it was at its cutoff
@@ -53,7 +53,7 @@ def forecast_windows(
     horizon: int,
     levels: tuple[float, ...],
     with_mean: bool = False,
-) -> Scored:
+) -> ScoredWindows:
     """Forecast each subject from its cutoff on, given the rows before and the known drivers."""
     roles, probabilities = cutoffs[0][0].layout.roles, (0.5, *bound_columns(levels)[1])
     actual = np.full((len(cutoffs), horizon, len(roles.targets)), np.nan)
@@ -80,7 +80,7 @@ def forecast_windows(
             for place, found in zip(places.tolist(), outlook.findings, strict=True):
                 findings[place] = found
     past = [subject.series for subject in subjects]
-    return Scored(past, actual, forecast, naive, scale, refusals, findings, mean)
+    return ScoredWindows(past, actual, forecast, naive, scale, refusals, findings, mean)
 
 
 def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
@@ -91,7 +91,7 @@ def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
     return known.take(rows, axis=0, mode="clip")
 
 
-def tally(windows: Scored, levels: tuple[float, ...]) -> Floats:
+def tally(windows: ScoredWindows, levels: tuple[float, ...]) -> Floats:
     """Each metric's sum and its divisor at each step: (n_windows, 2, n_metrics, horizon)."""
     probabilities = np.array((0.5, *bound_columns(levels)[1]))[:, None, None]
     scale = np.where(windows.scale > 0, windows.scale, np.nan)[:, None, None]

@@ -7,7 +7,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats
 from quorumcast.evaluation.naive import seasonal_naive
-from quorumcast.evaluation.scoring import Scored, forecast_windows, known_ahead
+from quorumcast.evaluation.scoring import ScoredWindows, forecast_windows, known_ahead
 from quorumcast.forecasting.figures import probabilities_of
 from quorumcast.forecasting.structure import Structure
 from quorumcast.forecasting.subjects import Subject
@@ -21,7 +21,7 @@ Cutoffs = Sequence[tuple[Subject, int]]
 
 def windows_with_totals(
     by_series: Sequence[Cutoffs], header: Header, horizon: int, levels: tuple[float, ...]
-) -> Scored:
+) -> ScoredWindows:
     """The windows of each total, then of each series. All series must end at one time."""
     options, whole = ForecastOptions(level=levels), [own[0][0].series for own in by_series]
     structure = Structure.of(whole, header)
@@ -37,7 +37,7 @@ def windows_with_totals(
             actual.append(total.records[-1].y[cutoff : cutoff + horizon])
     naive, scale = seasonal_naive(past, horizon, probabilities_of(options))
     series = forecast_windows([cutoff for own in by_series for cutoff in own], horizon, levels)
-    return Scored(
+    return ScoredWindows(
         past=[*(each.series for each in past), *series.past],
         actual=np.concatenate([actual, series.actual]),
         forecast=np.concatenate([forecasts.reshape(naive.shape), series.forecast]),

@@ -17,11 +17,13 @@ from quorumcast.forecasters.context import Context
 from quorumcast.forecasting.outlooks import contexts
 from quorumcast.forecasting.subjects import Subject
 
-MOST_TURNS = 4  # So many of the newest turns are read.
-SHARPEST = 1 / 26  # What is briefer than this share of the cycle is noise: two weeks of a year.
+MAX_CYCLES = 4  # So many of the newest turns are read.
+SMOOTHING_SHARE = (
+    1 / 26
+)  # What is briefer than this share of the cycle is noise: two weeks of a year.
 # Agreement between turns counts for nothing up to the first number of standard errors, and in full
 # from the second.
-DOUBTED, BELIEVED = 2.0, 3.0
+MIN_Z, FULL_Z = 2.0, 3.0
 
 
 def long_effects(
@@ -32,7 +34,7 @@ def long_effects(
     fitted, series = [each.fitted for each in subjects], [each.series for each in subjects]
     for places, context in contexts(fitted, series, futures):
         if isinstance(context, Context):
-            histories = _plain_histories(context, round(MOST_TURNS * period))
+            histories = _plain_histories(context, round(MAX_CYCLES * period))
             for place, (history, scale) in zip(places, histories, strict=True):
                 profile = profile_ahead(history, level.shape[1], period, season)
                 own = level[place, None]
@@ -59,16 +61,16 @@ def profile_ahead(history: Floats, n_steps: int, period: float, season: int) -> 
     It is zero without two turns. season: the rows of a shorter cycle, which is averaged out.
     """
     seen, length = np.flatnonzero(~np.isnan(history)), round(period)
-    if len(seen) < length or len(history) - seen[0] < (2 - SHARPEST) * length:
+    if len(seen) < length or len(history) - seen[0] < (2 - SMOOTHING_SHARE) * length:
         return np.zeros(n_steps)
     rows = np.arange(seen[0], len(history))
     phases = seen % season
     short = np.bincount(phases, history[seen]) / np.maximum(np.bincount(phases), 1)
     filled = np.interp(rows, seen, history[seen] - short[phases])
-    smooth = uniform_filter1d(filled, season * max(round(SHARPEST * period / season), 1))
+    smooth = uniform_filter1d(filled, season * max(round(SMOOTHING_SHARE * period / season), 1))
     cycle = smooth - centred_mean(filled[None, :, None], length)[0, :, 0]
-    turns = np.arange(1, len(rows) // length + 2)[:, None]
-    then = len(rows) + np.rint(np.arange(n_steps) % period - turns * period).astype(np.int64)
+    n_cycles = np.arange(1, len(rows) // length + 2)[:, None]
+    then = len(rows) + np.rint(np.arange(n_steps) % period - n_cycles * period).astype(np.int64)
     profile = np.average(cycle.take(then, mode="clip"), axis=0, weights=then >= 0)
     return np.asarray(profile * _credibility(cycle, length))
 
@@ -85,9 +87,9 @@ def _credibility(cycle: Floats, length: int) -> float:
         return 0.0
     # What differs between turns is the noise, so its memory says how many rows count as one.
     noise = late - early - (late - early).mean()
-    memory = np.correlate(noise, noise, "full") / (noise @ noise + TINY)
-    independent = len(noise) / max(memory @ memory, 1)
+    autocorrelation = np.correlate(noise, noise, "full") / (noise @ noise + TINY)
+    independent = len(noise) / max(autocorrelation @ autocorrelation, 1)
     score = np.arctanh(min(agreement, 1 - 1e-9)) * np.sqrt(independent)
-    turns = len(cycle) / length
-    share = turns * agreement / (1 + (turns - 1) * agreement)
-    return float(share * np.interp(score, (DOUBTED, BELIEVED), (0, 1)))
+    n_cycles = len(cycle) / length
+    share = n_cycles * agreement / (1 + (n_cycles - 1) * agreement)
+    return float(share * np.interp(score, (MIN_Z, FULL_Z), (0, 1)))

@@ -9,7 +9,7 @@ from quorumcast.committee.regressors import categories_of, sources
 from quorumcast.forecasting.fitted import FittedSeries
 
 
-class Usual(NamedTuple):
+class UsualInputs(NamedTuple):
     """A series' known inputs on an ordinary day. Both arrays are (n_known,).
 
     closing: the value at which nothing is sold, or NaN
@@ -19,7 +19,7 @@ class Usual(NamedTuple):
     closing: Floats
 
 
-def usual_inputs(fitted: FittedSeries) -> Usual:
+def usual_inputs(fitted: FittedSeries) -> UsualInputs:
     """A flag is off, unless that closes the series. Text is its commonest, a number its median."""
     record, categories = fitted.series.records[-1], categories_of(fitted.batch.roles)
     closing, rows = _closing_values(fitted), ~np.isnan(record.y).all(axis=1)
@@ -27,7 +27,7 @@ def usual_inputs(fitted: FittedSeries) -> Usual:
         _usual(column[rows & ~np.isnan(column) & (column != closer)], bool(text), closer)
         for column, text, closer in zip(record.x.T, categories, closing, strict=False)
     ]
-    return Usual(np.array(values), closing)
+    return UsualInputs(np.array(values), closing)
 
 
 def _closing_values(fitted: FittedSeries) -> Floats:

@@ -17,13 +17,13 @@ from quorumcast.forecasting.structure import Structure, misfit
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import tabulated
 from quorumcast.hierarchy.adding_up import add_up
-from quorumcast.hierarchy.timeline import has_ended, run_on, timeline
+from quorumcast.hierarchy.timeline import extended_by, has_ended, timeline
 from quorumcast.options import ForecastOptions
 from quorumcast.options.header import Header
 from quorumcast.results import Forecast
 
 _INCOMPLETE = "totals_incomplete"
-_NAMED = 6  # A notice names so many series or totals.
+_MAX_NAMED = 6  # A notice names so many series or totals.
 
 
 def forecast_hierarchy(
@@ -62,7 +62,7 @@ def forecast_hierarchy(
     counted.update(each.key for each in ended)
     lacking = _by_total([each for each in stored if each.key not in counted], header)
     given = {keys[place] for places, _ in parts for place in places.tolist()} - set(lacking)
-    told = _left_out(asked, given, lacking, refused, named=options.unique_id is not None)
+    notices = _left_out(asked, given, lacking, refused, named=options.unique_id is not None)
     rows = [*_totals(ready, structure, _by_total(ended, header), untrained), *ready]
     order = {key: place for place, key in enumerate(key for key in asked if key in given)}
     places, chosen = np.array([order.get(key, -1) for key in keys]), []
@@ -71,7 +71,7 @@ def forecast_hierarchy(
             chosen.append((places[own][kept], figures.take(kept)))
     by_key = dict(zip(keys, rows, strict=True))
     forecast = tabulated([by_key[key] for key in order], chosen, options)
-    return replace(forecast, notices=(*ahead.notices, *told, *forecast.notices))
+    return replace(forecast, notices=(*ahead.notices, *notices, *forecast.notices))
 
 
 def _line_up(
@@ -80,9 +80,9 @@ def _line_up(
     """The subjects that go on from the latest target, their futures, and those that ended."""
     line = timeline([each.series for each in subjects], subjects[0].options.horizon)
     ready, futures, ended = [], [], []
-    for subject, lag, over in zip(subjects, line.lags, line.ended, strict=True):
-        series = run_on(subject.series, lag)
-        if over:
+    for subject, behind, has_stopped in zip(subjects, line.steps_behind, line.ended, strict=True):
+        series = extended_by(subject.series, behind)
+        if has_stopped:
             ended.append(series)
             refused.append((series.id, has_ended(series)))
             continue
@@ -91,8 +91,8 @@ def _line_up(
         except QuorumcastError as refusal:
             refused.append((series.id, refusal))
             continue
-        message = f"it ends {lag} steps before the latest, and is forecast for the same times"
-        late = [Notice("series_late", message)] if lag else []
+        message = f"it ends {behind} steps before the latest, and is forecast for the same times"
+        late = [Notice("series_late", message)] if behind else []
         ready.append(replace(subject, series=series, notices=[*subject.notices, *late]))
     return ready, np.array(futures), ended
 
@@ -101,11 +101,11 @@ def _future(ahead: Future, given: Series, aligned: Series, horizon: int) -> Floa
     """The inputs after `aligned`: from the table or, with none, from the plan that ends `given`."""
     if ahead.data is not None:
         return ahead.after(aligned, horizon)
-    lag = aligned.length - given.observed().length
-    (plan,) = ahead.after_each([given], lag + horizon)
+    behind = aligned.length - given.observed().length
+    (plan,) = ahead.after_each([given], behind + horizon)
     if isinstance(plan, QuorumcastError):
         raise plan
-    return plan[1][lag:]
+    return plan[1][behind:]
 
 
 def _by_total(series: Sequence[Series], header: Header) -> dict[str, list[str]]:
@@ -128,14 +128,16 @@ def _totals(
     """A stand-in for each total, with its id, its times and notices of the series that it lacks."""
     unknown = []
     if untrained:
-        names = listing(map(key_of, untrained), _NAMED)
+        names = listing(map(key_of, untrained), _MAX_NAMED)
         message = f"the series {names} could not be trained, and count in no total"
         unknown = [Notice(_INCOMPLETE, message)]
     totals = []
     for name in structure.ids:
         notices = list(unknown)
         if name in ended:
-            message = f"the total {name!r} lacks {listing(ended[name], _NAMED)}, whose rows ended"
+            message = (
+                f"the total {name!r} lacks {listing(ended[name], _MAX_NAMED)}, whose rows ended"
+            )
             notices.append(Notice(_INCOMPLETE, f"{message} early and which count as zero"))
         totals.append(replace(ready[0], series=replace(ready[0].series, id=name), notices=notices))
     return totals
@@ -149,16 +151,16 @@ def _left_out(
     named: bool,
 ) -> list[Notice]:
     """Notices of what is not given. Raises the cause if nothing is, or if an id is unknown."""
-    told = []
+    notices = []
     if lacking:
         absent = dict.fromkeys(key for keys in lacking.values() for key in keys)
         message = (
-            f"the totals {listing(lacking, _NAMED)} are not given, since they would lack "
-            f"{listing(absent, _NAMED)}"
+            f"the totals {listing(lacking, _MAX_NAMED)} are not given, since they would lack "
+            f"{listing(absent, _MAX_NAMED)}"
         )
-        told.append(Notice(_INCOMPLETE, message))
+        notices.append(Notice(_INCOMPLETE, message))
     if not named:
-        return report_refusals(refused, bool(given)) + told
+        return report_refusals(refused, bool(given)) + notices
     causes = {key_of(unique_id): why for unique_id, why in refused}
     for total, (key, *_) in lacking.items():
         why = causes.get(key, "it has no rows in `history`")
@@ -166,4 +168,4 @@ def _left_out(
     if unknown := [asked[key] for key in asked if key not in given and key not in causes]:
         raise UnknownSeries(f"there is no series or total {unknown[0]!r} to forecast")
     failed: list[Refusal] = [(asked[key], causes[key]) for key in asked if key not in given]
-    return report_refusals(failed, bool(given)) + told
+    return report_refusals(failed, bool(given)) + notices

@@ -11,7 +11,7 @@ from quorumcast.data.changes import place_on
 from quorumcast.data.series import Series
 from quorumcast.errors import InvalidData
 
-LATE = 6  # steps, or the horizon if that is more: a series that lags further has ended
+MAX_STEPS_LATE = 6  # steps, or the horizon if that is more: a series that lags further has ended
 
 
 class Timeline(NamedTuple):
@@ -20,14 +20,14 @@ class Timeline(NamedTuple):
     ended: whether it stopped long before most did
     """
 
-    lags: list[int]
+    steps_behind: list[int]
     ended: list[bool]
 
 
 def timeline(series: Sequence[Series], horizon: int) -> Timeline:
     """Series without times are taken to end together."""
     ends = np.array([_end(each.observed(), series[0]) for each in series])
-    ended = ends < np.sort(ends)[len(ends) // 2] - max(horizon, LATE)
+    ended = ends < np.sort(ends)[len(ends) // 2] - max(horizon, MAX_STEPS_LATE)
     return Timeline((ends.max() - ends).tolist(), ended.tolist())
 
 
@@ -36,7 +36,7 @@ def _end(series: Series, like: Series) -> int:
     return placed[1] + series.length if placed and series.calendar else 0
 
 
-def run_on(series: Series, steps: int) -> Series:
+def extended_by(series: Series, steps: int) -> Series:
     """The series up to so many `steps` after its last target, with empty rows where it has none."""
     length, record = series.observed().length + steps, series.records[-1]
     if length <= series.length:

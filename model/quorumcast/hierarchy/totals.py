@@ -17,16 +17,16 @@ from quorumcast.fitting.batch import fit_newcomers
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.forecasting.structure import Structure
-from quorumcast.hierarchy.timeline import run_on, timeline
+from quorumcast.hierarchy.timeline import extended_by, timeline
 from quorumcast.options.header import Header
 
-LEAST_SEEN = 0.5  # of a total's usual size: with less, its row is missing
+MIN_OBSERVED_SHARE = 0.5  # of a total's usual size: with less, its row is missing
 
 
 def stored_totals(series: Sequence[Series], header: Header, ids: Sequence[str]) -> list[Series]:
     """Those totals of `series` that are among `ids`, up to the latest target of all."""
     line = timeline(series, header.options.horizon)
-    aligned = list(map(run_on, series, line.lags))
+    aligned = list(map(extended_by, series, line.steps_behind))
     return sum_series(aligned, line.ended, header, ids)
 
 
@@ -62,7 +62,7 @@ def _total(name: str, members: list[tuple[Series, bool]], header: Header) -> Ser
             known[rows] += size * given
             np.copyto(labels[rows], record.x[:, text], where=given[:, text])
     share = _ratio(seen, alive)
-    enough = share >= min(LEAST_SEEN, np.nanmax(share))
+    enough = share >= min(MIN_OBSERVED_SHARE, np.nanmax(share))
     x = _ratio(x, known)
     x[:, text] = labels  # those of the largest series
     statics = zip(*(each.static for each, _ in members), strict=True)

@@ -191,11 +191,11 @@ class Model(SeriesCollection):
         of_the_fit = set(self.header.notices)
         new = tuple(each for each in planned.notices if each not in of_the_fit)
         notices = (*self.header.notices, *new)
-        told = replace(self, notices=notices, change_notices=new, change=planned.summary)
+        with_notices = replace(self, notices=notices, change_notices=new, change=planned.summary)
         if dry_run:
-            return told
+            return with_notices
         series = after_change(self.series, planned.change, self.header, self.shared)
-        return replace(told, series=series, stored_end=None)
+        return replace(with_notices, series=series, stored_end=None)
 
     def live_report(self, unique_id: Ids = None) -> LiveReport:
         """How the forecasts fared against appended rows, and which series have drifted."""

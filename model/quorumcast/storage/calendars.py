@@ -11,7 +11,7 @@ import numpy as np
 
 from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.options import Zone
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.time.calendar import MONTH_END, Calendar
 from quorumcast.data.time.frequency import DAY, Frequency, Unit
 
@@ -34,17 +34,17 @@ def calendars_from(stored: Section, count: int | None) -> list[Calendar | None]:
     return [distinct[place] for place in chosen.tolist()]
 
 
-def steps_tree(steps: Sequence[Step | None]) -> Tree:
+def steps_tree(steps: Sequence[CalendarStep | None]) -> Tree:
     """Some steps, of which any may be None."""
     ticks = np.array([step.tick if step else 0 for step in steps], np.int64)
     return calendars_tree(step.calendar if step else None for step in steps) | {"ticks": ticks}
 
 
-def steps_from(stored: Section) -> list[Step | None]:
+def steps_from(stored: Section) -> list[CalendarStep | None]:
     """The steps that `steps_tree` was given."""
     ticks = stored.ints("ticks", None).tolist()
     pairs = zip(calendars_from(stored, len(ticks)), ticks, strict=True)
-    return [Step(calendar, tick) if calendar else None for calendar, tick in pairs]
+    return [CalendarStep(calendar, tick) if calendar else None for calendar, tick in pairs]
 
 
 def _calendar_tree(calendar: Calendar) -> Tree:
@@ -71,7 +71,7 @@ def _calendar_from(stored: Section) -> Calendar:
     require(math.isfinite(origin) and abs(offset or 0) < DAY, "a calendar's origin is out of range")
     require(re.fullmatch("[01]{7}", weekmask) and "1" in weekmask, "a week has no days")
     require(all(a < b for a, b in pairwise((-1, *slots))), "opening hours are out of order")
-    return _one_of_its_kind(
+    return _interned_calendar(
         stored.value("unit", Unit),
         count,
         weekmask,
@@ -86,7 +86,7 @@ def _calendar_from(stored: Section) -> Calendar:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _one_of_its_kind(
+def _interned_calendar(
     unit: Unit, count: int | float, weekmask: str, slots: tuple[int, ...], *rest: Any
 ) -> Calendar:
     """Equal calendars of different blobs become one object, which is far quicker to compare."""

@@ -10,7 +10,7 @@ from quorumcast.data.labels import Label
 from quorumcast.data.patches import OPEN, Patch
 from quorumcast.data.series import key_of
 from quorumcast.data.statics import Static
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_from, steps_tree
 
@@ -46,7 +46,7 @@ def change_from_blob(blob: bytes, n_columns: int) -> Change:
     return Change({key_of(patch.id): patch for patch in patches}, unknown, reported)
 
 
-def _pairs(stored: Section) -> tuple[tuple[Step, Step], ...]:
+def _pairs(stored: Section) -> tuple[tuple[CalendarStep, CalendarStep], ...]:
     steps = list(filter(None, steps_from(stored)))
     return tuple(zip(steps[::2], steps[1::2], strict=True))
 

@@ -12,7 +12,7 @@ from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.data.labels import Label
 from quorumcast.data.series import key_of
-from quorumcast.results import Claims, Forecast, Publication
+from quorumcast.results import Forecast, Publication, ScorableForecast
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import steps_from, steps_tree
 from quorumcast.storage.notices import read_notices, write_notices
@@ -22,7 +22,7 @@ Cell = str | int | float | None
 
 def publication_blob(publication: Publication) -> bytes:
     """Each column of the forecast once, whether it is in the reply, is scored, or both."""
-    forecast, claims = publication.forecast, publication.claims
+    forecast, scorable = publication.forecast, publication.scorable
     future = to_json(publication.future, inf_nan_mode="null", fallback=str)
     tree = {
         "columns": {name: _column_tree(cells) for name, cells in forecast.table.items()},
@@ -30,7 +30,7 @@ def publication_blob(publication: Publication) -> bytes:
         "paths": np.array(forecast.paths, float) if forecast.paths else None,
         "future": np.frombuffer(future, np.uint8),
         "id_parts": {name: list(by_id.items()) for name, by_id in publication.id_parts.items()},
-        "claims": claims and _claims_tree(claims, forecast.table.keys()),
+        "claims": scorable and _scorable_tree(scorable, forecast.table.keys()),
     }
     return to_blob("published", tree)
 
@@ -43,14 +43,16 @@ def _column_tree(cells: list[Any]) -> Tree:
     return {"cells": [None if cell != cell else cell for cell in places], "codes": codes}
 
 
-def _claims_tree(claims: Claims, in_reply: Container[str]) -> Tree:
+def _scorable_tree(scorable: ScorableForecast, in_reply: Container[str]) -> Tree:
     return {
-        "keys": claims.keys,
-        "starts": steps_tree(claims.starts),
-        "places": claims.places,
-        "said": {name: None if name in in_reply else own for name, own in claims.said.items()},
-        "naive": claims.naive,
-        "scale": claims.scale,
+        "keys": scorable.keys,
+        "starts": steps_tree(scorable.starts),
+        "places": scorable.places,
+        "said": {
+            name: None if name in in_reply else own for name, own in scorable.predicted.items()
+        },
+        "naive": scorable.naive,
+        "scale": scorable.scale,
     }
 
 
@@ -58,28 +60,28 @@ def _opened(blob: bytes) -> AbstractContextManager[Section]:
     return open_blob(blob, "published", lambda tree, _: tree)
 
 
-def claims_from_blob(blob: bytes) -> Claims | None:
+def scorable_from_blob(blob: bytes) -> ScorableForecast | None:
     """What a stored forecast is scored on, without making a table of it."""
     with _opened(blob) as stored:
-        if (claims := stored.optional("claims")) is None:
+        if (scorable := stored.optional("claims")) is None:
             return None
-        keys, said = claims.value("keys", list[str]), claims.section("said")
-        starts = list(filter(None, steps_from(claims.section("starts"))))
+        keys, predicted = scorable.value("keys", list[str]), scorable.section("said")
+        starts = list(filter(None, steps_from(scorable.section("starts"))))
         naive, places = (
-            claims.floats("naive", len(keys), None, None, None),
-            claims.ints("places", len(keys)),
+            scorable.floats("naive", len(keys), None, None, None),
+            scorable.ints("places", len(keys)),
         )
         columns = {
-            name: said.floats(name, None) if said.has(name) else _numbers(stored, name)
-            for name in said.tree
+            name: predicted.floats(name, None) if predicted.has(name) else _numbers(stored, name)
+            for name in predicted.tree
         }
         n_rows = (places.max() + 1) * naive[0, 0].size
         whole = all(
             len(own) >= n_rows and len(own) % naive[0, 0].size == 0 for own in columns.values()
         )
         require(len(starts) == len(keys) and places.min() >= 0 and whole, "a claim has no rows")
-        scale = claims.floats("scale", len(keys), naive.shape[3])
-        return Claims(keys, starts, places, columns, naive, scale)
+        scale = scorable.floats("scale", len(keys), naive.shape[3])
+        return ScorableForecast(keys, starts, places, columns, naive, scale)
 
 
 def _numbers(stored: Section, name: str) -> Floats:

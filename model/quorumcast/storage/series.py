@@ -12,7 +12,7 @@ from quorumcast.data.labels import Label
 from quorumcast.data.patches import OPEN
 from quorumcast.data.series import Series
 from quorumcast.data.statics import Static
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table_end import end_of
 from quorumcast.storage.blobs import open_blob, to_blob
 from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_from, steps_tree
@@ -35,7 +35,7 @@ def ends_blob(series: Sequence[Series]) -> bytes:
     return to_blob("ends", steps_tree(list(map(end_of, series))))
 
 
-def ends_from_blob(blob: bytes) -> list[Step | None]:
+def ends_from_blob(blob: bytes) -> list[CalendarStep | None]:
     """What `ends_blob` stored."""
     with open_blob(blob, "ends", lambda tree, _: tree) as stored:
         return steps_from(stored)

@@ -7,8 +7,8 @@ from quorumcast.data.labels import Label
 from quorumcast.evaluation.published import publication_of, published_report
 from quorumcast.model import Model
 from quorumcast.options import ForecastOptions
-from quorumcast.results import Claims, Forecast, LiveReport, Publication
-from quorumcast.storage.published import claims_from_blob, publication_blob
+from quorumcast.results import Forecast, LiveReport, Publication, ScorableForecast
+from quorumcast.storage.published import publication_blob, scorable_from_blob
 from quorumcast_service.backend import Backend, OpenModel
 from quorumcast_service.forecasts.schemas import ForecastRequest
 from quorumcast_service.http.bodies import part_of
@@ -63,10 +63,10 @@ def live_report(
 ) -> LiveReport:
     """The live accuracy of some series or all, from these published forecasts if they allow."""
 
-    def claims() -> Iterator[Claims]:
+    def scorable() -> Iterator[ScorableForecast]:
         for each in published:
             with suppress(NotFound):  # It was withdrawn meanwhile.
                 blob = load_published(backend.database, opened.version.model, each.id)
-                yield from filter(None, [claims_from_blob(blob)])
+                yield from filter(None, [scorable_from_blob(blob)])
 
-    return published_report(list(opened.in_bulk.subjects(ids)), claims())
+    return published_report(list(opened.in_bulk.subjects(ids)), scorable())

@@ -12,7 +12,7 @@ from quorumcast_service.backend import Backend, OpenModel
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.http.limits import check_limit, count_rows
 from quorumcast_service.observations.schemas import AppendRequest, ChangeReply
-from quorumcast_service.stored import StoredRows
+from quorumcast_service.series_loading import StoredRows
 from quorumcast_worker.errors import Overtaken
 from quorumcast_worker.store.changes import has_other_lineage
 from quorumcast_worker.store.intake import reaches_current, save_change

@@ -39,7 +39,7 @@ from quorumcast_service.observations.schemas import (
     HistoryReply,
     HolidaysReply,
 )
-from quorumcast_service.stored import StoredRows
+from quorumcast_service.series_loading import StoredRows
 from quorumcast_worker.store import undoing
 from quorumcast_worker.store.undoing import ChangeRecord
 

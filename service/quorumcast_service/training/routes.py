@@ -34,7 +34,7 @@ from quorumcast_service.training.schemas import (
     StoredBacktestRequest,
     TrainRequest,
 )
-from quorumcast_service.training.submitting import Plan
+from quorumcast_service.training.submitting import JobDraft
 from quorumcast_worker.logs import log
 from quorumcast_worker.store.intake import submit_job
 from quorumcast_worker.store.jobs import Job, find_repeat
@@ -98,12 +98,12 @@ async def _from_upload(
     request: Request,
     key: str | None,
     schema: type[Schema],
-    plan: Callable[[ApiSettings, Schema], Plan],
+    plan: Callable[[ApiSettings, Schema], JobDraft],
 ) -> Response:
     body = await read_json_or_form(request)
     body.backend.require(Weight.MEDIUM)  # Even a little data may have a shared fit to plan.
 
-    def make() -> Plan:
+    def make() -> JobDraft:
         return plan(body.backend.settings, body.parse(schema))
 
     return await body.backend.run_writing(_submit, request, body, key, make)
@@ -114,7 +114,7 @@ async def _from_stored(
     name: str,
     key: str | None,
     schema: type[OfVersion],
-    plan: Callable[[OpenModel, OfVersion], Plan],
+    plan: Callable[[OpenModel, OfVersion], JobDraft],
 ) -> Response:
     body = await read_body(request)
     asked = await parse_body(body, schema)
@@ -123,7 +123,9 @@ async def _from_stored(
     return await body.backend.run_writing(_submit, request, body, key, partial(plan, opened, asked))
 
 
-def _submit(request: Request, body: Body, key: str | None, make: Callable[[], Plan]) -> Response:
+def _submit(
+    request: Request, body: Body, key: str | None, make: Callable[[], JobDraft]
+) -> Response:
     database, settings = body.backend.database, body.backend.settings
     submission = body.submission(request, key)
     job = find_repeat(database, submission)

@@ -31,11 +31,11 @@ from quorumcast_service.training.schemas import (
     TrainRequest,
 )
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
-from quorumcast_worker.specs import JobSpec, Source
+from quorumcast_worker.specs import JobSpec, SourceVersion
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobDraft:
     """A job that is ready to cut into chunks.
 
     current, source: the committees and shared forecasters of the version that it retrains.
@@ -50,7 +50,7 @@ class Plan:
     source: Shared | None = None
     of_current: bool = False
     waiting: Sequence[Series] = ()
-    backtest: "Plan | None" = None
+    backtest: "JobDraft | None" = None
 
     def workload(self, settings: ApiSettings) -> Workload:
         """The job in chunks, unless it is more work than the server allows."""
@@ -60,14 +60,14 @@ class Plan:
         return replace(workload, waiting=self.waiting)
 
 
-def plan_training(settings: ApiSettings, asked: TrainRequest) -> Plan:
+def plan_training(settings: ApiSettings, asked: TrainRequest) -> JobDraft:
     """The job that trains on an uploaded table."""
     header, series = _prepare(settings, asked)
-    plan = Plan(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
+    plan = JobDraft(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
     return _then_backtest(plan) if asked.backtest else plan
 
 
-def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
+def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> JobDraft:
     """The job that trains on a version's rows as they are now."""
     version = opened.version
     changes = asked.model_dump(include={"preset", "seed", "pretrained"}, exclude_none=True)
@@ -76,20 +76,20 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> Plan:
         header=replace(opened.series.header_without_unserved(), options=options),
         model=version.model,
         promote=asked.promote,
-        source=Source(version.id, version.lineage, opened.series.revision),
+        source=SourceVersion(version.id, version.lineage, opened.series.revision),
         has_committees=True,
     )
     check_pretrained(spec.header)
-    if asked.promote == "if_better" and (rival := pretrained_of(version.shared)):
-        find_weights(rival.digest)  # The current version will have to forecast.
+    if asked.promote == "if_better" and (pretrained := pretrained_of(version.shared)):
+        find_weights(pretrained.digest)  # The current version will have to forecast.
     current = list(opened.series.values())
     series = [fitted.series for fitted in current]
     waiting = [opened.series.rows_of(key_of(each)) for each, _ in opened.series.unserved()]
-    plan = Plan(spec, series, current, version.shared, opened.is_current, waiting)
+    plan = JobDraft(spec, series, current, version.shared, opened.is_current, waiting)
     return _then_backtest(plan) if asked.backtest else plan
 
 
-def _then_backtest(plan: Plan) -> Plan:
+def _then_backtest(plan: JobDraft) -> JobDraft:
     """A training goes ahead even if its data is too short or too large to backtest."""
     spec = JobSpec(header=replace(plan.spec.header, notices=()), model=plan.spec.model)
     try:
@@ -103,13 +103,13 @@ def _with_notice(spec: JobSpec, notice: Notice) -> JobSpec:
     return replace(spec, header=replace(spec.header, notices=(*spec.header.notices, notice)))
 
 
-def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> Plan:
+def plan_backtest(settings: ApiSettings, asked: BacktestRequest) -> JobDraft:
     """The job that backtests an uploaded table."""
     header, series = _prepare(settings, asked)
     return _backtest(JobSpec(header=header, model=None), asked, series)
 
 
-def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> Plan:
+def plan_stored_backtest(opened: OpenModel, asked: StoredBacktestRequest) -> JobDraft:
     """The job that backtests a version's options on its rows as they are now."""
     series = [fitted.series for fitted in opened.series.values()]
     version, header = opened.version, opened.series.header_without_unserved()
@@ -133,7 +133,7 @@ def _prepare(
     return header, series
 
 
-def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> Plan:
+def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> JobDraft:
     header = spec.header
     options, layout, windows = header.options, header.layout, part_of(asked, BacktestOptions)
     if "n_windows" not in asked.model_fields_set:
@@ -147,7 +147,7 @@ def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> Plan:
     # Refuse only if every series is too short for the windows. Otherwise the job names those.
     named = ((each.id, each) for each in series)
     each_series(named, lambda _, each: check_backtest(each, header, windows), [])
-    return Plan(replace(spec, backtest=windows), series)
+    return JobDraft(replace(spec, backtest=windows), series)
 
 
 def _as_many_as_fit(

@@ -47,7 +47,7 @@ def configure(settings: Settings, name: str, pulse: Connection) -> None:
     if settings.broker_url == LOCAL_BROKER:
         app.conf.update(
             broker_url="memory://localhost",
-            broker_transport="quorumcast_worker.queue.local_broker:Transport",
+            broker_transport="quorumcast_worker.queue.local_broker:LocalTransport",
             worker_prefetch_multiplier=0,
         )
     else:
@@ -56,7 +56,7 @@ def configure(settings: Settings, name: str, pulse: Connection) -> None:
         # A busy worker must leave messages to idle ones.
         app.conf.update(
             broker_url=verifying(settings.broker_url),
-            broker_transport="quorumcast_worker.queue.redis_broker:Transport",
+            broker_transport="quorumcast_worker.queue.redis_broker:RedisTransport",
             worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
         )

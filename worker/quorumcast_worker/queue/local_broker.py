@@ -12,24 +12,24 @@ from typing import Any
 
 from kombu.transport import memory
 
-_bell, _ear = socket.socketpair()
+_wake_sender, _wake_receiver = socket.socketpair()
 
 
-class Channel(memory.Channel):
+class LocalChannel(memory.Channel):
     def _put(self, queue: str, message: Any, **options: Any) -> None:
         super()._put(queue, message, **options)
-        _bell.send(b"!")
+        _wake_sender.send(b"!")
 
 
-class Transport(memory.Transport):
-    Channel = Channel
+class LocalTransport(memory.Transport):
+    Channel = LocalChannel
     implements = memory.Transport.implements.extend(asynchronous=True)
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
-        loop.add_reader(_ear, self._deliver_waiting)
+        loop.add_reader(_wake_receiver, self._deliver_waiting)
 
     def _deliver_waiting(self) -> None:
-        _ear.recv(4096)
+        _wake_receiver.recv(4096)
         with suppress(Empty):
             while self.cycle is not None:
                 self.cycle.get(self._deliver)

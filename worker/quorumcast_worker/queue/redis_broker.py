@@ -6,7 +6,7 @@ from kombu.transport import redis
 from redis.exceptions import ResponseError
 
 
-class Transport(redis.Transport):
+class RedisTransport(redis.Transport):
     # A primary that becomes a replica answers UNBLOCKED or READONLY. Connecting again cures that.
     connection_errors = (*redis.Transport.connection_errors, ResponseError)
 

@@ -9,7 +9,7 @@ from typing import Self
 from quorumcast.errors import PretrainedUnavailable
 from quorumcast_worker import logs
 from quorumcast_worker.errors import DiskFull, Unavailable
-from quorumcast_worker.specs import ChunkOutcome
+from quorumcast_worker.outcomes import ChunkOutcome
 from quorumcast_worker.store.completion import complete_chunk, fail_job
 from quorumcast_worker.store.database import Database, patiently
 from quorumcast_worker.store.leases import Ticket, claim_chunk, renew_lease

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, insert, select
 
 from quorumcast.data.labels import Label
 from quorumcast.data.series import key_of
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table_end import end_of
 from quorumcast.forecasting.shared import Shared
 from quorumcast.options.header import Header
@@ -16,8 +16,8 @@ from quorumcast.storage.header import read_header
 from quorumcast.storage.series import ends_from_blob
 from quorumcast.storage.shared import read_shared
 from quorumcast_worker.errors import NotFound
+from quorumcast_worker.outcomes import PackedBlock
 from quorumcast_worker.packing import unpack
-from quorumcast_worker.specs import Block
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.schema import blocks, versions
 
@@ -48,7 +48,7 @@ class BlockEntry:
     size: int
 
 
-def insert_blocks(connection: Connection, version_id: str, made: Iterable[Block]) -> None:
+def insert_blocks(connection: Connection, version_id: str, made: Iterable[PackedBlock]) -> None:
     """Store blocks under the id of the job that made them."""
     rows = [
         {
@@ -110,15 +110,15 @@ def read_blocks(connection: Connection, version: Version) -> list[BlockEntry]:
     return entries
 
 
-def load_ends(database: Database, version: Version) -> dict[str, Step | None]:
+def load_ends(database: Database, version: Version) -> dict[str, CalendarStep | None]:
     """By key, where each series ended when it was trained."""
     with database.reading() as connection:
         return read_ends(connection, version)
 
 
-def read_ends(connection: Connection, version: Version) -> dict[str, Step | None]:
+def read_ends(connection: Connection, version: Version) -> dict[str, CalendarStep | None]:
     """Like `load_ends`, within a transaction."""
-    own, found = blocks.c.version_id == version.id, dict[str, Step | None]()
+    own, found = blocks.c.version_id == version.id, dict[str, CalendarStep | None]()
     query = select(blocks.c.position, blocks.c.ids, blocks.c.ends).where(own)
     for position, ids, stored in connection.execute(query).all():
         if stored is None:

@@ -13,7 +13,7 @@ from quorumcast.basics.notices import Notice
 from quorumcast.data.changes import Change
 from quorumcast.data.grid import MAX_ABSENT_STEPS
 from quorumcast.data.patches import Patch
-from quorumcast.data.steps import Step
+from quorumcast.data.steps import CalendarStep
 from quorumcast.data.table_end import TableEnd
 from quorumcast_worker.store.blocks import Version, read_ends, read_stored_version
 from quorumcast_worker.store.changes import add_entry, mark_synced, next_revision, read_log
@@ -114,14 +114,14 @@ class _Receiver:
         """The sales of steps that only another upload holds are not known to be zero."""
         n_targets = len(self._version.header.layout.roles.targets)
         appended = (
-            Step(patch.calendar, tick)
+            CalendarStep(patch.calendar, tick)
             for change in self._log
             for patch in change.patches.values()
             if patch.calendar and (tick := patch.last_target(n_targets)) is not None
         )
         theirs = TableEnd.of(end for donor in donors for end in self._uploaded_ends(donor))
         unknown = tuple(
-            (Step(calendar, own + 1), Step(calendar, last))
+            (CalendarStep(calendar, own + 1), CalendarStep(calendar, last))
             for calendar, own in TableEnd.of([*self._ends.values(), *appended]).newest.values()
             if (last := theirs.newest_tick(calendar)) is not None and last > own
         )
@@ -129,7 +129,7 @@ class _Receiver:
             stored = write_change(Change({}, unknown), self._version.header)
             add_entry(self._connection, self._version.model, self._version.lineage, stored)
 
-    def _uploaded_ends(self, lineage: str) -> Iterable[Step | None]:
+    def _uploaded_ends(self, lineage: str) -> Iterable[CalendarStep | None]:
         query = select(versions.c.id).where(versions.c.lineage == lineage)
         first = self._connection.scalar(query.order_by(versions.c.number).limit(1))
         if first is None:
@@ -137,7 +137,7 @@ class _Receiver:
         return read_ends(self._connection, read_stored_version(self._connection, first)).values()
 
 
-def _is_near(patch: Patch, end: Step) -> bool:
+def _is_near(patch: Patch, end: CalendarStep) -> bool:
     if (placed := patch.on(end.calendar)) is None:
         return False
     ticks = placed.ticks

@@ -45,14 +45,14 @@ from quorumcast_worker.store.stored_changes import read_change, write_change
 _FOLDED_AT_ONCE, _MOST_FOLDED_AT_ONCE = 4, 64
 
 
-class Entry(NamedTuple):
+class LogEntryKey(NamedTuple):
     """Names what a row of the log holds: folding keeps its revision, and raises its count."""
 
     revision: int
     n_changes: int
 
 
-Log = Mapping[Entry, Change]
+Log = Mapping[LogEntryKey, Change]
 
 
 def load_changes(database: Database, version: Version, known: Log) -> Log:
@@ -69,9 +69,9 @@ def read_log(connection: Connection, version: Version, known: Log) -> Log:
         changes.c.lineage == version.lineage, changes.c.revision > version.since
     )
     rows = connection.execute(query.order_by(changes.c.revision)).all()
-    layout, log = version.header.layout, dict[Entry, Change]()
+    layout, log = version.header.layout, dict[LogEntryKey, Change]()
     for revision, count, facts, blob in rows:
-        own = Entry(revision, count)
+        own = LogEntryKey(revision, count)
         log[own] = known[own] if blob is None else read_change(facts, blob, layout)
     return log
 
@@ -126,7 +126,7 @@ def add_entry(
     connection.execute(insert(changes), {**place, **row, **stored})
 
 
-def pass_on(connection: Connection, spec: JobSpec, waiting: Sequence[Series]) -> None:
+def relog_untrained(connection: Connection, spec: JobSpec, waiting: Sequence[Series]) -> None:
     """Log again the rows of series that a retraining leaves out, so that its version has them."""
     assert spec.model is not None and spec.source is not None
     lineage, layout = spec.source.lineage, spec.header.layout

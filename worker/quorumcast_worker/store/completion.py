@@ -9,15 +9,15 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 from quorumcast.basics.notices import Notice
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log
-from quorumcast_worker.specs import (
+from quorumcast_worker.outcomes import (
     MAX_NOTICES,
     ChunkOutcome,
     Report,
     read_report,
-    read_spec,
     write_notices,
     write_report,
 )
+from quorumcast_worker.specs import read_spec
 from quorumcast_worker.stages import OWN, Stage, carried_over, shared_in, shared_piece
 from quorumcast_worker.store.blocks import insert_blocks
 from quorumcast_worker.store.database import Database, lock_name
@@ -52,13 +52,13 @@ def complete_chunk(database: Database, ticket: Ticket, outcome: ChunkOutcome) ->
         for name, content in outcome.pieces.items():
             piece = {"job_id": ticket.job_id, "name": name, "content": content}
             connection.execute(insert(pieces), piece)
-        if _go_on(connection, ticket.job_id):
+        if _start_next_stage(connection, ticket.job_id):
             return
         status = _conclude(connection, ticket.job_id)
     log("job ended", job_id=ticket.job_id, status=status)
 
 
-def _go_on(connection: Connection, job_id: str) -> bool:
+def _start_next_stage(connection: Connection, job_id: str) -> bool:
     """Start the next stage if it is due. False if no chunk is left."""
     left = (chunks.c.job_id == job_id, chunks.c.state != State.DONE)
     stage = connection.scalar(select(func.min(chunks.c.stage)).where(*left))
@@ -135,7 +135,7 @@ def _start_backtest(connection: Connection, job_id: str, version: int) -> None:
     waiting = connection.scalar(select(jobs.c.backtest).where(jobs.c.id == job_id))
     if waiting and lock_unfinished(connection, waiting):
         connection.execute(update(jobs).where(jobs.c.id == waiting).values(version=version))
-        _go_on(connection, waiting)
+        _start_next_stage(connection, waiting)
 
 
 def _routine_notices(reports: Sequence[Report]) -> list[Notice]:

@@ -7,9 +7,15 @@ from quorumcast.model import Model
 from quorumcast.storage.shared import write_shared
 from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
-from quorumcast_worker.specs import JobSpec, Promotion, write_notices
+from quorumcast_worker.outcomes import write_notices
+from quorumcast_worker.specs import JobSpec, Promotion
 from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
-from quorumcast_worker.store.changes import fold_old_changes, log_change, pass_on, start_lineage
+from quorumcast_worker.store.changes import (
+    fold_old_changes,
+    log_change,
+    relog_untrained,
+    start_lineage,
+)
 from quorumcast_worker.store.database import LONG_SECONDS, AnyRow, Database, lock_name
 from quorumcast_worker.store.jobs import (
     UNFINISHED,
@@ -56,7 +62,7 @@ def submit_job(
         if spec.kind == "train":  # Last, so that a large job does not keep its model locked.
             _join_lineage(connection, created.id, spec, of_current)
         if workload.waiting:
-            pass_on(connection, spec, workload.waiting)
+            relog_untrained(connection, spec, workload.waiting)
         return read_job(connection, created.id)
 
 
@@ -85,7 +91,7 @@ def _insert_chunks(
             "state": State.PENDING if chunk.task.stage == first_stage else State.WAITING,
             "stage": int(chunk.task.stage),
             "plan": chunk.task.plan,
-            "network": chunk.task.network,
+            "network": chunk.task.part,
             "content": chunk.content,
         }
         for position, chunk in enumerate(workload.chunks)

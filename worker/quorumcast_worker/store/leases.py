@@ -174,7 +174,7 @@ def expire_leases(database: Database, lease: float) -> list[Ticket]:
         due = _is_among([tuple(row) for row in connection.execute(unlocked.where(expired))])
         lost = chunks.c.state == State.OVERDUE
         last = chunks.c.losses + 1 >= MAX_LOSSES
-        doomed = [
+        given_up = [
             Ticket(*row) for row in connection.execute(select(*_TICKET).where(due, lost, last))
         ]
         steps: list[tuple[ColumnElement[bool], dict[str, Any]]] = [
@@ -187,4 +187,4 @@ def expire_leases(database: Database, lease: float) -> list[Ticket]:
         ]
         for condition, changes in steps:
             connection.execute(update(chunks).where(due, condition).values(changes))
-    return doomed
+    return given_up

@@ -34,7 +34,7 @@ _LIMIT_TRANSACTION = (
 IS_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
 
 
-class _Impatient(psycopg.Connection[Any]):
+class _TimedConnection(psycopg.Connection[Any]):
     """Gives up on a silent server. TCP cannot tell: a frozen server's kernel still answers."""
 
     patience: float = _BRIEF_SECONDS
@@ -70,15 +70,17 @@ def make_engine(url: URL, **pool: Any) -> Engine:
     return engine
 
 
-def _connect(_: object, __: object, arguments: list[Any], options: dict[str, Any]) -> _Impatient:
-    connection = _Impatient.connect(*arguments, **_CONNECTING | options)
+def _connect(
+    _: object, __: object, arguments: list[Any], options: dict[str, Any]
+) -> _TimedConnection:
+    connection = _TimedConnection.connect(*arguments, **_CONNECTING | options)
     if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
         connection.close()
         raise InvalidOption("the database's encoding is SQL_ASCII: create it with ENCODING 'UTF8'")
     return connection
 
 
-def _forget_patience(connection: _Impatient | None, _: object) -> None:
+def _forget_patience(connection: _TimedConnection | None, _: object) -> None:
     if connection is not None:
         connection.patience = _BRIEF_SECONDS
 

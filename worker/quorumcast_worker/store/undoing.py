@@ -60,9 +60,12 @@ def record_change(
     connection: Connection, version: Version, change_id: int, summary: ChangeSummary, size: int
 ) -> None:
     """List a change that names `size` series, and make those final that it pushes out."""
-    told = asdict(summary) | {"new_series": summary.new_series[:_NEW_IDS_LISTED], "id": change_id}
+    described = asdict(summary) | {
+        "new_series": summary.new_series[:_NEW_IDS_LISTED],
+        "id": change_id,
+    }
     row = {"model": version.model, "id": change_id, "lineage": version.lineage, "series": size}
-    row |= {"version": version.number, "summary": told, "undoable": True}
+    row |= {"version": version.number, "summary": described, "undoable": True}
     connection.execute(insert(change_records).values(row | {"created_at": now(connection)}))
     own, newest_first = change_records.c.model == version.model, change_records.c.id.desc()
     query = select(change_records.c.id, change_records.c.series).where(own)

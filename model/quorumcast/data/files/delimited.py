@@ -29,7 +29,7 @@ _SAMPLE_LINES = 20  # These show the delimiter.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TAIL_BYTES = _LONGEST_LINE = 100_000
 # A line that starts with # is a remark, unless its first cell is a number such as an order's #1001.
-_is_remark = re.compile(r"#(?![\w-]*[0-9][\w-]*[,;|\t])").match
+_is_comment_line = re.compile(r"#(?![\w-]*[0-9][\w-]*[,;|\t])").match
 
 
 def read_delimited(content: bytes, options: ReadOptions) -> Table:
@@ -39,7 +39,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Table:
     lines = _decoded(head)
     delimiter = options.delimiter or _find_delimiter(lines)
     aligned = delimiter == " " and options.header_row is None
-    rows = _split(_without_crooked_remark(lines) if aligned else lines, delimiter)
+    rows = _split(_without_misaligned_comment(lines) if aligned else lines, delimiter)
     top = find_table_top(rows, options.header_row)
     ending = text[-_TAIL_BYTES:]
     tail = _last_lines(ending)
@@ -78,7 +78,7 @@ def _read_in_encoding(content: bytes, options: ReadOptions, encoding: str) -> Ta
     return read_delimited(content, options.model_copy(update={"encoding": encoding}))
 
 
-def _without_crooked_remark(lines: list[str]) -> list[str]:
+def _without_misaligned_comment(lines: list[str]) -> list[str]:
     """Names in a comment may hold spaces. Keep them only if each stands over its column."""
     first = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
     if not first or not ("  " in lines[first] and "  " in lines[first - 1]):
@@ -137,7 +137,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
     """The cells of each line. A row with a line break in quotes is followed by empty rows."""
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
-    harmless = (line.replace('"', "") if _is_remark(line) else line for line in lines)
+    harmless = (line.replace('"', "") if _is_comment_line(line) else line for line in lines)
     reader = csv.reader(
         (f"{line}\n" for line in harmless), delimiter=delimiter, skipinitialspace=True
     )
@@ -154,7 +154,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
 
 def _find_delimiter(head: Sequence[str]) -> str:
     """The first delimiter that splits most lines, and leaves numbers or times."""
-    lines = [line for line in head if line.strip() and not _is_remark(line)]
+    lines = [line for line in head if line.strip() and not _is_comment_line(line)]
     sample = lines[len(lines) // 2 :][-_SAMPLE_LINES:]
     if _is_one_column(lines, sample):
         return ";"

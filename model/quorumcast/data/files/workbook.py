@@ -27,7 +27,7 @@ _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, SyntaxErro
 def read_workbook(content: bytes, options: ReadOptions) -> Table:
     """Read the one sheet that holds a table, or the sheet that the options name."""
     try:
-        book = _Book(content)
+        book = _Workbook(content)
         name = book.choose(options.sheet)
         rows, merged = book.cells(name)
     except QuorumcastError:
@@ -57,7 +57,7 @@ def _fill_merged(rows: list[list[str]], areas: list[Area]) -> None:
             rows[row][column] = rows[top][column]
 
 
-class _Book:
+class _Workbook:
     """An open workbook of either format."""
 
     def __init__(self, content: bytes) -> None:

@@ -39,17 +39,17 @@ def _written(cells: list[Any]) -> Iterable[str]:
 
 
 def _cell(cell: Any) -> str:
-    text = "" if cell is None else str(_inert(cell))
+    text = "" if cell is None else str(_without_formula(cell))
     return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 
-def _inert(cell: Any) -> Any:
+def _without_formula(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     # A spreadsheet that splits at semicolons or tabs starts a new cell after each.
     for separator in ";\t\r\n":
         if separator in cell:
-            return separator.join(map(_inert, cell.split(separator)))
+            return separator.join(map(_without_formula, cell.split(separator)))
     return "'" + cell if cell.lstrip(' "').startswith(_FORMULA_STARTS) else cell
 
 

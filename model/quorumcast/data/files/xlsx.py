@@ -32,7 +32,7 @@ class Archive:
 
     def formulas_of(self, sheet: str) -> dict[tuple[int, int], str]:
         """Check a sheet's size. Returns its uncalculated formulas by row and column."""
-        cells = _Cells(self.shared.sizes)
+        cells = _CellScanner(self.shared.sizes)
         self._scan(self._path(sheet), cells)
         # Some writers store 0 for every formula, and ask the spreadsheet to calculate on opening.
         unsure = not cells.has_results and any(
@@ -52,7 +52,7 @@ class Archive:
         with self.zip.open(self.parts[path]) as stream:
             return list(ElementTree.fromstring(stream.read(_MAX_INDEX_BYTES)).iter())
 
-    def _scan(self, path: str, handler: "_SharedText | _Cells") -> None:
+    def _scan(self, path: str, handler: "_SharedText | _CellScanner") -> None:
         parser = expat.ParserCreate()
         parser.buffer_text = True
         parser.StartElementHandler, parser.CharacterDataHandler = handler.start, handler.text
@@ -80,7 +80,7 @@ class _SharedText:
         self.sizes[-1] += len(text)
 
 
-class _Cells:
+class _CellScanner:
     """An XML handler for a sheet's cells. They need not state their places.
 
     formulas: those without a stored value. zero_formulas: those whose stored value is 0.

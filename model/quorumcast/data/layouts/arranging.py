@@ -11,7 +11,12 @@ from quorumcast.data.columns import TIME_NAMES, Layout, kind_of, resolve_layout
 from quorumcast.data.excluding import without_excluded, without_skipped_hour
 from quorumcast.data.layouts.historian import Tags, find_tags, tags_in_columns, with_quality
 from quorumcast.data.layouts.hours import hour_columns, with_times_of_day
-from quorumcast.data.layouts.periods import FEWEST_PERIODS, MANY_PERIODS, Periods, find_periods
+from quorumcast.data.layouts.periods import (
+    FEWEST_PERIODS,
+    MANY_PERIODS,
+    PeriodColumns,
+    find_periods,
+)
 from quorumcast.data.layouts.totals import without_totals
 from quorumcast.data.options import ColumnOptions
 from quorumcast.data.table import Table, folded, listing
@@ -134,14 +139,14 @@ def _has_named_rows(table: Table, leading: list[str]) -> bool:
     return 2 * len(set(zip(*texts, strict=True))) > len(table)
 
 
-def _has_fractions(table: Table, periods: Periods) -> bool:
+def _has_fractions(table: Table, periods: PeriodColumns) -> bool:
     """Whether a column before the periods holds fractions, as a log's seconds do and no id."""
     first = sample_of(next(iter(table.columns.values())))
     return periods.columns[0] > 0 and any(re.fullmatch(r"[0-9]+[.,][0-9]+", cell) for cell in first)
 
 
 def _times_beside(
-    table: Table, periods: Periods, options: ColumnOptions
+    table: Table, periods: PeriodColumns, options: ColumnOptions
 ) -> tuple[str | None, bool]:
     """The column of years beside months or of days beside hours, and whether any holds times."""
     others = [name for column, name in enumerate(table.columns) if column not in periods.columns]

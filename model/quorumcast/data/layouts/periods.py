@@ -26,7 +26,7 @@ _STEP_WORDS = ("", "w", "m", "d", "t", "p", "q", "y", "cw", "per", "period", "st
 
 
 @dataclass(frozen=True)
-class Periods:
+class PeriodColumns:
     """The columns that are periods of one kind, and the part of each name that is the time.
 
     word: what stands before the time in each name, in lower case: "w" for W1 and W2.
@@ -50,7 +50,7 @@ class Periods:
         return self.word in _SENSOR_LETTERS or len(self.columns) < MANY_PERIODS
 
 
-def find_periods(names: Sequence[str], fewest: int = FEWEST_PERIODS) -> Periods | None:
+def find_periods(names: Sequence[str], fewest: int = FEWEST_PERIODS) -> PeriodColumns | None:
     """The most common kind of period among `names`: yearly totals stand between months."""
     if len(names) < fewest:
         return None
@@ -60,7 +60,7 @@ def find_periods(names: Sequence[str], fewest: int = FEWEST_PERIODS) -> Periods 
             groups[found[:2]][column] = found[2]
     for (kind, word), times in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len(times) >= fewest and _follow_on(kind, list(times.values())):
-            return Periods(kind, word, tuple(times), tuple(times.values()))
+            return PeriodColumns(kind, word, tuple(times), tuple(times.values()))
     # Telling names of months needs the tables of all languages, so it comes last.
     return _month_names(names) if len(names) > _FEWEST_MONTHS else None
 
@@ -95,15 +95,15 @@ def _follow_on(kind: str, times: list[str]) -> bool:
     return 4 * sum(step in usual.get(kind, (1,)) for step in steps) >= 3 * len(steps)
 
 
-def _month_names(names: Sequence[str]) -> Periods | None:
+def _month_names(names: Sequence[str]) -> PeriodColumns | None:
     months = {column: n for column, name in enumerate(names) if (n := month_number(name))}
     steps = {(later - earlier) % 12 for earlier, later in pairwise(months.values())}
     if len(months) < _FEWEST_MONTHS or steps not in ({1}, {11}):
         return None
-    return Periods("month", "", tuple(months), tuple(map(str, months.values())))
+    return PeriodColumns("month", "", tuple(months), tuple(map(str, months.values())))
 
 
-def counted_on(names: Sequence[str], periods: Periods) -> list[str]:
+def counted_on(names: Sequence[str], periods: PeriodColumns) -> list[str]:
     """Months or weeks that come round again with no year, as steps from 1."""
     if periods.kind not in ("month", "step") or len(set(periods.times)) == len(periods.times):
         return list(names)

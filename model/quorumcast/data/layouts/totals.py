@@ -34,7 +34,7 @@ _MOST_SUMMARIES = 3  # More rows with a total's word, in plain rows, are a serie
 _COLUMNS_SEEN = 30  # Only a table's first columns are searched for labels and sums.
 _MOST_GROUPS = 100  # A total may reach back over this many subtotals.
 # A sum is at least this many times its largest part, and the end of a doubling series is not.
-_DWARFS = 2.5
+_MIN_SUM_RATIO = 2.5
 _says_total = re.compile(TOTAL_WORD).search
 
 
@@ -151,7 +151,7 @@ def _stands_out(table: Table, name: str, row: int) -> bool:
         sizes = np.abs(np.nan_to_num(read_numbers(own, name, []), posinf=0, neginf=0))
     except InvalidData:  # So few cells may not show the decimal mark.
         return True
-    return bool(sizes[near == row][0] > _DWARFS * sizes[near != row].max())
+    return bool(sizes[near == row][0] > _MIN_SUM_RATIO * sizes[near != row].max())
 
 
 def _is_set_apart(labels: Column, row: int) -> bool:
@@ -164,7 +164,10 @@ def _is_set_apart(labels: Column, row: int) -> bool:
 
 def _sums_up(value: float, others: Floats, labelled: bool) -> bool:
     """Whether a value dwarfs the others and is their sum."""
-    if np.count_nonzero(others) < _LEAST_EVIDENCE or abs(value) < _DWARFS * np.abs(others).max():
+    if (
+        np.count_nonzero(others) < _LEAST_EVIDENCE
+        or abs(value) < _MIN_SUM_RATIO * np.abs(others).max()
+    ):
         return False
     return bool(abs(others.sum() - value) <= (_EDITED if labelled else _ROUNDING) * abs(value))
 

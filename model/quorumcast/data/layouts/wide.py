@@ -9,7 +9,7 @@ from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.basics.notices import Notice
 from quorumcast.data.columns import kind_of
 from quorumcast.data.labels import ID_SEPARATOR, plain_id
-from quorumcast.data.layouts.periods import Periods
+from quorumcast.data.layouts.periods import PeriodColumns
 from quorumcast.data.layouts.summaries import summary_rows
 from quorumcast.data.layouts.totals import skipped_totals
 from quorumcast.data.numbers import parse_numbers, without_strays
@@ -21,7 +21,7 @@ from quorumcast.errors import InvalidData
 
 
 def periods_in_rows(
-    table: Table, periods: Periods, value: str, ids: tuple[str, ...], across: str | None
+    table: Table, periods: PeriodColumns, value: str, ids: tuple[str, ...], across: str | None
 ) -> Table:
     """The table with a row for each series and period, in the columns `ds` and `value`.
 
@@ -116,7 +116,7 @@ def _data_rows(
 
 def _names_of_summaries(
     table: Table,
-    periods: Periods,
+    periods: PeriodColumns,
     labels: "dict[str, pd.Series[str]]",
     ids: tuple[str, ...],
     kept: Ints,
@@ -165,7 +165,7 @@ def _guess_ids(
 
 def _descriptions(
     table: Table,
-    periods: Periods,
+    periods: PeriodColumns,
     labels: "dict[str, pd.Series[str]]",
     ids: tuple[str, ...],
     rows: Ints,
@@ -189,7 +189,7 @@ def _descriptions(
 
 
 def _times(
-    table: Table, periods: Periods, across: str | None, kept: Ints, notices: list[Notice]
+    table: Table, periods: PeriodColumns, across: str | None, kept: Ints, notices: list[Notice]
 ) -> Times:
     """The time of each period or, with `across`, of each cell in the rows `kept`."""
     own = pd.Series(periods.times, dtype="str")

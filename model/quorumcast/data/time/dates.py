@@ -46,7 +46,7 @@ _REWRITES = (
 
 
 @dataclass(frozen=True)
-class _Column:
+class _DateColumn:
     """The column whose dates are being read.
 
     clocked: whether it holds several times of day.
@@ -80,7 +80,7 @@ def parse_dates(
     days, clocks, offsets = (pd.Series(parts.field(i), dtype="str").fillna("") for i in range(3))
     of_day = _by_distinct(clocks, _parse_clocks)
     clocked = bool(np.ptp(of_day) > HOUR)
-    column = _Column(name, table or Table({}), [] if notices is None else notices, clocked)
+    column = _DateColumn(name, table or Table({}), [] if notices is None else notices, clocked)
     midnights = _by_distinct(days, lambda cells: _parse_days(cells, column))
     unreadable = (midnights == NO_TIME) | (of_day < 0)
     if zoned := (offsets != "").any():
@@ -149,7 +149,7 @@ def _parse_clocks(clocks: "pd.Series[str]") -> Ints:
     return np.where(clocks.str.startswith("24:"), of_day + DAY, of_day)
 
 
-def _parse_days(days: "pd.Series[str]", column: _Column) -> Ints:
+def _parse_days(days: "pd.Series[str]", column: _DateColumn) -> Ints:
     words, order = days.str.lower(), column.table.spelling.date_order
     if found := set(WORD.findall("\n".join(words.tolist()))):
         names = in_english(found)
@@ -193,7 +193,7 @@ def _parse_as(words: "pd.Series[str]", formats: tuple[str, ...], known: Ints) ->
     return values
 
 
-def _choose_order(readings: dict[str, Ints], column: _Column, cells: "pd.Series[str]") -> str:
+def _choose_order(readings: dict[str, Ints], column: _DateColumn, cells: "pd.Series[str]") -> str:
     """The order that reads the most cells, else that of training, else the only regular one."""
     unread = {order: int((values == NO_TIME).sum()) for order, values in readings.items()}
     first, *rivals = [order for order in readings if unread[order] == min(unread.values())]

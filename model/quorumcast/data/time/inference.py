@@ -24,7 +24,7 @@ def infer_calendar(times: Times, frequency: Frequency | None) -> tuple[Calendar,
     values = times.local(offset)
     if not (values[1:] > values[:-1]).all():
         values = np.unique(values)
-    frequency = _applicable(frequency, times)
+    frequency = _usable_frequency(frequency, times)
     misfits = []
     for calendar in (_dated if times.dated else _numbered)(values, frequency):
         if offset is not None:
@@ -39,7 +39,7 @@ def infer_calendar(times: Times, frequency: Frequency | None) -> tuple[Calendar,
 
 def bins(times: Times, frequency: Frequency) -> Calendar:
     """A calendar to resample into: its steps start on round times, Mondays or first days."""
-    if _applicable(frequency, times) is None:
+    if _usable_frequency(frequency, times) is None:
         raise InvalidOption("freq: to resample a numeric time column, give a number such as '10'")
     if frequency == HALF_MONTH:
         return Calendar(frequency, 0, day=16, offset=times.newest_offset, zone=times.zone)
@@ -50,7 +50,7 @@ def bins(times: Times, frequency: Frequency) -> Calendar:
     return Calendar(frequency, origin, slack, offset=times.newest_offset, zone=times.zone)
 
 
-def _applicable(frequency: Frequency | None, times: Times) -> Frequency | None:
+def _usable_frequency(frequency: Frequency | None, times: Times) -> Frequency | None:
     """`frequency`, unless it only says what a numbered step means, such as a month."""
     if frequency is None or times.dated == (frequency.unit != "number"):
         return frequency
@@ -67,7 +67,7 @@ def _usual_step(gaps: NDArray[Any]) -> int:
     return max(int(sizes[(4 * counts >= counts.max()).argmax()]), 1)
 
 
-def _on_phase(values: Ints, step: int) -> int:
+def _latest_on_grid(values: Ints, step: int) -> int:
     """The latest value among those with the most common remainder, so that strays stand out."""
     recent = values[-50:]
     phases = recent % step
@@ -81,7 +81,7 @@ def _numbered(values: NDArray[Any], frequency: Frequency | None) -> Iterator[Cal
     gaps = np.diff(values)
     if values.dtype.kind == "i" and (frequency is None or isinstance(frequency.count, int)):
         count = int(frequency.count) if frequency else _usual_step(gaps)
-        yield Calendar(Frequency("number", count), _on_phase(values, count))
+        yield Calendar(Frequency("number", count), _latest_on_grid(values, count))
         return
     step = float(frequency.count) if frequency else 1.0
     if frequency is None and len(gaps):
@@ -99,7 +99,7 @@ def _dated(values: Ints, frequency: Frequency | None) -> Iterator[Calendar]:
             yield from _days_or_months(values, gaps, monthly=typical >= 26 * DAY)
             return
     if frequency.unit == "clock":
-        clock = Calendar(frequency, _on_phase(values, int(frequency.count)))
+        clock = Calendar(frequency, _latest_on_grid(values, int(frequency.count)))
         yield clock
         if frequency.count >= 3 * HOUR and _moved_by_an_hour(values, clock):
             yield replace(clock, origin=int(values[-1]), slack=HOUR)
@@ -163,7 +163,7 @@ def _days(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
     if frequency.count > 1:
         step = int(frequency.count) * DAY
         holiday = DAY if frequency.count % 7 == 0 else 0
-        yield Calendar(frequency, _on_phase(values, step), HOUR + holiday)
+        yield Calendar(frequency, _latest_on_grid(values, step), HOUR + holiday)
 
 
 def _days_of_month(values: Ints) -> tuple[Ints, bool]:

@@ -7,7 +7,7 @@ from quorumcast.data.time.calendar import NO_TIME, Times
 from quorumcast.data.time.frequency import DAY
 
 
-def told_in(zone: str, times: Times) -> Times:
+def converted_to(zone: str, times: Times) -> Times:
     """The same moments as `times`, which have offsets, by the zone's clock."""
     import pandas as pd
 

@@ -16,7 +16,7 @@ _TYPES = {"f": np.float64, "i": np.int64}
 
 def fitted(old: Tree, arrays: Tree) -> Tree:
     """A blob held one series, and its committee as JSON beside one flat array."""
-    reader = _Reader(arrays["committee"])
+    reader = _FlatArrays(arrays["committee"])
     committee = reader.read(old["committee"])
     require(reader.used == len(reader.numbers), "a committee's arrays do not match its description")
     return {
@@ -28,7 +28,7 @@ def fitted(old: Tree, arrays: Tree) -> Tree:
 
 
 @dataclass
-class _Reader:
+class _FlatArrays:
     """Arrays lie in `numbers` in the order that the JSON names them."""
 
     numbers: Floats

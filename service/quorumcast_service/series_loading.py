@@ -31,7 +31,7 @@ _BYTES_IN_A_READ = 4 * 2**20
 _NEWCOMERS_AT_ONCE = 1000
 _UNSERVED = "series_not_trained"
 
-Block = dict[str, FittedSeries]
+LoadedBlock = dict[str, FittedSeries]
 
 
 class NotCached(Exception):
@@ -51,7 +51,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
     revision: int
     database: Database | None
     alone: bool = False
-    _held: dict[int, Block | None] = field(default_factory=dict, init=False)
+    _held: dict[int, LoadedBlock | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -217,8 +217,10 @@ class StoredSeries(Mapping[str, FittedSeries]):
             self._held[entry.position] = block if entry.position in self._held else None
         return block[key]
 
-    def _blocks(self, run: Sequence[BlockEntry], keep: bool) -> list[Block]:
-        blocks: list[Block] = [self.cache.get((self.version.id, entry.position)) for entry in run]
+    def _blocks(self, run: Sequence[BlockEntry], keep: bool) -> list[LoadedBlock]:
+        blocks: list[LoadedBlock] = [
+            self.cache.get((self.version.id, entry.position)) for entry in run
+        ]
         if all(blocks):
             return blocks
         for index, content in enumerate(load_blocks(self._require_database(), self.version, run)):
