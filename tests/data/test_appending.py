@@ -28,13 +28,13 @@ def test_forecasts_start_from_the_new_end(model, rows):
 def test_the_same_rows_twice_change_nothing(model, rows):
     first = model.merge(rows[95:110])
     again = model.append(rows[95:110]).merge(rows[95:110])
-    assert (first.added, first.corrected) == (10, 0)
-    assert (again.added, again.corrected, again.change.patches) == (0, 0, {})
+    assert (first.summary.added, first.summary.corrected) == (10, 0)
+    assert (again.summary.added, again.summary.corrected, again.change.patches) == (0, 0, {})
 
 
 def test_a_value_corrects_and_a_null_erases_nothing(model, rows):
     sent = {"ds": rows.ds[98:100].tolist(), "y": [None, 41.5]}
-    assert model.merge(sent).corrected == 1
+    assert model.merge(sent).summary.corrected == 1
     assert model.append(sent).history(last=2)["y"] == [rows.y[98], 41.5]
 
 

@@ -55,7 +55,7 @@ def test_a_date_a_year_too_late_is_found_in_any_month(three, ids, length):
         except InvalidData as error:
             refused = [ids] * ("allow_gap" in str(error))
         assert refused == [ids[0]], row
-        assert three.merge(typo, allow_gap=True).added == len(sent)
+        assert three.merge(typo, allow_gap=True).summary.added == len(sent)
 
 
 def test_sound_sparse_files_are_not_taken_for_slips():

@@ -15,10 +15,13 @@ from quorumcast.errors import InvalidData
 _FEWEST_GAPS, _LEAST_ABSENT = 5, 0.05
 # Counts of which this share are 1 or 2 would often be 0 too, if zeros were written.
 _SMALL_COUNTS = 0.03
-# With this share absent, the reading must be stated: if values come near zero, or in any case.
+# The user must say what absent steps mean if this share is absent and values come near zero, or
+# if the second share is absent in any case.
 _AMBIGUOUS, _ALWAYS_AMBIGUOUS = 0.2, 0.4
 # A gap this many times as long as all the rest comes from a mistyped year.
 _WILD_GAP = 3
+_UNEVEN_RATIO = 1.5  # A gap of more than this many times the shortest has skipped a step.
+_MONTH_VARIATION = 0.15  # Months differ in length by less than this share.
 
 
 def calendar_of_zeros(groups: Groups, placer: Placer, notices: list[Notice]) -> Calendar | None:
@@ -88,15 +91,20 @@ def _shows_zeros(block: RowBlock, placer: Placer) -> str | None:
 
 
 def _has_uneven_steps(block: RowBlock, times: Times) -> bool:
-    """Among days or longer steps, or periods that are numbered one by one."""
+    """Whether the times skip steps, among days or longer, or periods numbered one by one."""
     gaps = block.steps(times.local(0), 0)
     least = gaps.min(where=gaps > 0, initial=2**62)
-    return bool((least >= DAY - HOUR if times.dated else least == 1) and gaps.max() > 1.5 * least)
+    return bool(
+        (least >= DAY - HOUR if times.dated else least == 1) and gaps.max() > _UNEVEN_RATIO * least
+    )
 
 
 def _are_longer_steps(gaps: Ints) -> bool:
     """Whether gaps are of one size but for a few, or vary only as months do."""
-    return int(np.count_nonzero(np.abs(np.diff(gaps)) > 0.15 * gaps[1:])) < 2 * _FEWEST_GAPS
+    return (
+        int(np.count_nonzero(np.abs(np.diff(gaps)) > _MONTH_VARIATION * gaps[1:]))
+        < 2 * _FEWEST_GAPS
+    )
 
 
 def _zeros_by_values(sales: Floats, share: float, finding: str, dated: bool) -> str | None:

@@ -38,7 +38,7 @@ CheckNew = Callable[[Mapping[str, Patch]], Mapping[str, QuorumcastError]]
 
 @dataclass(slots=True)
 class _SentRows:
-    """The rows of one series. `series` is the stored one, or None if the rows start it."""
+    """The rows sent for one series. `series` is the stored one, or None if they start it."""
 
     patch: Patch
     series: Series | None
@@ -67,8 +67,8 @@ def append_rows(
     table, absent_columns = _with_every_column(table, layout)
     notices: list[Notice] = []
     table = without_partial_steps(table, layout, options, allow_gap, notices)
-    reader = _PatchBuilder(stored, layout, Placer(options), absent_columns, allow_gap)
-    read = each_series(rows_by_series(table, layout, stored, "appending", notices), reader, notices)
+    build = _PatchBuilder(stored, layout, Placer(options), absent_columns, allow_gap)
+    read = each_series(rows_by_series(table, layout, stored, "appending", notices), build, notices)
     sent = {key_of(each.patch.id): each for each in read}
     if not allow_gap:
         patches = {key: each.patch for key, each in sent.items()}
@@ -78,7 +78,7 @@ def append_rows(
         sent = _without(
             sent, {k: InvalidData(f"{why}; {advice}") for k, why in odd.items()}, notices
         )
-    _check_filled_cells(sent, stored, table_end, layout, reader.placer)
+    _check_filled_cells(sent, stored, table_end, layout, build.placer)
     new = {key: each.patch for key, each in sent.items() if each.series is None}
     sent = _without(sent, check_new(new) if new else {}, notices)
     planned = _planned(sent, layout, new_labels(table, layout), notices)
@@ -86,7 +86,7 @@ def append_rows(
 
 
 def _with_reported_steps(planned: PlannedChange, end: TableEnd) -> PlannedChange:
-    """A list of sales for steps that were unknown says that nothing else was sold in them."""
+    """Mark unknown steps that the sent sales cover: nothing else was sold in them."""
     patches = planned.sent.patches.values() if end.unknown else ()
     steps = outermost(
         CalendarStep(own.calendar, int(tick))
@@ -104,7 +104,7 @@ def _with_reported_steps(planned: PlannedChange, end: TableEnd) -> PlannedChange
 def _without(
     sent: dict[str, _SentRows], refusals: Mapping[str, QuorumcastError], notices: list[Notice]
 ) -> dict[str, _SentRows]:
-    """Each refusal becomes a notice. Raises the first if no series is left."""
+    """Drop the refused series, each with a notice. Raises the first refusal if none is left."""
 
     def accept(unique_id: Label | None, key: str) -> str:
         if key in refusals:
@@ -206,7 +206,7 @@ def _with_labels(patch: Patch, texts: Mapping[float, str]) -> Patch:
 
 
 def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:
-    """A correction may leave columns out. The table with those empty, and their names."""
+    """Add, empty, the columns that a correction left out. Also returns their names."""
     lone_target = len(layout.roles.targets) == 1 and table.find("y")
     wanted = layout.roles.drivers if lone_target else layout.value_cols
     absent = [name for name in wanted if not table.find(name)]
@@ -218,7 +218,7 @@ def _with_every_column(table: Table, layout: Layout) -> tuple[Table, list[str]]:
 
 @dataclass
 class _PatchBuilder:
-    """Called with each series' rows, it checks them and puts them on the series' steps."""
+    """A callable that checks the rows sent for each series, and makes a patch of them."""
 
     stored: Mapping[str, Series]
     layout: Layout
@@ -288,7 +288,7 @@ class _PatchBuilder:
         return patch
 
     def _keep_zeros(self, values: Floats, had_no_row: Bools) -> None:
-        """Giving the price of a day without sales does not make its sales unknown."""
+        """Keep a day's zero sales when only its inputs, such as a price, are corrected."""
         for column, name in enumerate(self.layout.roles.targets):
             if name in self.absent_columns:
                 values[had_no_row, column] = 0
@@ -327,7 +327,7 @@ class _PatchBuilder:
 
 
 def _hold_unlogged_tags(values: Floats, is_new: Bools, n_targets: int) -> None:
-    """A historian stores a tag when it moves. Until an export has it, its stored value holds."""
+    """Mark a tag as held until its first row: a historian logs a tag only when it moves."""
     drivers = values[:, n_targets:]
     logged = is_new & ~np.isnan(values).all(axis=1)
     drivers[np.logical_and.accumulate(np.isnan(drivers)) & logged[:, None]] = HELD

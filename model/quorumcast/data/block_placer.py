@@ -1,4 +1,4 @@
-"""Most series of a table share a calendar. Once one has shown it, the others are tried at once."""
+"""Placing many series at once: the calendar that one has shown is tried on all the others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,10 @@ _MOST_MISSES, _FEWEST_SUITED = 3, 0.05
 
 
 class BlockPlacer:
-    """Places the series of a block as `Placer.place` would, each with its calendar `like`."""
+    """A placer for all series of a block, with the results that `Placer.place` would give.
+
+    likes: for each series, the calendar whose step it must have, if any
+    """
 
     def __init__(self, placer: Placer, block: RowBlock, likes: Sequence[Calendar | None]) -> None:
         self.placer, self.block, self.likes = placer, block, likes

@@ -24,7 +24,8 @@ from quorumcast.data.units import unit_of
 from quorumcast.errors import InvalidData
 
 MAX_CATEGORIES = 1_000
-_FIRST_CELLS = 50
+_FIRST_CELLS = 50  # So many cells rule most columns out as flags, before all are read.
+_UNSEEN_CODE_SCALE = 2**40  # A checksum divided by this is a small fraction that is stored exactly.
 # A sample with more distinct numbers than this spares a look at all the rows.
 _MANY_NUMBERS = 20
 # This many distinct cells show whether a column holds numbers or words.
@@ -32,7 +33,7 @@ _CELLS_JUDGED = 2 * MAX_CATEGORIES
 
 
 def holds_text(table: Table, name: str) -> bool:
-    """Whether a column has as many distinct words as numbers: a slip among numbers is no label."""
+    """Whether a column has as many distinct words as numbers. A typo does not make it text."""
     column = table.columns[name]
     if holds_plain_numbers(column):
         return False
@@ -88,7 +89,7 @@ def _labels(table: Table, name: str, notices: list[Notice]) -> tuple[str, ...]:
 
 
 def read_input(table: Table, name: str, role: str, layout: Layout, notices: list[Notice]) -> Floats:
-    """The column `name` as the layout's input `role`."""
+    """Read the column `name` as the input that the layout calls `role`."""
     if labels := layout.labels_by_input.get(role):
         return _codes(table, name, labels, notices)
     if role not in layout.flags:
@@ -107,10 +108,14 @@ def _codes(table: Table, name: str, labels: tuple[str, ...], notices: list[Notic
 
 
 def codes_among(texts: Sequence[str], labels: Sequence[str]) -> Floats:
-    """A text that is no label gets a code of its own just below −1, which members read as −1."""
+    """The code of each text: its position among `labels`.
+
+    A text that is no label gets a code of its own just below −1, which members read as −1.
+    """
     codes = {label: code for code, label in enumerate(labels)}
     return np.array(
-        [codes.get(text, -1 - zlib.crc32(text.encode()) / 2**40) for text in texts], float
+        [codes.get(text, -1 - zlib.crc32(text.encode()) / _UNSEEN_CODE_SCALE) for text in texts],
+        float,
     )
 
 

@@ -22,7 +22,7 @@ ChangeKind = Literal["append", "remove", "retire"]
 
 @dataclass(frozen=True)
 class Change:
-    """A patch for each series that a request names, by key.
+    """One append, removal or retirement: a patch for each series that it names, by key.
 
     unknown: in a list of sales, the first and last of some steps whose rows went into another
         upload. That they have no row here does not make them zero.
@@ -78,16 +78,6 @@ class PlannedChange:
     summary: ChangeSummary
     notices: tuple[Notice, ...] = ()
 
-    @property
-    def added(self) -> int:
-        """The rows that are new."""
-        return self.summary.added
-
-    @property
-    def corrected(self) -> int:
-        """The stored rows that get other values."""
-        return self.summary.corrected
-
 
 def patches_of(key: str, changes: Iterable[Change]) -> list[Patch]:
     """What each of the changes does to one series."""
@@ -97,14 +87,14 @@ def patches_of(key: str, changes: Iterable[Change]) -> list[Patch]:
 def follow(
     key: str, series: Series | None, changes: Iterable[Change], layout: Layout
 ) -> Series | None:
-    """One series after the changes, up to its own last row. None if there is no such series."""
+    """Apply the changes to one series, up to its own last row. None if it does not exist."""
     if not (patches := patches_of(key, changes)):
         return series
     return patched(series, combined(patches), len(layout.roles.targets), layout.absent_is_zero)
 
 
 def fold(changes: Sequence[Change]) -> Change:
-    """One change with the effect of several in turn."""
+    """Combine several changes into one that has the same effect."""
     keys = dict.fromkeys(key for change in changes for key in change.patches)
     unknown = tuple(span for change in changes for span in change.unknown)
     reported = tuple(span for change in changes for span in change.reported)
@@ -112,7 +102,10 @@ def fold(changes: Sequence[Change]) -> Change:
 
 
 def place_on(series: Series, calendar: Calendar | None) -> tuple[Calendar | None, int] | None:
-    """`calendar` after any clock change, and the series' first tick on it. None if it is off it."""
+    """Put a series on `calendar`. None if it is off those steps.
+
+    Returns the calendar after any clock change, and the series' first tick on it.
+    """
     if series.calendar is None or calendar is None:
         return (None, series.start) if series.calendar is calendar else None
     return CalendarStep(series.calendar, series.start).on(calendar)

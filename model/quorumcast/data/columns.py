@@ -1,4 +1,4 @@
-"""Which column of a table is which."""
+"""Deciding which role each column of a table has."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ _COLUMN_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """The resolved names of the columns that a model reads.
+    """The columns that a model reads, with all that training found out about how to read them.
 
     time_cols: none, one, or the parts of one timestamp, such as year, month and day.
     id_col: `unique_id` if the id is joined from the columns `id_parts`.

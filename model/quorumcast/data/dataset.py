@@ -27,13 +27,15 @@ from quorumcast.data.time.coverage import Extent
 from quorumcast.data.time.frequency import DAY
 from quorumcast.errors import InvalidData
 
+_STEP_TOLERANCE = 0.01  # The time steps of experiments may differ by this share, from rounding.
+
 Check = Callable[[Series, Layout], None]
 Experiments = tuple[list[Label], Ints]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A table, understood."""
+    """A training table after reading: its layout, its regular series and the notices."""
 
     layout: Layout
     series: tuple[Series, ...]
@@ -86,7 +88,7 @@ def _read(
 
 
 def _zone(rows: Rows, options: ColumnOptions) -> str | None:
-    """Days without a time of day are the same in every zone."""
+    """The table's time zone. Plain days are the same in every zone, and get none."""
     times = rows.times
     if not (times and times.dated and options.timezone):
         return times.zone if times else None
@@ -103,6 +105,8 @@ def _in_blocks(
 
 @dataclass
 class _SeriesBuilder:
+    """A maker of series from placed rows, which runs `check` once for each kind of series."""
+
     layout: Layout
     placer: Placer
     experiments: Experiments | None
@@ -137,7 +141,7 @@ class _SeriesBuilder:
 def _check_steps(grids: list[RegularRows]) -> None:
     steps = [grid.calendar.frequency for grid in grids if grid.calendar and len(grid.values) > 1]
     for step in steps[1:]:
-        if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > 0.01:
+        if step.unit != steps[0].unit or abs(step.count / steps[0].count - 1) > _STEP_TOLERANCE:
             raise InvalidData(f"the experiments differ in their time step: {steps[0]} and {step}")
 
 

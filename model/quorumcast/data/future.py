@@ -30,11 +30,15 @@ from quorumcast.errors import InvalidData, InvalidOption, QuorumcastError
 
 @dataclass
 class Future:
-    """The columns `names` of a `future` table, which is read once however many series use it.
+    """A `future` table, which is read once however many series use it.
 
-    A table that names no series is for all of them. With `allow_gaps`, a missing cell is NaN.
-    keys: those of all the model's series. table_end: where they end, if the stored rows are used.
-    holidays: which of so many steps after a series are public holidays, and so need no row.
+    A table that names no series is for all of them.
+
+    names: the columns that it must give
+    allow_gaps: whether a missing cell is NaN, and not refused
+    keys: those of all the model's series
+    table_end: where those end, if the stored rows are used
+    holidays: which of so many steps after a series are public holidays, and so need no row
     """
 
     data: "Data | None"
@@ -212,7 +216,7 @@ class Future:
 
 
 class _FutureBlock:
-    """A block of a `future` table. A series with one whole row to each step needs no search."""
+    """A block of a `future` table, with a quick way for series that have a row to each step."""
 
     def __init__(self, block: RowBlock) -> None:
         self.block = block

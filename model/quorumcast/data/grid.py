@@ -21,15 +21,19 @@ from quorumcast.errors import InvalidData
 # Gaps may multiply a series' rows by this much: little if the step is a guess, more if it is known.
 GROWTH_IF_GUESSED = 3
 GROWTH_IF_KNOWN = 20
-MAX_ABSENT_STEPS = 1_000_000
-MAX_FILLED_CELLS = 150_000_000
+MAX_ABSENT_STEPS = 1_000_000  # One series may have so many steps without a row.
+MAX_FILLED_CELLS = 150_000_000  # Such steps may take so many cells in all, or 1.2 GB.
+# Clocks go back early on a Sunday, so that few of a table's times repeat.
+_SUNDAY, _CLOCK_CHANGE_HOURS, _MAX_REPEATED_SHARE = 6, (1, 2, 3), 0.1
 
 
 @dataclass(slots=True)
 class RegularRows:
-    """Evenly spaced rows. `start` is the first one's tick.
+    """One series' rows, evenly spaced on a calendar.
 
-    absent: the steps that had no row, if there are any and they are not sums of nothing.
+    values: (n_rows, n_columns), the targets and then the drivers
+    start: the tick of the first row
+    absent: the steps that had no row, if there are any and they are not sums of nothing
     """
 
     values: Floats
@@ -40,7 +44,7 @@ class RegularRows:
 
 @dataclass
 class Placer:
-    """Puts the rows of one table on their calendars, as `freq`, `resample` and `absent` say.
+    """The tool that puts a table's rows on calendars, as `freq`, `resample` and `absent` say.
 
     filled: how many cells it has added for steps without a row.
     """
@@ -195,7 +199,7 @@ class Placer:
 
 
 def _with_blanks_as_zeros(rows: Rows, values: Floats, calendar: Calendar, ticks: Ints) -> Floats:
-    """A wide table's blank cell is a step without a row. A word in a cell stays missing."""
+    """Take a wide table's blank cell as a step without a row. A word stays missing."""
     assert rows.times is not None and rows.table.blank is not None
     blanks = calendar.floor(rows.times)[rows.part_of(rows.table.blank)]
     begun = ~np.isnan(np.fmax.accumulate(values))
@@ -205,8 +209,8 @@ def _with_blanks_as_zeros(rows: Rows, values: Floats, calendar: Calendar, ticks:
 def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
     if repeated.dated and repeated.offsets is None and rows.times is not None:
         weekdays, hours = np.divmod((repeated.values - FIRST_MONDAY) % WEEK // HOUR, 24)
-        few = len(repeated.values) < len(rows.values) / 10
-        if few and (weekdays == 6).all() and ((hours >= 1) & (hours <= 3)).all():
+        few = len(repeated.values) < _MAX_REPEATED_SHARE * len(rows.values)
+        if few and (weekdays == _SUNDAY).all() and np.isin(hours, _CLOCK_CHANGE_HOURS).all():
             return "if the clocks went back in that night, set `timezone`, as in Europe/Berlin"
     layout, table = rows.facts.layout, rows.table
     used = {*rows.names, *rows.facts.time_cols, *layout.id_cols, *layout.static_cols}
@@ -221,7 +225,7 @@ def _advice_on_repeats(rows: Rows, repeated: Times) -> str:
 def _whole_steps(
     grid: RegularRows, calendar: Calendar, extent: Extent, notices: list[Notice]
 ) -> RegularRows:
-    """Without a first or last step that the rows cover only in part."""
+    """Drop a first or last step that the rows cover only in part."""
     first, last = extent.whole_steps(calendar)
     end = grid.start + len(grid.values) - 1
     partial = [grid.start] * (grid.start < first) + [end] * (end > last)

@@ -20,7 +20,7 @@ BLOCK_ROWS = 2**17
 
 @dataclass(frozen=True)
 class RowBlock:
-    """Some series, end to end. Series `i` has the rows from `edges[i]` to `edges[i + 1]`."""
+    """The rows of some series, end to end. Series `i` is `edges[i]` up to `edges[i + 1]`."""
 
     ids: Sequence[Label | None]
     statics: Sequence[Static]
@@ -68,7 +68,7 @@ class RowBlock:
 
 @dataclass(frozen=True)
 class Groups:
-    """A table's rows, and for each the index of its series among `ids`."""
+    """A table's rows, grouped by series: `codes` gives each row's index among `ids`."""
 
     ids: Sequence[Label | None]
     statics: Sequence[Static]

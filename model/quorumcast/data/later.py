@@ -143,7 +143,7 @@ def new_series(
 def read_later(
     data: Data, layout: Layout, names: tuple[str, ...], purpose: str, notices: list[Notice]
 ) -> Groups:
-    """The columns `names` of a table, under the trained names or `y` and `ds`."""
+    """Read the columns `names` of a later table, under the trained names or `y` and `ds`."""
     table = arrange_later(as_table(data).read_like(layout.spelling), layout, names)
     targets = layout.roles.targets
     found = {name: _renamed(table, name, (name,) == targets, purpose) for name in names}

@@ -15,6 +15,7 @@ _LOW = {-code for code in _NINES | _WORD_LIMITS | {777, 888, 7777, 8888}}
 _SMALL = {-1.0, -9.0, -9.9, -9.99}
 _SENSORS = {-127.0, -200.0, -273.15}
 _LOWEST_OUTAGE = -99  # No value above this is a code, but for the small ones.
+_SURE_LOW_CODE = -999  # A known code this low needs no ordinary values to stand apart from.
 _FLOAT_LIMIT = 1e30  # Loggers write the largest float that they have, such as 3.4e38.
 # Fewer distinct values may be the settings of a switch, among which nothing stands apart.
 _FEWEST_LEVELS = 10
@@ -24,12 +25,13 @@ _HIGH_FACTOR_REPEATED, _HIGH_FACTOR_ONCE = 5, 20
 _LOW_RANGES_ONCE = 3
 # A small code is reached by leaps of this many ordinary steps.
 _LEAP_STEPS = 3
+_SENSOR_RANGES = 2  # A failed sensor's value lies this many ranges of the others below them.
 
 _HIGH_CODES, _SMALL_CODES = np.array(list(_HIGH)), np.array(list(_SMALL))
 
 
 def may_hold_code(lows: Floats, highs: Floats) -> Bools:
-    """A quick screen: `missing_code` finds nothing in values of other extremes."""
+    """Screen series by their extremes: where this is false, `missing_code` finds nothing."""
     high = np.isin(highs, _HIGH_CODES) | (highs >= _FLOAT_LIMIT)
     return np.asarray(high | (lows <= _LOWEST_OUTAGE) | np.isin(lows, _SMALL_CODES))
 
@@ -66,13 +68,13 @@ def _is_varied(values: Floats) -> bool:
 def _is_low_code(values: Floats, low: float) -> bool:
     coded, rest = values == low, _without_codes(values, low)
     if not len(rest):
-        return low <= -999 and low in _LOW
+        return low <= _SURE_LOW_CODE and low in _LOW
     gap, spread, count = rest.min() - low, np.ptp(rest), np.count_nonzero(coded)
     if low in _LOW or low <= -_FLOAT_LIMIT:
         far = gap > (spread if count > 1 else _LOW_RANGES_ONCE * spread) or (
             count > 1 and rest.min() >= 0
         )
-        return bool(far or (rest.min() in _LOW and low <= -999))
+        return bool(far or (rest.min() in _LOW and low <= _SURE_LOW_CODE))
     if count < 2 or not _is_varied(rest):
         return False
     if low in _SMALL:
@@ -83,4 +85,4 @@ def _is_low_code(values: Floats, low: float) -> bool:
         return bool(rest.min() >= 0 and leaps.sum() > _LEAP_STEPS * step * len(leaps))
     # A failed sensor stays failed for a while. A fee or a refund of a round amount stands alone.
     in_runs = 2 * np.count_nonzero(coded[1:] & coded[:-1]) >= count
-    return bool(gap > 2 * spread and (low in _SENSORS or (low % 100 == 0 and in_runs)))
+    return bool(gap > _SENSOR_RANGES * spread and (low in _SENSORS or (low % 100 == 0 and in_runs)))

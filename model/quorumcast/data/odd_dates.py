@@ -19,10 +19,11 @@ from quorumcast.data.table_end import YEARS, TableEnd
 from quorumcast.data.time.calendar import Calendar, Times
 from quorumcast.data.time.frequency import DAY
 
-# A gap is suspect if a mistyped year or month would explain it: from so many absent steps that
-# last so many days. Steps that are plain numbers last a day each, or are years.
+# A gap is suspect if a mistyped year or month would explain it. Each pair is the fewest absent
+# steps, and the fewest days that they last. Steps that are plain numbers are days, or years.
 _YEAR_OR_MONTH = ((3, 360), (27, 27))
-_A_WEEK = ((3, 7),)  # The same for the gap before a few rows that stand apart from their table.
+# A shorter gap is suspect if it comes after two thirds of the sent rows, and most series end there.
+_A_WEEK = ((3, 7),)
 # In a list of sales, it is suspect if no series has a row for this many steps, and for twice as
 # long as some stored series were ever all silent in their newest steps.
 _SHORTEST_SILENCE, _SERIES_SAMPLED, _STEPS_SAMPLED = 7, 50, 400
@@ -35,7 +36,7 @@ def odd_dates(
     table_end: Callable[[], TableEnd],
     absent_is_zero: bool,
 ) -> dict[str, str]:
-    """By key, why a date among the rows of a series needs confirming.
+    """Find the series with a date that needs confirming. Returns the reason, by key.
 
     known: the stored series of those patches that are not new. stored: all series of the model.
     """

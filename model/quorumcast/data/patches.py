@@ -77,7 +77,7 @@ def patch_of(series: Series) -> Patch:
 
 
 def combined(patches: Sequence[Patch]) -> Patch:
-    """One patch with the effect of several in turn."""
+    """Combine several patches of one series into one that has the same effect."""
     if len(patches) == 1:
         return patches[0]
     retirements = [place for place, patch in enumerate(patches) if patch.retired]
@@ -131,7 +131,7 @@ def _union(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 
 def patched(series: Series | None, patch: Patch, n_targets: int, zero: bool) -> Series | None:
-    """`series` after `patch`. None stands for a series that does not exist.
+    """Apply a patch to a series. None, given or returned, is a series that does not exist.
 
     zero: whether the targets are zero in a step without a row. The result ends with its own last
     row; `TableEnd.extended` adds the zeros from there to the end of the table.
@@ -163,7 +163,7 @@ _Rows = tuple[Record, int, Bools | None]
 
 
 def _continued(series: Series, patch: Patch) -> _Rows | None:
-    """The usual case, which is quick: a row for each of the next steps."""
+    """Add a row for each of the next steps: the usual, quick case. Otherwise None."""
     ticks, end = patch.ticks, series.start + series.length
     if patch.removed or series.absent is not None or not len(ticks):
         return None

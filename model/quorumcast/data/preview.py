@@ -16,7 +16,8 @@ from quorumcast.data.table import MAX_COLUMNS, Columns, Data, Table, as_table
 from quorumcast.data.text import cells_of
 from quorumcast.errors import QuorumcastError
 
-_SAMPLE_CELLS = 8
+# A preview shows only so much of each thing, so that it stays small for any table.
+_SAMPLE_CELLS, _CELL_CHARACTERS = 8, 60
 _SAMPLE_SERIES = 20
 _SAMPLE_ROWS = 500
 _SAMPLE_NOTICES = 50
@@ -89,7 +90,7 @@ def preview(
 
 
 def _raw(table: Table, tags: Tags | None, roles: dict[str | None, str]) -> Preview:
-    """A historian's tags stand for its columns, as the options name them."""
+    """Preview the columns alone. A historian's tags stand for them, as they do in the options."""
     names = tags.names[:MAX_COLUMNS] if tags and len(tags.names) > 1 else table.columns
     columns = [
         ColumnPreview(name, kind_of(table, name), _first_cells(table, name), roles.get(name))
@@ -101,7 +102,7 @@ def _raw(table: Table, tags: Tags | None, roles: dict[str | None, str]) -> Previ
 
 
 def _first_cells(table: Table, name: str) -> list[str]:
-    return [cell[:60] for cell in cells_of(table.columns[name], 0, _SAMPLE_CELLS)]
+    return [cell[:_CELL_CHARACTERS] for cell in cells_of(table.columns[name], 0, _SAMPLE_CELLS)]
 
 
 def _roles(layout: Layout) -> dict[str | None, str]:

@@ -47,7 +47,7 @@ class TimeRange:
 
 
 def _among_zeros(patch: Patch, series: Series) -> Patch:
-    """In a list of sales, a step that merely loses its row counts as zero.
+    """Adapt a removal to a list of sales, where a step that loses its row counts as zero.
 
     That is right for the series' last rows. Those in the middle are to become missing, so they
     get empty rows. And a series that loses its start begins at the next step, sale or no sale.

@@ -26,7 +26,7 @@ from quorumcast.errors import InvalidData
 
 @dataclass
 class TableFacts:
-    """What all rows of one table share.
+    """What all `Rows` of one table have in common.
 
     columns: the table's name for each of the layout's columns that was read.
     extent: the span of all its times, where a step without a row means zero.
@@ -41,7 +41,7 @@ class TableFacts:
 
 @dataclass(slots=True)
 class Rows:
-    """Some rows of a table.
+    """Some rows of a table, read as numbers and times but not yet put on a calendar.
 
     values: (n_rows, len(names)), with NaN for a missing value and infinity for an unreadable one.
     timeless: the rows whose time is unreadable.
@@ -140,7 +140,7 @@ def _extremes(column: Floats) -> tuple[float, float]:
 
 
 def read_rows(facts: TableFacts, notices: list[Notice]) -> Rows:
-    """Convert whole columns at once."""
+    """Read all rows of a table as numbers and times, a whole column at once."""
     table, layout = facts.table, facts.layout
     values = np.empty((len(table), len(facts.columns)))
     for position, (role, name) in enumerate(facts.columns.items()):
@@ -155,7 +155,7 @@ def read_rows(facts: TableFacts, notices: list[Notice]) -> Rows:
 
 
 def put_in_zone(rows: Rows, zone: str | None, series: Ints) -> None:
-    """Tell the rows' times by the clock of `zone`. `series` numbers each row's series."""
+    """Convert the rows' times to the clock of `zone`. `series` numbers each row's series."""
     if not (zone and rows.times and rows.times.dated) or rows.times.zone == zone:
         return
     if rows.times.offsets is not None:

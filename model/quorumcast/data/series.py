@@ -26,7 +26,7 @@ def key_of(unique_id: Label | None) -> str:
 
 
 def tagged(notices: Iterable[Notice], unique_id: Label | None) -> list[Notice]:
-    """Notices that name their series."""
+    """Copies of these notices that name their series."""
     return [Notice(notice.code, notice.message, unique_id) for notice in notices]
 
 
@@ -125,7 +125,7 @@ class Series:
 
 
 def look_up(stored: Mapping[str, Stored], unique_id: Label | None) -> Stored:
-    """What is stored for the series of this id."""
+    """Get what is stored for the series of this id. Raises UnknownSeries."""
     try:
         return stored[key_of(unique_id)]
     except KeyError:

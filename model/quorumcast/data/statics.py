@@ -37,7 +37,7 @@ def read_statics(table: Table, layout: Layout, series: Ints, n_series: int) -> l
 
 
 def _one_each(table: Table, name: str, text: bool, series: Ints, n_series: int) -> list[Any]:
-    """A blank cell takes the value of the series' other rows."""
+    """One value of a column for each series. A blank takes that of the series' other rows."""
     if text:
         labels, cells = distinct_cells(table.columns[name])
         filled = np.array([bool(label) for label in labels])[cells]
@@ -62,7 +62,7 @@ def _one_each(table: Table, name: str, text: bool, series: Ints, n_series: int) 
 
 
 def filled_from(given: Static, stored: Static) -> Static:
-    """What a later table gives for a known series, and else what is stored."""
+    """The static inputs that a later table gives, with blanks filled from those `stored`."""
     if not given:
         return stored
     return tuple(old if new is None else new for new, old in zip(given, stored, strict=True))

@@ -16,7 +16,7 @@ class CalendarStep(NamedTuple):
 
     @property
     def label(self) -> Any:
-        """The step's `ds`."""
+        """The step's time, as it is written in `ds`."""
         return self.calendar.labels(self.tick, 1)[0]
 
     @property

@@ -59,7 +59,7 @@ class Spelling:
 
 @dataclass(frozen=True)
 class Table:
-    """Equal-length columns.
+    """Named columns of raw cells, all of one length, and what is known of their source.
 
     guess: whether columns may take a role that neither an option nor their name gives them.
     lines: each row's line in its file.
@@ -91,7 +91,7 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def take(self, rows: Ints | Bools, *notices: Notice) -> "Table":
-        """Some rows, and the notices that say why."""
+        """A table of some of the rows, with `notices` that say why the others went."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
         columns = {
             name: [cells[row] for row in rows.tolist()]
@@ -176,7 +176,7 @@ class Table:
 
 
 def folded(name: str) -> str:
-    """A name without what people vary: letter case, spaces and dashes."""
+    """A name without what people vary: letter case, spaces, underscores and dashes."""
     return name.casefold().replace(" ", "").replace("_", "").replace("-", "")
 
 

@@ -25,7 +25,7 @@ YEARS = range(1000, 3000)  # Times that are plain numbers in this range are take
 # series, each from its own years, has none.
 _COMMON_SHARE = 0.25
 _FEWEST_STEPS_BEHIND = 3  # A series that is behind by less has only reported late.
-_MOST_STEPS_BEHIND = 10_000  # as far as a forecast may reach
+_MOST_STEPS_BEHIND = 10_000  # No forecast reaches further than this.
 
 
 def end_of(series: Series) -> CalendarStep | None:
@@ -54,7 +54,7 @@ class TableEnd:
 
     @classmethod
     def of(cls, ends: Iterable[CalendarStep | None], changes: Sequence[Change] = ()) -> "TableEnd":
-        """From the `end_of` each series, after `changes`."""
+        """Find the end of a table from the `end_of` each series, after `changes`."""
         steps = list(filter(None, ends))
         calendars = {id(step.calendar): step.calendar for step in steps}
         counts, at = defaultdict[Frequency, Counter[float]](Counter), dict[object, CalendarStep]()
@@ -89,7 +89,7 @@ class TableEnd:
         )
 
     def extended(self, series: Series) -> Series:
-        """A series of a list of sales, with zeros from its own last row to the table's newest."""
+        """Add zeros to a series in a list of sales, from its last row to the table's newest."""
         if series.calendar is None or (newest := self.newest_tick(series.calendar)) is None:
             return series
         absent = series.absent
@@ -149,7 +149,7 @@ def _padded(series: Series, steps: int, target: float) -> Series:
 
 
 def up_to_date(series: Series, behind: int) -> tuple[Series, Notice]:
-    """A series that has stopped, with missing rows up to the table's end, and a notice of that."""
+    """Pad a series that has stopped with missing rows up to the table's end, with a notice."""
     assert series.calendar is not None
     last = series.start + series.length - 1
     stopped, end = (CalendarStep(series.calendar, tick).label for tick in (last, last + behind))

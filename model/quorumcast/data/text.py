@@ -9,6 +9,8 @@ from quorumcast.data.table import Column, check_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
+_SAMPLE_RUN = 20  # A column's sample is three runs of this many cells.
+
 
 def as_text(column: Column) -> "pd.Series[str]":
     """Each cell as text without padding; a null is empty."""
@@ -27,8 +29,9 @@ def as_text(column: Column) -> "pd.Series[str]":
 
 def sample_of(column: Column) -> list[str]:
     """A few dozen cells as text, from the start, the middle and the end."""
-    starts = (0, len(column) // 2, len(column) - 20) if len(column) > 60 else (0, 20, 40)
-    return [cell for start in starts for cell in cells_of(column, start, start + 20)]
+    n, size = len(column), _SAMPLE_RUN
+    starts = (0, n // 2, n - size) if n > 3 * size else (0, size, 2 * size)
+    return [cell for start in starts for cell in cells_of(column, start, start + size)]
 
 
 def cells_of(column: Column, start: int, stop: int | None) -> list[str]:

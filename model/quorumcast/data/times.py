@@ -24,6 +24,8 @@ CLOCK_PARTS = {"hour": HOUR, "minute": MINUTE, "second": SECOND}
 
 _NAIVE_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?)?", re.ASCII)
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_MAX_NUMBER = 2**62  # Two times that are smaller than this have a difference that fits 64 bits.
+_CELLS_SAMPLED = 50  # So many of the first cells show how a column's times are written.
 _NUMBER_DOT_YEAR = r"([0-5][0-9])\.((?:19|20)[0-9]{2})"
 _YEAR_AND_NUMBER = r"([0-9]{4})[-/]([0-9]{2})"
 # A formula that adds 1/24 of a day drifts. Each pair is a round time, and how far it may be missed.
@@ -40,7 +42,7 @@ def read_times(
     times = (
         _one_column(table, names[0], notices) if len(names) == 1 else _parts(table, names, notices)
     )
-    unreadable = times.values == NO_TIME if times.dated else ~(np.abs(times.values) < 2**62)
+    unreadable = times.values == NO_TIME if times.dated else ~(np.abs(times.values) < _MAX_NUMBER)
     if not unreadable.any():
         return _without_drift(times), None
     values = np.where(unreadable, 0, times.values)
@@ -63,7 +65,7 @@ def _plain_list(column: list[Any], name: str) -> Times | None:
     """What most requests send, read without pandas: integers, or ISO text of one shape."""
     types, first = set(map(type, column)), column[0]
     with suppress(ValueError, OverflowError):
-        if types == {int} and not _may_be_packed(first) and abs(first) < 2**61:
+        if types == {int} and not _may_be_packed(first) and abs(first) < _MAX_NUMBER // 2:
             return Times(np.array(column, dtype=np.int64))
         if types == {str} and _NAIVE_ISO.fullmatch(first) and part_named(name) != "week":
             shapes = "\n".join(column).translate(_DIGITS_TO_ZERO) + "\n"
@@ -103,7 +105,7 @@ def _written(table: Table, name: str, notices: list[Notice]) -> Times:
     from quorumcast.data.time.numbered import as_dates
 
     column = table.columns[name]
-    sample = [cell for cell in cells_of(column, 0, 50) if cell]
+    sample = [cell for cell in cells_of(column, 0, _CELLS_SAMPLED) if cell]
     dotted = all(re.fullmatch(_NUMBER_DOT_YEAR, cell) for cell in sample)
     if not dotted and 2 * sum(map(bool, map(marks_that_fit, sample))) > len(sample):
         times = _numbers(read_numbers(table, name, notices))
@@ -121,7 +123,7 @@ def _written(table: Table, name: str, notices: list[Notice]) -> Times:
 
 
 def _weeks(text: "pd.Series[str]", name: str, notices: list[Notice]) -> Times | None:
-    """2023-05 or 05.2023 is a month, unless the column's name or its other cells say weeks."""
+    """Read 2023-05 or 05.2023 as weeks, if the name or other cells say so. Else None."""
     import pandas as pd
 
     from quorumcast.data.time.numbered import year_and_number
@@ -150,7 +152,7 @@ def _timestamps(stamps: "pd.DatetimeIndex") -> Times:
 
 
 def _numbers(values: Floats) -> Times:
-    whole = (np.abs(values) < 2**62).all() and (values == np.rint(values)).all()
+    whole = (np.abs(values) < _MAX_NUMBER).all() and (values == np.rint(values)).all()
     return Times(values.astype(np.int64) if whole else values)
 
 

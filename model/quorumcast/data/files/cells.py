@@ -15,6 +15,7 @@ from quorumcast.errors import InvalidData
 # Rows of another width than the header are mended one by one, which is slow.
 MAX_UNEVEN_CELLS = 3_000_000
 
+_PIECE_BYTES = 2**19  # Lines are counted in pieces, so that no mask is as large as the file.
 _ADVICE = "close every quote, put quotes around cells that hold the delimiter, or set `delimiter`"
 
 
@@ -28,7 +29,7 @@ def split_cells(
     text = _tidied(content, span, delimiter.encode())
     if not text:
         raise InvalidData("the file has no rows of numbers")
-    pieces = np.array_split(np.frombuffer(text, np.uint8), 1 + len(text) // 2**19)
+    pieces = np.array_split(np.frombuffer(text, np.uint8), 1 + len(text) // _PIECE_BYTES)
     check_size(
         sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces), width, MAX_TEXT_CELLS
     )

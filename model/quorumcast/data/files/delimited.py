@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise, takewhile
 
+from charset_normalizer import CharsetMatch, from_bytes
+
 from quorumcast.basics.notices import Notice
 from quorumcast.data.files.cells import split_cells
 from quorumcast.data.files.header_rows import HEAD_ROWS, Row, count_footer, find_table_top, is_value
@@ -79,7 +81,7 @@ def _read_in_encoding(content: bytes, options: ReadOptions, encoding: str) -> Ta
 
 
 def _without_misaligned_comment(lines: list[str]) -> list[str]:
-    """Names in a comment may hold spaces. Keep them only if each stands over its column."""
+    """Drop a comment above aligned text, unless each of its words stands over a column."""
     first = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
     if not first or not ("  " in lines[first] and "  " in lines[first - 1]):
         return lines
@@ -92,17 +94,6 @@ def _without_misaligned_comment(lines: list[str]) -> list[str]:
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     """UTF-8 in which every line ends with a line feed, and the encoding that the file had."""
-    if encoding or not content.isascii() or b"\0" in content:
-        content, encoding = _recoded(content, encoding)
-    if b"\r" in content:
-        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    content = content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
-    return content, encoding or "utf-8"
-
-
-def _recoded(content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    from charset_normalizer import from_bytes
-
     readings = from_bytes(
         content,
         cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
@@ -110,14 +101,19 @@ def _recoded(content: bytes, encoding: str | None) -> tuple[bytes, str]:
         preemptive_behaviour=False,
     )
     found = max(readings, key=lambda reading: reading.encoding.startswith("utf"), default=None)
-    if found is not None and (found.encoding != "utf_8" or found.bom):
-        content = found.output()
-    if found is None or b"\0" in content:
+    if found is None or b"\0" in (content := content if _is_plain(found) else found.output()):
         raise InvalidData(
             "the file is not CSV, Excel or Parquet, or its text is in another encoding; "
             "save it as UTF-8, or set `encoding`, such as cp1251 or shift_jis"
         )
+    if b"\r" in content:
+        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = content if content.endswith(b"\n") else content.removesuffix(b"\x1a") + b"\n"
     return content, codecs.lookup(found.encoding).name
+
+
+def _is_plain(reading: CharsetMatch) -> bool:
+    return reading.encoding == "utf_8" and not reading.bom
 
 
 def _decoded(lines: Sequence[bytes]) -> list[str]:

@@ -27,7 +27,7 @@ def read_parquet(content: bytes, options: ReadOptions, max_cells: int) -> Table:
 
 
 def _load(content: bytes, max_cells: int) -> pd.DataFrame:
-    """Parquet packs repeats into almost nothing, so sizes come first and text stays coded."""
+    """Check sizes before reading, and keep text coded: Parquet packs repeats into nothing."""
     file = pq.ParquetFile(pa.BufferReader(content))
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     check_size(sum(group.num_rows for group in groups), file.metadata.num_columns, max_cells)

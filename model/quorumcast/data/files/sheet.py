@@ -17,9 +17,8 @@ from quorumcast.data.table import Spelling, Table, listing
 from quorumcast.data.text import sample_of
 from quorumcast.errors import InvalidData
 
-_COLUMNS_SAMPLED = (
-    12  # About this many columns are searched for a cell that shows the decimal mark.
-)
+# About this many columns are searched for a cell that shows the decimal mark.
+_COLUMNS_SAMPLED = 12
 
 
 def spelling_of(options: ReadOptions) -> Spelling:

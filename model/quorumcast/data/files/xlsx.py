@@ -14,7 +14,7 @@ from quorumcast.errors import InvalidData
 MAX_SHEET_CELLS = 5_000_000
 # Formatted cells without a value cost no memory, but time.
 _MAX_ELEMENTS = 8 * MAX_SHEET_CELLS
-_MAX_INDEX_BYTES = 2**23
+_MAX_INDEX_BYTES = 2**23  # The list of sheets is parsed whole, and is never this large.
 
 
 class Archive:

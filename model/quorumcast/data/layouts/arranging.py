@@ -29,7 +29,7 @@ _YEAR, _QUARTER = "[0-9]{4}", "(?i)[0-9]{4}[- ]?q[1-4]"
 
 
 def arrange(table: Table, options: ColumnOptions) -> Table:
-    """A training table with a row for each series and time, and no totals or excluded series."""
+    """Bring a training table to a row for each series and time, without totals or exclusions."""
     if table.arranged:
         return table
     return replace(_rows_to_train_on(_arranged(table, options), options), arranged=True)
@@ -65,7 +65,7 @@ def arrange_later(table: Table, layout: Layout, names: tuple[str, ...]) -> Table
 
 
 def _with_missed_header(table: Table, layout: Layout) -> Table:
-    """A header such as "Product,2025" passes for data, until the model tells the id's name."""
+    """Recover a header such as "Product,2025", which passes for data without the id's name."""
     if table.source.get("header_row") != 0 or len(table) < 2 or not layout.id_cols:
         return table
     names = [cells_of(cells, 0, 1)[0] for cells in table.columns.values()]
@@ -175,7 +175,7 @@ def _by_tag(
 
 
 def _one_frequency(table: Table, options: ColumnOptions) -> Table:
-    """An agency lists the years, then the quarters, then the months. Keep the last, or `freq`."""
+    """Of years, quarters and months listed in turn, keep the last kind, or that of `freq`."""
     name, column = next(iter(table.columns.items()))
     (first,), (last,) = cells_of(column, 0, 1), cells_of(column, -1, None)
     if not is_date(last) or not any(

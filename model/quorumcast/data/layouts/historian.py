@@ -18,14 +18,15 @@ from quorumcast.errors import InvalidData
 
 _TAG_NAMES = ("tag", "tagname", "tagid", "point", "pointname", "signal", "nodeid")
 _VALUE_NAMES = ("value", "val", "wert", "valeur", "valor", "reading")
-_QUALITY_NAMES = ("quality", "opcquality", "qualität", "status", "statuscode", "questionable")
+_CLEAR_QUALITY_NAMES = ("quality", "opcquality", "qualität")
+_QUALITY_NAMES = (*_CLEAR_QUALITY_NAMES, "status", "statuscode", "questionable")  # beside tags
 _GOOD_WORDS, _BAD_WORDS = ("good", "ok", "gut"), ("bad", "uncertain", "questionable", "schlecht")
-_OPC_GOOD = set(map(str, range(192, 220)))
+_OPC_GOOD = set(map(str, range(192, 220)))  # OPC DA's quality codes that mean good.
 
 
 @dataclass(frozen=True)
 class Tags:
-    """The column of tags, its distinct names, and each row's index among them."""
+    """A historian's column of tags: its distinct names, and each row's index among them."""
 
     column: str
     names: list[str]
@@ -109,7 +110,7 @@ def _values(table: Table, name: str, rows: Ints, good: Bools, notices: list[Noti
 
 
 def _good_rows(table: Table, quality: str, notices: list[Notice]) -> Bools:
-    """Good by its word or by OPC's code. In any other scheme, the most common value is good."""
+    """The rows of good quality, by word or OPC code, or else by the commonest value."""
     cells, rows = distinct_cells(table.columns[quality])
     words = [cell.lower() for cell in cells]
     good = np.array([word.startswith(_GOOD_WORDS) or word in _OPC_GOOD for word in words])
@@ -127,7 +128,7 @@ def _good_rows(table: Table, quality: str, notices: list[Notice]) -> Bools:
 def with_quality(table: Table, tagged: bool) -> Table:
     """A table of values and their quality that stays in rows, with the bad values missing."""
     value = _named(table, _VALUE_NAMES)
-    quality = _named(table, _QUALITY_NAMES[: None if tagged else 3])
+    quality = _named(table, _QUALITY_NAMES if tagged else _CLEAR_QUALITY_NAMES)
     if not (value and quality):
         return table
     words = [cell.lower() for cell in distinct_cells(table.columns[quality])[0]]

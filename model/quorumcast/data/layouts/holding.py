@@ -20,7 +20,7 @@ from quorumcast.data.time.zones import localised
 from quorumcast.errors import InvalidData, InvalidOption
 
 MAX_GRID_CELLS = 50_000_000
-_MOST_HELD = 1_000  # cells for each stored value, past which a date is likely wrong
+_MOST_HELD = 1_000  # With more cells than this for each stored value, a date is likely wrong.
 _ROUND_STEPS = np.array(
     [n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 30)]
     + [n * 1000 for n in (1, 10, 20, 50, 100, 200, 500)]
@@ -30,6 +30,10 @@ _ROUND_STEPS = np.array(
 _JITTER = 0.1
 # A silence of all tags is an outage if it lasts this many steps, and this many long pauses.
 _OUTAGE_STEPS, _OUTAGE_PAUSES = 60, 10
+_LONG_PAUSE_QUANTILE = 0.99
+# A tag rests for most of the time, so its scan rate shows among its shorter gaps.
+_STEP_QUANTILE = 0.25
+_MAX_OFF_STEP_SHARE = 0.1  # If more gaps are no multiple of that, the nearest round step is taken.
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Samples:
 def on_grid(
     times: Times, tags: Ints, samples: Mapping[str, Samples], options: ColumnOptions
 ) -> tuple[dict[str, Column], str]:
-    """The columns `ds` and one for each tag, and the name of their step."""
+    """Put the tags on one grid. Returns `ds` and a column for each, and the step's name."""
     import pandas as pd
 
     if options.resample == "sum":
@@ -92,10 +96,10 @@ def _step(when: NDArray[Any], dated: bool, freq: str | None) -> Frequency:
     gaps = np.diff(when)
     if not len(gaps := gaps[gaps > 0]):
         raise InvalidData("the target has one time, which shows no step; set `freq`")
-    usual = np.quantile(gaps, 0.25, method="lower").item()
+    usual = np.quantile(gaps, _STEP_QUANTILE, method="lower").item()
     if not dated:
         return Frequency("number", usual if isinstance(usual, int) else float(f"{usual:.2g}"))
-    if 10 * np.count_nonzero(gaps % usual) > len(gaps):
+    if np.count_nonzero(gaps % usual) / len(gaps) > _MAX_OFF_STEP_SHARE:
         usual = int(_ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / usual)).argmin()])
     return Frequency("clock", usual) if usual % DAY else Frequency("day", usual // DAY)
 
@@ -103,7 +107,8 @@ def _step(when: NDArray[Any], dated: bool, freq: str | None) -> Frequency:
 def _logged(moments: NDArray[Any], grid: NDArray[Any], step: float) -> NDArray[np.bool_]:
     """Where the historian was running."""
     pauses = np.diff(moments, append=moments[-1])
-    longest = max(_OUTAGE_STEPS * step, _OUTAGE_PAUSES * float(np.quantile(pauses, 0.99)))
+    long_pause = float(np.quantile(pauses, _LONG_PAUSE_QUANTILE))
+    longest = max(_OUTAGE_STEPS * step, _OUTAGE_PAUSES * long_pause)
     before = np.maximum(np.searchsorted(moments, grid, side="right") - 1, 0)
     return np.asarray((pauses[before] <= longest) | (grid - moments[before] < step))
 

@@ -9,9 +9,8 @@ from itertools import pairwise
 from quorumcast.data.time.month_names import month_number
 from quorumcast.data.time.shapes import is_clock, is_date, part_named
 
-FEWEST_PERIODS = (
-    4  # Fewer dates among the names are more likely columns such as a start and an end.
-)
+# Fewer dates among the names are more likely columns such as a start and an end.
+FEWEST_PERIODS = 4
 _FEWEST_MONTHS = 6  # Names of months without years need more, as many are also other words.
 _YEAR = r"(?:1[6-9]|2[01])[0-9]{2}"
 _NUMBERED = {
@@ -22,6 +21,9 @@ _NUMBERED = {
 }
 _SENSOR_LETTERS = ("t", "p")  # Temperatures and pressures come in any number.
 MANY_PERIODS = 12  # Few machines have as many signals under any other letter.
+# Numbers are times if this share of them count on by a step that is usual for their kind.
+_MIN_USUAL_SHARE = 0.75
+_USUAL_STEPS = {"year": (1, 5, 10), "serial": (1, 7, 28, 29, 30, 31), "packed": (1, 3, 7, 100)}
 _STEP_WORDS = ("", "w", "m", "d", "t", "p", "q", "y", "cw", "per", "period", "step")
 
 
@@ -51,7 +53,7 @@ class PeriodColumns:
 
 
 def find_periods(names: Sequence[str], fewest: int = FEWEST_PERIODS) -> PeriodColumns | None:
-    """The most common kind of period among `names`: yearly totals stand between months."""
+    """Find the commonest kind of period among `names`. Yearly totals may stand between."""
     if len(names) < fewest:
         return None
     groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
@@ -91,8 +93,8 @@ def _follow_on(kind: str, times: list[str]) -> bool:
     signed = [int(later) - int(earlier) for earlier, later in pairwise(times)]
     newest_first = 2 * sum(step < 0 for step in signed) > len(signed)
     steps = [-step if newest_first else step for step in signed]
-    usual = {"year": (1, 5, 10), "serial": (1, 7, 28, 29, 30, 31), "packed": (1, 3, 7, 100)}
-    return 4 * sum(step in usual.get(kind, (1,)) for step in steps) >= 3 * len(steps)
+    usual = _USUAL_STEPS.get(kind, (1,))
+    return sum(step in usual for step in steps) >= _MIN_USUAL_SHARE * len(steps)
 
 
 def _month_names(names: Sequence[str]) -> PeriodColumns | None:

@@ -1,4 +1,4 @@
-"""Rows that sum other rows."""
+"""Finding the rows of a table that are sums of other rows."""
 
 import re
 from collections.abc import Mapping

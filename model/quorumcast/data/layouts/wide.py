@@ -136,7 +136,7 @@ def _names_of_summaries(
 
 
 def _filled_down(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """A merged cell, or a pivot table's, is written in the first of its rows alone."""
+    """Fill blanks from above: a merged cell is written only in the first of its rows."""
     blank = cells == ""
     return cells.mask(blank).ffill() if blank.any() and not blank.iloc[0] else cells
 

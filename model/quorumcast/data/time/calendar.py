@@ -16,12 +16,21 @@ from quorumcast.basics.arrays import Bools, Ints
 from quorumcast.data.time.frequency import DAY, EVERY_DAY, HALF_MONTH, SECOND, WEEK, Frequency
 
 MONTH = 2_629_746 * SECOND  # the Gregorian mean
-MONTH_END = 31
+MONTH_END = 31  # As a calendar's `day`, this is the last day of each month.
+SHORTEST_MONTH = 28  # A later day of the month is missing from some months.
 NO_TIME = np.iinfo(np.int64).min
 _UNIT_LENGTHS = {"number": 1, "clock": 1, "day": DAY, "month": MONTH}
-_MANY = 1_000  # ticks, past which each distinct one is dated once
+_MANY_TICKS = 1_000  # Among more ticks than this, each distinct one is dated only once.
+_MAX_CACHED_LABELS = 200  # Only runs as short as a horizon are worth caching.
+_MAX_RUN_TICK = 2**40  # The quick test of a run leaves later ticks to the one that cannot overflow.
+_MAX_TICK = 1e18  # A tick is clipped to this, so that it fits into 64 bits.
 _EPOCH = datetime(1970, 1, 1)
 _LAST_DATETIME = 2_930_000 * DAY  # late in the 9900s, where Python's datetime ends
+
+
+def weekday_of(days: Ints) -> Ints:
+    """The weekday, from Monday as 0, of days counted from 1970, which began on a Thursday."""
+    return (days + 3) % 7
 
 
 @dataclass(slots=True)
@@ -57,7 +66,7 @@ class Times:
 
 @dataclass(frozen=True)
 class Calendar:
-    """Evenly spaced times.
+    """A sequence of evenly spaced times, each with a whole number as its tick.
 
     origin: the time of tick 0.
     slack: how far a time may be from its tick: an hour for a clock change, days for a holiday.
@@ -91,7 +100,7 @@ class Calendar:
             return np.asarray(self.origin + weeks * WEEK + np.array(slots)[slot] * self._step)
         if self.frequency.unit != "month" and self.frequency.weekmask == EVERY_DAY:
             return self.origin + ticks * self._step
-        if len(ticks) > _MANY and 2 * np.ptp(ticks) < len(ticks):
+        if len(ticks) > _MANY_TICKS and 2 * np.ptp(ticks) < len(ticks):
             low = ticks.min()
             return np.asarray(self._dates_at(np.arange(low, ticks.max() + 1))[ticks - low])
         return self._dates_at(ticks)
@@ -117,10 +126,12 @@ class Calendar:
 
     def _days_of(self, months: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
         days = months.astype("M8[D]") + (self.day - 1)
-        if self.day > 28:
+        if self.day > SHORTEST_MONTH:
             days = np.minimum(days, (months + 1).astype("M8[D]") - 1)
         if self.rolled:
-            days = np.busday_offset(days, 0, roll="backward" if self.day > 28 else "forward")
+            days = np.busday_offset(
+                days, 0, roll="backward" if self.day > SHORTEST_MONTH else "forward"
+            )
         return np.asarray(days)
 
     def locate(self, times: Times) -> tuple[Ints, Bools]:
@@ -137,7 +148,7 @@ class Calendar:
         if self.frequency.slots:
             return None
         start = round((times.values[0].item() - self.origin) / self._step)
-        if abs(start) > 2**40:
+        if abs(start) > _MAX_RUN_TICK:
             return None
         run = self.times_at(np.arange(start, start + len(times.values)))
         return start if run.tobytes() == times.values.tobytes() else None
@@ -167,7 +178,9 @@ class Calendar:
             return np.asarray(open_days // int(count))
         if isinstance(step, int) and isinstance(self.origin, int) and values.dtype.kind == "i":
             return np.asarray((values - (self.origin - step // 2)) // step)
-        ticks: Ints = np.rint((values - self.origin) / step).clip(-1e18, 1e18).astype(np.int64)
+        ticks: Ints = (
+            np.rint((values - self.origin) / step).clip(-_MAX_TICK, _MAX_TICK).astype(np.int64)
+        )
         return ticks
 
     def in_zone_of(self, times: Times) -> Self:
@@ -188,7 +201,7 @@ class Calendar:
         """The `ds` values of `count` ticks from `start`: numbers, or ISO text."""
         if self.dated:
             # The series of a model mostly share their calendar, and so their next dates.
-            stamps = _recent_stamps if count <= 200 else Calendar._stamps
+            stamps = _recent_stamps if count <= _MAX_CACHED_LABELS else Calendar._stamps
             return list(stamps(self, start, count))
         step = self.frequency.count
         numbers = [self.origin + tick * step for tick in range(start, start + count)]

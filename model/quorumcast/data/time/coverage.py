@@ -12,7 +12,7 @@ from quorumcast.data.time.frequency import DAY
 
 @dataclass(frozen=True)
 class Extent:
-    """The first and the last of some times, and the gaps between them from the widest down."""
+    """The span of some times: their first and last, and their gaps from the widest down."""
 
     ends: Times
     gaps: NDArray[Any]
@@ -35,7 +35,7 @@ class Extent:
         return float(self.gaps[min((last - first) // 2 - 1, len(self.gaps) // 4)])
 
     def whole_steps(self, calendar: Calendar, known_pause: float | None = None) -> tuple[int, int]:
-        """The first and the last tick, but for one that has room for a further row."""
+        """The first and the last tick that the times cover in whole."""
         ends = self.ends
         first, last = calendar.floor(ends).tolist()
         if not (pause := max(self.usual_pause(calendar) or 0, known_pause or 0)):

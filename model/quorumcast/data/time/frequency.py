@@ -13,7 +13,10 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
-FIRST_MONDAY = 4 * DAY
+FIRST_MONDAY = 4 * DAY  # 1970 began on a Thursday.
+SATURDAY = 5  # Weekdays count from Monday as 0.
+_LONGEST_SEASON = 10_080  # These are the minutes of a week. No longer season is suggested.
+_HOURLY_SEASON_BELOW = 5 * MINUTE  # Longer steps have too few in an hour for it to be a season.
 
 EVERY_DAY = "1111111"
 WEEKDAYS = "1111100"
@@ -23,10 +26,11 @@ Unit = Literal["number", "clock", "day", "month"]
 
 @dataclass(frozen=True)
 class Frequency:
-    """`count` units: of a numeric column, of microseconds, of open days, or of months.
+    """The size of one time step.
 
-    weekmask: the open days of the week, from Monday.
-    slots: for opening hours, the steps of the clock that are open, counted from Monday 00:00.
+    unit, count: `count` units of a numeric column, microseconds, open days, or months
+    weekmask: the open days of the week, from Monday
+    slots: for opening hours, the steps of the clock that are open, counted from Monday 00:00
     """
 
     unit: Unit
@@ -58,13 +62,15 @@ class Frequency:
             daily = set(days.values()) if len(set(days.values())) == 1 else set()
             return tuple(sorted((daily | {len(self.slots)}) - {1}))
         if self.unit == "clock":
-            cycles = (HOUR, DAY, 7 * DAY) if self.count < 5 * MINUTE else (DAY, 7 * DAY)
+            cycles = (HOUR, DAY, 7 * DAY) if self.count < _HOURLY_SEASON_BELOW else (DAY, 7 * DAY)
         elif self.unit == "day":
             week = self.weekmask.count("1")
             cycles = (week, 365.25 * week / 7)
         elif self.unit == "month":
             cycles = (12,)
-        return tuple(round(c / self.count) for c in cycles if 2 <= c / self.count <= 10_080)
+        return tuple(
+            round(c / self.count) for c in cycles if 2 <= c / self.count <= _LONGEST_SEASON
+        )
 
 
 HALF_MONTH = Frequency("month", 0.5)

@@ -8,14 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quorumcast.basics.arrays import Ints
-from quorumcast.data.time.calendar import MONTH, MONTH_END, Calendar, Times
-from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, HALF_MONTH, HOUR, WEEKDAYS, Frequency
+from quorumcast.data.time.calendar import MONTH, MONTH_END, Calendar, Times, weekday_of
+from quorumcast.data.time.frequency import (
+    DAY,
+    FIRST_MONDAY,
+    HALF_MONTH,
+    HOUR,
+    SATURDAY,
+    WEEKDAYS,
+    Frequency,
+)
 from quorumcast.errors import InvalidOption
 
 # Times written with few decimals, such as 1749.04 and 1749.13, miss their step by this share.
 _ROUNDING = 0.15
 # A pay day that falls on a weekend moves this far.
 _OFF_WEEKEND = 2 * DAY + HOUR
+# A gap is common if it occurs at least this share as often as the commonest.
+_COMMON_GAP_SHARE = 0.25
+_RECENT_TIMES = 50  # So many of the newest times set a calendar's phase.
+# Steps may be months if the typical gap is at least this long, and half months within this range.
+_MIN_MONTH_GAP, _HALF_MONTH_GAPS = 26 * DAY, (13 * DAY, 17 * DAY)
+_MIN_SHIFTING_STEP = 3 * HOUR  # Only steps this long can be told from a clock change.
+# A date that is late in its month stands for the month's end: from this day on if it was moved off
+# a weekend, and from the second if it is only the median of dates that wander.
+_ROLLED_MONTH_END, _LOOSE_MONTH_END = 26, 28
+_LOOSE_SLACK = 6 * DAY  # The first Friday of a month moves by up to this much.
 
 
 def infer_calendar(times: Times, frequency: Frequency | None) -> tuple[Calendar, Ints, int | None]:
@@ -51,7 +69,7 @@ def bins(times: Times, frequency: Frequency) -> Calendar:
 
 
 def _usable_frequency(frequency: Frequency | None, times: Times) -> Frequency | None:
-    """`frequency`, unless it only says what a numbered step means, such as a month."""
+    """The frequency, unless it only says what a numbered step means, such as a month."""
     if frequency is None or times.dated == (frequency.unit != "number"):
         return frequency
     if times.dated:
@@ -64,12 +82,12 @@ def _usual_step(gaps: NDArray[Any]) -> int:
     if not len(gaps) or gaps.min() == gaps.max():
         return max(int(gaps[0]), 1) if len(gaps) else 1
     sizes, counts = np.unique(gaps, return_counts=True)
-    return max(int(sizes[(4 * counts >= counts.max()).argmax()]), 1)
+    return max(int(sizes[(counts >= _COMMON_GAP_SHARE * counts.max()).argmax()]), 1)
 
 
 def _latest_on_grid(values: Ints, step: int) -> int:
     """The latest value among those with the most common remainder, so that strays stand out."""
-    recent = values[-50:]
+    recent = values[-_RECENT_TIMES:]
     phases = recent % step
     if (phases == phases[-1]).all():
         return int(recent[-1])
@@ -96,12 +114,12 @@ def _dated(values: Ints, frequency: Frequency | None) -> Iterator[Calendar]:
         if typical < DAY - HOUR:
             frequency = Frequency("clock", _usual_step(gaps))
         else:
-            yield from _days_or_months(values, gaps, monthly=typical >= 26 * DAY)
+            yield from _days_or_months(values, gaps, monthly=typical >= _MIN_MONTH_GAP)
             return
     if frequency.unit == "clock":
         clock = Calendar(frequency, _latest_on_grid(values, int(frequency.count)))
         yield clock
-        if frequency.count >= 3 * HOUR and _moved_by_an_hour(values, clock):
+        if frequency.count >= _MIN_SHIFTING_STEP and _moved_by_an_hour(values, clock):
             yield replace(clock, origin=int(values[-1]), slack=HOUR)
     elif frequency == HALF_MONTH:
         yield from _half_months(values, HOUR)
@@ -125,7 +143,8 @@ def _days_or_months(values: Ints, gaps: Ints, *, monthly: bool) -> Iterator[Cale
         months = Frequency("month", _usual_step(np.rint(gaps / MONTH)))
         yield from _months(values, months)
     days = Frequency("day", _usual_step(np.rint(gaps / DAY)))
-    halves = len(gaps) > 3 and 13 * DAY <= np.median(gaps) <= 17 * DAY and (gaps != gaps[0]).any()
+    shortest, longest = _HALF_MONTH_GAPS
+    halves = len(gaps) > 3 and shortest <= np.median(gaps) <= longest and (gaps != gaps[0]).any()
     if halves:
         yield from _half_months(values, HOUR)
     if days.count < 7 and (weekmask := _open_days(values)):
@@ -148,9 +167,9 @@ def _whole_days(values: Ints) -> Ints:
 def _open_days(values: Ints) -> str | None:
     """The weekmask, if some days of the week never occur though they had the chance."""
     days = _whole_days(values)
-    seen = np.bincount((days + 3) % 7, minlength=7) > 0
-    if not seen[5:].any() and seen.sum() >= 4 and days[-1] - days[0] >= 7:
-        return WEEKDAYS if seen[:5].all() or len(days) < 12 else _mask(seen)
+    seen = np.bincount(weekday_of(days), minlength=7) > 0
+    if not seen[SATURDAY:].any() and seen.sum() >= 4 and days[-1] - days[0] >= 7:
+        return WEEKDAYS if seen[:SATURDAY].all() or len(days) < 12 else _mask(seen)
     return _mask(seen) if not seen.all() and len(days) >= 3 * seen.sum() >= 6 else None
 
 
@@ -177,7 +196,8 @@ def _months(values: Ints, frequency: Frequency) -> Iterator[Calendar]:
     days, all_last = _days_of_month(values)
     latest = int(days.max())
     yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if all_last else latest)
-    yield Calendar(frequency, int(values[-1]), HOUR, MONTH_END if latest > 25 else 1, rolled=True)
+    day = MONTH_END if latest >= _ROLLED_MONTH_END else 1
+    yield Calendar(frequency, int(values[-1]), HOUR, day, rolled=True)
 
 
 def _half_months(values: Ints, slack: int) -> Iterator[Calendar]:
@@ -186,6 +206,8 @@ def _half_months(values: Ints, slack: int) -> Iterator[Calendar]:
 
 
 def _loose_months(values: Ints, frequency: Frequency) -> Calendar:
-    """For the last trading day, the first Friday and the like."""
+    """A monthly calendar whose day wanders, as the last trading day or first Friday does."""
     day = int(np.median(_days_of_month(values)[0]))
-    return Calendar(frequency, int(values[-1]), 6 * DAY, MONTH_END if day > 27 else day)
+    return Calendar(
+        frequency, int(values[-1]), _LOOSE_SLACK, MONTH_END if day >= _LOOSE_MONTH_END else day
+    )

@@ -16,6 +16,8 @@ from quorumcast.errors import InvalidData
 _EXCEL_DAY_OF_1970, _EXCEL_DAY_OF_2119 = 25_569, 80_000
 _EXCEL_DAY_OF_2000, _EXCEL_DAY_OF_2050 = 36_526, 54_789
 _FIRST_YEAR, _LAST_YEAR = 1600, 2200
+_MAX_WEEK = 53
+_DAYS_SAMPLED = 1_000  # So many of the first numbers show whether they are a spreadsheet's days.
 _FIRST_CLOCKED_YEAR = 1900  # Ten digits that start with less are today's Unix seconds.
 
 
@@ -40,12 +42,12 @@ def as_dates(times: Times, name: str, in_file: bool, notices: list[Notice]) -> T
 def year_and_number(
     values: Ints, name: str, notices: list[Notice], packed: bool = False
 ) -> Times | None:
-    """202305 as the fifth month, or as the fifth week if the name or a number past 12 says so."""
+    """Read 202305 as month 5, or as week 5 if the name or a number past 12 says so."""
     rows, distinct = pd.factorize(values, sort=True)
     years, numbers = np.divmod(distinct, 100)
     part = part_named(name)
     weekly = part == "week" or int(numbers.max()) > 12
-    if numbers.min() < 1 or numbers.max() > 53:
+    if numbers.min() < 1 or numbers.max() > _MAX_WEEK:
         return None
     if part not in ("week", "month") and (weekly or not packed):
         # Without a name to go by, only the turn of a year tells these from other numbers.
@@ -65,7 +67,7 @@ def _days(values: Ints, name: str) -> Times | None:
     dates = _midnights(values, name)
     if (dates != NO_TIME).all():
         return Times(dates, dated=True)
-    if (values % 100).min() >= 1 and (values % 100).max() <= 53 and np.ptp(values // 100):
+    if (values % 100).min() >= 1 and (values % 100).max() <= _MAX_WEEK and np.ptp(values // 100):
         raise InvalidData(
             f"column {name!r} looks like dates without separators, but "
             f"{values[dates == NO_TIME][0]} is none; correct it, or write days as 2023-01-31"
@@ -97,12 +99,12 @@ def _midnights(days: Ints, name: str) -> Ints:
 
 def _serials(days: Floats, name: str, notices: list[Notice]) -> Times | None:
     """A spreadsheet's day numbers, if the column's name or the lengths of months show them."""
-    gaps = set(np.diff(np.unique(days[:1000])).tolist())
+    gaps = set(np.diff(np.unique(days[:_DAYS_SAMPLED])).tolist())
     monthly = len(gaps) > 1 and (gaps <= {28, 29, 30, 31} or gaps <= {89, 90, 91, 92})
     part = part_named(name)
     named = SAYS_DATE.search(name) or part == "day"
     # A time of day is a fraction with more decimals than anyone gives a count of seconds.
-    timed = (np.abs(days[:1000] - days[:1000].round(3)) > 1e-6).mean() > 0.5
+    timed = (np.abs(days[:_DAYS_SAMPLED] - days[:_DAYS_SAMPLED].round(3)) > 1e-6).mean() > 0.5
     timed &= days.min() >= _EXCEL_DAY_OF_2000 and days.max() < _EXCEL_DAY_OF_2050
     if not (named or monthly or timed or (part == "week" and gaps == {7})):
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Bools
 from quorumcast.data.time.calendar import Calendar, Times
-from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, MINUTE, WEEK
+from quorumcast.data.time.frequency import DAY, FIRST_MONDAY, MINUTE, SATURDAY, WEEK
 
 _FEWEST_DAYS = 3  # Fewer days cannot show that the same hours are always closed.
 _LEAST_CLOSED = 0.1  # A smaller share of the week without rows is a run of outages.
@@ -37,7 +37,7 @@ def opening_hours(calendar: Calendar, times: Times) -> Calendar | None:
 
 
 def _same_every_day(seen: Bools, had_chance: Bools) -> Bools:
-    """Under two weeks show the hours of a day, and whether the weekend is closed."""
+    """With under two weeks, take all days to have the same hours, but for a closed weekend."""
     hours = seen.reshape(7, -1).any(axis=0)
     days = seen.reshape(7, -1).any(axis=1) | ~(had_chance.reshape(7, -1) & hours).any(axis=1)
-    return np.outer(days | (np.arange(7) < 5), hours).ravel()
+    return np.outer(days | (np.arange(7) < SATURDAY), hours).ravel()

@@ -44,7 +44,7 @@ class PublicHolidays:
 
     @classmethod
     def learned(cls, code: str, years: range) -> Self:
-        """With these years as the installed package has them."""
+        """The holidays of these years, as the installed package has them."""
         listed = [(day, key_of(name)) for year in years for day, name in named(code, year)]
         days, keys = np.array(listed, np.int64).reshape(-1, 2).T
         return cls(code, years, days, keys)
@@ -78,7 +78,7 @@ class PublicHolidays:
 
     @property
     def weekend(self) -> tuple[int, ...]:
-        """Its days of rest, where Monday is 0."""
+        """The country's days of rest, where Monday is 0."""
         return tuple(sorted(_package_list(self.code, None).weekend))
 
     def unknown_years(self, years: range) -> list[int]:
@@ -135,7 +135,7 @@ def named(code: str, year: int, language: str = "en_US") -> tuple[tuple[int, str
 
 
 def languages(code: str) -> tuple[str, ...]:
-    """Those in which the package can name this country's holidays."""
+    """The languages in which the package can name this country's holidays."""
     return tuple(_package_list(code, None).supported_languages)
 
 

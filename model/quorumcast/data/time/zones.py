@@ -8,7 +8,7 @@ from quorumcast.data.time.frequency import DAY
 
 
 def converted_to(zone: str, times: Times) -> Times:
-    """The same moments as `times`, which have offsets, by the zone's clock."""
+    """Convert `times`, which have offsets, to the clock of `zone`."""
     import pandas as pd
 
     utc = times.local(0)
