@@ -2,12 +2,12 @@
 
 
 class QuorumcastError(ValueError):
-    """Input that the caller can correct."""
+    """The base of all errors that the caller can correct. `code` is stable for programs."""
 
     code = "invalid_input"
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Cross between processes whole, whatever arguments a subclass takes."""
+        """Pickle with all attributes, whatever arguments a subclass takes."""
         return type(self).__new__, (type(self), *self.args), vars(self)
 
 
@@ -24,7 +24,7 @@ class InvalidData(QuorumcastError):
 
 
 class SeriesTooShort(InvalidData):
-    """Fewer observations than a fit or a forecast needs."""
+    """A series has fewer observations than a fit or a forecast needs."""
 
     code = "series_too_short"
 

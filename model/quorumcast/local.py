@@ -39,7 +39,7 @@ def fit(
 ) -> Model:
     """Train a committee for each series of a table.
 
-    `progress` hears the fraction done. Up to `workers` processes share many series.
+    `progress` is called with the fraction done. Up to `workers` processes share many series.
 
     >>> model = quorumcast.fit({"y": sales}, horizon=12, season_length=12)
     >>> model.forecast(level=[80, 95]).to_pandas()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PANELS = 6
+_MIN_HISTORY_ROWS, _HISTORY_HORIZONS = 100, 5  # The history shown is at least so long.
 _INK, _ACCENT = "#30343b", "#1f6fd0"
 
 
@@ -54,7 +55,7 @@ def _draw_panel(
         past = past[past["unique_id"] == key["unique_id"]]
     # Sums of several steps are not on the scale of the history.
     if target in past and ("ds" in past) == ("ds" in rows) and "steps" not in rows:
-        past = past.tail(max(100, 5 * int(rows["step"].max())))
+        past = past.tail(max(_MIN_HISTORY_ROWS, _HISTORY_HORIZONS * int(rows["step"].max())))
         times = past["ds"] if "ds" in past else range(1 - len(past), 1)
         axes.plot(times, past[target].astype(float), color=_INK, linewidth=1.1, label="observed")
     for _, window in rows.groupby("cutoff", sort=False) if "cutoff" in rows else [(None, rows)]:

@@ -27,7 +27,7 @@ class Tabular:
 
 @dataclass(frozen=True)
 class Forecast(Tabular):
-    """A row for each series, target and step.
+    """A forecast, as a table with a row for each series, target and step.
 
     paths: if asked for, joint samples; `paths[k][i]` is sample k's value for row i of the table.
     published: if a server keeps it, its `id`, `version`, `created_at` and `expires_at`.
@@ -40,11 +40,12 @@ class Forecast(Tabular):
 
 @dataclass(frozen=True)
 class ScorableForecast:
-    """What a published forecast said of each stored series, in the form in which it is scored.
+    """A published forecast of stored series, in the form in which it is scored later.
 
-    keys, starts, places: each series, its first step, and its place among the forecast's series.
-    said: the forecast's whole columns of the median, the usual bounds and the mean.
-    naive, scale: as `seasonal_naive` gave them at the time.
+    keys, starts: each series, and the first step that was forecast
+    places: (n_series,), each one's place among all series of the forecast
+    predicted: the forecast's whole columns of the median, the usual bounds and the mean
+    naive, scale: as `seasonal_naive` gave them when the forecast was made
     """
 
     keys: list[str]
@@ -61,7 +62,7 @@ class Publication:
 
     future: the plan that it was made for, as it was sent.
     id_parts: for each column that is joined into the ids, its value by id.
-    claims: None if the rows are not steps of stored series, and so cannot be scored.
+    scorable: None if the rows are not steps of stored series, and so cannot be scored.
     """
 
     forecast: Forecast
@@ -72,7 +73,7 @@ class Publication:
 
 @dataclass(frozen=True)
 class Backtest(Tabular):
-    """Every forecast beside its outcome, and the metrics over all, by step and by series.
+    """A backtest's forecasts beside their outcomes, with metrics overall, by step and series.
 
     by_series: the worst first.
     windows: each `cutoff`, the `start` and `end` of what was forecast from it, and `n_series`.
@@ -90,7 +91,7 @@ class Backtest(Tabular):
 
 @dataclass(frozen=True)
 class Anomalies(Tabular):
-    """A row for each value `y` that lay far outside its forecast.
+    """A table with a row for each value `y` that lay far outside its forecast.
 
     `expected` is that forecast, and `tail_probability` its chance of a value at least so far out on
     the same side. For a series without times, `ds` counts its rows from 0.
@@ -99,7 +100,7 @@ class Anomalies(Tabular):
 
 @dataclass(frozen=True)
 class LiveReport:
-    """Live error and coverage, over all, by step and by series, and the series that have drifted.
+    """A model's error and coverage on appended rows, and the series that have drifted.
 
     n_scored: the rows that were scored, which answer at most 60 forecasts of each series.
     by_series: the worst first, each with its `n_scored` and whether it has `drifted`.
@@ -118,7 +119,7 @@ class LiveReport:
 
 @dataclass(frozen=True)
 class BacktestPart:
-    """The windows of some series: their rows, and each series' tally of scores.
+    """The backtest of one batch of series: its rows, and each series' tally of scores.
 
     tallies: (n_series, 2, n_metrics, horizon), each metric's sum and its divisor at each step
     """

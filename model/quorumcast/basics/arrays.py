@@ -1,4 +1,4 @@
-"""The types of arrays, and what all numerical code does with them."""
+"""The types of arrays, and small numerical helpers that many modules use."""
 
 from collections.abc import Iterator
 
@@ -13,18 +13,21 @@ TINY = 1e-300  # added to a divisor that may be zero
 
 
 def as_single(values: Floats) -> Floats:
-    """Rounded to single precision, in which they are then stored. For numbers without a unit."""
+    """Round to single precision, so that they are stored in half the bytes.
+
+    This suits only numbers without a unit, whose scale is known.
+    """
     return values.astype(np.float32).astype(np.float64)
 
 
 def blocks(count: int, size_of_one: int, budget: int) -> Iterator[slice]:
-    """Consecutive parts of `count` things, each of about `budget` in size."""
+    """Cut `count` items, each of `size_of_one`, into slices of about `budget` in size."""
     step = max(budget // max(size_of_one, 1), 1)
     return (slice(first, first + step) for first in range(0, count, step))
 
 
 def mean_and_variance(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
-    """Over the last axis, where `mask` is true."""
+    """The mean and the variance over the last axis, of the values where `mask` is true."""
     count = np.maximum(mask.sum(axis=-1), 1)
     mean = (values * mask).sum(axis=-1) / count
     departures = (values - mean[..., None]) * mask
@@ -32,13 +35,13 @@ def mean_and_variance(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
 
 
 def masked_median(values: Floats, mask: Bools) -> Floats:
-    """Over the last axis, where `mask` is true. Zero where it never is."""
+    """The median over the last axis, of the values where `mask` is true; zero if none is."""
     low, high = middle_two(values, mask)
     return (low + high) / 2
 
 
 def middle_two(values: Floats, mask: Bools) -> tuple[Floats, Floats]:
-    """The values that `masked_median` lies between."""
+    """The two middle values, whose mean is `masked_median`."""
     ordered, count = np.where(mask, values, np.inf), np.add.reduce(mask, -1, np.int64)
     ordered.sort()
     np.copyto(ordered[..., 0], 0, where=count == 0)

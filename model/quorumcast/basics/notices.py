@@ -1,4 +1,4 @@
-"""Compromises that reach the caller."""
+"""Notices, which tell the caller of a compromise that was made."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,11 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Notice:
-    """Something assumed, filled, dropped or out of range."""
+    """A message about something that was assumed, filled, dropped or out of range.
+
+    code: a stable name for programs to test
+    unique_id: the series that it is about, or None if it is about the whole request
+    """
 
     code: str
     message: str
@@ -15,5 +19,5 @@ class Notice:
 
 
 def notices_of(holder: Mapping[str, Any]) -> tuple[Notice, ...]:
-    """The `notices` of a reply or of a stored record."""
+    """Read the `notices` of a reply or of a stored record."""
     return tuple(Notice(n["code"], n["message"], n.get("unique_id")) for n in holder["notices"])

@@ -34,7 +34,7 @@ def _percent(level: float) -> float:
 
 
 class _Counts(dict[str, int]):
-    """Never changed once it is validated, so options that hold one can be keys."""
+    """A dict that can be hashed, so that options can be cache keys. Nothing changes it."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))

@@ -11,7 +11,8 @@ from quorumcast.basics.progress import Progress, share_of
 
 Result = TypeVar("Result")
 
-# After a trial of this length, processes are started if the rest would take longer than that.
+# Processes are started once the work has run for `_TRIAL_SECONDS`, if the rest would take longer
+# than `_POOL_SECONDS`.
 _TRIAL_SECONDS = 0.2
 _POOL_SECONDS = 3.0
 
@@ -19,7 +20,7 @@ _POOL_SECONDS = 3.0
 def spread(
     work: Callable[..., Result], items: Sequence[Any], progress: Progress | None, workers: int
 ) -> Iterator[Result]:
-    """`work(item, progress=…)` for each item, in order, on one BLAS thread.
+    """Yield `work(item, progress=…)` for each item, in order, on one BLAS thread.
 
     It works here until the rest looks long enough to repay starting up to `workers` processes.
     """

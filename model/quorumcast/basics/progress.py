@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-# Hears the fraction done, and may raise to end the work.
+# A callback that is given the fraction done, and may raise to end the work.
 Progress = Callable[[float], None]
 
 
@@ -14,12 +14,13 @@ def share_of(progress: Progress | None, index: int, count: int) -> Progress | No
 
 @dataclass
 class Meter:
-    """Reports work that is done in stages, and never goes back."""
+    """A reporter of progress for work that is done in stages. It never goes back."""
 
     progress: Progress | None = None
     done: float = 0.0
 
     def advance(self, done: float) -> None:
+        """Report that this fraction is done."""
         self.done = max(self.done, float(done))
         self.tick()
 

@@ -10,7 +10,7 @@ LARGEST_VALUE = 1e100  # so that sums of squares stay finite
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """Evenly spaced rows, oldest first. NaN marks a missing value.
+    """One unbroken stretch of evenly spaced rows, oldest first. NaN marks a missing value.
 
     y: (n_rows, n_targets)
     x: (n_rows, n_drivers), in the order of `Roles.drivers`
@@ -22,10 +22,10 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    """The names of a record's columns.
+    """The names of a record's columns, by the role that each has.
 
-    categories: how many each of `inputs` has, 0 for a numeric one; empty if all are numeric.
-    Such a column holds codes from 0, and -1 for a label that training never saw.
+    categories: the number of labels of each of `inputs`, or 0 for a numeric one; empty if all are
+        numeric. A column of labels holds codes from 0, and -1 for one that training never saw.
     """
 
     targets: tuple[str, ...] = ("y",)

@@ -22,20 +22,22 @@ _adapter = cache(TypeAdapter[Any])
 
 
 def strictly(kind: Any, value: Any) -> Any:
-    """A JSON `value` as a `kind`. Raises ValueError if any part has another type."""
+    """Validate a JSON `value` as the type `kind`. Raises ValueError if any part has another."""
     return _adapter(kind).validate_json(json.dumps(value, allow_nan=False), strict=True)
 
 
 @dataclass(frozen=True)
 class Section:
-    """A tree that was read back. Checksums show that it is whole, not who wrote it.
+    """A checked reader of a stored tree, or of one branch of it.
 
-    So each part is checked as it is taken, and a wrong one raises ValueError or LookupError.
+    Checksums show that a file is whole, not who wrote it. So each part is checked as it is taken,
+    and a wrong one raises ValueError or LookupError.
     """
 
     tree: Mapping[str, Any]
 
     def value(self, name: str, kind: Any) -> Any:
+        """A JSON value of the type `kind`."""
         value = self.tree[name]
         return value if type(value) is kind else strictly(kind, value)
 
@@ -87,6 +89,7 @@ class Section:
         return array
 
     def optional(self, name: str) -> "Section | None":
+        """A branch that may be null."""
         return self.section(name) if self.has(name) else None
 
     def section(self, name: str) -> "Section":
@@ -100,6 +103,6 @@ class Section:
 
 
 def require(condition: object, what: str) -> None:
-    """For a reader: refuse stored values that do not fit each other."""
+    """Raise ValueError, saying `what` is wrong, unless stored values meet the condition."""
     if not condition:
         raise ValueError(what)

@@ -18,11 +18,11 @@ from quorumcast.errors import (
 )
 
 _RETRIED_STATUSES = (429, 502, 503, 504)
-_LONGEST_PAUSE = 30.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # The seconds between attempts double each time.
 
 
 class ServerError(QuorumcastError):
-    """A refusal by the server, with its HTTP `status`, its `code` and its explanation."""
+    """A request that the server refused, with its HTTP `status`, `code` and `detail`."""
 
     def __init__(self, detail: str, status: int = 500, code: str = "server_error") -> None:
         super().__init__(detail)
@@ -30,7 +30,7 @@ class ServerError(QuorumcastError):
 
 
 class Unreachable(QuorumcastError):
-    """No answer came, after every retry."""
+    """The server gave no answer, after every retry."""
 
     code = "unreachable"
 
@@ -57,7 +57,7 @@ _REFUSALS: dict[str, type[ServerError]] = {
 
 @dataclass(frozen=True)
 class Connection:
-    """An HTTP session with one server."""
+    """An HTTP session with one server, which repeats a failed request `retries` times."""
 
     http: httpx.Client
     retries: int
@@ -70,7 +70,7 @@ class Connection:
             request["params"] = {k: v for k, v in request["params"].items() if v is not None}
         attempt = 0
         while True:
-            last, pause = attempt >= self.retries or not repeatable, 0.25 * 2**attempt
+            last, pause = attempt >= self.retries or not repeatable, _FIRST_PAUSE * 2**attempt
             try:
                 reply = self.http.request(method, path, **request)
             except httpx.TransportError as error:

@@ -10,10 +10,14 @@ from quorumcast.basics.progress import Progress
 from quorumcast.client.connection import Connection, JobFailed
 from quorumcast.results import Backtest
 
+# One request waits this long for a job to end: briefly if progress is shown, and otherwise for
+# less than the usual timeout of a proxy.
+_PROGRESS_SECONDS, _WAIT_SECONDS = 0.5, 30
+
 
 @dataclass(frozen=True)
 class Job:
-    """A job as it was when last asked for."""
+    """A training, backtest or upload on a server, as it stood when it was last fetched."""
 
     connection: Connection = field(repr=False, compare=False)
     id: str
@@ -33,11 +37,10 @@ class Job:
     def of(cls, connection: Connection, reply: Mapping[str, Any]) -> Self:
         """The job in a server's reply."""
         known = {**reply, "connection": connection, "notices": notices_of(reply)}
-        known.setdefault("backtest", None)
         return cls(**{each.name: known[each.name] for each in fields(cls)})
 
     def refresh(self, wait: float = 0) -> Self:
-        """The job now, or as soon as it ends within `wait` seconds."""
+        """Fetch the job again: at once, or as soon as it ends within `wait` seconds."""
         timeout = self.connection.timeout_after(wait)
         reply = self.connection.json("GET", self._path, params={"wait": wait}, timeout=timeout)
         return self.of(self.connection, reply)
@@ -47,12 +50,14 @@ class Job:
         return self.of(self.connection, self.connection.json("POST", f"{self._path}/cancel"))
 
     def wait(self, progress: Progress | None = None, timeout: float = float("inf")) -> Self:
-        """The job once it has succeeded. Raises JobFailed, or TimeoutError while it goes on."""
+        """Wait until the job has succeeded. Raises JobFailed, or TimeoutError."""
         job, deadline = self, time.monotonic() + timeout
         while job.status in ("pending", "running"):
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"job {job.id} is still {job.status} after {timeout:g} s")
-            job = job.refresh(wait=round(min(0.5 if progress else 30, left), 3))
+            job = job.refresh(
+                wait=round(min(_PROGRESS_SECONDS if progress else _WAIT_SECONDS, left), 3)
+            )
             if progress:
                 progress(job.progress)
         if job.status != "succeeded":

@@ -23,12 +23,12 @@ from quorumcast.storage.disk import write_atomically
 
 Version = int | str
 
-_IDS_IN_A_URL = 100
+_IDS_IN_A_URL = 100  # A server takes at most this many ids in a query.
 
 
 @dataclass(frozen=True)
 class RemoteModel:
-    """The methods of `quorumcast.Model`, and those of the server's versions.
+    """A model on a server. It has the methods of `quorumcast.Model`, and manages versions.
 
     version: a number, an alias, or None for whichever is `current` at each call.
     notices: those of the training or the append that gave this object.
@@ -75,15 +75,15 @@ class RemoteModel:
         return Simulation.from_reply(self._post("simulate", future=future, **options))
 
     def linearize(self, history: "Data | None" = None, **options: Any) -> Linearization:
-        """A, B, C, D and the offsets, at the end of a history or at a `steady_state`."""
+        """Linearise a plant. See `Model.linearize`."""
         return Linearization.from_reply(self._post("linearize", history=history, **options))
 
     def control(self, history: "Data | None" = None, **options: Any) -> Plan:
-        """The next moves of the `controls`. See `Model.control`."""
+        """Compute the next moves of the `controls`. See `Model.control`."""
         return Plan.from_reply(self._post("control", history=history, **options))
 
     def trial(self, **options: Any) -> Trial:
-        """The controller in closed loop on the model. See `Model.trial`."""
+        """Run the controller in closed loop on the model. See `Model.trial`."""
         return Trial.from_reply(self._post("trial", **options))
 
     def describe(self, unique_id: Ids = None, limit: int = 20) -> dict[str, Any]:
@@ -241,7 +241,7 @@ def _warn_of_notices(reply: Mapping[str, Any]) -> None:
 
 
 def _summary_of(replies: Sequence[Mapping[str, Any]]) -> ChangeSummary:
-    """Of one change, or of the several that a long list of ids takes. Those have no one `id`."""
+    """Sum up one change, or the several that a long list of ids needs. Those have no `id`."""
     first = {**replies[0], "id": replies[0]["change_id"]}
     summary = ChangeSummary(**{each.name: first[each.name] for each in fields(ChangeSummary)})
     if len(replies) == 1:

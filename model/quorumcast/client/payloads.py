@@ -27,7 +27,10 @@ def json_body(**fields: Any) -> dict[str, Any]:
 
 
 def data_body(data: DataSource, **fields: Any) -> dict[str, Any]:
-    """A file goes as it is, a data frame as Parquet, which keeps its types, and a dict as JSON."""
+    """The arguments of a request that uploads a table.
+
+    A file goes as it is, a data frame as Parquet, which keeps its types, and a dict as JSON.
+    """
     if isinstance(data, Mapping):
         return json_body(data=data, **fields)
     content = Path(data).read_bytes() if isinstance(data, str | PathLike) else _parquet(data)

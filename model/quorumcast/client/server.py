@@ -140,6 +140,6 @@ class Client:
             yield Job.of(self._connection, reply)
 
     def job(self, job_id: str) -> Job:
-        """One job."""
+        """Fetch a job by its id."""
         path = f"/v1/jobs/{quote(job_id, safe='')}"
         return Job.of(self._connection, self._connection.json("GET", path))

@@ -25,13 +25,19 @@ from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.results import Anomalies
 
-TAIL = 0.001  # the chance of a value at least so far out on its side, below which it is an anomaly
-NEWEST_ROWS, MOST_SUSPECTS = 20_000, 200  # of a series, that are screened and that are forecast
+TAIL = 0.001  # A value is an anomaly if one so far out on its side has less than this chance.
+# The work on one series is bounded: so many of its newest rows are screened cheaply, and so many
+# of the most suspect are then forecast.
+NEWEST_ROWS, MOST_SUSPECTS = 20_000, 200
 _SERIES_AT_ONCE, _ROWS_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 200_000, 2_000
 
 
 class _Suspect(NamedTuple):
-    """A row, with its series' place among those asked for, and the series as forecasts see it."""
+    """A row that the screening flagged.
+
+    place: that of its series among those asked for
+    subject: the series with the rows that the cleaning sets aside made missing
+    """
 
     place: int
     row: int
@@ -40,7 +46,7 @@ class _Suspect(NamedTuple):
 
 
 def find_anomalies(subjects: Iterable[Subject], layout: Layout) -> Anomalies:
-    """In the order of the subjects, and of time."""
+    """Find the anomalies of these series, in their order and in order of time."""
     targets, names = layout.roles.targets, ["ds", "y", "expected", "tail_probability"]
     names = ["unique_id"] * bool(layout.id_col) + ["target"] * (len(targets) > 1) + names
     table: Columns = {name: [] for name in names}
@@ -84,7 +90,7 @@ def _of_series(place: int, subject: Subject, scores: Floats, aside: Bools) -> It
 
 
 def _confirm(some: Sequence[_Suspect]) -> Iterator[tuple[int, int, int, float, float, float]]:
-    """The place, row and target of each anomaly, its value, that expected, and its tail."""
+    """Forecast each suspect. Yields (place, row, target, value, expected, tail) if confirmed."""
     known = len(some[0].subject.layout.roles.known)
     futures = np.array(
         [known_ahead(each.subject.record.x[:, :known], each.row, 1) for each in some]

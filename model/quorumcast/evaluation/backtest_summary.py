@@ -50,7 +50,7 @@ def _of_series(parts: Iterable[BacktestPart], keys: set[str]) -> Iterator[Backte
 
 
 def _ids(part: BacktestPart) -> list[Label | None]:
-    """Every series has the same number of rows."""
+    """The ids of a part's series, each of which has the same number of rows."""
     if "unique_id" not in part.table:
         return [None]
     return part.table["unique_id"][:: len(part.table["y"]) // len(part.tallies)]

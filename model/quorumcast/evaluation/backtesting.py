@@ -55,7 +55,7 @@ def check_backtest(series: Series, header: Header, backtest: BacktestOptions) ->
 def plan_backtest_shared(
     series: Sequence[Series], header: Header, backtest: BacktestOptions
 ) -> list[Sample | None]:
-    """The shared forecasters of each window that trains, from series cut at one time."""
+    """Draw the shared forecasters' sample for each window that trains, cut at one time."""
     horizon, samples = backtest.horizon or header.options.horizon, []
     series = _without_planned_rows(series, header)
     for window in range(backtest.n_windows if backtest.refit else 1):
@@ -66,7 +66,7 @@ def plan_backtest_shared(
 
 
 def _without_planned_rows(series: Sequence[Series], header: Header) -> Sequence[Series]:
-    """Last rows with inputs and no target are a plan for the future."""
+    """Drop last rows that have inputs and no target: they are a plan for the future."""
     return [each.observed() for each in series] if header.layout.roles.known else series
 
 
@@ -77,10 +77,10 @@ def backtest_batch(
     progress: Progress | None = None,
     shared: Sequence[Shared | None] = (),
 ) -> tuple[BacktestPart | None, list[QuorumcastError | None]]:
-    """The windows of the series that can be backtested, and for each series any refusal.
+    """Backtest a batch of series. Returns their windows, and for each series any refusal.
 
-    A window's committee has seen no row after its cutoff. `shared` is one for each of the plans
-    of `plan_backtest_shared`. With a hierarchy, the totals are those of these series.
+    A window's committee has seen no row after its cutoff. `shared` has an entry for each sample of
+    `plan_backtest_shared`. With a hierarchy, the totals are those of these series.
     """
     horizon, refusals = backtest.horizon or header.options.horizon, dict[int, QuorumcastError]()
     cutoffs: dict[int, list[tuple[Subject, int]]] = {}
@@ -121,7 +121,7 @@ def _score(
     backtest: BacktestOptions,
     refusals: dict[int, QuorumcastError],
 ) -> BacktestPart | None:
-    """A series with a window that cannot be forecast joins the `refusals`."""
+    """Forecast and score the windows. A series with one that fails joins the `refusals`."""
     if not cutoffs:
         return None
     horizon = backtest.horizon or header.options.horizon

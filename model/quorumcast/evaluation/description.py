@@ -14,7 +14,7 @@ from quorumcast.options.header import Header
 
 
 def describe_series(fitted: Sequence[FittedSeries], header: Header) -> list[dict[str, Any]]:
-    """Each series' extent, and what its committee decided and why.
+    """Describe each series: its extent, and what its committee decided and why.
 
     A plant has a report on its readiness for control, and any other a ranking of its inputs.
     """
@@ -61,7 +61,7 @@ def _as_sum(quick_fit: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_plant(fitted: FittedSeries) -> bool:
-    """With `inputs` alone, it is one unless it has seasons, text, or rows of a day or more."""
+    """A series with only `inputs` is a plant unless it has seasons, text or daily rows."""
     roles, calendar = fitted.batch.roles, fitted.series.calendar
     if roles.controls or len(roles.targets) > 1 or len(fitted.series.records) > 1:
         return True

@@ -14,7 +14,7 @@ from quorumcast.options.header import Header
 
 
 def cut_together(past: Sequence[Series], horizon: int) -> list[Series]:
-    """Series that each end at their own cutoff, cut again at one time.
+    """Cut series that each end at their own cutoff again, at one common time.
 
     That is the earliest cutoff within a horizon of the middle one, so that one series that ended
     long ago does not take the others' rows away.

@@ -44,7 +44,7 @@ from quorumcast.options.header import Header
 from quorumcast.results import LiveReport
 
 LEVELS = (80.0, 95.0)
-MAX_CUTOFFS = 60
+MAX_CUTOFFS = 60  # A series is scored on at most this many forecasts.
 # The share of misses of each kind that a series may have before it counts against the model. It is
 # above the nominal share, since a calibration from one series is never exact. Intervals widen after
 # a miss, so wild values may miss only half of the time: the last kind catches those.
@@ -53,14 +53,15 @@ _TOLERATED_MISSES = {
     "outside the 95% interval": 0.15,
     "outside the 95% interval by more than its width": 0.03,
 }
-_FALSE_ALARM = 0.001
+_FALSE_ALARM = 0.001  # Each test of drift flags a sound model with at most this chance.
 _SERIES_AT_ONCE, _CUTOFFS_AT_ONCE = 2_000, 4_000
-_DRIFT_SPANS = (5, 15, MAX_CUTOFFS)
+_DRIFT_SPANS = (5, 15, MAX_CUTOFFS)  # Drift is tested over so many of the newest rows.
 # What a report may spend: about two forecasts of a catalogue of 10,000. A series needs two, one
 # for a whole horizon and one from its last row but one, which shows a lasting change.
 _FORECASTS, _FEWEST_CUTOFFS = 20_000, 2
 _PRETRAINED_COST = 50  # A forecast with the pretrained model counts as so many.
-_SUSPECT_COVERAGE, _SUSPECT_CUTOFFS = 0.5, 15  # of the 80% interval; and the rows then tested
+# A series whose 80% intervals covered less than this is tested for drift on so many newest rows.
+_SUSPECT_COVERAGE, _SUSPECT_CUTOFFS = 0.5, 15
 _COVERAGE, _BIAS = map(metric_names(LEVELS).index, ("coverage-80", "bias"))
 
 
@@ -83,7 +84,7 @@ class Challenge:
 
 
 class _PastScores(NamedTuple):
-    """One series' forecasts from some cutoffs, and what the cleaning found before the last."""
+    """The scores of one series' past forecasts, and the cleaning's findings before the last."""
 
     tally: Floats
     misses: Floats
@@ -100,7 +101,7 @@ def _newest(subject: Subject, first: int, count: int = MAX_CUTOFFS) -> range:
 
 
 def _spaced(rows: range, most: int, horizon: int) -> Sequence[int]:
-    """The last row, and earlier ones whose forecasts leave no row out up to the end."""
+    """Choose at most `most` cutoffs: the last row, and earlier ones a horizon apart."""
     if len(rows) <= most:
         return rows
     stride = min(horizon, len(rows) // (most - 1))
@@ -182,7 +183,7 @@ def _score(subjects: Sequence[Subject], most: int) -> list[LiveScore]:
 
 
 def _lasting_change(found: tuple[Finding, ...], subject: Subject) -> str | None:
-    """Forecasts soon follow such a change, so their misses alone would not show it."""
+    """Word a new level shift or end. Forecasts soon follow one, so misses would not show it."""
     series = subject.series.until(subject.series.length - 1)
     appended = series.length - subject.fitted.trained_length
     new = [
@@ -228,13 +229,13 @@ def summarise_live(scores: Iterable[LiveScore], n_published: int = 0) -> LiveRep
 
 
 def _challenger_rows(fitted: FittedSeries) -> int:
-    """All but the newer half of the appended rows."""
+    """The rows that a challenger trains on: all but the newer half of the appended ones."""
     length = fitted.series.length
     return length - min((length - fitted.trained_length) // 2, MAX_CUTOFFS)
 
 
 def plan_challenger(current: Sequence[FittedSeries], header: Header) -> Sample | None:
-    """The shared forecasters of the rivals in a `challenge`."""
+    """Draw the sample on which the shared forecasters of a `challenge` are trained."""
     past = [each.series.until(_challenger_rows(each)) for each in current]
     return plan_shared(cut_together(past, header.options.horizon), header)
 
@@ -245,9 +246,9 @@ def challenge(
     progress: Progress | None = None,
     shared: Shared | None = None,
 ) -> list[Challenge | None]:
-    """Train rivals without the newer half of the appended rows, and score both on that half.
+    """Train challengers without the newer half of the appended rows, and score both on it.
 
-    None where there is nothing to compare on.
+    A series gets None if there is nothing to compare on.
     """
     firsts = {
         place: rows
@@ -271,10 +272,8 @@ def challenge(
         for fitted in (current[place], challenger)
     ]
     starts = (firsts[place] for place, _ in pairs for _ in range(2))
-    recalled = _score_cutoffs(
-        subjects, list(map(_newest, subjects, starts)), header.options.horizon
-    )
-    losses = [means(own.tally, LEVELS)[0]["pinball"] for own in recalled]
+    scored = _score_cutoffs(subjects, list(map(_newest, subjects, starts)), header.options.horizon)
+    losses = [means(own.tally, LEVELS)[0]["pinball"] for own in scored]
     for (place, _), own, other in zip(pairs, losses[::2], losses[1::2], strict=True):
         if own is not None and other is not None:
             challenges[place] = Challenge(own, other)

@@ -10,10 +10,14 @@ from quorumcast.committee.batch import Aligned, grouped, padded_width
 from quorumcast.forecasting.subjects import Subject
 
 DAYS_IN_A_WEEK = 7
+_ALMOST_ONE = 1 - 1e-16  # The bound of a level near 100% rounds to 1, which has no quantile.
 
 
 def naive_season(subject: Subject) -> int:
-    """The week on daily data; else the committee's longest season. It must fit twice."""
+    """The season that the naive forecast repeats, which must fit twice into the history.
+
+    It is the week on daily data, and otherwise the committee's longest season.
+    """
     calendar, seasons = subject.series.calendar, subject.fitted.batch.seasons
     if calendar and calendar.frequency.unit == "day" and calendar.frequency.count == 1:
         seasons = (calendar.frequency.weekmask.count("1"),)
@@ -25,16 +29,17 @@ def naive_season(subject: Subject) -> int:
 def seasonal_naive(
     subjects: Sequence[Subject], horizon: int, probabilities: tuple[float, ...]
 ) -> tuple[Floats, Floats]:
-    """The last season repeated, with the normal bounds of a seasonal random walk; and the scale.
+    """Repeat the last season, with the normal bounds of a seasonal random walk.
 
-    (n_subjects, n_probabilities, horizon, n_targets), and (n_subjects, n_targets)
+    Returns the quantiles, (n_subjects, n_probabilities, horizon, n_targets), and the scale of MASE,
+    (n_subjects, n_targets).
     """
     pasts = [subject.record.y for subject in subjects]
     shapes = [
         (naive_season(each), padded_width(len(past)))
         for each, past in zip(subjects, pasts, strict=True)
     ]
-    z = np.array([NormalDist().inv_cdf(min(p, 1 - 1e-16)) for p in probabilities])[:, None, None]
+    z = np.array([NormalDist().inv_cdf(min(p, _ALMOST_ONE)) for p in probabilities])[:, None, None]
     forecasts = np.empty((len(pasts), len(z), horizon, pasts[0].shape[1]))
     scales = np.empty((len(pasts), pasts[0].shape[1]))
     for group in grouped(shapes):

@@ -36,7 +36,7 @@ from quorumcast.results import Forecast, LiveReport, Publication, ScorableForeca
 
 _SCORED_COLUMNS = ("yhat", *bound_columns(LEVELS)[0], "mean")
 _SERIES_AT_ONCE = 2_000
-_FORECASTS_FOR_DRIFT = 1_000
+_FORECASTS_FOR_DRIFT = 1_000  # Beside published scores, so many forecasts are made to test drift.
 
 
 class StoredModel(Protocol):
@@ -89,7 +89,7 @@ def _as_sent(future: Data) -> Columns:
 def _id_parts(
     ids: Iterable[Label | None], subjects: Mapping[str, Subject], layout: Layout
 ) -> dict[str, dict[Label | None, Any]]:
-    """A part may itself hold the separator, so a stored series' static inputs tell them apart."""
+    """Split joined ids. A part may hold the separator, so static inputs are preferred."""
     parts: dict[str, dict[Label | None, Any]] = {name: {} for name in layout.id_parts}
     for unique_id in ids if parts else ():
         known: Mapping[str, Any] = {}
@@ -161,7 +161,11 @@ def published_report(
 
 
 class _PublishedScores:
-    """The sum of each series' tallies, the ticks that were forecast from, and those scored."""
+    """The running scores of published forecasts, for each series.
+
+    tallies: (n_series, 2, n_metrics, n_steps), summed over the forecasts
+    outcomes: for each series, the ticks that were scored
+    """
 
     def __init__(self, series: Sequence[Series]) -> None:
         self._series = series

@@ -22,7 +22,7 @@ from quorumcast.forecasting.outlooks import outlooks
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # A WAPE below this is rounding, and no miss.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def forecast_windows(
 
 
 def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
-    """Where a value is missing or the rows end, the one before is held."""
+    """The known drivers over a horizon. A missing value is filled with the one before."""
     rows = np.arange(cutoff, cutoff + horizon)
     if np.isnan(known[cutoff : cutoff + horizon]).any():
         known = np.nan_to_num(carried_forward(known[: cutoff + horizon]))
@@ -92,7 +92,10 @@ def known_ahead(known: Floats, cutoff: int, horizon: int) -> Floats:
 
 
 def tally(windows: ScoredWindows, levels: tuple[float, ...]) -> Floats:
-    """Each metric's sum and its divisor at each step: (n_windows, 2, n_metrics, horizon)."""
+    """Sum each metric and its divisor at each step: (n_windows, 2, n_metrics, horizon).
+
+    Such tallies can be added over windows and series, and divided at the end.
+    """
     probabilities = np.array((0.5, *bound_columns(levels)[1]))[:, None, None]
     scale = np.where(windows.scale > 0, windows.scale, np.nan)[:, None, None]
     parts = []
@@ -136,7 +139,7 @@ def means(total: Floats, levels: tuple[float, ...]) -> tuple[dict[str, float | N
 
 
 def series_table(own: Columns, totals: Floats, levels: tuple[float, ...]) -> Columns:
-    """The `own` columns of some series, then their metrics, with the highest MASE first.
+    """Tabulate some series' `own` columns and their metrics, with the highest MASE first.
 
     A constant series that was missed comes before all, and those without a score come last.
     totals: (n_series, 2, n_metrics), over all steps

@@ -22,7 +22,7 @@ Cutoffs = Sequence[tuple[Subject, int]]
 def windows_with_totals(
     by_series: Sequence[Cutoffs], header: Header, horizon: int, levels: tuple[float, ...]
 ) -> ScoredWindows:
-    """The windows of each total, then of each series. All series must end at one time."""
+    """Forecast the windows of each total, then of each series. All must end together."""
     options, whole = ForecastOptions(level=levels), [own[0][0].series for own in by_series]
     structure = Structure.of(whole, header)
     totals = sum_series(whole, [False] * len(whole), header, structure.ids)

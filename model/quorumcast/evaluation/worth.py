@@ -21,13 +21,12 @@ from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.options.header import Header
 
-SCORED_SHARE = 0.25  # This share of a series' rows is forecast,
-MOST_ROWS = 1_000  # up to so many, which bounds the work,
-MOST_WINDOWS = 8  # in at most so many windows.
+SCORED_SHARE = 0.25  # This share of a series' newest rows is forecast.
+MOST_ROWS, MOST_WINDOWS = 1_000, 8  # These limits on those rows and their windows bound the work.
 
 
 def rank_inputs(fitted: Sequence[FittedSeries], header: Header) -> list[list[dict[str, Any]]]:
-    """For each series, its inputs from the most useful down. `worth` is null with too few rows."""
+    """Rank each series' inputs from the most useful down. `worth` is null with too few rows."""
     roles, labels = header.layout.roles, header.layout.labels_by_input
     subjects = [
         Subject(each, each.series.observed(), header.options, header.layout, []) for each in fitted
@@ -56,7 +55,7 @@ def rank_inputs(fitted: Sequence[FittedSeries], header: Header) -> list[list[dic
 
 
 def _worths(subjects: Sequence[Subject], cutoffs: Ints, steps: int, usual: Floats) -> Floats:
-    """(n_series, n_inputs), and NaN for a series of which no window could be forecast."""
+    """Each input's worth, (n_series, n_inputs). NaN if no window could be forecast."""
     n_series, n_inputs = usual.shape
     errors, scored = np.zeros((1 + n_inputs, n_series)), np.zeros(n_series, dtype=bool)
     for cutoff in cutoffs.tolist():

@@ -2,7 +2,7 @@
 
 It is read from the history as the forecasters get it: with shocks hidden and steps moved, and here
 also without closed rows, holidays and the inputs' effects. A profile is claimed only as far as the
-turns of the cycle agree on it, so that noise and a wandering level make no season.
+past cycles agree on it, so that noise and a wandering level make no season.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,19 +17,19 @@ from quorumcast.forecasters.context import Context
 from quorumcast.forecasting.outlooks import contexts
 from quorumcast.forecasting.subjects import Subject
 
-MAX_CYCLES = 4  # So many of the newest turns are read.
-SMOOTHING_SHARE = (
-    1 / 26
-)  # What is briefer than this share of the cycle is noise: two weeks of a year.
-# Agreement between turns counts for nothing up to the first number of standard errors, and in full
-# from the second.
+MAX_CYCLES = 4  # So many of the newest cycles are read.
+# What is briefer than this share of the cycle is noise: two weeks of a year.
+SMOOTHING_SHARE = 1 / 26
+# The correlation between cycles counts for nothing up to `MIN_Z` standard errors, and in full from
+# `FULL_Z`.
 MIN_Z, FULL_Z = 2.0, 3.0
+_MAX_CORRELATION = 1 - 1e-9  # Fisher's z is infinite at 1.
 
 
 def long_effects(
     subjects: Sequence[Subject], futures: Floats, level: Floats, period: float, season: int
 ) -> Floats:
-    """(n_series, n_steps): what of the forecasts' `level` is due to the time of the cycle."""
+    """The part of the forecasts' `level` that is due to the cycle: (n_series, n_steps)."""
     effects = np.zeros(level.shape)
     fitted, series = [each.fitted for each in subjects], [each.series for each in subjects]
     for places, context in contexts(fitted, series, futures):
@@ -58,7 +58,7 @@ def _plain_histories(context: Context, rows: int) -> Iterator[tuple[Floats, Tran
 def profile_ahead(history: Floats, n_steps: int, period: float, season: int) -> Floats:
     """The cycle's departure from the trend in the steps after `history`, which may hold NaN.
 
-    It is zero without two turns. season: the rows of a shorter cycle, which is averaged out.
+    It is zero without two cycles. season: the rows of a shorter cycle, which is averaged out.
     """
     seen, length = np.flatnonzero(~np.isnan(history)), round(period)
     if len(seen) < length or len(history) - seen[0] < (2 - SMOOTHING_SHARE) * length:
@@ -69,27 +69,27 @@ def profile_ahead(history: Floats, n_steps: int, period: float, season: int) -> 
     filled = np.interp(rows, seen, history[seen] - short[phases])
     smooth = uniform_filter1d(filled, season * max(round(SMOOTHING_SHARE * period / season), 1))
     cycle = smooth - centred_mean(filled[None, :, None], length)[0, :, 0]
-    n_cycles = np.arange(1, len(rows) // length + 2)[:, None]
-    then = len(rows) + np.rint(np.arange(n_steps) % period - n_cycles * period).astype(np.int64)
+    cycles_back = np.arange(1, len(rows) // length + 2)[:, None]
+    then = len(rows) + np.rint(np.arange(n_steps) % period - cycles_back * period).astype(np.int64)
     profile = np.average(cycle.take(then, mode="clip"), axis=0, weights=then >= 0)
     return np.asarray(profile * _credibility(cycle, length))
 
 
 def _credibility(cycle: Floats, length: int) -> float:
-    """The share of the turns' mean that is a true profile, from their correlation with each other.
+    """The share of the cycles' mean that is a true profile, judged by their correlation.
 
-    Its standard error allows for the likeness of neighbouring rows, by Bartlett's formula.
+    Its standard error allows for autocorrelation, by Bartlett's formula.
     """
     cycle = cycle - cycle.mean()
     early, late = cycle[:-length], cycle[length:]
     agreement = early @ late / np.sqrt((early @ early) * (late @ late) + TINY)
     if agreement <= 0:
         return 0.0
-    # What differs between turns is the noise, so its memory says how many rows count as one.
+    # What differs between cycles is noise, and its autocorrelation says how many rows count as one.
     noise = late - early - (late - early).mean()
     autocorrelation = np.correlate(noise, noise, "full") / (noise @ noise + TINY)
     independent = len(noise) / max(autocorrelation @ autocorrelation, 1)
-    score = np.arctanh(min(agreement, 1 - 1e-9)) * np.sqrt(independent)
+    score = np.arctanh(min(agreement, _MAX_CORRELATION)) * np.sqrt(independent)
     n_cycles = len(cycle) / length
     share = n_cycles * agreement / (1 + (n_cycles - 1) * agreement)
     return float(share * np.interp(score, (MIN_Z, FULL_Z), (0, 1)))

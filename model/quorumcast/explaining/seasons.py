@@ -9,7 +9,7 @@ import numpy as np
 from quorumcast.basics.arrays import Floats
 from quorumcast.forecasting.fitted import FittedSeries
 
-SAME_CYCLE = 0.02  # lengths as near as 364 and 365 days
+SAME_CYCLE = 0.02  # Lengths within this share of each other are one cycle, as 364 and 365 days are.
 
 
 def seasons_of(fitted: FittedSeries) -> tuple[int, ...]:
@@ -23,7 +23,7 @@ def seasons_of(fitted: FittedSeries) -> tuple[int, ...]:
 
 
 def centred_mean(values: Floats, length: int) -> Floats:
-    """Along the second axis, which must be longer. At its ends, a straight line goes on."""
+    """A centred moving average along the second axis, extended at its ends by straight lines."""
     sums = np.cumsum(np.insert(values, 0, 0, axis=1), axis=1)
     means = (sums[:, length:] - sums[:, :-length]) / length
     places = np.arange(values.shape[1]) - (length - 1) / 2
@@ -37,7 +37,7 @@ def centred_mean(values: Floats, length: int) -> Floats:
 
 
 def seasonal_effects(path: Floats, seasons: tuple[int, ...]) -> dict[int, Floats]:
-    """By season, shaped like `path` (n_series, n_steps, n_targets)."""
+    """Each season's effect in `path`, by its length: (n_series, n_steps, n_targets)."""
     effects = {}
     for season in seasons:
         smooth = centred_mean(path, season)

@@ -20,7 +20,11 @@ class UsualInputs(NamedTuple):
 
 
 def usual_inputs(fitted: FittedSeries) -> UsualInputs:
-    """A flag is off, unless that closes the series. Text is its commonest, a number its median."""
+    """The value of each known input on an ordinary day.
+
+    A flag is off, unless that closes the series. Text has its commonest label, and a number its
+    median.
+    """
     record, categories = fitted.series.records[-1], categories_of(fitted.batch.roles)
     closing, rows = _closing_values(fitted), ~np.isnan(record.y).all(axis=1)
     values = [
@@ -31,7 +35,7 @@ def usual_inputs(fitted: FittedSeries) -> UsualInputs:
 
 
 def _closing_values(fitted: FittedSeries) -> Floats:
-    """The cleaner's `closers`, which are by regressor, for each input."""
+    """The value of each input at which the series is closed, or NaN."""
     cleaner = fitted.batch.history_spec.cleaner
     values = np.full(len(fitted.batch.roles.known), np.nan)
     if cleaner is not None:

@@ -32,9 +32,10 @@ def add_up(
     wanted: Bools,
     options: ForecastOptions,
 ) -> tuple[list[tuple[Ints, Figures]], dict[int, QuorumcastError]]:
-    """The figures of what is `wanted` among the totals and then the subjects, with their places.
+    """Forecast the series and sum them. Returns figures with their places, and refusals.
 
-    The subjects must end together. Also returns the refusals, by place among the subjects.
+    The subjects must end together. `wanted` and the places run over the totals and then the
+    subjects. Refusals are keyed by place among the subjects.
     """
     n_totals, horizon = len(structure.ids), futures.shape[1]
     totals = np.flatnonzero(wanted[:n_totals])

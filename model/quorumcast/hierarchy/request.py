@@ -34,7 +34,7 @@ def forecast_hierarchy(
     options: ForecastOptions,
     refused: list[Refusal],
 ) -> Forecast:
-    """The totals and series that are asked for. Only the series in those are forecast.
+    """Forecast the totals and series that are asked for, from only the series that they need.
 
     stored: all the model's series. A total is given only if it lacks none that goes on.
     untrained: the series that were skipped at training, of which no total is known
@@ -77,7 +77,7 @@ def forecast_hierarchy(
 def _line_up(
     subjects: Sequence[Subject], ahead: Future, horizon: int, refused: list[Refusal]
 ) -> tuple[list[Subject], Floats, list[Series]]:
-    """The subjects that go on from the latest target, their futures, and those that ended."""
+    """Bring the subjects to one end. Returns them, their futures, and those that ended."""
     line = timeline([each.series for each in subjects], subjects[0].options.horizon)
     ready, futures, ended = [], [], []
     for subject, behind, has_stopped in zip(subjects, line.steps_behind, line.ended, strict=True):

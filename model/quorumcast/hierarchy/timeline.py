@@ -11,12 +11,14 @@ from quorumcast.data.changes import place_on
 from quorumcast.data.series import Series
 from quorumcast.errors import InvalidData
 
-MAX_STEPS_LATE = 6  # steps, or the horizon if that is more: a series that lags further has ended
+# A series has ended if it stops more steps than this, and than the horizon, before the median one.
+MAX_STEPS_LATE = 6
 
 
 class Timeline(NamedTuple):
-    """For each series. lags: the steps from its last target to the latest of all.
+    """Where each of some series ends, beside the others.
 
+    steps_behind: the steps from its last target to the latest of all
     ended: whether it stopped long before most did
     """
 
@@ -25,7 +27,7 @@ class Timeline(NamedTuple):
 
 
 def timeline(series: Sequence[Series], horizon: int) -> Timeline:
-    """Series without times are taken to end together."""
+    """Compare the ends of some series. Those without times are taken to end together."""
     ends = np.array([_end(each.observed(), series[0]) for each in series])
     ended = ends < np.sort(ends)[len(ends) // 2] - max(horizon, MAX_STEPS_LATE)
     return Timeline((ends.max() - ends).tolist(), ended.tolist())
@@ -47,6 +49,7 @@ def extended_by(series: Series, steps: int) -> Series:
 
 
 def has_ended(series: Series) -> InvalidData:
+    """The refusal of a series that stopped long before the others."""
     (last,) = series.times(series.observed().length - 1, 1) or [None]
     return InvalidData(
         f"it ended at {last}, long before the others, and adds nothing to their totals since; "

@@ -1,4 +1,4 @@
-"""The rows of totals, and their committees.
+"""The rows of totals, and a quick fit to them for descriptions and anomalies.
 
 A series adds nothing before its first value or after it has ended. Where it lacks a value in
 between, the others are scaled up by its usual share. Inputs are means, weighted by those shares.
@@ -20,7 +20,8 @@ from quorumcast.forecasting.structure import Structure
 from quorumcast.hierarchy.timeline import extended_by, timeline
 from quorumcast.options.header import Header
 
-MIN_OBSERVED_SHARE = 0.5  # of a total's usual size: with less, its row is missing
+# A total's row is missing if the series that have a value make up less of its usual size than this.
+MIN_OBSERVED_SHARE = 0.5
 
 
 def stored_totals(series: Sequence[Series], header: Header, ids: Sequence[str]) -> list[Series]:
@@ -85,7 +86,10 @@ def _ratio(values: Floats, divisors: Floats) -> Floats:
 def fit_totals(
     totals: Sequence[Series], header: Header, shared: Shared | None
 ) -> list[FittedSeries]:
-    """Smoothers, beside the model's shared forecasters. The bounds of one series do not apply."""
+    """Give totals a quick fit, by which their rows are screened and their inputs ranked.
+
+    It takes no part in their forecasts. The bounds of one series do not apply to it.
+    """
     floor = "none" if header.options.floor == "none" else None
     options = header.options.model_copy(update={"floor": floor, "cap": None})
     fitted = []

@@ -27,8 +27,9 @@ MAX_PATHS = 10_000
 MAX_WINDOWS = 1_000
 MAX_LEVELS = 16
 GRAND_TOTAL = "total"
-_EXPLAINING = 6  # columns for the baseline, the seasons and the dates
-_SUMMING = 10  # The paths that are drawn for sums count as so many columns.
+# For the size of a forecast: the columns of keys and `yhat`, those that explain it beside the
+# inputs' effects, and how many the paths that are drawn for sums count as.
+_FIXED_COLUMNS, _EXPLAINING_COLUMNS, _SUMMING_COLUMNS = 4, 6, 10
 Preset = Literal["fast", "default", "best", "paper"]
 Estimate = Literal["aic", "fpe", "mdl", "split", "kfold", "bootstrap", "resample"]
 ComponentRule = Literal["all", "variance", "mean_eigenvalue", "scree", "t", "chi2", "f"]
@@ -177,9 +178,9 @@ class ForecastOptions(_AheadOptions):
 
     def values_per_series(self, trained: FitOptions, n_targets: int) -> int:
         """About how many values the forecast of one series holds."""
-        width = 4 + 2 * len(self.level) + len(self.quantiles) + self.paths
-        width += self.explain * (_EXPLAINING + 2 * len(trained.inputs + trained.controls))
-        width += _SUMMING * bool(self.sum_over)
+        width = _FIXED_COLUMNS + 2 * len(self.level) + len(self.quantiles) + self.paths
+        width += self.explain * (_EXPLAINING_COLUMNS + 2 * len(trained.inputs + trained.controls))
+        width += _SUMMING_COLUMNS * bool(self.sum_over)
         return self.n_steps(trained) * n_targets * width
 
 

@@ -15,12 +15,13 @@ from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.errors import InvalidModelFile
 
 FORMAT = 3
-_ARRAY, _DOUBLES = "$array", "$doubles"  # the second are stored in single precision, which is exact
+# These JSON keys refer to an array: as it is, or of doubles that single precision holds exactly.
+_ARRAY, _DOUBLES = "$array", "$doubles"
 _DAMAGE = (SafetensorError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 def to_blob(holds: str, tree: Tree) -> bytes:
-    """`tree` as JSON beside its arrays, in the safetensors format. `holds` says what it is."""
+    """Write `tree` as JSON beside its arrays, as safetensors. `holds` names what it is."""
     arrays: dict[str, NDArray[Any]] = {}
 
     def set_aside(array: NDArray[Any]) -> dict[str, str]:
@@ -40,7 +41,7 @@ def open_blob(
     from_format_1: Callable[[Tree, Tree], Tree],
     from_format_2: Callable[[Tree], Tree] = dict,
 ) -> Iterator[Section]:
-    """What `to_blob` stored. Whatever is amiss in it raises InvalidModelFile.
+    """Open what `to_blob` stored. Anything amiss in it raises InvalidModelFile.
 
     `from_format_1` makes a tree of format 2 from the JSON and the arrays of a blob of format 1.
     `from_format_2` makes today's tree from that; by default the two formats are the same.
@@ -63,7 +64,7 @@ def open_blob(
 
 
 def _exact_singles(array: NDArray[Any]) -> NDArray[np.float32] | None:
-    """Half the bytes, if they lose nothing: as for counts, and for constants without a unit."""
+    """The array in single precision if that loses nothing, as for counts; else None."""
     if array.dtype != np.float64:
         return None
     with np.errstate(over="ignore"):

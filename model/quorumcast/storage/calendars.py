@@ -17,7 +17,7 @@ from quorumcast.data.time.frequency import DAY, Frequency, Unit
 
 
 def calendars_tree(calendars: Iterable[Calendar | None]) -> Tree:
-    """Each distinct calendar once, and the place of each given one among those."""
+    """Store each distinct calendar once, with the place of each given one among those."""
     places: dict[Calendar | None, int] = {}
     chosen = [places.setdefault(calendar, len(places)) for calendar in calendars]
     return {
@@ -35,7 +35,7 @@ def calendars_from(stored: Section, count: int | None) -> list[Calendar | None]:
 
 
 def steps_tree(steps: Sequence[CalendarStep | None]) -> Tree:
-    """Some steps, of which any may be None."""
+    """Store some steps, of which any may be None."""
     ticks = np.array([step.tick if step else 0 for step in steps], np.int64)
     return calendars_tree(step.calendar if step else None for step in steps) | {"ticks": ticks}
 

@@ -16,7 +16,7 @@ from quorumcast.storage.calendars import calendars_from, calendars_tree, steps_f
 
 
 def change_blob(change: Change, n_columns: int) -> bytes:
-    """The rows and the removed spans of all patches, end to end."""
+    """A change as a blob, with the rows and the removed spans of all patches end to end."""
     patches = list(change.patches.values())
     with_rows = [patch for patch in patches if len(patch.ticks)]
     spans = [span for patch in patches for span in patch.removed]
@@ -39,7 +39,7 @@ def change_blob(change: Change, n_columns: int) -> bytes:
 
 
 def change_from_blob(blob: bytes, n_columns: int) -> Change:
-    """What `change_blob` stored."""
+    """Read a blob of `change_blob`."""
     with open_blob(blob, "change", lambda tree, _: tree) as stored:
         patches = _patches(stored, n_columns)
         unknown, reported = (_pairs(stored.section(name)) for name in ("unknown", "reported"))

@@ -15,6 +15,7 @@ from quorumcast.storage.series import series_from, series_tree
 
 
 def write_fitted(fitted: Sequence[FittedSeries]) -> bytes:
+    """Some series with their committees as one blob. Those fitted together stay a batch."""
     batches, where = list[Tree](), np.empty((len(fitted), 2), dtype=np.int64)
     for places, committee in by_batch(fitted):
         where[places, 0], where[places, 1] = len(batches), np.arange(len(places))
@@ -23,7 +24,7 @@ def write_fitted(fitted: Sequence[FittedSeries]) -> bytes:
         "series": series_tree([each.series for each in fitted]),
         "trained_lengths": np.array([each.trained_length for each in fitted]),
         "committees": batches,
-        "seats": where,
+        "seats": where,  # (n_series, 2): each series' batch, and its index in that
         "sharing": np.array([each.shared is not None for each in fitted]),
         "provisional": np.array([each.provisional for each in fitted]),
     }
@@ -31,7 +32,7 @@ def write_fitted(fitted: Sequence[FittedSeries]) -> bytes:
 
 
 def read_fitted(blob: bytes, shared: Shared | None = None) -> list[FittedSeries]:
-    """`shared` is what the model's series share, which is stored apart."""
+    """Read a blob of `write_fitted`. The model's `shared` forecasters are stored apart."""
     with open_blob(blob, "fitted", _from_format_1, format2.fitted) as stored:
         series = series_from(stored.section("series"))
         batches = list(map(Committee.from_stored, stored.sections("committees")))

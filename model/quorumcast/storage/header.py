@@ -17,7 +17,7 @@ from quorumcast.storage.notices import read_notices, write_notices
 
 
 def write_header(header: Header) -> Tree:
-    """As JSON. Options are stored under their public names."""
+    """A header as JSON, with the options under their public names."""
     layout, roles, spelling = header.layout, header.layout.roles, header.layout.spelling
     return {
         "format": FORMAT,
@@ -56,7 +56,7 @@ def write_header(header: Header) -> Tree:
 
 
 def read_header(tree: Mapping[str, Any]) -> Header:
-    """From any format. Raises ValueError if a part has the wrong type."""
+    """Read a header of any format. Raises ValueError if a part has the wrong type."""
     if (found := format_of(tree)) == 1:
         tree = format1.header(tree)
     stored = Section(tree if found == FORMAT else format2.header(tree))

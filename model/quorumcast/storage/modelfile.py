@@ -30,7 +30,8 @@ from quorumcast.storage.format2 import shared as format2
 from quorumcast.storage.header import read_header, write_header
 
 _SIGNATURE = b"\x89quorumcast\r\n"
-_PIECE = 1 << 20
+_LENGTH_BYTES = 8
+_PIECE = 1 << 20  # A frame is read so many bytes at a time.
 _SERIES_IN_A_FRAME = 2_000
 
 
@@ -50,7 +51,7 @@ def write_model(
     digest, frames = hashlib.sha256(), in_batches(fitted, _SERIES_IN_A_FRAME)
     for blob in chain([first], map(write_fitted, frames)):
         digest.update(blob)
-        yield len(blob).to_bytes(8, "little") + blob + digest.digest()
+        yield len(blob).to_bytes(_LENGTH_BYTES, "little") + blob + digest.digest()
 
 
 def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shared | None]:
@@ -65,7 +66,11 @@ def read_model(stream: IO[bytes]) -> tuple[Header, dict[str, FittedSeries], Shar
         format2.model,
     ) as stored:
         header, series = read_header(stored.value("header", dict)), {}
-        shared = Shared.from_stored(networks) if (networks := stored.optional("shared")) else None
+        shared = (
+            Shared.from_stored(stored_shared)
+            if (stored_shared := stored.optional("shared"))
+            else None
+        )
         for fitted in chain.from_iterable(read_fitted(blob, shared) for blob in blobs):
             _check(fitted, header.layout)
             series[fitted.series.key] = fitted
@@ -89,7 +94,7 @@ def _try_forecast(fitted: FittedSeries, header: Header) -> None:
 
 def _blobs(stream: IO[bytes]) -> Iterator[bytes]:
     digest = hashlib.sha256()
-    while prefix := stream.read(8):
+    while prefix := stream.read(_LENGTH_BYTES):
         # The length may be damaged, so memory is taken only as the bytes arrive.
         pieces, left = [], int.from_bytes(prefix, "little")
         while left and (piece := stream.read(min(left, _PIECE))):

@@ -21,7 +21,7 @@ Cell = str | int | float | None
 
 
 def publication_blob(publication: Publication) -> bytes:
-    """Each column of the forecast once, whether it is in the reply, is scored, or both."""
+    """A published forecast as a blob. A column that is also scored is stored only once."""
     forecast, scorable = publication.forecast, publication.scorable
     future = to_json(publication.future, inf_nan_mode="null", fallback=str)
     tree = {
@@ -61,7 +61,7 @@ def _opened(blob: bytes) -> AbstractContextManager[Section]:
 
 
 def scorable_from_blob(blob: bytes) -> ScorableForecast | None:
-    """What a stored forecast is scored on, without making a table of it."""
+    """Read only what a published forecast is scored on, without making a table of it."""
     with _opened(blob) as stored:
         if (scorable := stored.optional("claims")) is None:
             return None
@@ -99,7 +99,7 @@ def _cells(column: Section, rows: Ints | slice = slice(None)) -> list[Any]:
 
 
 def publication_from_blob(blob: bytes, ids: Sequence[Label] | None = None) -> Publication:
-    """A stored forecast, or its rows of some series. It has no `claims`."""
+    """Read a published forecast, or its rows of some series. `scorable` is left out."""
     with _opened(blob) as stored:
         columns, notices = stored.section("columns"), read_notices(stored)
         rows: Ints | slice = slice(None)

@@ -31,18 +31,18 @@ def read_series(blob: bytes) -> list[Series]:
 
 
 def ends_blob(series: Sequence[Series]) -> bytes:
-    """Where each series ends, which a server needs of all to forecast any one of them."""
+    """Store where each series ends. A server needs every end to forecast any one series."""
     return to_blob("ends", steps_tree(list(map(end_of, series))))
 
 
 def ends_from_blob(blob: bytes) -> list[CalendarStep | None]:
-    """What `ends_blob` stored."""
+    """Read a blob of `ends_blob`."""
     with open_blob(blob, "ends", lambda tree, _: tree) as stored:
         return steps_from(stored)
 
 
 def series_tree(series: Sequence[Series]) -> Tree:
-    """The rows of all records end to end, and each distinct calendar once."""
+    """Store some series, with the rows of all records end to end."""
     records = [record for each in series for record in each.records]
     return {
         "ids": [each.id for each in series],
@@ -59,7 +59,7 @@ def series_tree(series: Sequence[Series]) -> Tree:
 
 
 def _absent_tree(series: Sequence[Series]) -> Tree:
-    """Most batches have no such steps, and no entry for them."""
+    """Store the steps without a row. Most batches have none, and get no entry."""
     masks = {place: each.absent for place, each in enumerate(series) if each.absent is not None}
     if not masks:
         return {}

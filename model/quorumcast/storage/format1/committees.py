@@ -10,12 +10,12 @@ from quorumcast.basics.arrays import Floats
 from quorumcast.basics.stored import Tree, require
 from quorumcast.storage.format1 import tables
 
-_SCORES = np.linspace(-5, 5, 41)  # which format 1 did not store
+_SCORES = np.linspace(-5, 5, 41)  # The normal scores of a calibration, which were not stored.
 _TYPES = {"f": np.float64, "i": np.int64}
 
 
 def fitted(old: Tree, arrays: Tree) -> Tree:
-    """A blob held one series, and its committee as JSON beside one flat array."""
+    """Convert a fitted blob, which held one series, and its committee in one flat array."""
     reader = _FlatArrays(arrays["committee"])
     committee = reader.read(old["committee"])
     require(reader.used == len(reader.numbers), "a committee's arrays do not match its description")
@@ -29,7 +29,7 @@ def fitted(old: Tree, arrays: Tree) -> Tree:
 
 @dataclass
 class _FlatArrays:
-    """Arrays lie in `numbers` in the order that the JSON names them."""
+    """A reader of the arrays that lie end to end in `numbers`, in the order of the JSON."""
 
     numbers: Floats
     used: int = 0

@@ -9,6 +9,7 @@ from quorumcast.basics.stored import Tree
 
 
 def header(old: Mapping[str, Any]) -> Tree:
+    """Convert a header. What format 1 did not know gets its default."""
     layout = old["layout"]
     named = {"times": "time_cols", "id": "id_col", "experiment": "experiment_col"}
     columns = layout["roles"] | {new: layout[name] for new, name in named.items()}
@@ -23,11 +24,12 @@ def header(old: Mapping[str, Any]) -> Tree:
 
 
 def notices(old: Mapping[str, Any]) -> list[list[Any]]:
+    """Convert notices, which were objects and are now lists."""
     return [[each["code"], each["message"], each["unique_id"]] for each in old["notices"]]
 
 
 def series(old: Tree, arrays: Tree) -> Tree:
-    """A blob held one series."""
+    """Convert a blob of series, which held only one."""
     calendar = old["calendar"]
     return {
         "ids": [old["id"]],
@@ -45,7 +47,7 @@ def series(old: Tree, arrays: Tree) -> Tree:
 
 
 def backtest(old: Tree, arrays: Tree) -> Tree:
-    """A blob held the windows of one series, with no WAPE or bias and no naive forecast.
+    """Convert a backtest's blob, which held one series, with no WAPE, bias or naive forecast.
 
     The rows give the model's WAPE and bias. Those of naive stay unknown.
     """

@@ -12,7 +12,7 @@ _YEARS = {260: YEAR_DAYS * 5 / 7, 364: YEAR_DAYS, 52: YEAR_DAYS / 7}
 
 
 def fitted(old: Tree) -> Tree:
-    """Each series held its own share of the shared networks, and a quick fit was not marked."""
+    """Convert a fitted blob, which held a shared weight for each series and no `provisional`."""
     quick = np.array([_is_quick(committee["diagnostics"]) for committee in old["committees"]])
     return old | {
         "committees": list(map(_committee, old["committees"])),

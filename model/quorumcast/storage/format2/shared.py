@@ -8,17 +8,18 @@ from quorumcast.data.time.frequency import DAY
 from quorumcast.data.time.public_holidays import key_of, languages, named
 from quorumcast.errors import InvalidOption
 
-_KEY_BITS = 40  # of an effect's key, below its column
+_KEY_BITS = 40  # The low bits of an effect's key named the holiday, and the high ones its column.
 _MIDDLE_LEVEL, _TAIL_LEVEL = 2, 1  # the places of the 10% and 2.5% quantiles among the widths
-_YEARS_LEARNED = 12  # No more were read.
+_YEARS_LEARNED = 12  # Holidays were learned from at most so many years.
 
 
 def model(old: Tree) -> Tree:
+    """Convert the first frame of a model file."""
     return old | {"shared": old["shared"] and shared(old["shared"])}
 
 
 def shared(old: Tree) -> Tree:
-    """The networks had widths of their own, which now stretch the blend by their share."""
+    """Convert the shared networks. Their own widths now stretch the blend by their share."""
     networks, share = old["networks"], old["share"]
     shares = np.array([share, *(own for _, own in old["shares"])], np.float64)
     widths = 1 + share * (networks["widths"][[_MIDDLE_LEVEL, _TAIL_LEVEL]] - 1)
@@ -39,12 +40,13 @@ def shared(old: Tree) -> Tree:
 
 
 def plan(old: Tree) -> Tree:
+    """Convert the sample of an unfinished job."""
     descriptors = old["traits"] | {"holidays": [], "leads": []}
     return old | {"descriptors": descriptors, **_cycles(old["encoding"]["geometry"])}
 
 
 def trained(old: Tree) -> Tree:
-    """A network of an unfinished job was stored without the encoding that it reads."""
+    """Drop a network of an unfinished job: it was stored without the encoding that it reads."""
     return {"both": None}
 
 

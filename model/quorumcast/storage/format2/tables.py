@@ -8,9 +8,10 @@ from quorumcast.data.partial_steps import UNKNOWN_PAUSE
 
 
 def header(old: Mapping[str, Any]) -> Tree:
-    """`resample="sum"` summed the numeric inputs too, and the committees learned from those sums.
+    """Convert a header.
 
-    A pause of None may come from format 1, which did not measure it.
+    `resample="sum"` summed the numeric inputs too, and the committees learned from those sums. A
+    pause of None may come from format 1, which did not measure it.
     """
     columns, reading, resample = old["columns"], old["reading"], old["options"].get("resample")
     n_labelled = sum(map(bool, columns["labels"]))
