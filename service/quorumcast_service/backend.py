@@ -26,17 +26,22 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Peek = Callable[..., tuple[Any, ...] | None]
 
-_PEEK_SECONDS = 3
+_PEEK_SECONDS = 3  # A database that is silent for longer over a quick read counts as away.
 # Writers wait for each other's locks, and must leave the threads to requests that only read.
 _WRITING_THREADS = 4
 # The most series that are light work to forecast, and the most that are medium.
 LIGHT_SERIES, MEDIUM_SERIES = 10, 5000
-_HEADER_BYTES = 16_384
+# About the memory of a cached version: its header, and multiples of its notices' text and of its
+# shared forecasters' stored bytes.
+_HEADER_BYTES, _NOTICE_GROWTH, _SHARED_GROWTH = 16_384, 2, 3
 
 
 @dataclass(frozen=True)
 class OpenModel:
-    """One version of a model, with the changes so far. `is_current`: it was asked for as that."""
+    """One version of a model, with the changes to its rows so far.
+
+    is_current: whether it was asked for as `current`, and not by a number or another alias
+    """
 
     series: StoredSeries
     is_current: bool
@@ -48,12 +53,12 @@ class OpenModel:
 
     @property
     def model(self) -> Model:
-        """The library's model, for one series, which loads on first use: keep it off the loop."""
+        """The library's model, for use on one series. It reads the database on first use."""
         return replace(self.series, alone=True).model()
 
     @property
     def in_bulk(self) -> Model:
-        """The same for many series, which stay in the batches that they were stored in."""
+        """The library's model for many series, which stay in their stored batches."""
         return self.series.model()
 
     async def count(self, named: Sized | None = None) -> int:
@@ -96,7 +101,7 @@ class Backend:
         self._writers = CapacityLimiter(_WRITING_THREADS)
 
     async def open_model(self, name: str, version: int | str | None = None) -> OpenModel:
-        """Resolve a number or an alias.
+        """Open a model's version by its number or an alias.
 
         One indexed read each time is what lets any number of API processes see a new version,
         a moved alias or appended rows at once.
@@ -110,8 +115,9 @@ class Backend:
         stored = self.cache.get(version_id)
         if stored is None:
             stored = await off_loop(load_version, self.database, version_id)
-            notices = sum(2 * len(notice.message) for notice in stored.header.notices)
-            self.cache.put(version_id, stored, _HEADER_BYTES + notices + 3 * stored.shared_bytes)
+            notices = _NOTICE_GROWTH * sum(len(notice.message) for notice in stored.header.notices)
+            size = _HEADER_BYTES + notices + _SHARED_GROWTH * stored.shared_bytes
+            self.cache.put(version_id, stored, size)
         series = StoredSeries(self.cache, stored, revision, self.database)
         return OpenModel(series, version == CURRENT)
 
@@ -140,7 +146,7 @@ class Backend:
         return await off_loop(work, *args, **kwargs)
 
     async def run_over(self, series: int, work: Callable[[], T], *, light: bool = True) -> T:
-        """Do work like that of forecasting so many series, unless it is never `light`."""
+        """Do work as heavy as forecasting so many series. Unless `light`, only in a helper."""
         self.require(Weight.of(series, LIGHT_SERIES if light else -1, MEDIUM_SERIES))
         return await off_loop(work)
 

@@ -1,4 +1,4 @@
-"""A bounded cache for what the API reads from the store. Its keys never come to mean more."""
+"""A bounded cache for what the API reads from the store. A key's value never goes stale."""
 
 import threading
 from collections.abc import Hashable

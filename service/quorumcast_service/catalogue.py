@@ -28,7 +28,7 @@ class Catalogue:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """The changes in turn."""
+        """The changes, oldest first."""
         return list(self.log.values())
 
     @cached_property
@@ -61,7 +61,7 @@ class Catalogue:
         yield from (series.id for series in self.newcomers.values())
 
     def memory(self) -> int:
-        """About how many bytes it takes."""
+        """About how many bytes the catalogue takes."""
         changed = sum(8 * own.n_values + _PATCH_BYTES * len(own.patches) for own in self.changes)
         return ID_BYTES * len(self.block_of) + changed
 
@@ -69,7 +69,7 @@ class Catalogue:
 def load_catalogue(
     database: Database, version: Version, revision: int, earlier: Catalogue | None
 ) -> Catalogue:
-    """With every change up to `revision`, and perhaps newer ones. Reads what `earlier` lacks."""
+    """Read a catalogue that is at least at `revision`, reusing what `earlier` holds."""
     known, layout = earlier.log if earlier else {}, version.header.layout
     log = {} if revision == version.since else load_changes(database, version, known)
     if earlier is not None:

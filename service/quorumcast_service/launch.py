@@ -15,7 +15,7 @@ Kind = TypeVar("Kind", bound=Settings)
 
 
 def serve(host: str | None, port: int | None, data_dir: Path | None, workers: int | None) -> None:
-    """The API in this process, and a worker beside it."""
+    """Run the API in this process, and a worker beside it."""
     settings = _prepare(ApiSettings, host=host, port=port, data_dir=data_dir, workers=workers)
     settings.database()
     with _listen(settings) as listener, supervised_worker(settings):
@@ -25,7 +25,7 @@ def serve(host: str | None, port: int | None, data_dir: Path | None, workers: in
 
 
 def api(host: str | None, port: int | None) -> None:
-    """The API alone."""
+    """Run the API alone."""
     settings = _prepare(ApiSettings, host=host, port=port)
     with _listen(settings) as listener:
         from quorumcast_service.server import run_api
@@ -34,7 +34,7 @@ def api(host: str | None, port: int | None) -> None:
 
 
 def worker(workers: int | None) -> None:
-    """A worker alone."""
+    """Run a worker alone."""
     settings = _prepare(Settings, workers=workers)
     from quorumcast_worker.process import run_worker
 

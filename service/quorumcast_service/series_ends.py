@@ -16,7 +16,7 @@ Ends = Mapping[str, CalendarStep | None]
 
 @dataclass(frozen=True)
 class SeriesEnds:
-    """The `end_of` each series as it was `trained`, and `now`, after the changes in `log`."""
+    """Where each series ended when it was `trained`, and where it ends `now`, after `log`."""
 
     trained: Ends
     now: Ends
@@ -25,7 +25,7 @@ class SeriesEnds:
 
     @classmethod
     def before_changes(cls, trained: Ends) -> "SeriesEnds":
-        """Those of a version whose log is empty."""
+        """The ends of a version whose log is empty."""
         return cls(trained, trained, {}, TableEnd.of(trained.values()))
 
     def after(self, catalogue: Catalogue, rows_of: Callable[[str], Series | None]) -> "SeriesEnds":

@@ -1,4 +1,4 @@
-"""The mapping of series that a stored `Model` reads: blocks on demand, with the changes since."""
+"""Loading a stored version's series on demand, a block at a time, with the changes since."""
 
 from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field, replace
@@ -27,6 +27,8 @@ from quorumcast_worker.store.database import Database
 # About the memory of a batch that has been forecast: so many times its stored bytes, with the
 # arrays that it derives and keeps, and the objects of each series.
 _GROWTH, _BATCH_BYTES, _SERIES_BYTES = 2, 65_536, 1_500
+# A series that is cached alone, and a quick fit, share less than the series of a block do.
+_ALONE_GROWTH, _QUICK_FIT_BYTES = 3 * _GROWTH, 4 * _SERIES_BYTES
 _BYTES_IN_A_READ = 4 * 2**20
 _NEWCOMERS_AT_ONCE = 1000
 _UNSERVED = "series_not_trained"
@@ -114,12 +116,12 @@ class StoredSeries(Mapping[str, FittedSeries]):
         )
 
     def _to_table_end(self, series: Series) -> Series:
-        """In a list of sales, a series has sold nothing from its last row to the table's newest."""
+        """In a list of sales, add zeros from the series' last row to the table's newest."""
         grows = self.catalogue.layout.absent_is_zero and self.catalogue.log
         return self.table_end().extended(series) if grows else series
 
     def check_not_empty(self) -> None:
-        """Changes that were made apart may together have retired every series of a version."""
+        """Refuse a version whose series were all retired, as separate changes can do."""
         if not len(self):
             raise Conflict(
                 f"version {self.version.number} has no series left; undo a retirement, make "
@@ -133,7 +135,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return replace(model, unserved=self.unserved, stored_end=self.table_end)
 
     def header_without_unserved(self) -> Header:
-        """For work on `values()`: it names the series that those lack. Raises if that is all."""
+        """The header with a notice for each series that `values()` lacks. Raises if all do."""
         self.check_not_empty()
         header, unserved = self.version.header, self.unserved()
         left_out = report_refusals(unserved, len(unserved) < len(self))
@@ -170,7 +172,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return (each for _, each in self._newcomers() if isinstance(each, FittedSeries))
 
     def unserved(self) -> list[Refusal]:
-        """A newcomer that was added to another upload, or has lost rows, may be too short."""
+        """The new series that are too short to forecast, each with its refusal."""
         return [
             (each.id, InvalidData(f"its rows are stored, but it cannot be forecast: {why}"))
             for each, why in self._newcomers()
@@ -182,7 +184,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
             yield from zip(batch, self._fit(batch), strict=True)
 
     def _updated(self, trained: list[FittedSeries]) -> list[FittedSeries]:
-        """After the changes. A provisional committee is fitted again if its rows have changed."""
+        """Apply the changes. A provisional committee is fitted again if its rows changed."""
         if not self.catalogue.log:
             return trained
         updated, stale = list(trained), []
@@ -197,7 +199,7 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return updated
 
     def _alone(self, key: str) -> FittedSeries:
-        """With nothing of its block, which may leave the cache before it does."""
+        """A copy of one series that keeps no part of its block in memory."""
         name = self.version.id, self.catalogue.revision, key
         fitted: FittedSeries | None = self.cache.get(name)
         if fitted is None:
@@ -205,11 +207,13 @@ class StoredSeries(Mapping[str, FittedSeries]):
             records = tuple(Record(r.y.copy(), r.x.copy()) for r in whole.series.records)
             series, entry = replace(whole.series, records=records), self.catalogue.block_of[key]
             fitted = replace(whole, series=series, batch=replace(whole).committee, index=0)
-            self.cache.put(name, fitted, _BATCH_BYTES + 3 * _GROWTH * entry.size // len(entry.ids))
+            self.cache.put(
+                name, fitted, _BATCH_BYTES + _ALONE_GROWTH * entry.size // len(entry.ids)
+            )
         return fitted
 
     def _trained(self, key: str) -> FittedSeries:
-        """A request that hops between more blocks than the cache holds reads each at most twice."""
+        """A series as it was trained. Within a request no block is read more than twice."""
         entry = self.catalogue.block_of[key]
         block = self._held.get(entry.position) or self.cache.get((self.version.id, entry.position))
         if block is None:
@@ -233,13 +237,13 @@ class StoredSeries(Mapping[str, FittedSeries]):
         return blocks
 
     def _fit(self, series: Sequence[Series]) -> list[FittedSeries | QuorumcastError]:
-        """A quick fit is never stored: it follows from the series' rows."""
+        """Give series a quick fit. It is only cached, since it follows from their rows."""
         key = self.version.id, self.catalogue.revision, series[0].key, len(series)
         fitted: list[FittedSeries | QuorumcastError] | None = self.cache.get(key)
         if fitted is None:
             self._require_database()
             fitted = fit_newcomers(series, self.version.header, self.version.shared)
-            self.cache.put(key, fitted, _BATCH_BYTES + 4 * _SERIES_BYTES * len(series))
+            self.cache.put(key, fitted, _BATCH_BYTES + _QUICK_FIT_BYTES * len(series))
         return fitted
 
     def _require_database(self) -> Database:
@@ -266,7 +270,7 @@ class _Values(ValuesView[FittedSeries]):
 
 @dataclass(frozen=True, eq=False)
 class StoredRows(Mapping[str, Series]):
-    """The same series without their committees."""
+    """A view of a version's series without their committees, for which none is fitted."""
 
     stored: StoredSeries
 

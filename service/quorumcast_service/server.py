@@ -30,6 +30,8 @@ from quorumcast_worker.training import warm_up
 
 # How long a busy thread may keep the event loop waiting. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0005
+_KEEP_ALIVE_SECONDS = 75  # Proxies usually close an idle connection after 60, and should go first.
+_SHUTDOWN_SECONDS = 20  # Requests in hand get so long to finish.
 
 
 def run_api(settings: ApiSettings, listener: socket.socket) -> None:
@@ -52,8 +54,8 @@ def run_api(settings: ApiSettings, listener: socket.socket) -> None:
         server_header=False,
         proxy_headers=False,
         ws="none",
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=20,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     sys.setswitchinterval(_SWITCH_SECONDS)
     # Uvicorn raises the signal again once it has stopped, which would skip our own clean-up.

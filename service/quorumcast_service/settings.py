@@ -8,7 +8,7 @@ MIB = 2**20
 
 
 class ApiSettings(Settings):
-    """Each limit lies well above what one request usually brings; docs/api.md lists them."""
+    """The API's settings. Each limit lies well above usual needs; docs/api.md lists them."""
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)

@@ -13,7 +13,8 @@ from quorumcast_worker.settings import PREFIX, Settings
 
 _CHECK_SECONDS = 0.2
 _STOP_SECONDS = 8
-_FROZEN_LEASES = 1.5  # by when its chunks are lost
+_FROZEN_LEASES = 1.5  # A worker that is frozen for so many leases has lost its chunks.
+_SIGNAL_SECONDS = 2  # A signal that stopped the worker reaches this process within so long.
 
 
 @contextmanager
@@ -36,7 +37,9 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
         if frozen_for > _FROZEN_LEASES * settings.lease_seconds:
             worker.kill()
         # A worker exits with 0 only when told to, as by a Ctrl-C that is on its way to us too.
-        if worker.poll() is not None and not (worker.returncode == 0 and stopping.wait(2)):
+        if worker.poll() is not None and not (
+            worker.returncode == 0 and stopping.wait(_SIGNAL_SECONDS)
+        ):
             log("restarting the worker", logging.WARNING, exit_code=worker.returncode)
             worker = _start(settings)
     worker.terminate()

@@ -32,11 +32,11 @@ PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best"
 _LEAST_ROWS = 100
 # One that trains networks of its own costs at least as much as this many.
 _NETWORK_ROWS = 10_000
-# Among more series than this, own networks seldom earn a seat beside shared ones.
+# Among more series than this, own networks seldom earn any weight beside shared ones.
 _FEW_SERIES = 32
 # The pretrained model takes as long over one patch of a series as a fit does over so many rows.
 _PATCH_ROWS = 200
-_MOST_PLAN_BYTES = 2**30
+_MOST_PLAN_BYTES = 2**30  # The samples of one job are held in memory, and stored in one request.
 # A block is loaded whole for any one of its series, in a few milliseconds. It is also forecast as
 # a batch, which costs as much as a hundred series do, so smaller ones slow a whole forecast.
 _BLOCK_SERIES, _BLOCK_VALUES = 600, 250_000
@@ -45,7 +45,11 @@ _LENGTH = struct.Struct("<Q")
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive series of one job, or a task of an earlier stage, which has none."""
+    """The part of a job that one process takes.
+
+    It holds `series` consecutive series from `first_series` on, packed as `content`; or none, if
+    its task is an earlier stage.
+    """
 
     work: float
     task: Task = field(default_factory=Task)
@@ -67,18 +71,18 @@ class Workload:
 
     @property
     def work(self) -> float:
-        """That of the series. The shared forecasters' is bounded, however many the series."""
+        """The work on the series. That on the shared forecasters is bounded, and is left out."""
         return sum(chunk.work for chunk in self.chunks if chunk.series)
 
 
 def least_work(spec: JobSpec, series: Sequence[Series]) -> float:
-    """What the job's work is at least, before anything is planned."""
+    """A lower bound on the job's work, known before anything is planned."""
     rows = sum(max(each.n_rows, _LEAST_ROWS) for each in series)
     return _cost(spec) * rows + sum(_pretrained_work(spec, each) for each in series)
 
 
 def _pretrained_work(spec: JobSpec, series: Series) -> int:
-    """That of the pretrained model's forecasts of a series: one, or one for each window."""
+    """The work of the pretrained model's forecasts of a series."""
     if not spec.header.options.pretrained:
         return 0
     forecasts = spec.backtest.n_windows if spec.backtest else spec.n_fits
@@ -91,9 +95,10 @@ def cut_into_chunks(
     current: Sequence[FittedSeries] = (),
     source: Shared | None = None,
 ) -> Workload:
-    """Pack `series` in order, after the stages of any networks that they share.
+    """Cut a job into chunks: first the stages of its shared forecasters, then its `series`.
 
-    current, source: for a retraining, the same series with their committees, and their networks.
+    current, source: for a retraining, the same series with their committees, and the shared
+        forecasters of those
     """
     plans = make_plans(spec, series, current)
     own_networks = all(plan.n_series <= _FEW_SERIES for plan in plans if plan)
@@ -158,7 +163,7 @@ def read_chunk(
 
 
 def cut_into_blocks(fitted: Sequence[FittedSeries], position: int = 0) -> Iterator[PackedBlock]:
-    """Consecutive runs of `fitted`, numbered by their first series from `position` on."""
+    """Pack `fitted` in blocks, each numbered by its first series, counting from `position`."""
     sizes = [sum(own.y.size + own.x.size for own in each.series.records) for each in fitted]
     for run in cut_by_size(sizes, _BLOCK_VALUES, _BLOCK_SERIES):
         series, blob = [each.series for each in fitted[run]], write_fitted(fitted[run])

@@ -1,10 +1,10 @@
-"""How many processes to train in, where nobody says."""
+"""The default number of training processes."""
 
 import os
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, which may be fewer than the machine has."""
+    """The number of cores that this process may run on, which may not be all."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

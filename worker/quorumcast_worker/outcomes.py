@@ -32,7 +32,7 @@ class PackedBlock:
 
 @dataclass
 class Report:
-    """What a chunk has to say.
+    """What one chunk reports to its job.
 
     results: the series that were fitted or backtested.
     failures, kept: a notice for each series that is left out, or that keeps its old committee.
@@ -73,7 +73,7 @@ class ChunkOutcome:
 
 
 def write_notices(notices: Iterable[Notice]) -> list[Tree]:
-    """As a job's reply shows them, which `notices_of` reads."""
+    """Notices as JSON objects, as a job's reply shows them. `notices_of` reads them."""
     return [{"code": n.code, "message": n.message, "unique_id": n.unique_id} for n in notices]
 
 

@@ -10,7 +10,7 @@ _HEAD = struct.Struct("<8sQ")
 
 
 def pack(blob: bytes) -> bytes:
-    """A blob, compressed."""
+    """Compress a blob with zstd, behind a mark and its size."""
     packed: bytes = pa.compress(blob, "zstd", asbytes=True)
     return _HEAD.pack(_MARK, len(blob)) + packed
 

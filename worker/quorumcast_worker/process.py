@@ -58,7 +58,7 @@ def run_worker(settings: Settings) -> None:
 
 
 def _hand_back(worker: Worker, dispatcher: Dispatcher) -> None:
-    """Celery's own shutdown would wait for the fits, and all that matters is in SQL already."""
+    """Kill the children and free their chunks. Celery's shutdown would wait for the fits."""
     dispatcher.stop()
     for child in active_children():
         with suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""What both halves read from the environment, each as `QUORUMCAST_<NAME>`."""
+"""What both the API and a worker read from the environment, each as `QUORUMCAST_<NAME>`."""
 
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,7 +16,7 @@ LOCAL_BROKER = "memory://"
 
 
 class Settings(BaseSettings):
-    """The store, the queue and the training processes."""
+    """The settings of the store, the queue and the training processes."""
 
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
@@ -40,7 +40,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
-        """The environment, under those `overrides` that are not None."""
+        """Read the environment. Those `overrides` that are not None take precedence."""
         try:
             return cls(**{name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:

@@ -25,7 +25,7 @@ class SourceVersion:
 
 @dataclass(frozen=True, kw_only=True)
 class JobSpec:
-    """Everything but the series.
+    """What a job is asked to do, apart from the series that it does it to.
 
     backtest: the windows to score; None trains a version.
     tested_version: the version that is backtested. It is stored in the job's own row.

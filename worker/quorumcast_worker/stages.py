@@ -1,10 +1,11 @@
 """The stages of a job whose series share forecasters, and the pieces that they hand on.
 
-    each part of each forecaster of each plan → each plan settled → chunks of series
+    train each part of each shared forecaster → weigh and calibrate them → fit the series
 
-A job has a plan for each time that it fits its series: one for a training, a second for the
-rivals of `if_better`, or one for each window of a backtest that refits. A stage starts when the
-one before has ended, and each of its chunks is leased like any other.
+A plan is the sample that one set of shared forecasters is trained on. A job has one for each time
+that it fits its series: one for a training, a second for the challengers of `if_better`, or one for
+each window of a backtest that refits. A piece is a named blob that one stage stores for the next.
+A stage starts when the one before has ended, and each of its chunks is leased like any other.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,13 +24,13 @@ from quorumcast_worker.specs import JobSpec
 
 Pieces = Mapping[str, bytes]
 
-# The networks of the version that is retrained, without which its committees cannot be read.
+# The piece with the shared forecasters of a retrained version, which its committees need.
 SOURCE = "source"
-OWN, CHALLENGER = 0, 1
+OWN, CHALLENGER = 0, 1  # The numbers of a training's two plans.
 
 
 class Stage(IntEnum):
-    """The numbers are stored."""
+    """The stages of a job, in order. Their numbers are stored."""
 
     TRAIN = 0
     SETTLE = 1
@@ -38,7 +39,7 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Task:
-    """What a chunk is to do."""
+    """What a chunk is to do: its stage and, before the series, its plan and forecaster's part."""
 
     stage: Stage = Stage.SERIES
     plan: int = 0
@@ -61,24 +62,29 @@ class Task:
 
 
 def plan_piece(plan: int) -> str:
+    """The name of the piece that holds a plan's sample."""
     return f"plan/{plan}/"
 
 
 def trained_piece(plan: int, part: int) -> str:
+    """The name of the piece that holds one trained part of a shared forecaster."""
     return f"network/{plan}/{part}"
 
 
 def shared_piece(plan: int) -> str:
+    """The name of the piece that holds a plan's finished shared forecasters."""
     return f"shared/{plan}"
 
 
 def shared_in(pieces: Pieces, name: str) -> Shared | None:
+    """Read the shared forecasters in the piece `name`, if there is such a piece."""
     return read_shared(pieces[name]) if name in pieces else None
 
 
 def make_plans(
     spec: JobSpec, series: Sequence[Series], current: Sequence[FittedSeries]
 ) -> list[Sample | None]:
+    """Draw a sample for each time that the job fits. None where nothing can be shared."""
     if spec.backtest is not None:
         return plan_backtest_shared(series, spec.header, spec.backtest)
     challenger = [plan_challenger(current, spec.header)] if spec.promote == "if_better" else []

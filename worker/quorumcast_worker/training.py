@@ -41,7 +41,7 @@ Result = TypeVar("Result")
 
 
 def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
-    """Do the chunk's task, with any series as one batch. `progress` hears the share done."""
+    """Do a chunk's task, with any series as one batch. `progress` gets the share done."""
     if claim.task.stage is not Stage.SERIES:
         return ChunkOutcome(
             pieces={claim.task.makes: _shared_stage(claim.task, claim.pieces, progress)}

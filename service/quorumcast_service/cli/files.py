@@ -94,7 +94,9 @@ def forecast(
         say("note", f"published as forecast {result.published['id']}")
     write_table(result.table, output)
     if plot:
-        ids = list(dict.fromkeys(result.table.get("unique_id", ())))[:10] or None
+        from quorumcast.plotting import MAX_PANELS
+
+        ids = list(dict.fromkeys(result.table.get("unique_id", ())))[:MAX_PANELS] or None
         quorumcast.plot(result, trained.history(ids) if table is None else None, plot)
 
 

@@ -45,7 +45,7 @@ def with_flags(*groups: type[Options]) -> Callable[[Command], Command]:
 
 
 def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
-    """Values stay text: the library converts and checks them."""
+    """One flag. Its value stays text, which the library converts and checks."""
     parts = list(_parts(field.annotation))
     several = any(get_origin(part) is tuple for part in parts)
     by_column = any(get_origin(part) is dict for part in parts)

@@ -26,7 +26,7 @@ Output = Annotated[
 
 
 def say(kind: str, message: str) -> None:
-    """One line on standard error, in which no text from a file can steer the terminal."""
+    """Print one line on standard error, with any control characters from a file escaped."""
     print(f"{kind}: {_printable(as_flags(message))}", file=sys.stderr)
 
 
@@ -35,7 +35,7 @@ def _printable(text: str) -> str:
 
 
 def report(notices: Iterable[Notice]) -> None:
-    """Print notices, and only a count for those that repeat over many series."""
+    """Print notices, and only a count of those that repeat over many series."""
     from quorumcast.data.isolation import SKIPPED
 
     counts = Counter[str]()

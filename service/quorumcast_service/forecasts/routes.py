@@ -21,8 +21,8 @@ router = APIRouter(tags=["forecasts"])
 
 # Up to about a millisecond of work stays on the event loop.
 _BRIEF_SERIES, _BRIEF_VALUES = 2, 1000
-_LIGHT_VALUES, _MEDIUM_VALUES = 10_000, 1_000_000
-_EXPLAINING = 5  # An explanation takes about so many more forecasts.
+_LIGHT_VALUES, _MEDIUM_VALUES = 10_000, 1_000_000  # The largest replies that are light and medium.
+_EXPLAINING_FORECASTS = 5  # An explanation takes about so many more forecasts.
 
 
 @router.post(
@@ -44,7 +44,9 @@ async def forecast(request: Request, name: ModelName, format: Format = "json") -
     if totals := header.options.hierarchy:  # All series take part.
         series = max(series, await opened.count())
     values = series * asked.values_per_series(header.options, len(header.layout.roles.targets))
-    hand_over_if_pretrained(body.backend, opened, series * (1 + _EXPLAINING * asked.explain))
+    hand_over_if_pretrained(
+        body.backend, opened, series * (1 + _EXPLAINING_FORECASTS * asked.explain)
+    )
 
     def answer(model: Model) -> Response:
         content: dict[str, object] = {"version": opened.version.number}

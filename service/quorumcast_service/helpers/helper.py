@@ -19,13 +19,14 @@ from quorumcast_worker.store.database import Database
 
 # Light requests get the processor first, yet a helper keeps a fair part of a busy machine.
 _NICE = 5
+_OOM_SCORE = "500"  # If memory runs out, Linux is to end a helper and not the API.
 
 
 def help_api(app: FastAPI, settings: ApiSettings, connected: socket.socket) -> None:
     """Answer what comes over `connected` until the API closes it."""
     os.nice(min(_NICE, settings.worker_nice))
-    with suppress(OSError):  # If memory runs out, Linux is to end a helper and not the API.
-        Path("/proc/self/oom_score_adj").write_text("500")
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text(_OOM_SCORE)
     app.state.backend = Backend(settings, Database(settings.database()), is_helper=True)
     with suppress(EOFError, OSError):
         asyncio.run(_serve(app, connected))

@@ -23,7 +23,7 @@ from quorumcast_worker import logs
 _LARGE_BYTES = 64 * 2**20
 # How long a request waits for a new nursery, and for one that is there to fork.
 _RESTART_SECONDS, _FORK_SECONDS = 30, 10
-_CLIENT_LEFT = 499
+_CLIENT_LEFT = 499  # nginx's status for a client that closed the connection; only the log sees it.
 _DIED = "the work on the request ended early, most likely for lack of memory or disk"
 
 
@@ -110,7 +110,7 @@ async def _send_request(wire: Wire, scope: Scope, weight: Weight, body: IO[bytes
 
 
 class HelpedResponse(Response):
-    """Whatever a helper answers. It is gathered first, so that a slow reader keeps no helper."""
+    """A reply that a helper makes. It is gathered whole, so a slow client keeps no helper."""
 
     def __init__(self, helpers: Helpers, weight: Weight) -> None:
         super().__init__()

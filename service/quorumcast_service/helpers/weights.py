@@ -9,7 +9,7 @@ from enum import IntEnum
 
 
 class Weight(IntEnum):
-    """How much work a request is."""
+    """How much work a request is: light, medium or heavy."""
 
     LIGHT = 0  # milliseconds
     MEDIUM = 1  # up to about a second

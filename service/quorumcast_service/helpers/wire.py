@@ -12,6 +12,7 @@ from typing import Any, Self
 
 # Copying a piece holds the event loop for a fraction of a millisecond.
 PIECE = 256 * 1024
+_LENGTH_BYTES = 4
 Headers = list[tuple[bytes, bytes]]
 
 
@@ -52,11 +53,12 @@ class Wire:
     async def _send(self, frame: bytes) -> None:
         if self.writer.is_closing():
             raise EOFError
-        self.writer.write(len(frame).to_bytes(4) + frame)
+        self.writer.write(len(frame).to_bytes(_LENGTH_BYTES) + frame)
         await self.writer.drain()
 
     async def _frame(self) -> bytes:
-        return await self.reader.readexactly(int.from_bytes(await self.reader.readexactly(4)))
+        length = int.from_bytes(await self.reader.readexactly(_LENGTH_BYTES))
+        return await self.reader.readexactly(length)
 
 
 def headers_as_text(headers: Iterable[tuple[bytes, bytes]]) -> list[list[str]]:

@@ -24,7 +24,7 @@ _PROXY_HEADERS = (
 
 
 class AccessGuard:
-    """Refuses a request before its body is read."""
+    """Middleware that refuses a request without the right to ask, before its body is read."""
 
     def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
         self._app = app
@@ -51,7 +51,7 @@ class AccessGuard:
 
 
 def _check_local(headers: dict[bytes, bytes]) -> Response | None:
-    """A foreign Host betrays DNS rebinding; a foreign Origin or fetch site, another site's page."""
+    """Refuse what may be DNS rebinding, a proxy's request, or one from another site's page."""
     host, site = headers.get(b"host", b""), headers.get(b"sec-fetch-site", b"none")
     own_origin = b"http://" + host
     if not _LOOPBACK_HOST.fullmatch(host):

@@ -35,12 +35,13 @@ SMALL_BYTES = 64 * 1024
 # The most JSON that is light work, and the most of any body that is medium.
 _LIGHT_BYTES, _MEDIUM_BYTES = 128 * 1024, 4 * 2**20
 _PIECE = 2**20
-_CELLS_IN_A_ROW, _MEDIUM_CELLS = 6, 1_000_000
+_CELLS_IN_A_ROW = 6  # A Parquet file may unpack to so many cells for each row of `max_rows`.
+_MEDIUM_CELLS = 1_000_000  # A file with more cells is heavy work.
 
 
 @dataclass(frozen=True)
 class Body:
-    """JSON text or, with `fields`, a form's file."""
+    """A request's body: JSON text or, if it has `fields`, the file of a form."""
 
     backend: Backend
     content: bytes
@@ -62,7 +63,7 @@ class Body:
         return request.model_copy(update={name: self._table(ReadOptions.of(reading))})
 
     def _table(self, options: ReadOptions) -> Table:
-        """A small file may unpack to any size, so it is weighed before it is read whole."""
+        """Read the file. A small one may unpack to any size, so its weight is checked first."""
         backend, cells = self.backend, _CELLS_IN_A_ROW * self.backend.settings.max_rows
         if backend.capacity < Weight.HEAVY:
             with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(self.content)) as gz:
@@ -112,7 +113,7 @@ async def read_json(request: Request, schema: type[Schema]) -> Schema:
 
 
 async def parse_body(body: Body, schema: type[Schema]) -> Schema:
-    """A body that is not small is parsed in a thread. A large one is in a helper already."""
+    """Validate a body as `schema`, in a thread unless it is small."""
     if body.is_small:
         return body.parse(schema)
     return await off_loop(body.parse, schema)
@@ -149,7 +150,7 @@ def _weight(size: int) -> Weight:
 
 
 async def read_json_or_form(request: Request) -> Body:
-    """A body that may be multipart/form-data, with `file` and options as fields."""
+    """Read a body that is JSON, or a form with `file` and with options as its fields."""
     body = await read_body(request)
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return body

@@ -24,7 +24,7 @@ _histogram = cache(LATENCY.labels)
 
 
 class Recorder:
-    """The outermost layer, so it also turns an unexpected exception into a logged 500."""
+    """Middleware that logs and times every request, and turns a stray exception into a 500."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

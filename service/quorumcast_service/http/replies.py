@@ -46,7 +46,7 @@ TABLE_FILES: dict[int | str, dict[str, Any]] = {
 def json_reply(
     content: object, status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
-    """JSON straight from plain values and dataclasses, with no second pass to validate them."""
+    """A JSON reply made straight from plain values and dataclasses, with no validation."""
     return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
 
 

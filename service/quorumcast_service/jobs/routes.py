@@ -27,6 +27,9 @@ from quorumcast_worker.store.jobs import UNFINISHED, Job, Status
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
+# A waiting request looks less and less often, so that a job seems at most a fiftieth longer.
+_POLLS_IN_A_WAIT, _SHORTEST_POLL, _LONGEST_POLL = 50, 0.003, 0.1
+
 Wait = Annotated[
     float, Query(ge=0, le=3600, description="Reply when the job ends, or after so many seconds.")
 ]
@@ -56,8 +59,7 @@ async def get_job(request: Request, job_id: JobId, wait: Wait = 0) -> Job:
     while (waited := time.monotonic() - started) < wait and not backend.stopping:
         if await backend.job_status(job_id) not in UNFINISHED or await request.is_disconnected():
             break
-        # Looking less and less often makes a job seem at most a fiftieth longer.
-        await asyncio.sleep(min(max(waited / 50, 0.003), 0.1))
+        await asyncio.sleep(min(max(waited / _POLLS_IN_A_WAIT, _SHORTEST_POLL), _LONGEST_POLL))
     return await off_loop(jobs.get_job, backend.database, job_id)
 
 

@@ -19,13 +19,13 @@ from quorumcast_worker.store.intake import reaches_current, save_change
 
 Planner = Callable[[OpenModel], PlannedChange]
 
-_TRIES = 200
-# Each row may be of another series, in another block.
+_TRIES = 200  # A change that other requests overtake so often is refused.
+# An append of more rows is no light work, since each may be of another series in another block.
 _LIGHT_ROWS = 50
 
 
 def appending(backend: Backend, asked: AppendRequest) -> Planner:
-    """How to plan an append, within the server's limits."""
+    """Make the planner of an append, which holds it to the server's limits."""
     if count_rows(asked.data) > _LIGHT_ROWS:
         backend.require(Weight.MEDIUM)
 

@@ -45,8 +45,8 @@ from quorumcast_worker.store.undoing import ChangeRecord
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
-_FORECASTS_IN_A_SEARCH = 20  # that take as long as searching one series for anomalies
-_SCORED_IN_A_FORECAST = 10  # published forecasts of a series that take as long to score
+_FORECASTS_IN_A_SEARCH = 20  # Searching one series for anomalies takes as long as so many.
+_SCORED_IN_A_FORECAST = 10  # Scoring so many published forecasts takes as long as making one.
 _APPEND = accepts(AppendRequest, {"data": {"ds": [1724, 1725], "y": [21, 40]}}, form=True)
 
 

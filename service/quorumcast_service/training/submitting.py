@@ -33,6 +33,8 @@ from quorumcast_service.training.schemas import (
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
 from quorumcast_worker.specs import JobSpec, SourceVersion
 
+_BACKTEST_COLUMNS = 7  # Beside the bounds: unique_id, ds, cutoff, step, y, yhat and naive.
+
 
 @dataclass(frozen=True)
 class JobDraft:
@@ -63,8 +65,8 @@ class JobDraft:
 def plan_training(settings: ApiSettings, asked: TrainRequest) -> JobDraft:
     """The job that trains on an uploaded table."""
     header, series = _prepare(settings, asked)
-    plan = JobDraft(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
-    return _then_backtest(plan) if asked.backtest else plan
+    draft = JobDraft(JobSpec(header=header, model=asked.name, promote=asked.promote), series)
+    return _then_backtest(draft) if asked.backtest else draft
 
 
 def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> JobDraft:
@@ -85,18 +87,18 @@ def plan_retraining(opened: OpenModel, asked: RetrainRequest) -> JobDraft:
     current = list(opened.series.values())
     series = [fitted.series for fitted in current]
     waiting = [opened.series.rows_of(key_of(each)) for each, _ in opened.series.unserved()]
-    plan = JobDraft(spec, series, current, version.shared, opened.is_current, waiting)
-    return _then_backtest(plan) if asked.backtest else plan
+    draft = JobDraft(spec, series, current, version.shared, opened.is_current, waiting)
+    return _then_backtest(draft) if asked.backtest else draft
 
 
-def _then_backtest(plan: JobDraft) -> JobDraft:
-    """A training goes ahead even if its data is too short or too large to backtest."""
-    spec = JobSpec(header=replace(plan.spec.header, notices=()), model=plan.spec.model)
+def _then_backtest(draft: JobDraft) -> JobDraft:
+    """Add a backtest to a training, or a notice if the data is too short or too large."""
+    spec = JobSpec(header=replace(draft.spec.header, notices=()), model=draft.spec.model)
     try:
-        return replace(plan, backtest=_backtest(spec, BacktestOptions(), plan.series))
+        return replace(draft, backtest=_backtest(spec, BacktestOptions(), draft.series))
     except QuorumcastError as refusal:
         notice = Notice("backtest_skipped", f"the new version is not backtested: {refusal}")
-        return replace(plan, spec=_with_notice(plan.spec, notice))
+        return replace(draft, spec=_with_notice(draft.spec, notice))
 
 
 def _with_notice(spec: JobSpec, notice: Notice) -> JobSpec:
@@ -142,7 +144,7 @@ def _backtest(spec: JobSpec, asked: Options, series: Sequence[Series]) -> JobDra
             message = f"the rows are enough for {windows.n_windows} of the usual {usual} windows"
             spec = _with_notice(spec, Notice("fewer_windows", message))
     rows = len(series) * windows.n_windows * (windows.horizon or options.horizon)
-    width = len(layout.roles.targets) * (7 + 2 * len(windows.level))
+    width = len(layout.roles.targets) * (_BACKTEST_COLUMNS + 2 * len(windows.level))
     check_result_size(rows * width, "ask for fewer series, windows or steps at a time")
     # Refuse only if every series is too short for the windows. Otherwise the job names those.
     named = ((each.id, each) for each in series)

@@ -23,7 +23,8 @@ from quorumcast_worker.store.published import forget_old_forecasts
 
 _CLEAN_UP_SECONDS = 3600
 _PAUSE_AFTER_FAILURE = 0.5
-_WARNING_SECONDS = 30
+_WARNING_SECONDS = 30  # An outage is logged at most this often.
+_EXPIRY_CHECKS_IN_A_LEASE = 10
 
 
 class Dispatcher:
@@ -80,7 +81,7 @@ class Dispatcher:
         name, database, lease = self._worker.name, self._worker.database, self._worker.lease
         clock = time.monotonic()
         if clock >= self._next_expiry:
-            self._next_expiry = clock + lease / 10
+            self._next_expiry = clock + lease / _EXPIRY_CHECKS_IN_A_LEASE
             for ticket in expire_leases(database, lease):
                 give_up_chunk(database, ticket)
             if self._settings.alive_file:

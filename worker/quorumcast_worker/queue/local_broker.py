@@ -16,12 +16,16 @@ _wake_sender, _wake_receiver = socket.socketpair()
 
 
 class LocalChannel(memory.Channel):
+    """An in-memory channel that wakes the event loop for each message."""
+
     def _put(self, queue: str, message: Any, **options: Any) -> None:
         super()._put(queue, message, **options)
         _wake_sender.send(b"!")
 
 
 class LocalTransport(memory.Transport):
+    """An in-memory transport that Celery can wait on, as it does on a socket."""
+
     Channel = LocalChannel
     implements = memory.Transport.implements.extend(asynchronous=True)
 

@@ -18,7 +18,8 @@ from billiard.process import active_children
 from quorumcast_worker.logs import log
 
 _BEATS_IN_A_LEASE = 5
-# Counted, not timed, so that a pause of the whole machine ends nobody.
+# A process is killed after so many missed beats. They are counted and not timed, so that a pause
+# of the whole machine kills none.
 _MOST_MISSED = 8
 
 

@@ -7,6 +7,8 @@ from redis.exceptions import ResponseError
 
 
 class RedisTransport(redis.Transport):
+    """Kombu's transport, which also reconnects when a primary has become a replica."""
+
     # A primary that becomes a replica answers UNBLOCKED or READONLY. Connecting again cures that.
     connection_errors = (*redis.Transport.connection_errors, ResponseError)
 

@@ -15,8 +15,9 @@ from quorumcast_worker.store.database import Database, patiently
 from quorumcast_worker.store.leases import Ticket, claim_chunk, renew_lease
 from quorumcast_worker.training import work_through
 
-# Also how soon progress shows and a cancelled job stops.
+# A lease is renewed this often, which is also how soon progress shows and a cancelled job stops.
 _RENEW_SECONDS = 0.5
+_MIN_RENEWALS_IN_A_LEASE = 5  # A short lease is renewed sooner, so that one delay does not lose it.
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,18 @@ class _Heartbeat:
 
     def _beat(self) -> None:
         database, lease = self._worker.database, self._worker.lease
-        while self._held and not self._over.wait(min(_RENEW_SECONDS, lease / 5)):
+        while self._held and not self._over.wait(
+            min(_RENEW_SECONDS, lease / _MIN_RENEWALS_IN_A_LEASE)
+        ):
             with suppress(Unavailable):
                 self._held = renew_lease(database, self._ticket, self._share, lease)
 
 
 def run_chunk(worker: Worker, ticket: Ticket) -> None:
-    """Do nothing if the ticket is stale. Wait out any outage of the database."""
+    """Claim a chunk, do its work and store the result, waiting out any database outage.
+
+    A stale ticket does nothing.
+    """
     database, started = worker.database, time.perf_counter()
     claim = patiently(lambda: claim_chunk(database, ticket, worker.name, worker.lease))
     if claim is None:

@@ -26,7 +26,11 @@ DELETED = "the version was deleted while it was in use"
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
-    """A version without its series. They hold its lineage's changes up to revision `since`."""
+    """A stored version of a model, without its series.
+
+    since: the revision up to which its blocks already hold the changes of its lineage
+    series: how many it was trained with
+    """
 
     id: str
     model: str
@@ -72,7 +76,7 @@ def count_series(connection: Connection, version_id: str) -> int:
 
 
 def load_version(database: Database, version_id: str) -> Version:
-    """A version by the id of the job that made it."""
+    """Read a version by its id, which is that of the job that made it."""
     with database.reading() as connection:
         return read_stored_version(connection, version_id)
 

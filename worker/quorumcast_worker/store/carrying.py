@@ -23,7 +23,7 @@ from quorumcast_worker.store.stored_changes import read_change, rules_of, write_
 
 
 def catch_up(connection: Connection, version: Version, replaced: AnyRow | None) -> list[Notice]:
-    """Give a version that becomes current what it owes. A notice says how much stayed behind.
+    """Give a version that becomes current the changes that it lacks. Warns of any left out.
 
     replaced: the `lineage` and `number` of the version that was current.
     """

@@ -43,10 +43,11 @@ from quorumcast_worker.store.stored_changes import read_change, write_change
 # Changes are folded into one when there are this many of about a size, so that a version has few
 # to load, and a row is rewritten only a logarithmic number of times.
 _FOLDED_AT_ONCE, _MOST_FOLDED_AT_ONCE = 4, 64
+_MAX_SIZE_RATIO = 2  # An older change that is more times as large as the newer ones is left alone.
 
 
 class LogEntryKey(NamedTuple):
-    """Names what a row of the log holds: folding keeps its revision, and raises its count."""
+    """The identity of a row of the log. Folding keeps its revision, and raises its count."""
 
     revision: int
     n_changes: int
@@ -56,7 +57,7 @@ Log = Mapping[LogEntryKey, Change]
 
 
 def load_changes(database: Database, version: Version, known: Log) -> Log:
-    """The version's changes in turn. The `known` are not read again."""
+    """Read a version's changes, oldest first. Those that are `known` are not read again."""
     with database.reading() as connection:
         return read_log(connection, version, known)
 
@@ -86,7 +87,7 @@ def models_with_changes(database: Database, names: Sequence[str]) -> set[str]:
 
 
 def start_lineage(connection: Connection, name: str, lineage: str) -> None:
-    """An upload stands for all that was appended before it."""
+    """Start the lineage of an upload, which counts as having all earlier changes."""
     revision = select(models.c.revision).where(models.c.name == name).scalar_subquery()
     row = {"id": lineage, "model": name, "synced": func.coalesce(revision, 0)}
     connection.execute(insert(lineages).values(row))
@@ -102,7 +103,7 @@ def has_other_lineage(database: Database, version: Version) -> bool:
 def log_change(
     connection: Connection, version: Version, stored: Mapping[str, Any], live: bool
 ) -> int:
-    """Add a user's change as `write_change` gave it. Its id, which is the model's new revision."""
+    """Add a user's change, as `write_change` gave it. Returns its id: the new revision."""
     revision = next_revision(connection, version.model)
     place = {"model": version.model, "lineage": version.lineage, "revision": revision}
     row = {"live": live, "acknowledged": revision, "n_changes": 1}
@@ -216,7 +217,7 @@ def _foldable(connection: Connection, version: Version) -> list[int]:
         return []
     barrier, run, total = _last_barrier(connection, version, rows[0].revision), list[int](), 0
     for revision, live, size in rows:
-        if revision <= barrier or live != rows[0].live or (run and size > 2 * total):
+        if revision <= barrier or live != rows[0].live or (run and size > _MAX_SIZE_RATIO * total):
             break
         run.append(revision)
         total += size

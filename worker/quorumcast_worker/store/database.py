@@ -45,6 +45,7 @@ _READ_ONLY = "the database is read-only"
 _BUSY = "every connection to the database is busy"
 _RETRY_SECONDS = 0.2
 _JULIAN_DAY_OF_1970 = 2440587.5
+SECONDS_IN_A_DAY = 86_400
 
 
 class Database:
@@ -119,7 +120,7 @@ class Database:
             raise Unavailable(_READ_ONLY)
 
     def prepare_peek(self, query: Query) -> Callable[..., tuple[Any, ...] | None]:
-        """A function from `query`'s parameters to its first row, for questions asked very often.
+        """Compile a query that is run very often into a function that gives its first row.
 
         It goes straight to the driver, on a connection of its own: microseconds on SQLite, where
         readers never wait, and one round trip on PostgreSQL.
@@ -168,7 +169,7 @@ class Database:
 def now(connection: Connection) -> ColumnElement[float]:
     """The database's clock, in seconds since 1970."""
     if connection.dialect.name == "sqlite":
-        return (func.julianday("now", type_=Double) - _JULIAN_DAY_OF_1970) * 86_400
+        return (func.julianday("now", type_=Double) - _JULIAN_DAY_OF_1970) * SECONDS_IN_A_DAY
     return cast(extract("epoch", func.clock_timestamp()), Double)
 
 
@@ -184,7 +185,7 @@ def lock_name(connection: Connection, name: str) -> None:
 
 
 def patiently(action: Callable[[], T], seconds: float = math.inf) -> T:
-    """The result of `action`, tried again for up to `seconds` while the database is away."""
+    """Run `action`, and try again for up to `seconds` while the database is away."""
     deadline = time.monotonic() + seconds
     reported = False
     while True:

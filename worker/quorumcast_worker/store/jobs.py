@@ -17,7 +17,7 @@ from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound
 from quorumcast_worker.outcomes import write_notices
 from quorumcast_worker.packing import unpack
 from quorumcast_worker.specs import JobSpec, Kind, write_spec
-from quorumcast_worker.store.database import AnyRow, Database, Query, now, upsert
+from quorumcast_worker.store.database import SECONDS_IN_A_DAY, AnyRow, Database, Query, now, upsert
 from quorumcast_worker.store.schema import (
     backtests,
     blocks,
@@ -40,7 +40,6 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-SECONDS_IN_A_DAY = 86_400
 UNFINISHED = (Status.PENDING, Status.RUNNING)
 STATUS_OF_JOB = select(jobs.c.status).where(jobs.c.id == bindparam("job_id", None))
 
@@ -193,7 +192,7 @@ def _job(row: AnyRow) -> Job:
 
 
 def moment(seconds: float) -> datetime:
-    """A stored time."""
+    """Convert a stored time, in seconds since 1970, to UTC with milliseconds."""
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 

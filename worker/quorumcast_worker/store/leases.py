@@ -25,7 +25,7 @@ from quorumcast_worker.store.database import Database, Query, now
 from quorumcast_worker.store.jobs import Status, lock_unfinished
 from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces
 
-MAX_LOSSES = 3
+MAX_LOSSES = 3  # A chunk whose process has been lost so often is given up.
 
 
 class State(StrEnum):
@@ -59,7 +59,7 @@ class Ticket:
 
 @dataclass(frozen=True)
 class Claim:
-    """A leased chunk with its input."""
+    """A chunk that a process has leased, with all that it needs to work on it."""
 
     spec: JobSpec
     task: Task

@@ -28,7 +28,7 @@ LATEST = "latest"
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSummary:
-    """A model, by its current version."""
+    """A model in a list, with the figures of its current version."""
 
     name: str
     version: int

@@ -11,10 +11,10 @@ from quorumcast.errors import InvalidOption
 from quorumcast_worker.errors import Unavailable
 from quorumcast_worker.store.database import Database, patiently
 
-_LOCK = int.from_bytes(b"quorum")
+_LOCK = int.from_bytes(b"quorum")  # The key of PostgreSQL's advisory lock on migrating.
 # Long enough for a database that starts at the same time as we do.
 _PATIENCE_SECONDS = 30
-_LONGEST_SECONDS = 86_400
+_LONGEST_SECONDS = 86_400  # A migration may rewrite every row.
 
 
 def open_database(url: URL) -> Database:

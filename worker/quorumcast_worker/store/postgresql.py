@@ -35,7 +35,7 @@ IS_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
 
 
 class _TimedConnection(psycopg.Connection[Any]):
-    """Gives up on a silent server. TCP cannot tell: a frozen server's kernel still answers."""
+    """A connection that gives up on a silent server, whose kernel may still answer TCP."""
 
     patience: float = _BRIEF_SECONDS
 
@@ -91,5 +91,5 @@ def allow(connection: Connection, seconds: float) -> None:
 
 
 def begin(connection: Connection) -> None:
-    """The server ends the transaction if we freeze in it, so that it blocks nobody for long."""
+    """Limit a new transaction, so that the server ends it if this process freezes in it."""
     connection.exec_driver_sql(_LIMIT_TRANSACTION)

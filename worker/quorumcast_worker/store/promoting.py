@@ -25,7 +25,7 @@ def add_trained_version(
     shared: bytes | None,
     challenges: Sequence[Challenge],
 ) -> tuple[dict[str, Any], list[Notice]]:
-    """Under the model's lock, add the job's version. The job's columns and notices about it."""
+    """Add a job's version under the model's lock. Returns the job's columns and notices."""
     assert spec.model is not None
     job = connection.execute(
         select(jobs.c.number, jobs.c.overruled).where(jobs.c.id == job_id)

@@ -9,8 +9,16 @@ from sqlalchemy import Connection, delete, insert, select, update
 from quorumcast_worker.errors import NotFound
 from quorumcast_worker.packing import pack, unpack
 from quorumcast_worker.store.blocks import Version
-from quorumcast_worker.store.database import LONG_SECONDS, AnyRow, Database, Query, lock_name, now
-from quorumcast_worker.store.jobs import SECONDS_IN_A_DAY, moment
+from quorumcast_worker.store.database import (
+    LONG_SECONDS,
+    SECONDS_IN_A_DAY,
+    AnyRow,
+    Database,
+    Query,
+    lock_name,
+    now,
+)
+from quorumcast_worker.store.jobs import moment
 from quorumcast_worker.store.lookups import no_model, require_model
 from quorumcast_worker.store.schema import forecasts, models
 from quorumcast_worker.store.stored_changes import rules_of

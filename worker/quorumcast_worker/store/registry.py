@@ -82,7 +82,7 @@ def current_version(connection: Connection, name: str) -> AnyRow | None:
 
 
 def promote(connection: Connection, name: str, number: int) -> list[Notice]:
-    """Make a version the one that serves requests which name none. Returns as `catch_up` does."""
+    """Make a version current, and return the notices of `catch_up`."""
     replaced = current_version(connection, name)
     _point(connection, name, CURRENT, number)
     mark = update(versions).where(*_is_version(name, number)).values(was_current=True)

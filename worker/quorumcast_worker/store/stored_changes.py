@@ -18,7 +18,7 @@ from quorumcast_worker.packing import pack, unpack
 
 
 def write_change(change: Change, header: Header) -> dict[str, Any]:
-    """The columns `facts` and `content`. `header` is that of the version which was changed."""
+    """A change as the log's columns `facts` and `content`, given its version's `header`."""
     facts = {"format": FORMAT, "rules": rules_of(header), "inputs": inputs_of(header.layout)}
     return {"facts": facts, "content": pack(change_blob(change, len(header.layout.value_cols)))}
 
@@ -37,7 +37,7 @@ def rules_of(header: Header) -> Tree:
 
 
 def inputs_of(layout: Layout) -> Tree:
-    """What gives the numbers beside the targets their meaning."""
+    """The drivers, labels and static inputs that give a patch's other columns their meaning."""
     return {
         "drivers": list(layout.roles.drivers),
         "labels": {name: list(labels) for name, labels in layout.labels_by_input.items()},

@@ -37,6 +37,7 @@ from quorumcast_worker.store.schema import change_records, changes, jobs, versio
 # Every forecast applies the changes that can be undone one by one. So they are few, and fewer
 # still if together they name very many series.
 _UNDOABLE, _ALWAYS_UNDOABLE, _MOST_UNDOABLE_SERIES = 30, 2, 200_000
+# The list keeps so many changes, and names so many of the new series of each.
 _LISTED, _NEW_IDS_LISTED = 1_000, 100
 
 
