@@ -183,4 +183,4 @@ def test_a_change_is_tried_made_and_undone_and_a_forecast_is_published(
     assert typed(f"published {name} latest")[1] == said
     assert frame(typed(f"published {name}")[1]).start.tolist() == [2010]
     typed(f"published {name} 1 -o said.xlsx")
-    assert pd.read_excel("said.xlsx").ds.tolist() == frame(said).ds.tolist()
+    assert pd.read_excel("said.xlsx", engine="openpyxl").ds.tolist() == frame(said).ds.tolist()
