@@ -5,6 +5,7 @@ import { askForKey, storedKey } from "./key.js";
 import { query } from "./routes.js";
 
 const LARGEST_PAGE = 1000;
+const DOWNLOAD_MILLISECONDS = 60_000; // A browser may read a saved file well after the click.
 
 /** A refusal, with the server's explanation. Status 0: the server was not reached. */
 class ApiError extends Error {
@@ -83,7 +84,7 @@ export class Api {
     const reply = await this.#send(path + query(params), body);
     const href = URL.createObjectURL(await reply.blob());
     h("a", { href, download: filename }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MILLISECONDS);
     return fromJson(reply.headers.get("Quorumcast-Notices") ?? "[]");
   }
 

@@ -13,7 +13,7 @@ import { forecastSettings } from "./settings.js";
 import { sumsFigure } from "./sums.js";
 
 /** Downloading and publishing. `request(changes)` gives the body that the settings stand for. */
-function waysOut(api, model, request, sumOver) {
+function exportButtons(api, model, request, sumOver) {
   const outcome = slot();
   const withSums = (changes) =>
     request(sumOver() ? { ...changes, sum_over: sumOver(), mean: true } : changes);
@@ -72,7 +72,7 @@ export function forecastCard(api, model) {
   const future = futureChooser(api, model, update);
   const offered = ["horizon", "sums", "levels", "span", "effects"];
   const settings = forecastSettings(model, offered, update);
-  const saving = waysOut(api, model, request, settings.sumOver);
+  const saving = exportButtons(api, model, request, settings.sumOver);
   const result = slot();
   let flagged;
 

@@ -18,7 +18,7 @@ export function modelLink({ model, version }, text = `${model}, version ${versio
 }
 
 /** Where to go from a job that has no result. */
-async function waysOn(api, job) {
+async function nextLinks(api, job) {
   const link = (href, text) => h("a", { class: "button", href }, text);
   const { file } = memoryOf("job", job.id);
   const exists = job.model && (await api.find(`models/${job.model}/versions`, { limit: 1 }));
@@ -35,7 +35,7 @@ async function waysOn(api, job) {
 
 async function outcomeOf(api, job, goesOn) {
   const remarks = noticeList(job.notices.filter((notice) => notice.message !== job.error));
-  if (job.status !== "succeeded") return [whyNoResult(job), remarks, await waysOn(api, job)];
+  if (job.status !== "succeeded") return [whyNoResult(job), remarks, await nextLinks(api, job)];
   delete memoryOf("job", job.id).file;
   if (job.kind === "backtest") return backtestResult(api, job);
   const href = modelAddress(job.model, { version: job.version });

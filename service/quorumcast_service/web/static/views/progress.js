@@ -5,6 +5,7 @@ import { percent } from "../format.js";
 import { actionButton, failure, muted, slot } from "../widgets.js";
 
 const RETRY_MILLISECONDS = 2000;
+const PROGRESS_SECONDS = 0.7; // The bar moves this often. The end of a job is heard at once.
 
 export const isUnfinished = (job) => job.status === "pending" || job.status === "running";
 
@@ -42,7 +43,7 @@ export async function follow(api, job, place) {
 async function nextState(api, job, onOutage) {
   for (;;) {
     try {
-      return await api.get(`jobs/${job.id}`, { wait: 0.7 });
+      return await api.get(`jobs/${job.id}`, { wait: PROGRESS_SECONDS });
     } catch (error) {
       if (!(error.status === 0 || error.status >= 500)) throw error;
       onOutage();
