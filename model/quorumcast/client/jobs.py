@@ -37,6 +37,7 @@ class Job:
     def of(cls, connection: Connection, reply: Mapping[str, Any]) -> Self:
         """The job in a server's reply."""
         known = {**reply, "connection": connection, "notices": notices_of(reply)}
+        known.setdefault("backtest", None)  # A server that is not yet upgraded leaves it out.
         return cls(**{each.name: known[each.name] for each in fields(cls)})
 
     def refresh(self, wait: float = 0) -> Self:
