@@ -47,7 +47,7 @@ def test_a_bound_that_rises_is_reached_in_time_within_the_rate(lag):
     assert np.abs(np.diff(plan.moves["u"], prepend=0)).max() <= 0.2 + 1e-9
 
 
-@pytest.mark.parametrize("setpoint", [0.2, 0.45, 0.7])
+@pytest.mark.parametrize("setpoint", [0.2, 0.3, 0.45, 0.6, 0.7])
 def test_a_switched_plan_is_close_to_the_best_of_all(lag, setpoint):
     plan = lag.control(
         AT_REST,
@@ -63,7 +63,7 @@ def test_a_switched_plan_is_close_to_the_best_of_all(lag, setpoint):
 
     assert set(plan.moves["u"]) <= {0, 1}
     best = cost(np.array(list(itertools.product([0, 1], repeat=14)))).min()
-    assert cost(np.array(plan.moves["u"])) <= 1.15 * best
+    assert cost(np.array(plan.moves["u"])) <= 1.03 * best
 
 
 def test_an_on_off_log_is_ready_and_its_burner_holds_the_setpoint():

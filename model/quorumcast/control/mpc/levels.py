@@ -2,18 +2,20 @@
 
 The problem is first solved as if they were continuous. That plan is rounded so that its running
 sum is kept, which turns a steady 30% into being on for three steps in ten. A local search then
-sets whole stretches to one level while that lowers the cost along the model's tangent. The result
-is good, but not proved to be the best.
+changes one stretch of steps at a time, while that lowers the cost along the model's tangent. It sets
+the stretch to one level, or rotates it by a step, which shifts its switches and keeps its sum. The
+result is good, but not proved to be the best.
 
 export/c/levels.c does the same.
 """
 
 import time
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import Problem
 from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution, solve
@@ -70,12 +72,10 @@ def _improved(
 ) -> Floats:
     """Make the best change of one stretch, until none gains."""
     cost, by_moves = problem.cost(moves, point), slopes.reshape(*point.shape, *moves.shape)
-    stretches = _stretches(problem.steps, len(problem.weights.knots))
     for _ in range(MAX_CHANGES):
         tried = [
-            _changed(problem, moves, point, by_moves[..., index], stretches, index, level)
-            for index, levels in problem.levels.items()
-            for level in levels.tolist()
+            _neighbours(problem, moves, point, by_moves[..., index], index)
+            for index in problem.levels
         ]
         plans, points = (np.concatenate(own) for own in zip(*tried, strict=True))
         costs = problem.cost(plans, points)
@@ -87,30 +87,42 @@ def _improved(
     return moves
 
 
-def _stretches(steps: int, free: int) -> Bools:
-    """(n_stretches, n_steps): from each free step, 1, 2, 4, … steps. The last free move is held."""
-    first, lengths = np.arange(free)[:, None], 2 ** np.arange(free.bit_length() + 1)
-    first, lengths = np.broadcast_arrays(first, lengths)
-    distinct = first + lengths // 2 < free
-    places = np.minimum(np.arange(steps), free - 1) - first[distinct, None]
-    return np.asarray((places >= 0) & (places < lengths[distinct, None]))
+@lru_cache(maxsize=8)
+def _stretches(steps: int, free: int) -> tuple[Bools, Ints]:
+    """List the stretches of 1, 2, 4, … steps that start at each of the `free` moves.
+
+    Returns the steps in each, (n_stretches, n_steps); and for each rotation of a stretch, the step
+    that every step takes its move from, (n_rotations, n_steps). The last free move is held.
+    """
+    held = np.minimum(np.arange(steps), free - 1)
+    inside, rotations = [], []
+    for first in range(free):
+        for length in (2**power for power in range((free - first - 1).bit_length() + 1)):
+            end = min(first + length, free)
+            inside.append((held >= first) & (held < end))
+            rotations.append([(held - first + by) % (end - first) + first for by in (1, -1)])
+    sources = np.where(np.array(inside)[:, None], rotations, held)
+    return np.array(inside), sources.swapaxes(0, 1).reshape(-1, steps)
 
 
-def _changed(
-    problem: Problem,
-    moves: Floats,
-    point: Floats,
-    slopes: Floats,
-    stretches: Bools,
-    index: int,
-    level: float,
+def _neighbours(
+    problem: Problem, moves: Floats, point: Floats, slopes: Floats, index: int
 ) -> tuple[Floats, Floats]:
-    """The allowed plans with one control at `level` over a stretch, and their forecasts."""
+    """Return the allowed plans that change one stretch of one control, and their forecasts.
+
+    slopes: (n_steps, n_targets, n_steps), the forecast's derivatives by that control's moves
+    """
     own, (low, high) = moves[:, index], problem.bounds[:, :, index]
-    begins_anew = own[stretches.argmax(axis=1)] != level
-    stretches = stretches[begins_anew & ~(stretches & ((level < low) | (level > high))).any(axis=1)]
-    plans = np.repeat(moves[None], len(stretches), axis=0)
-    plans[..., index] = np.where(stretches, level, own)
+    stretches, rotations = _stretches(problem.steps, len(problem.weights.knots))
+    first_moves = own[stretches.argmax(axis=1)]
+    levelled = [
+        np.where(stretches[first_moves != level], level, own) for level in problem.levels[index]
+    ]
+    tried = np.concatenate([*levelled, own[rotations]])
+    changed, outside = tried != own, (tried < low) | (tried > high)
+    tried = tried[changed.any(axis=1) & ~(changed & outside).any(axis=1)]
+    plans = np.repeat(moves[None], len(tried), axis=0)
+    plans[..., index] = tried
     if problem.is_rated:
         allowed = np.maximum(np.abs(problem.changes(moves)), problem.max_move)
         plans = plans[(np.abs(problem.changes(plans)) <= allowed).all(axis=(1, 2))]

@@ -1,5 +1,5 @@
 /* Controls that take only a few levels. The continuous plan is rounded so that its running sum is
- * kept, and then whole stretches are set to one level while that lowers the cost. */
+ * kept, and then stretches are set to one level, or rotated by a step, while that lowers the cost. */
 
 /* The level nearest to `wanted`. The bounds come first, and then the rate limit. */
 static double qc_nearest_level(int j, double wanted, double before, double rate, double low, double high) {
@@ -33,34 +33,40 @@ static void qc_round(qc_controller *c) {
     qc_extrapolate(c);
 }
 
-/* Try the best run with one control at `level` over a stretch. Returns whether that is allowed. */
-static int qc_try_stretch(qc_controller *c, int j, double level, int first, int length) {
-    const int end = first + length < QC_KNOTS ? first + length : QC_HORIZON;
-    if (c->best.moves[first][j] == level) return 0;
+/* Try the best run with a stretch of one control changed. `change` is the place of one of its levels
+ * in qc_levels, or one of the two places after its last, which rotate the stretch one way and the
+ * other. Returns whether that gives another run, and is allowed. */
+static int qc_try_stretch(qc_controller *c, int j, int change, int first, int length) {
+    const int count = first + length < QC_KNOTS ? length : QC_KNOTS - first, rotation = change - qc_first_level[j + 1];
+    int differs = 0;
+    if (rotation < 0 && c->best.moves[first][j] == qc_levels[change]) return 0;
     c->tried = c->best;
-    for (int step = first; step < end; step++) {
-        if (level < qc_bound(c, step, j, 0) || level > qc_bound(c, step, j, 1)) return 0;
-        c->tried.moves[step][j] = level;
+    for (int step = first; step < (first + count < QC_KNOTS ? first + count : QC_HORIZON); step++) {
+        const int place = step < QC_KNOTS ? step - first : count - 1;
+        const double move = rotation < 0 ? qc_levels[change] : c->best.moves[first + (place + (rotation ? count - 1 : 1)) % count][j];
+        if (move == c->best.moves[step][j]) continue;
+        if (move < qc_bound(c, step, j, 0) || move > qc_bound(c, step, j, 1)) return 0;
+        c->tried.moves[step][j] = move, differs = 1;
     }
     QC_FOR(step, QC_HORIZON) {
         if (fabs(qc_change(c, &c->tried, step, j)) > fmax(fabs(qc_change(c, &c->best, step, j)), c->rate[j])) return 0;
     }
-    qc_extrapolate(c);
-    return 1;
+    if (differs) qc_extrapolate(c);
+    return differs;
 }
 
 /* Make the best change of a stretch of 1, 2, 4, ... steps. Returns whether any gains. */
 static int qc_change_stretch(qc_controller *c) {
     double least = c->best.cost - QC_MIN_GAIN;
-    int best_control = -1, best_level = 0, best_first = 0, best_length = 0;
-    QC_FOR(j, QC_CONTROLS) for (int at = qc_first_level[j]; qc_switches(c, j) && at < qc_first_level[j + 1]; at++) {
+    int best_control = -1, best_change = 0, best_first = 0, best_length = 0;
+    QC_FOR(j, QC_CONTROLS) for (int change = qc_first_level[j]; qc_switches(c, j) && change < qc_first_level[j + 1] + 2; change++) {
         QC_FOR(first, QC_KNOTS) for (int length = 1; first + length / 2 < QC_KNOTS; length *= 2) {
-            if (!qc_try_stretch(c, j, qc_levels[at], first, length) || !(c->tried.cost < least)) continue;
-            least = c->tried.cost, best_control = j, best_level = at, best_first = first, best_length = length;
+            if (!qc_try_stretch(c, j, change, first, length) || !(c->tried.cost < least)) continue;
+            least = c->tried.cost, best_control = j, best_change = change, best_first = first, best_length = length;
         }
     }
     if (best_control < 0) return 0;
-    qc_try_stretch(c, best_control, qc_levels[best_level], best_first, best_length);
+    qc_try_stretch(c, best_control, best_change, best_first, best_length);
     c->best = c->tried;
     return 1;
 }
