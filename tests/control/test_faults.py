@@ -11,6 +11,13 @@ ASKED = {"setpoint": {"y": 0.5}, "bounds": {"u": [-2, 2]}}
 ALARMS = {"sensor_lost", "sensor_frozen", "sensor_invalid", "fail_safe", "valve_stuck"}
 
 
+@pytest.fixture(scope="module")
+def level():
+    """The lag plant as an integrator."""
+    u = np.random.default_rng(0).uniform(0, 1, 40).repeat(12) * np.tile([1] * 6 + [-1] * 6, 40)
+    return lag_plant.fit(u=u, pole=1, integrating="y")
+
+
 def in_c(model, folder, **options):
     """The exported controller, which gives its flags in place of notices."""
     compiled = Compiled(model, folder, [0.0], **ASKED | options)
@@ -43,6 +50,32 @@ def test_a_fault_is_latched_fails_safe_and_ends_without_a_bump(lag, reading, cod
     assert np.abs(np.diff(u[200:210])).max() < 0.15
     assert np.abs(y[-20:] - 0.5).max() < 0.03
     assert not ALARMS & said[-1]
+
+
+@pytest.mark.parametrize("options", [{}, {"fail_safe_after": 0}, {"max_move": {"u": 0.3}}])
+def test_a_sensor_lost_in_mid_move_does_not_leave_the_plant_overdriven(lag, tmp_path, options):
+    lost = during(3, 999, np.nan)
+    y, u, _ = run(carrying(lag, **ASKED, **options), 70, lost)
+    assert u[2] > 0.8  # Held for good, this move would take the plant that far.
+    assert y[-1] == pytest.approx(0.5, abs=0.05)
+    assert np.ptp(u[30:]) == 0
+    np.testing.assert_allclose(run(in_c(lag, tmp_path, **options), 70, lost)[1], u, atol=1e-4)
+
+
+def test_without_a_state_the_held_controls_settle_and_ignore_a_new_setpoint(lag):
+    first, later = (forgetful(lag, 200, **ASKED | {"setpoint": {"y": own}}) for own in (0.5, -1))
+
+    def controller(readings, applied):
+        return (first if len(readings) < 160 else later)(readings, applied)
+
+    y, u, _ = run(controller, 70, during(3, 999, None))
+    assert y[-1] == pytest.approx(0.5, abs=0.05)
+    assert np.ptp(u[30:]) == 0
+
+
+def test_a_level_whose_sensor_is_lost_in_mid_move_does_not_ramp_on(level):
+    y, _, _ = run(carrying(level, **ASKED), 100, during(3, 999, None), pole=1)
+    assert np.abs(y[40:] - 0.5).max() < 0.2
 
 
 def test_one_good_reading_does_not_end_a_fault(lag):
@@ -128,9 +161,7 @@ def test_a_held_analyser_is_no_frozen_sensor_and_its_margin_is_true(tmp_path):
     assert np.ptp(y[-200:]) < 0.2
 
 
-def test_a_limit_acts_under_a_load_and_each_row_past_it_is_told():
-    u = np.random.default_rng(0).uniform(0, 1, 40).repeat(12) * np.tile([1] * 6 + [-1] * 6, 40)
-    level = lag_plant.fit(u=u, pole=1, integrating="y")
+def test_a_limit_acts_under_a_load_and_each_row_past_it_is_told(level):
     asked, loaded = (
         {"setpoint": {"y": 0}, "bounds": {"u": [-1, 1]}, "offset_window": 40},
         lambda row, u: u + 0.2,

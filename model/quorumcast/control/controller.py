@@ -44,7 +44,7 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
     values = np.vstack([history, np.repeat(history[-1:], steps, axis=0)])
     values[-steps:, len(roles.forecast) : len(monitor.sensors)] = inputs
 
-    problem, fails_safe = controller.guarded(posed, monitor, policy)
+    problem, fails_safe = controller.guarded(posed, monitor, policy, inputs)
     predictor = free_run = memory.free_run.predictor(values, steps)
     drift = np.zeros(problem.limits.shape)
     if options.offset_window != 0:

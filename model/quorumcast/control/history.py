@@ -8,7 +8,7 @@ from quorumcast.basics.arrays import Floats
 from quorumcast.committee.gaps import columns_of, fill
 from quorumcast.control.free_run import FreeRun
 from quorumcast.control.memory import Memory
-from quorumcast.control.monitor.monitor import FaultPolicy
+from quorumcast.control.monitor.monitor import HOLD_CHOSEN, FaultPolicy
 from quorumcast.control.monitor.sensors import OVERDUE_SAMPLES, Fault
 from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.data.table import listing
@@ -105,7 +105,7 @@ def _hold_if_never_sound(memory: Memory, rows: Floats) -> None:
             ends = np.concatenate([[-1], np.flatnonzero(moved), [len(moved)]])
             longest = ends[:0:-1][np.diff(ends)[::-1].argmax()]
             monitor.safe[:, target] = controls[longest]
-            fallback.failed = int(bool(sensor.fault))
+            fallback.failed = HOLD_CHOSEN if sensor.fault else 0
 
 
 def _resume(memory: Memory, policy: FaultPolicy, rows: Floats, tick: float) -> Floats:

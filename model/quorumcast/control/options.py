@@ -133,7 +133,7 @@ class ControllerOptions(SeriesOptions):
     fail_safe: dict[Name, Value] = Field(
         default_factory=dict,
         description="A control's value while a sensor's fault lasts. Default: the last that was "
-        "chosen on good readings.",
+        "chosen on good readings, or one that settles at the setpoint if that was in mid-move.",
     )
     fail_safe_after: Annotated[int, Field(strict=True, ge=0, le=10_000)] | None = Field(
         default=None,

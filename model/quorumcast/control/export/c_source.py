@@ -19,7 +19,7 @@ from quorumcast.committee.committee import Committee
 from quorumcast.control.monitor import monitor, sensors, valves
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.mpc import design as designs
-from quorumcast.control.mpc import levels, sqp
+from quorumcast.control.mpc import fail_safe, levels, sqp
 from quorumcast.control.mpc.design import ControllerDesign, design
 from quorumcast.control.mpc.posing import LIMIT_PENALTY
 from quorumcast.control.mpc.problem import Problem
@@ -38,7 +38,15 @@ PARTS = (
     "plan",
 )
 # Every constant of these modules that the C names is defined for it, so each is written once.
-SHARED_CONSTANTS: tuple[ModuleType, ...] = (sensors, valves, monitor, designs, levels, sqp)
+SHARED_CONSTANTS: tuple[ModuleType, ...] = (
+    sensors,
+    valves,
+    monitor,
+    designs,
+    fail_safe,
+    levels,
+    sqp,
+)
 UNUSED_TABLES = ("valve_low", "valve_high")  # The C reads these from its settings.
 OWN_CONSTANTS = {
     "MAX_COUNT": 30_000,  # Counts of rows stop here, which a 16-bit int can hold.

@@ -30,6 +30,9 @@ MAX_ESTIMATE = 1e120  # The same holds if any estimate nears the end of the floa
 RETURN_ROWS = 20  # After failing safe, the controls' moves are limited for this many rows.
 RETURN_RATE = 0.005  # The limit grows by this share of a control's range in each of them.
 READING_NOISE = 2.0  # A reading is clearly past a limit by this many deviations of its noise.
+# The stages of `Fallback.failed`: the sensor failed in the newest row, it failed in an earlier one,
+# and the controls to hold have been chosen.
+JUST_FAILED, FAILED_EARLIER, HOLD_CHOSEN = 1, 2, 3
 _FROZEN = int(Fault.FROZEN)
 
 
@@ -51,7 +54,7 @@ class FaultPolicy(NamedTuple):
 class Fallback:
     """What the controls fall back on if one target's sensor fails."""
 
-    failed: int = 0  # Whether the sensor's fault has outlasted the patience.
+    failed: int = 0  # Zero until the sensor's fault outlasts the patience, and then its stage.
     returning_rows: int = 0  # That are left of the gentle return after that.
     effect: float = 0.0  # Of the moves on the target, since its reading last changed.
 
@@ -63,8 +66,8 @@ class PlantMonitor:
     rows: how many it has seen, counted only until the filter has begun
     recent: (depth + 1, n_columns), the newest rows. Their inputs are those that were believed.
     states: (1 + 2 · n_targets + n_controls, n_states), the main estimate and then the others
-    safe: (2, n_targets, n_controls), the last controls that were chosen on each target's good
-        readings, and what those were before its reading last changed
+    safe: (2, n_targets, n_controls), the controls to fall back on if each target's sensor fails,
+        and what those were when its reading last changed
     outputs: the main estimate of the newest row's outputs
     """
 
@@ -213,8 +216,10 @@ class PlantMonitor:
 
     def _check_sensors(self, policy: FaultPolicy) -> None:
         for sensor, fallback in zip(self.sensors, self.fallbacks, strict=False):
+            if fallback.failed == JUST_FAILED:
+                fallback.failed = FAILED_EARLIER
             if sensor.fault and sensor.blind_rows > policy.patience:
-                fallback.failed = 1
+                fallback.failed = fallback.failed or JUST_FAILED
             elif fallback.failed and not sensor.fault:
                 fallback.failed, fallback.returning_rows = 0, RETURN_ROWS
             elif fallback.returning_rows:

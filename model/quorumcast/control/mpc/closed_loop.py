@@ -125,7 +125,7 @@ class ClosedLoop:
     def _plan(
         self, monitor: PlantMonitor, problem: Problem, inputs: Floats, warm: Floats
     ) -> Floats:
-        problem, _ = self.controller.guarded(problem, monitor, self.policy)
+        problem, _ = self.controller.guarded(problem, monitor, self.policy, inputs)
         if problem.limit_penalty.any():
             problem = problem.tightened(monitor.limit_margins())
         predictor = self.controller.predictor(monitor, inputs)

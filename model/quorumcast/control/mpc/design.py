@@ -9,9 +9,18 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
-from quorumcast.control.monitor.monitor import RETURN_RATE, RETURN_ROWS, FaultPolicy, PlantMonitor
+from quorumcast.control.monitor.monitor import (
+    HOLD_CHOSEN,
+    JUST_FAILED,
+    RETURN_RATE,
+    RETURN_ROWS,
+    FaultPolicy,
+    PlantMonitor,
+)
 from quorumcast.control.monitor.observer import Observer, observer_of
 from quorumcast.control.monitor.thresholds import Thresholds
+from quorumcast.control.mpc.fail_safe import controls_to_hold
+from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.posing import fault_policy, pose
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import Problem
@@ -81,7 +90,7 @@ class ControllerDesign:
         return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
     def guarded(
-        self, problem: Problem, monitor: PlantMonitor, policy: FaultPolicy
+        self, problem: Problem, monitor: PlantMonitor, policy: FaultPolicy, inputs: Floats
     ) -> tuple[Problem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
@@ -90,8 +99,8 @@ class ControllerDesign:
         watched = self.watched(problem).nonzero()[0].tolist()
         if failed := [target for target in watched if monitor.is_unusable(target)]:
             longest = max(failed, key=lambda target: monitor.sensors[target].blind_rows)
-            chosen = monitor.safe[0, longest]
-            safe = np.where(np.isnan(problem.fail_safe), chosen, problem.fail_safe)
+            self._choose_hold(problem, monitor, longest, inputs)
+            safe = problem.with_fail_safe(monitor.safe[0, longest])
             return problem.within(np.array([safe, safe])), True
         if probed := [target for target in watched if monitor.is_probed(target)]:
             return problem.within(monitor.safe[[0, 0], probed[0]]), False
@@ -105,6 +114,31 @@ class ControllerDesign:
         each = zip(monitor.valves, policy.valves, strict=True)
         bands = np.array([valve.band(spec) for valve, spec in each]).T
         return problem.within(np.where(smooth, bands, [[-np.inf], [np.inf]])), False
+
+    def _choose_hold(
+        self, problem: Problem, monitor: PlantMonitor, target: int, inputs: Floats
+    ) -> None:
+        """Set the controls that the monitor holds for a failed `target`, once for each failure.
+
+        A call without a state chooses anew each time. So a new plan counts only in the row of the
+        failure, or the held controls would follow the setpoint.
+        """
+        fallback, was_read = (
+            monitor.fallbacks[target],
+            not np.isnan(monitor.sensors[target].believed),
+        )
+        if fallback.failed == HOLD_CHOSEN or not (was_read and np.isnan(problem.fail_safe).any()):
+            return
+        predictor, choices = (
+            self.predictor(monitor, inputs),
+            [monitor.safe[0, target], problem.last],
+        )
+        if fallback.failed == JUST_FAILED:
+            guesses = self.guesses(problem, np.tile(problem.last, (problem.steps, 1)))
+            tightened = problem.tightened(monitor.limit_margins())
+            choices.append(solve_on_levels(tightened, predictor, guesses).moves[-1])
+        monitor.safe[0, target] = controls_to_hold(problem, predictor, np.array(choices))
+        fallback.failed = HOLD_CHOSEN
 
     @staticmethod
     def watched(problem: Problem) -> Bools:

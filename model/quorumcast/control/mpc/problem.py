@@ -25,7 +25,7 @@ class Problem:
     bounds: (2, n_steps, n_controls). price: (n_steps, n_controls).
     last, max_move, control_target: (n_controls,), where `last` was applied one step ago
     levels: by the number of each control that has any, its only values in ascending order
-    fail_safe: (n_controls,), NaN where it is the last value that was chosen on good readings
+    fail_safe: (n_controls,), NaN where the value is left to `fail_safe.py`
     move_scale: (n_controls,), the controls' standard deviations
     cost_scale: the cost of missing every setpoint by one standard deviation for one step
     """
@@ -74,6 +74,10 @@ class Problem:
         if self.is_rated:
             ends[:, 0] = (self.last + np.outer([-1, 1], self.max_move)).clip(*ends[:, 0])
         return ends
+
+    def with_fail_safe(self, controls: Floats) -> Floats:
+        """Return `controls` (…, n_controls) with each given `fail_safe` value in its place."""
+        return np.where(np.isnan(self.fail_safe), controls, self.fail_safe)
 
     def within(self, bands: Floats) -> "Problem":
         """With the controls kept to `bands` (2, n_controls), as soon as their rate limits allow."""

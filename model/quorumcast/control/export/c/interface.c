@@ -53,7 +53,7 @@ typedef struct {
     double lower_bound[QC_CONTROLS], upper_bound[QC_CONTROLS], max_move[QC_CONTROLS];
     double move_penalty[QC_CONTROLS], control_target[QC_CONTROLS], control_weight[QC_CONTROLS];
     double control_cost[QC_CONTROLS];
-    double fail_safe[QC_CONTROLS]; /* NAN for the last value that was chosen on good readings. */
+    double fail_safe[QC_CONTROLS]; /* NAN for a value that the controller chooses when it fails safe. */
     double valid_low[QC_READINGS], valid_high[QC_READINGS]; /* Of `measured`, then of `inputs`. */
     /* Previews. Each is NULL, or points to QC_HORIZON rows of values, row by row, which take the
      * place of the single ones. They are read in qc_plan, and are not copied. */

@@ -151,7 +151,8 @@ static void qc_check_sensors(qc_controller *c) {
     QC_FOR(i, QC_TARGETS) {
         const qc_sensor *s = c->sensors + i;
         qc_fallback *f = c->fallbacks + i;
-        if (s->fault && s->blind_rows > c->settings.fail_safe_after) f->failed = 1;
+        if (f->failed == QC_JUST_FAILED) f->failed = QC_FAILED_EARLIER;
+        if (s->fault && s->blind_rows > c->settings.fail_safe_after) f->failed = f->failed ? f->failed : QC_JUST_FAILED;
         else if (f->failed && !s->fault) f->failed = 0, f->returning_rows = QC_RETURN_ROWS;
         else if (f->returning_rows) f->returning_rows--;
     }

@@ -34,6 +34,73 @@ static int qc_is_limited(const qc_controller *c, int i) {
     return limited && c->settings.limit_penalty[i] > 0;
 }
 
+/* Start from the best of the last plan, holding still, and stepping one control to another level. */
+static void qc_start(qc_controller *c) {
+    QC_FOR(step, QC_HORIZON) QC_FOR(j, QC_CONTROLS) {
+        const int later = c->planned == 1 && step < QC_HORIZON - 1;
+        c->best.moves[step][j] = c->planned ? c->best.moves[step + later][j] : c->last[j];
+        if (QC_SWITCHED) c->switched[QC_SWITCHED ? step : 0][j] = c->best.moves[step][j];
+    }
+    c->switched_are_fixed = 0;
+    qc_bound_knots(c);
+    qc_restrain(c, &c->best);
+    qc_simulate(c, &c->best, 0);
+    for (int guess = -1; guess < (QC_LAYERS ? QC_TRIED_LEVELS * QC_CONTROLS : 0); guess++) {
+        QC_FOR(j, QC_CONTROLS) {
+            const double low = qc_bound(c, 0, j, 0), high = qc_bound(c, 0, j, 1);
+            const double least = qc_clip(qc_least[QC_READINGS + j], low, high), most = qc_clip(qc_most[QC_READINGS + j], low, high);
+            const double level = least + (most - least) * (guess / QC_CONTROLS) / (QC_TRIED_LEVELS - 1);
+            QC_FOR(step, QC_HORIZON) c->tried.moves[step][j] = guess >= 0 && guess % QC_CONTROLS == j ? level : c->last[j];
+        }
+        qc_restrain(c, &c->tried);
+        qc_simulate(c, &c->tried, 0);
+        if (c->tried.cost < c->best.cost) c->best = c->tried;
+    }
+}
+
+/* The cost of where the targets head while `controls` are held: their forecast at the horizon's end,
+ * continued in a straight line for another horizon. */
+static double qc_miss_when_held(qc_controller *c, const double *controls) {
+    double miss = 0;
+    QC_FOR(j, QC_CONTROLS) {
+        const double held = isfinite(c->settings.fail_safe[j]) ? c->settings.fail_safe[j] : controls[j];
+        QC_FOR(step, QC_HORIZON) c->tried.moves[step][j] = qc_clip(held, qc_given_bound(c, 0, j, 0), qc_given_bound(c, 0, j, 1));
+    }
+    qc_simulate(c, &c->tried, 0);
+    QC_FOR(i, QC_TARGETS) {
+        const int last = QC_HORIZON - 1;
+        const double end = c->tried.forecast[last][i], heading = end + QC_HORIZON * (end - c->tried.forecast[last ? last - 1 : 0][i]);
+        const double excess = heading - qc_clip(heading, qc_given_limit(c, last, i, 0), qc_given_limit(c, last, i, 1));
+        const double error = heading - qc_setpoint(c, last, i);
+        miss += c->settings.weight[i] * error * error + c->settings.limit_penalty[i] * excess * excess;
+    }
+    return miss / QC_COST_SCALE;
+}
+
+/* Choose the controls to hold for a failed target, once for each failure. The last that were chosen
+ * on good readings may overdrive the plant in the middle of a setpoint change. The present ones, or
+ * else the last move of a new plan, take their place if they lead clearly nearer to the setpoints. */
+static void qc_choose_hold(qc_controller *c, int i) {
+    qc_fallback *f = c->fallbacks + i;
+    const double *choices[3] = {f->safe[0], c->last, c->best.moves[QC_HORIZON - 1]};
+    const int count = f->failed == QC_JUST_FAILED ? 3 : 2;
+    double misses[3], least = INFINITY;
+    int is_open = 0, chosen = 0;
+    QC_FOR(j, QC_CONTROLS) is_open |= !isfinite(c->settings.fail_safe[j]);
+    if (f->failed == QC_HOLD_CHOSEN || isnan(c->sensors[i].believed) || !is_open) return;
+    if (f->failed == QC_JUST_FAILED) {
+        QC_FOR(j, QC_CONTROLS) c->band[0][j] = -INFINITY, c->band[1][j] = INFINITY, c->rate[j] = c->settings.max_move[j];
+        c->planned = 0;
+        qc_start(c);
+        if (isfinite(c->best.cost)) qc_improve(c);
+        if (QC_SWITCHED) qc_switch(c);
+    }
+    QC_FOR(k, count) least = fmin(least, misses[k] = qc_miss_when_held(c, choices[k]));
+    for (int k = count - 1; k >= 0; k--) if (misses[k] <= QC_HOLD_RATIO * least + QC_HOLD_SLACK) chosen = k;
+    QC_FOR(j, QC_CONTROLS) f->safe[0][j] = choices[chosen][j];
+    f->failed = QC_HOLD_CHOSEN;
+}
+
 /* Set the controls' bands and rates as the faults allow. Returns whether they fail safe. */
 static int qc_guard(qc_controller *c) {
     int failed = -1, probed = -1, left = 0;
@@ -48,6 +115,7 @@ static int qc_guard(qc_controller *c) {
         if (!c->fallbacks[i].failed && !isnan(s->believed)) continue;
         if (failed < 0 || s->blind_rows > c->sensors[failed].blind_rows) failed = i;
     }
+    if (failed >= 0) qc_choose_hold(c, failed);
     QC_FOR(j, QC_CONTROLS) {
         const double given = c->settings.fail_safe[j];
         c->rate[j] = c->settings.max_move[j];
@@ -80,30 +148,6 @@ static int qc_read_future(qc_controller *c, const double *future) {
         }
     }
     return filled;
-}
-
-/* Start from the best of the last plan, holding still, and stepping one control to another level. */
-static void qc_start(qc_controller *c) {
-    QC_FOR(step, QC_HORIZON) QC_FOR(j, QC_CONTROLS) {
-        const int later = c->planned == 1 && step < QC_HORIZON - 1;
-        c->best.moves[step][j] = c->planned ? c->best.moves[step + later][j] : c->last[j];
-        if (QC_SWITCHED) c->switched[QC_SWITCHED ? step : 0][j] = c->best.moves[step][j];
-    }
-    c->switched_are_fixed = 0;
-    qc_bound_knots(c);
-    qc_restrain(c, &c->best);
-    qc_simulate(c, &c->best, 0);
-    for (int guess = -1; guess < (QC_LAYERS ? QC_TRIED_LEVELS * QC_CONTROLS : 0); guess++) {
-        QC_FOR(j, QC_CONTROLS) {
-            const double low = qc_bound(c, 0, j, 0), high = qc_bound(c, 0, j, 1);
-            const double least = qc_clip(qc_least[QC_READINGS + j], low, high), most = qc_clip(qc_most[QC_READINGS + j], low, high);
-            const double level = least + (most - least) * (guess / QC_CONTROLS) / (QC_TRIED_LEVELS - 1);
-            QC_FOR(step, QC_HORIZON) c->tried.moves[step][j] = guess >= 0 && guess % QC_CONTROLS == j ? level : c->last[j];
-        }
-        qc_restrain(c, &c->tried);
-        qc_simulate(c, &c->tried, 0);
-        if (c->tried.cost < c->best.cost) c->best = c->tried;
-    }
 }
 
 /* Whether a target is past its limits now, or its forecast passes them with its drift. */
