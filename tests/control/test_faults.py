@@ -73,9 +73,11 @@ def test_without_a_state_the_held_controls_settle_and_ignore_a_new_setpoint(lag)
     assert np.ptp(u[30:]) == 0
 
 
-def test_a_level_whose_sensor_is_lost_in_mid_move_does_not_ramp_on(level):
-    y, _, _ = run(carrying(level, **ASKED), 100, during(3, 999, None), pole=1)
-    assert np.abs(y[40:] - 0.5).max() < 0.2
+def test_a_level_whose_sensor_is_lost_in_mid_move_does_not_ramp_on(level, tmp_path):
+    lost = during(3, 999, np.nan)
+    y, u, _ = run(carrying(level, **ASKED), 100, lost, pole=1)
+    assert np.abs(y[40:] - 0.5).max() < 0.1
+    np.testing.assert_allclose(run(in_c(level, tmp_path), 100, lost, pole=1)[1], u, atol=1e-4)
 
 
 def test_one_good_reading_does_not_end_a_fault(lag):
@@ -132,6 +134,13 @@ def test_a_calm_or_coarse_sensor_under_drifting_loads_gives_no_alarm(lag, tmp_pa
     )
     assert not np.any(np.array(flags) & ~Flag.SPIKE)
     assert np.abs(y[-500:] - 0.5).max() < 0.1
+
+
+def test_a_probe_that_a_drifting_load_sets_off_is_brief_and_gives_no_alarm(lag, tmp_path):
+    y, u, flags = run(in_c(lag, tmp_path), 2000, valve=lambda row, u: u + row / 1000)
+    assert 0 < np.count_nonzero(np.diff(u[100:]) == 0) < 40
+    assert np.abs(y[100:] - 0.5).max() < 0.1
+    assert not np.any(np.array(flags) & ~Flag.SPIKE)
 
 
 def test_a_coarse_sensor_that_sticks_is_found_by_the_moves(lag, tmp_path):

@@ -118,6 +118,7 @@ def _head(
     ]
     if problem.levels:
         lines.append(f"    Then at most {levels.MAX_CHANGES} iterations of the search for levels.")
+    lines.append("    The plan in which it first fails safe may take as many again.")
     return lines
 
 
@@ -183,6 +184,7 @@ def _model(controller: ControllerDesign) -> dict[str, ArrayLike]:
         "doubt": own.doubt,
         "usual": plant.points[0].levels,
         "scale": plant.scale,
+        "integrates": [int(target in plant.integrating) for target in range(len(plant.noise))],
         "least": plant.ranges[0],
         "most": plant.ranges[1],
     }

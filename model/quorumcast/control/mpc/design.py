@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.arrays import Floats
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import plain
 from quorumcast.control.monitor.monitor import (
@@ -96,7 +96,7 @@ class ControllerDesign:
         problem = replace(problem, last=monitor.controls.copy())
         if monitor.is_untroubled():
             return problem, False
-        watched = self.watched(problem).nonzero()[0].tolist()
+        watched = problem.watched.nonzero()[0].tolist()
         if failed := [target for target in watched if monitor.is_unusable(target)]:
             longest = max(failed, key=lambda target: monitor.sensors[target].blind_rows)
             self._choose_hold(problem, monitor, longest, inputs)
@@ -137,13 +137,10 @@ class ControllerDesign:
             guesses = self.guesses(problem, np.tile(problem.last, (problem.steps, 1)))
             tightened = problem.tightened(monitor.limit_margins())
             choices.append(solve_on_levels(tightened, predictor, guesses).moves[-1])
-        monitor.safe[0, target] = controls_to_hold(problem, predictor, np.array(choices))
+        monitor.safe[0, target] = controls_to_hold(
+            self.plant, problem, predictor, np.array(choices)
+        )
         fallback.failed = HOLD_CHOSEN
-
-    @staticmethod
-    def watched(problem: Problem) -> Bools:
-        """Which targets the problem tracks or limits, so that it needs their sensors."""
-        return np.asarray(problem.weights.weight + problem.limit_penalty > 0)
 
     def guesses(self, problem: Problem, warm: Floats) -> Floats:
         """The `warm` start, holding still, and stepping one control to another level.

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats
+from quorumcast.basics.arrays import Bools, Floats
 from quorumcast.control.mpc.weights import CostWeights
 
 
@@ -48,6 +48,11 @@ class Problem:
     def steps(self) -> int:
         """The horizon."""
         return len(self.setpoint)
+
+    @property
+    def watched(self) -> Bools:
+        """Which targets are tracked or limited, so that the controller needs their sensors."""
+        return np.asarray(self.weights.weight + self.limit_penalty > 0)
 
     @cached_property
     def is_rated(self) -> bool:

@@ -124,7 +124,7 @@ def _sensor_faults(loop: ClosedLoop) -> Iterator[tuple[ClosedLoop, Case]]:
     settle again.
     """
     plant, settling = loop.controller.plant, loop.steps // 2
-    target, rest = int(loop.controller.watched(loop.problem).argmax()), plant.points[0]
+    target, rest = int(loop.problem.watched.argmax()), plant.points[0]
     rows = range(1, 1 + min(loop.policy.patience + 2 * plant.periods[target], settling))
     shorter = replace(loop, steps=min(rows.stop + settling, loop.steps))
     for name, reading in (("sensor lost", np.nan), ("sensor stuck", float(rest.levels[target]))):

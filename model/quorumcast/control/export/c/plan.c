@@ -59,7 +59,7 @@ static void qc_start(qc_controller *c) {
 }
 
 /* The cost of where the targets head while `controls` are held: their forecast at the horizon's end,
- * continued in a straight line for another horizon. */
+ * continued in a straight line for another horizon. Of a target that integrates, only that ramp counts. */
 static double qc_miss_when_held(qc_controller *c, const double *controls) {
     double miss = 0;
     QC_FOR(j, QC_CONTROLS) {
@@ -69,12 +69,14 @@ static double qc_miss_when_held(qc_controller *c, const double *controls) {
     qc_simulate(c, &c->tried, 0);
     QC_FOR(i, QC_TARGETS) {
         const int last = QC_HORIZON - 1;
-        const double end = c->tried.forecast[last][i], heading = end + QC_HORIZON * (end - c->tried.forecast[last ? last - 1 : 0][i]);
+        const double end = c->tried.forecast[last][i], ramp = QC_HORIZON * (end - c->tried.forecast[last ? last - 1 : 0][i]);
+        const double heading = end + ramp, error = heading - qc_setpoint(c, last, i);
         const double excess = heading - qc_clip(heading, qc_given_limit(c, last, i, 0), qc_given_limit(c, last, i, 1));
-        const double error = heading - qc_setpoint(c, last, i);
-        miss += c->settings.weight[i] * error * error + c->settings.limit_penalty[i] * excess * excess;
+        if (!(c->settings.weight[i] > 0 || c->limited[i])) continue;
+        if (qc_integrates[i]) miss += ramp * ramp / (qc_scale[i] * qc_scale[i]);
+        else miss += (c->settings.weight[i] * error * error + c->settings.limit_penalty[i] * excess * excess) / QC_COST_SCALE;
     }
-    return miss / QC_COST_SCALE;
+    return miss;
 }
 
 /* Choose the controls to hold for a failed target, once for each failure. The last that were chosen
