@@ -9,9 +9,9 @@ where δ₋ is the step before. So μ pulls a step towards βδ₋, where the us
 zero. Along the flat valleys that μ governs this is momentum, which saves a third of the epochs and
 costs nothing. It fades with μ, so the end is still Gauss–Newton.
 
-The damping is μ as a share of G's mean diagonal. It follows the ratio of the gain to its prediction
-(Nielsen 1999), which wastes fewer steps than the factor of ten that the papers' toolbox used. Each
-network has its own μ and λ and leaves the batch when it stops, so none affects another.
+The damping is μ as a share of G's mean diagonal. It follows Nielsen's rule in `damping.py`, which
+wastes fewer steps than the factor of ten that the papers' toolbox used. Each network has its own μ
+and λ and leaves the batch when it stops, so none affects another.
 """
 
 from collections.abc import Callable
@@ -21,8 +21,9 @@ from enum import StrEnum
 import numpy as np
 from scipy.linalg import lapack
 
-from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.members.lags.network import Signals, Topology
+from quorumcast.fitting.optimise.damping import DampingSchedule
 from quorumcast.fitting.optimise.decay import (
     ROUNDING,
     determined,
@@ -34,14 +35,12 @@ from quorumcast.fitting.optimise.generalisation import Monitor
 from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.options import Decay
 
-ATTEMPTS = 6  # at raising the damping within one epoch
-EVIDENCE_EVERY = 3  # epochs: an update costs as much as two steps
-# The first damping. A skip path starts at its least squares, so such a network is near its goal.
-FIRST_DAMPING, FIRST_DAMPING_WITH_SKIP = 1.0, 1e-3
-# Failed steps raise the damping by growing powers of this, and from a floor that grows tenfold
-# each time, as a linear model starts with none.
-DAMPING_GROWTH, LEAST_RAISED_DAMPING = 5.0, 1e-8
-LARGEST_EASING = 1 / 3  # the factor on the damping after a step that kept its promise (Nielsen)
+EVIDENCE_EVERY = 3  # The decay is updated once in so many epochs, as that costs two steps.
+DAMPING = DampingSchedule(
+    first=1.0, easing=1 / 3, raising=5.0, acceleration=5.0, tries=6, least_raised=1e-8
+)
+# A skip path starts at its least squares, so such a network is near its goal and needs less.
+FIRST_DAMPING_WITH_SKIP = 1e-3
 # Backpropagation's first rate, over the rows; and its factors after a good and a bad step.
 FIRST_RATE, FASTER, SLOWER = 0.5, 1.2, 0.5
 _KEPT = ("weights", "decay", "damping", "error")  # of each network's best epoch
@@ -201,42 +200,40 @@ class _Batch:
         shrinking = self.decay * self.weights
         gradient = (gradient + shrinking) * self.free
         cost = self.error + np.vecdot(shrinking, self.weights)
-        carried = momentum * self.last_step
         gain, networks = np.zeros(len(cost)), np.arange(len(cost))
-        trying: Ints | slice = slice(None)
-        for attempt in range(ATTEMPTS):
-            mu, own = (self.damping * typical + 1e-12)[trying, None], gradient[trying]
-            right = mu * carried[trying] - own
-            step = _solve(curvature, diagonal[trying] + mu, right, networks[trying])
-            predicted = np.vecdot(step, mu * step - right - 2 * own)
-            gain[trying] = self._try(networks[trying], step, predicted, cost[trying])
-            (trying,) = (gain <= 0).nonzero()
-            if not len(trying):
-                break
-            raised = self.damping[trying] * DAMPING_GROWTH ** (attempt + 1)
-            self.damping[trying] = np.maximum(raised, LEAST_RAISED_DAMPING * 10.0**attempt)
-            carried /= 2  # the momentum may be what failed
-        return np.asarray(gain / np.maximum(cost, 1e-300))
 
-    def _try(self, some: Ints, step: Floats, predicted: Floats, cost: Floats) -> Floats:
-        """Keep the steps that lower the cost, and return every step's gain."""
+        def attempt(waiting: Bools, failures: int) -> Floats:
+            some = waiting if failures else slice(None)
+            mu, own = (self.damping * typical + 1e-12)[some, None], gradient[some]
+            # The momentum may be what failed, so each failure halves it.
+            right = mu * (momentum / 2**failures * self.last_step[some]) - own
+            step = _solve(curvature, diagonal[some] + mu, right, networks[some])
+            predicted = np.vecdot(step, mu * step - right - 2 * own)
+            gain[some] = gained = self._try(networks[some], step, cost[some])
+            ratio = np.zeros(len(cost))
+            ratio[some] = gained / np.maximum(predicted, np.maximum(gained, TINY))
+            return ratio
+
+        DAMPING.iterate(self.damping, attempt)
+        return np.asarray(gain / np.maximum(cost, TINY))
+
+    def _try(self, some: Ints, step: Floats, cost: Floats) -> Floats:
+        """Keep the steps that lower the cost, and return their gains. The others gain zero."""
         weights = self.weights.take(some, axis=0) + step
         errors = self.objective.errors(weights)
         error = np.vecdot(self.objective.losses(errors), self.objective.emphasis.take(some, axis=0))
         gain: Floats = cost - error - np.vecdot(self.decay.take(some, axis=0) * weights, weights)
         good = slice(None) if gain.min() > 0 else gain > 0
-        kept, gained = some[good], gain[good]
+        kept = some[good]
         self.weights[kept], self.errors[kept] = weights[good], errors[good]
         self.error[kept], self.last_step[kept] = error[good], step[good]
-        ratio = gained / np.maximum(predicted[good], gained)
-        self.damping[kept] *= np.maximum(LARGEST_EASING, 1 - (2 * ratio - 1) ** 3)
-        return gain
+        return np.fmax(gain, 0)
 
 
 def _first_damping(topology: Topology) -> float:
     if not topology.hidden:
         return 0.0
-    return FIRST_DAMPING_WITH_SKIP if topology.skip else FIRST_DAMPING
+    return FIRST_DAMPING_WITH_SKIP if topology.skip else DAMPING.first
 
 
 def _solve(curvature: Signals, diagonals: Floats, right: Floats, networks: Ints) -> Floats:

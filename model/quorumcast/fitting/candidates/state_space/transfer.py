@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.basics.arrays import Bools, Floats, Ints
-from quorumcast.fitting.candidates.state_space.damping import DampingSchedule
 from quorumcast.fitting.candidates.state_space.long_arx import Channel
 from quorumcast.fitting.candidates.state_space.polynomials import (
     ONE,
@@ -29,6 +28,7 @@ from quorumcast.fitting.candidates.state_space.polynomials import (
     regress,
     stabilised,
 )
+from quorumcast.fitting.optimise.damping import DampingSchedule
 
 MAX_ITERATIONS = 25
 # The start is good and the model is small, so the steps are all but undamped.
@@ -195,12 +195,12 @@ def refine(
 
     (model, found, errors), damping = judged(model), np.array([DAMPING.first])
 
-    def attempt(_: Bools) -> Bools:
+    def attempt(_waiting: Bools, _failures: int) -> Floats:
         nonlocal model, found, errors
         trial = judged(model.moved(regress(slopes, errors, damping[0])))
         if gains := trial[0].variance < model.variance:
             model, found, errors = trial
-        return np.array([gains])
+        return np.array([float(gains)])
 
     for _ in range(iterations):
         slopes = np.hstack([s.slopes(model, f) for s, f in zip(stretches, found, strict=True)])
