@@ -13,15 +13,17 @@ import numpy as np
 from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.lags.network import Topology, predict, random_weights
-from quorumcast.committee.members.lags.rollout import Stretches
-from quorumcast.fitting.candidates.lags import members as stages
+from quorumcast.committee.members.lags.rollout import RolloutWindows
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.context import Stream
-from quorumcast.fitting.optimise.components import choose_components, principal_components
-from quorumcast.fitting.optimise.generalisation import Monitor, attend, bootstrap
-from quorumcast.fitting.optimise.layer_pca import size_layers
-from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, backpropagate, train
+from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.optimise.pca import principal_components
+from quorumcast.fitting.paper import selection as stages
+from quorumcast.fitting.paper.backpropagation import backpropagate
+from quorumcast.fitting.paper.components import choose_components
+from quorumcast.fitting.paper.estimates import bootstrap, error_estimate
+from quorumcast.fitting.paper.layer_pca import size_layers
 from quorumcast.fitting.pipeline import fit_committees
 from quorumcast.fitting.recipe import PRESETS
 from quorumcast.fitting.spec import FitSpec
@@ -43,7 +45,7 @@ def learn(context, inputs, targets, count=1, components=None, hidden=(4, 3)):
     projection = np.diag(1 / inputs.std(axis=1))
     if components:
         found = principal_components(inputs - centre)
-        real = found.variances > 1e-9 * found.variances[0]  # a network may hold two seats
+        real = found.variances > 1e-9 * found.variances[0]  # a network may be in both subcommittees
         projection = found.directions[real] / np.sqrt(found.variances[real, None])
         scores = projection @ (inputs - centre)
         projection = projection[
@@ -55,7 +57,7 @@ def learn(context, inputs, targets, count=1, components=None, hidden=(4, 3)):
     shape = Topology(
         inputs=len(projection), hidden=hidden or PAPER.hidden, activation=PAPER.activation
     )
-    windows = Stretches.of_rows(projection @ (inputs - centre))
+    windows = RolloutWindows.of_rows(projection @ (inputs - centre))
     objective = Objective(topology=shape, windows=windows, targets=standard, emphasis=1.0 * rows)
     if not hidden:
         shape, _ = size_layers(context, objective, Stream.COMBINER_SIZES, "topology")
@@ -65,11 +67,11 @@ def learn(context, inputs, targets, count=1, components=None, hidden=(4, 3)):
     )
     for turn in range(PAPER.bootstraps):
         drawn = bootstrap(rows, PAPER.bootstrap_share, rng)
-        lesson = replace(objective, topology=shape, emphasis=drawn)
+        resampled = replace(objective, topology=shape, emphasis=drawn)
         if not turn:
-            weights = backpropagate(lesson, weights, PAPER.backpropagation)
-        monitor = Monitor("resample", attend("resample", rows, drawn, rng))
-        weights = train(lesson, weights, schedule, monitor).weights
+            weights = backpropagate(resampled, weights, PAPER.backpropagation)
+        monitor = error_estimate("resample", rows, drawn, rng)
+        weights = train(resampled, weights, schedule, monitor).weights
     return lambda new: (
         predict(shape, weights, projection @ (new - centre))[:, 0] * targets.std() + targets.mean()
     )
@@ -88,8 +90,8 @@ def at_step(step, forecasts):
 def lag_networks(context, known, components, step=1):
     """Twenty 4-3-1 networks, iterated if they learn one step, and else direct."""
     origins = np.arange(LAGS, len(known) - step + 1)
-    lesson = lags_of(known, origins), known[origins + step - 1]
-    networks = learn(context, *lesson, PAPER.effort.restarts, components)
+    resampled = lags_of(known, origins), known[origins + step - 1]
+    networks = learn(context, *resampled, PAPER.effort.restarts, components)
 
     def forecast(series):
         if step > 1:
@@ -126,33 +128,37 @@ def forecasters(known, step, seed):
     """The preset's committee, and each reading by name. They learn from `known` alone."""
     training, spec = [records(known)], FitSpec(horizon=STEPS, recipe=PAPER, seed=seed)
     # The networks before selection are not kept, so they are read on their way to it.
-    with patch.object(stages, "choose_seats", wraps=stages.choose_seats) as seating:
+    with patch.object(
+        stages, "choose_subcommittees", wraps=stages.choose_subcommittees
+    ) as choosing:
         _, committee = next(fit_committees(training, spec))
     _, context = next(iter(cohorts(training, spec)))
 
     def twenty(series):
-        return run(seating.call_args.args[0], series)[0, :, 0, :, :, 0].mT
+        return run(choosing.call_args.args[0], series)[0, :, 0, :, :, 0].mT
 
-    def seats(series):
+    def members(series):
         return run(committee.ensemble, series).members[0, ..., 0].mT
 
     def two_means(series):
-        return np.array([some.mean(0) for some in np.split(seats(series), PAPER.subcommittees[:1])])
+        return np.array(
+            [some.mean(0) for some in np.split(members(series), PAPER.subcommittees[:1])]
+        )
 
     def paths(series):
-        return at_step(step, seats(series)[:, :step].reshape(-1, len(ORIGINS)))
+        return at_step(step, members(series)[:, :step].reshape(-1, len(ORIGINS)))
 
     combining, six = partial(combiner, context, known), lag_networks(context, known, 6)
     return committee, {
         "Single network": twenty,
         "Plain mean of 20": mean_of(twenty),
-        "Mean of the 24 seats": mean_of(seats),
+        "Mean of the 24 members": mean_of(members),
         "Hybrid": lambda series: run(committee.ensemble, series).point[..., 0].mT,
-        "Combiner of the 24 seats": combining(seats, [step]),
-        "Combiner, by tests and layer PCA": combining(seats, [step], components="t", hidden=None),
+        "Combiner of the 24 members": combining(members, [step]),
+        "Combiner, by tests and layer PCA": combining(members, [step], components="t", hidden=None),
         "Combiner of the two subcommittees' means": combining(two_means, [step]),
         "Combiner of whole paths": combining(paths, [step], components=6),
-        "Combiner trained on every step": combining(seats, range(1, step + 1), components=6),
+        "Combiner trained on every step": combining(members, range(1, step + 1), components=6),
         "4-3-1 on six components, mean": mean_of(six),
         "4-3-1 on six components, combiner": combining(six, [step]),
         "4-3-1 on six components, direct": mean_of(lag_networks(context, known, 6, step)),

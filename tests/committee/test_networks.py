@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from quorumcast.committee.members.lags.network import Topology, predict
-from quorumcast.committee.members.lags.rollout import BLOCK, Stretches, inputs_along, roll
+from quorumcast.committee.members.lags.rollout import BLOCK, RolloutWindows, inputs_along, roll
 from quorumcast.fitting.optimise.jacobian import trajectory_jacobian
 
 TOPOLOGIES = [
@@ -18,7 +18,7 @@ TOPOLOGIES = [
 def case(topology, steps):
     rng = np.random.default_rng(1)
     feedback = 0.2 * rng.normal(size=(4, 3 * topology.outputs))
-    return 0.5 * rng.normal(size=(2, topology.size)), Stretches(
+    return 0.5 * rng.normal(size=(2, topology.size)), RolloutWindows(
         rng.normal(size=(4, steps, 3)), feedback
     )
 
@@ -65,7 +65,7 @@ def test_the_jacobian_meets_finite_differences(topology, steps):
 
 
 def test_limits_hold_an_unstable_rollout():
-    windows = Stretches(np.ones((1, 50, 1)), np.ones((1, 1)), np.array([[[-5.0]], [[5.0]]]))
+    windows = RolloutWindows(np.ones((1, 50, 1)), np.ones((1, 1)), np.array([[[-5.0]], [[5.0]]]))
     run = roll(Topology(inputs=1, hidden=()), np.array([[2.0, 0.0]]), windows)
     assert run.ravel()[:3].tolist() == [2, 5, 5]
     assert run.max() == 5

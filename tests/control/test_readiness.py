@@ -7,7 +7,7 @@ import pytest
 import quorumcast
 from plants import MIXER
 from quorumcast.basics.records import Record, Roles
-from quorumcast.control.readiness.excitation import Log, excitation
+from quorumcast.control.readiness.excitation import LaggedLog, excitation
 from quorumcast.control.readiness.report import readiness
 
 RNG, ROWS = np.random.default_rng(0), np.arange(600)
@@ -108,12 +108,12 @@ def test_a_seasonal_forecaster_is_not_a_plant(sales):
 )
 def test_weak_excitation_is_named(u, complaint):
     warnings = []
-    excitation(Log.of([Record(NOISE[:, None], u[:, None])], Roles(controls=("u",))), warnings)
+    excitation(LaggedLog.of([Record(NOISE[:, None], u[:, None])], Roles(controls=("u",))), warnings)
     assert len(warnings) == (complaint is not None)
     assert all(complaint in warning.message for warning in warnings)
 
 
 def test_two_levels_are_too_few_for_an_input():
     warnings, record = [], Record(NOISE[:, None], np.sign(STEPS - 0.5)[:, None])
-    excitation(Log.of([record], Roles(inputs=("u",))), warnings)
+    excitation(LaggedLog.of([record], Roles(inputs=("u",))), warnings)
     assert "only two levels" in warnings[0].message

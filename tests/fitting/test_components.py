@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from quorumcast.fitting.optimise.components import choose_components, p_values, principal_components
+from quorumcast.fitting.optimise.pca import principal_components
+from quorumcast.fitting.paper.components import choose_components, p_values
 
 
 def test_components_meet_a_hand_worked_matrix():

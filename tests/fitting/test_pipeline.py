@@ -150,7 +150,7 @@ def imprint(committee):
 @pytest.mark.parametrize("stage", [*CHOICES, "input_noise"])
 def test_every_choice_of_a_stage_takes_effect(stage):
     choices = CHOICES.get(stage, (0, 0.05))
-    # `fast` seats two members, for which the bounded and the unbounded weights are the same.
+    # `fast` selects two members, for which the bounded and the unbounded weights are the same.
     preset = "default" if stage == "combiner" else "fast"
     imprints = {own: imprint(fit(SUNSPOTS[:221], preset=preset, **{stage: own})) for own in choices}
     usual = imprints.pop(getattr(PRESETS["fast"], stage))

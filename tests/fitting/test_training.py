@@ -7,18 +7,15 @@ import pytest
 from scipy import optimize, stats
 
 from quorumcast.committee.members.lags.network import Topology, random_weights
-from quorumcast.committee.members.lags.rollout import Stretches
-from quorumcast.fitting.candidates.lags.pruning import brain_damage, brain_surgeon, eliminate
-from quorumcast.fitting.candidates.lags.subcommittees import Resamples, seat_subcommittees
+from quorumcast.committee.members.lags.rollout import RolloutWindows
 from quorumcast.fitting.optimise.decay import FIXED, determined
-from quorumcast.fitting.optimise.generalisation import Monitor, attend, bootstrap, withhold
-from quorumcast.fitting.optimise.levenberg_marquardt import (
-    Schedule,
-    StopReason,
-    backpropagate,
-    train,
-)
+from quorumcast.fitting.optimise.early_stop import ErrorEstimate
+from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, StopReason, train
 from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.paper.backpropagation import backpropagate
+from quorumcast.fitting.paper.estimates import bootstrap, error_estimate, withhold
+from quorumcast.fitting.paper.pruning import brain_damage, brain_surgeon, eliminate
+from quorumcast.fitting.paper.subcommittees import Resamples, rank_subcommittees
 
 
 @pytest.fixture
@@ -29,7 +26,7 @@ def rng():
 def regression(inputs, targets, hidden=(), networks=1):
     return Objective(
         topology=Topology(inputs=len(inputs), hidden=hidden),
-        windows=Stretches.of_rows(inputs),
+        windows=RolloutWindows.of_rows(inputs),
         targets=targets,
         emphasis=np.ones((networks, len(targets))),
     )
@@ -92,7 +89,7 @@ def test_the_early_stop_restores_the_best_weights(rng):
     inputs = rng.normal(size=(4, 80))
     objective = regression(inputs, inputs[0] + rng.normal(size=80), (8,))
     objective.emphasis[:, 40:] = 0
-    monitor = Monitor("split", 1 - objective.emphasis)
+    monitor = ErrorEstimate(1 - objective.emphasis)
     trained = train(
         objective, random_weights(objective.topology, 1, rng), Schedule(epochs=60), monitor
     )
@@ -142,8 +139,8 @@ def test_effective_parameters_are_the_trace_of_the_hat_matrix(rng):
         ("mdl", np.log, np.log(2) + 7 * np.log(50) / 50),
     ],
 )
-def test_single_sample_criteria_are_equations_16_to_18(estimate, undo, expected):
-    monitor = Monitor(estimate, np.ones((1, 50)))
+def test_single_sample_criteria_are_equations_16_to_18(rng, estimate, undo, expected):
+    monitor = error_estimate(estimate, np.ones((1, 50), dtype=bool), np.ones((1, 50)), rng)
     assert undo(monitor(np.arange(1), np.full((1, 50), 2.0), np.array([7.0]))) == pytest.approx(
         expected
     )
@@ -154,7 +151,7 @@ def test_the_bootstrap_estimate_is_equation_33(rng):
     drawn = bootstrap(allowed, 1, rng)
     missed = np.mean(drawn == 0)
     expected = (losses.mean() - (1 - missed) * losses[drawn > 0].mean()) / missed
-    monitor = Monitor("bootstrap", attend("bootstrap", allowed, drawn, rng))
+    monitor = error_estimate("bootstrap", allowed, drawn, rng)
     assert monitor(np.arange(1), losses, np.ones(1)) == pytest.approx(expected)
     assert missed == pytest.approx(np.exp(-1), abs=0.02)
 
@@ -175,8 +172,8 @@ def test_split_and_kfold_watch_rows_that_are_not_learned():
 
 def test_the_papers_estimate_draws_15_times_36_allowed_rows(rng):
     allowed = np.arange(200)[None] % 2 == 0
-    attention = attend("resample", allowed, allowed * 1.0, rng)
-    assert attention[allowed].sum() == attention.sum() == 15 * 36
+    row_weights = error_estimate("resample", allowed, allowed * 1.0, rng).row_weights
+    assert row_weights[allowed].sum() == row_weights.sum() == 15 * 36
 
 
 @pytest.mark.parametrize("prune", [brain_surgeon, brain_damage])
@@ -202,9 +199,9 @@ def test_elimination_removes_the_idle_connections_and_keeps_the_mean(rng):
     assert objective.errors(pruned).mean() == pytest.approx(objective.errors(weights).mean())
 
 
-def test_a_network_may_sit_in_both_subcommittees_or_in_neither():
+def test_a_network_may_be_in_both_subcommittees_or_in_neither():
     bias, variance = np.array([[0.1, 0.9, 0.2, 0.8]]).T, np.array([[0.1, 0.2, 0.9, 0.8]]).T
-    assert seat_subcommittees(bias, variance, (2, 2)).ravel().tolist() == [0, 2, 0, 1]
+    assert rank_subcommittees(bias, variance, (2, 2)).ravel().tolist() == [0, 2, 0, 1]
 
 
 def test_momentum_reaches_a_lower_error_in_the_same_epochs(rng):
@@ -230,7 +227,7 @@ def test_a_later_stage_goes_on_with_the_decay_that_was_found(rng):
     np.testing.assert_array_equal(second.damping, first.damping)
 
 
-def test_leaving_out_unstressed_rows_changes_no_equation(rng):
+def test_leaving_out_rows_without_emphasis_changes_no_equation(rng):
     inputs = rng.normal(size=(2, 30))
     emphasis = rng.uniform(size=(3, 30)) * (rng.uniform(size=(3, 30)) < 0.6)
     objective = replace(regression(inputs, rng.normal(size=30)), emphasis=emphasis)

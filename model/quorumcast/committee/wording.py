@@ -74,7 +74,7 @@ def worded(decision: Decision) -> dict[str, Any]:
     return {"stage": decision.stage, "choice": choice, "reason": reason, "figures": figures}
 
 
-def _seats(f: Facts) -> Words:
+def _selected_members(f: Facts) -> Words:
     how = f"{f.rule} weights, {1 - f.trust:.0%} of the way to a plain mean"
     if not f.trust:
         how = "a plain mean" if f.rule == "mean" else "a plain mean, as the evidence is thin"
@@ -144,7 +144,7 @@ _WORDING: dict[str, Callable[[Facts], Words]] = {
         f"for {f.rows} rows",
         "effective parameters are those that the data determine, against the weight decay",
     ),
-    "seats": _seats,
+    "seats": _selected_members,
     "combiner_topology": _topology,
     "combining_network": _combining_network,
     "reliable_horizon": _horizon,

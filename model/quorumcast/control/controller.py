@@ -16,7 +16,7 @@ from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.mpc.design import design
 from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.prediction import Predictor
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.sqp import Solution
 from quorumcast.control.options import ControlOptions, check_names
 from quorumcast.control.readiness.report import readiness_of
@@ -122,7 +122,7 @@ def _warm_start(options: ControlOptions, memory: Memory, controls: tuple[str, ..
 
 
 def _solve_with_interval(
-    problem: Problem,
+    problem: ControlProblem,
     predictor: Predictor,
     guesses: Floats,
     margins_under: Callable[[Floats], Floats],

@@ -16,7 +16,7 @@ from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.plant.plant import Plant
 from quorumcast.forecasting.table import bound_columns
 
-MAX_DOUBT = 1e100  # A filter with a larger state or variance has run away, and begins again.
+MAX_ESTIMATE = 1e100  # A filter with a larger state or variance has run away, and begins again.
 
 
 @dataclass
@@ -33,7 +33,10 @@ class FreeRun:
     def blank(cls, plant: Plant) -> "FreeRun":
         """Before any row."""
         beliefs = {
-            place: Belief(np.zeros(own.group.filter.doubt.shape[:2]), own.group.filter.doubt.copy())
+            place: Belief(
+                np.zeros(own.group.filter.guess_covariance.shape[:2]),
+                own.group.filter.guess_covariance.copy(),
+            )
             for place, own in enumerate(plant.groups)
             if isinstance(own.group, StateSpaceMembers)
         }
@@ -62,7 +65,7 @@ class FreeRun:
                 belief = own.begin(taps[0], values[rows[0], : dynamics.outputs])
             with np.errstate(all="ignore"):
                 belief = own.follow(belief, taps[:, None], measured[rows, None])[0]
-            if not np.abs(belief.covariance).max() + np.abs(belief.state).max() < MAX_DOUBT:
+            if not np.abs(belief.covariance).max() + np.abs(belief.state).max() < MAX_ESTIMATE:
                 belief = own.begin(taps[-1], values[-1, : dynamics.outputs])
             self.beliefs[place] = belief
 

@@ -11,7 +11,7 @@ from quorumcast.committee.committee import Committee
 from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.monitor.sensors import Fault
 from quorumcast.control.mpc.design import ControllerDesign
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution
 from quorumcast.control.options import ControlOptions
 from quorumcast.control.plant.simulation import forecast_out_of_range
@@ -102,7 +102,7 @@ def about_faults(monitor: PlantMonitor, policy: FaultPolicy, fails_safe: bool) -
 
 
 def about_limits(
-    monitor: PlantMonitor, options: ControlOptions, problem: Problem, reach: Floats
+    monitor: PlantMonitor, options: ControlOptions, problem: ControlProblem, reach: Floats
 ) -> Iterator[Notice]:
     """Limits that are broken now, or that the ends of the forecast's `reach` break.
 
@@ -130,7 +130,7 @@ def about_limits(
 def about_plan(
     committee: Committee,
     options: ControlOptions,
-    problem: Problem,
+    problem: ControlProblem,
     solution: Solution,
     monitor: PlantMonitor,
     readiness: Readiness,

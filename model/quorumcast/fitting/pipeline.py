@@ -21,9 +21,9 @@ from quorumcast.fitting.candidates.state_space.sampling import without_held_samp
 from quorumcast.fitting.cohorts import cohorts
 from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
 from quorumcast.fitting.combine.horizon import reliable_horizon
-from quorumcast.fitting.combine.network import Combined, fit_combining_network
 from quorumcast.fitting.combine.selection import select
 from quorumcast.fitting.context import FitContext
+from quorumcast.fitting.paper.combining_network import Combined, fit_combining_network
 from quorumcast.fitting.prepare.bounds import settle_bounds
 from quorumcast.fitting.spec import FitSpec
 
@@ -64,12 +64,12 @@ def _committee(held_out: HeldOutSet, candidates: list[Candidates]) -> Committee:
     runs = [held_out.run(some.stand_ins) for some in candidates]
     forecasts = np.concatenate(list(map(held_out.unseen, runs)), axis=1)
     selection = select(held_out, forecasts, candidates)
-    seated = _seated(selection.weights, candidates)
-    forecasts, combined = forecasts[:, seated], Combined(None, selection.blend, ())
+    selected = _selected(selection.weights, candidates)
+    forecasts, combined = forecasts[:, selected], Combined(None, selection.blend, ())
     if context.recipe.combiner == "network":
         reliable = next((some.reliable for some in candidates if some.reliable), None)
         combined = fit_combining_network(held_out, forecasts, selection.blend, reliable)
-    served = _serve(held_out, candidates, runs, seated, selection.weights, combined.network)
+    served = _serve(held_out, candidates, runs, selected, selection.weights, combined.network)
     calibration, intervals = calibrate(held_out, served, combined.blend)
     bounds, floor = settle_bounds(context.batch, context.spec)
     proposed = (decision for some in candidates for decision in some.decisions)
@@ -86,7 +86,7 @@ def _committee(held_out: HeldOutSet, candidates: list[Candidates]) -> Committee:
     )
 
 
-def _seated(weights: Floats, candidates: list[Candidates]) -> Bools:
+def _selected(weights: Floats, candidates: list[Candidates]) -> Bools:
     """The candidates to keep. A lone group may be a whole batch's, and stays whole."""
     return np.asarray(weights.any(axis=(0, 2, 3)) | (len(candidates) == 1))
 
@@ -95,19 +95,19 @@ def _serve(
     held_out: HeldOutSet,
     candidates: list[Candidates],
     runs: list[Floats],
-    seated: Bools,
+    selected: Bools,
     weights: Floats,
     network: CombiningNetwork | None,
 ) -> Served:
     ends = np.cumsum([len(some.members.names) for some in candidates[:-1]], dtype=np.int64)
     kept = [
         (some, some.members.only(np.flatnonzero(own)), run[:, own])
-        for some, run, own in zip(candidates, runs, np.split(seated, ends), strict=True)
+        for some, run, own in zip(candidates, runs, np.split(selected, ends), strict=True)
         if own.any()
     ]
     groups = tuple(group for _, group, _ in kept)
     ensemble = Ensemble(
-        groups=groups, weights=weights[:, seated], steps=held_out.context.steps, network=network
+        groups=groups, weights=weights[:, selected], steps=held_out.context.steps, network=network
     )
 
     def served_runs() -> list[Floats]:

@@ -22,7 +22,7 @@ from quorumcast.control.mpc import design as designs
 from quorumcast.control.mpc import fail_safe, levels, sqp
 from quorumcast.control.mpc.design import ControllerDesign, design
 from quorumcast.control.mpc.posing import LIMIT_PENALTY
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.options import ExportOptions
 from quorumcast.errors import InvalidOption
 
@@ -94,7 +94,7 @@ def c_controller(committee: Committee, options: ExportOptions, warnings: list[st
 
 def _head(
     controller: ControllerDesign,
-    problem: Problem,
+    problem: ControlProblem,
     policy: FaultPolicy,
     sizes: dict[str, int],
     numbers: int,
@@ -142,7 +142,7 @@ def _inert(text: str) -> str:
     return re.sub(r"[*?]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _sizes(controller: ControllerDesign, problem: Problem) -> dict[str, int]:
+def _sizes(controller: ControllerDesign, problem: ControlProblem) -> dict[str, int]:
     roles, dynamics = controller.plant.roles, controller.horizon.dynamics
     return {
         "TARGETS": len(roles.targets),
@@ -181,7 +181,7 @@ def _model(controller: ControllerDesign) -> dict[str, ArrayLike]:
         "exit": dynamics.exit,
         "noise": own.noise,
         "guess": own.guess,
-        "doubt": own.doubt,
+        "guess_covariance": own.guess_covariance,
         "usual": plant.points[0].levels,
         "scale": plant.scale,
         "integrates": [int(target in plant.integrating) for target in range(len(plant.noise))],
@@ -205,7 +205,7 @@ def _checks(controller: ControllerDesign, policy: FaultPolicy) -> dict[str, Arra
     return tables
 
 
-def _moves(problem: Problem) -> dict[str, ArrayLike]:
+def _moves(problem: ControlProblem) -> dict[str, ArrayLike]:
     """Where the free moves lie, and the levels of each control, one after the other."""
     weights, steps = problem.weights, np.arange(problem.steps)
     before = np.searchsorted(weights.free, steps, side="right") - 1
@@ -222,7 +222,7 @@ def _moves(problem: Problem) -> dict[str, ArrayLike]:
 
 
 def _settings(
-    controller: ControllerDesign, problem: Problem, policy: FaultPolicy
+    controller: ControllerDesign, problem: ControlProblem, policy: FaultPolicy
 ) -> dict[str, ArrayLike]:
     """A target without limits gets the usual penalty, in case it is given some while running."""
     weights, limited = problem.weights, np.asarray(np.isfinite(problem.limits).any(axis=(0, 1)))
@@ -241,7 +241,7 @@ def _settings(
     }
 
 
-def _schedules(problem: Problem) -> dict[str, np.ndarray]:
+def _schedules(problem: ControlProblem) -> dict[str, np.ndarray]:
     return {
         "lower_limit": problem.limits[0],
         "upper_limit": problem.limits[1],
@@ -251,7 +251,7 @@ def _schedules(problem: Problem) -> dict[str, np.ndarray]:
     }
 
 
-def _previews(problem: Problem) -> dict[str, np.ndarray | None]:
+def _previews(problem: ControlProblem) -> dict[str, np.ndarray | None]:
     """What was given by step is the first preview. There is none of the setpoints."""
     given = {
         name: own if (own != own[0]).any() else None for name, own in _schedules(problem).items()

@@ -171,9 +171,9 @@ class PlantMonitor:
         for output in believed:
             links = spread[size + output]
             gain = links / links[size + output]
-            errors = (self.sensors[output].reading - joint[:, size + output]) * thresholds.heeds[
-                output
-            ]
+            errors = (
+                self.sensors[output].reading - joint[:, size + output]
+            ) * thresholds.corrected_by[output]
             joint += errors[:, None] * gain
             spread = spread - gain[:, None] * links
         self.states, self.outputs = joint[:, :size], joint[0, size:]
@@ -239,7 +239,7 @@ class PlantMonitor:
             else:
                 valve.update(spec, control, command, position)
 
-    def is_untroubled(self) -> bool:
+    def is_unrestricted(self) -> bool:
         """Whether no fault, and no doubt of one, restricts the controls."""
         return not any(valve.suspected_rows for valve in self.valves) and not any(
             own.returning_rows or self.is_unusable(target) or self.is_probed(target)

@@ -80,17 +80,17 @@ def observer_of(plant: Plant, window: float) -> Observer:
     added[size + count :, size + controls : size + count] = np.eye(own.dynamics.outputs, targets)
 
     frequency, wander = BANDWIDTH / window, np.zeros(len(out))
-    wander[size : size + controls] = frequency / _loudness(plant, pushes, frequency)
+    wander[size : size + controls] = frequency / _signal_to_noise(plant, pushes, frequency)
     wander[size + controls : size + count] = frequency * BIAS_BANDWIDTH * plant.noise_per_row
     first = np.append(FIRST_LOAD * plant.scale[plant.controls], FIRST_BIAS * plant.scale[:targets])
-    doubt = np.diag(np.append(np.zeros(size), first**2))
-    doubt[:size, :size] = own.doubt
+    guess_covariance = np.diag(np.append(np.zeros(size), first**2))
+    guess_covariance[:size, :size] = own.guess_covariance
     augmented = replace(
         own,
         dynamics=own.dynamics.rewired(own.dynamics.taps, into, out).plus(added),
         noise=out @ own.noise @ out.T + np.diag(wander**2),
         guess=np.vstack([own.guess, np.zeros((count, own.guess.shape[1]))]),
-        doubt=doubt,
+        guess_covariance=guess_covariance,
     )
     return Observer(plant, augmented, window)
 
@@ -105,15 +105,17 @@ def steady_gains(linear: Dynamics, noise: Floats) -> Floats:
     shared, sensors = noise[..., :size, size:], noise[..., size:, size:]
     direct = shared @ np.linalg.inv(sensors)
     step, seen = (a - direct @ c).mT, c.T @ np.linalg.inv(sensors) @ c
-    doubt = noise[..., :size, :size] - direct @ shared.mT
+    covariance = noise[..., :size, :size] - direct @ shared.mT
     for _ in range(DOUBLINGS):
-        shrink = np.linalg.inv(np.eye(size) + seen @ doubt)
+        shrink = np.linalg.inv(np.eye(size) + seen @ covariance)
         seen = seen + step @ shrink @ seen @ step.mT
-        doubt, step = doubt + step.mT @ doubt @ shrink @ step, step @ shrink @ step
-    return np.asarray((a @ doubt @ c.T + shared) @ np.linalg.inv(c @ doubt @ c.T + sensors))
+        covariance, step = covariance + step.mT @ covariance @ shrink @ step, step @ shrink @ step
+    return np.asarray(
+        (a @ covariance @ c.T + shared) @ np.linalg.inv(c @ covariance @ c.T + sensors)
+    )
 
 
-def _loudness(plant: Plant, pushes: Floats, frequency: float) -> Floats:
+def _signal_to_noise(plant: Plant, pushes: Floats, frequency: float) -> Floats:
     """How far each load moves the targets at this frequency, in units of the sensors' noise."""
     size, targets, slopes = plant.dynamics.states, len(plant.noise), plant.points[0].slopes
     moved = np.linalg.solve(

@@ -74,12 +74,12 @@ class Thresholds:
         return np.vstack([np.tile(actual, (1 + targets, 1)), held, untold])
 
     @cached_property
-    def heeds(self) -> Floats:
+    def corrected_by(self) -> Floats:
         """(n_outputs, n_estimates): one where an estimate is corrected by an output, else zero."""
         plant = self.observer.plant
-        heeds = np.ones((plant.dynamics.outputs, len(self.estimates_taps)))
-        heeds[: len(plant.noise), 1 : 1 + 2 * len(plant.noise)] = 0
-        return heeds
+        corrected_by = np.ones((plant.dynamics.outputs, len(self.estimates_taps)))
+        corrected_by[: len(plant.noise), 1 : 1 + 2 * len(plant.noise)] = 0
+        return corrected_by
 
     @cached_property
     def fading(self) -> Floats:

@@ -13,8 +13,8 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics, stacked
 from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.control.mpc.levels import solve_on_levels
-from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.plant.equilibrium import Rest
+from quorumcast.control.mpc.problem import ControlProblem
+from quorumcast.control.plant.equilibrium import Equilibrium
 
 MAX_PLANS = (
     30  # In one horizon. On a plant that is sampled faster, the rows between follow the plan.
@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
     name: str
     dynamics: Dynamics
-    rest: Rest
+    rest: Equilibrium
     gain: float = 1.0
     delay: int = 0
     fault: SensorFault | None = None
@@ -57,7 +57,7 @@ class ClosedLoop:
     """A controller and what it is tried with. A `load` is on the controls after half the steps."""
 
     controller: ControllerDesign
-    problem: Problem
+    problem: ControlProblem
     policy: FaultPolicy
     steps: int
     load: Floats
@@ -81,7 +81,7 @@ class ClosedLoop:
         errors *= np.pad(self.noise, (0, outputs - len(self.noise)))
         return np.where((rows + 1) % plant.periods[:outputs] == 0, errors, np.nan)
 
-    def problem_at(self, step: int) -> Problem:
+    def problem_at(self, step: int) -> ControlProblem:
         """The problem after so many steps. What is given by step repeats as a cycle."""
         problem = self.problem
         if not self.is_scheduled:
@@ -123,7 +123,7 @@ class ClosedLoop:
         return CaseRun(values, flagged)
 
     def _plan(
-        self, monitor: PlantMonitor, problem: Problem, inputs: Floats, warm: Floats
+        self, monitor: PlantMonitor, problem: ControlProblem, inputs: Floats, warm: Floats
     ) -> Floats:
         problem, _ = self.controller.guarded(problem, monitor, self.policy, inputs)
         if problem.limit_penalty.any():

@@ -23,8 +23,8 @@ from quorumcast.control.mpc.fail_safe import controls_to_hold
 from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.posing import fault_policy, pose
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
-from quorumcast.control.mpc.problem import Problem
-from quorumcast.control.mpc.tuning import Tuning, tune
+from quorumcast.control.mpc.problem import ControlProblem
+from quorumcast.control.mpc.tuning import ControllerTuning, tune
 from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.options import ControllerOptions
 from quorumcast.control.plant.plant import Plant, plant_of
@@ -39,7 +39,7 @@ class ControllerDesign:
 
     plant: Plant
     weights: CostWeights
-    tuning: Tuning
+    tuning: ControllerTuning
     min_rows: int
 
     @cached_property
@@ -90,11 +90,11 @@ class ControllerDesign:
         return Predictor(horizon, monitor.states[0], taps, monitor.controls.copy())
 
     def guarded(
-        self, problem: Problem, monitor: PlantMonitor, policy: FaultPolicy, inputs: Floats
-    ) -> tuple[Problem, bool]:
+        self, problem: ControlProblem, monitor: PlantMonitor, policy: FaultPolicy, inputs: Floats
+    ) -> tuple[ControlProblem, bool]:
         """The problem from the controls at hand, as faults allow, and whether it fails safe."""
         problem = replace(problem, last=monitor.controls.copy())
-        if monitor.is_untroubled():
+        if monitor.is_unrestricted():
             return problem, False
         watched = problem.watched.nonzero()[0].tolist()
         if failed := [target for target in watched if monitor.is_unusable(target)]:
@@ -116,7 +116,7 @@ class ControllerDesign:
         return problem.within(np.where(smooth, bands, [[-np.inf], [np.inf]])), False
 
     def _choose_hold(
-        self, problem: Problem, monitor: PlantMonitor, target: int, inputs: Floats
+        self, problem: ControlProblem, monitor: PlantMonitor, target: int, inputs: Floats
     ) -> None:
         """Set the controls that the monitor holds for a failed `target`, once for each failure.
 
@@ -142,7 +142,7 @@ class ControllerDesign:
         )
         fallback.failed = HOLD_CHOSEN
 
-    def guesses(self, problem: Problem, warm: Floats) -> Floats:
+    def guesses(self, problem: ControlProblem, warm: Floats) -> Floats:
         """The `warm` start, holding still, and stepping one control to another level.
 
         The steps get the solver off a flat stretch, such as a saturated valve or a yield's top.
@@ -160,7 +160,7 @@ class ControllerDesign:
 
 def design(
     committee: Committee, options: ControllerOptions, purpose: str
-) -> tuple[ControllerDesign, Problem, FaultPolicy]:
+) -> tuple[ControllerDesign, ControlProblem, FaultPolicy]:
     """The tuned controller, its problem and its fault policy. `purpose` is a verb for a refusal."""
     plant = plant_of(committee, purpose)
     problem = pose(options, plant, committee.horizon)

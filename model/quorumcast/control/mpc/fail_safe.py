@@ -15,7 +15,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.prediction import Predictor
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.plant.plant import Plant
 
 # Controls are about as good as the best if they miss by at most this many times its squared error,
@@ -24,7 +24,7 @@ HOLD_RATIO, HOLD_SLACK = 2.0, 0.0025
 
 
 def controls_to_hold(
-    plant: Plant, problem: Problem, predictor: Predictor, choices: Floats
+    plant: Plant, problem: ControlProblem, predictor: Predictor, choices: Floats
 ) -> Floats:
     """Return the first of the `choices` (n_choices, n_controls) that is about as good as any.
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.control.mpc.prediction import Predictor
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution, solve
 
 MAX_CHANGES = 60  # The most stretches that one search changes.
@@ -25,7 +25,7 @@ MIN_GAIN = 1e-7  # A change must gain this share of the problem's `cost_scale`.
 
 
 def solve_on_levels(
-    problem: Problem,
+    problem: ControlProblem,
     predictor: Predictor,
     guesses: Floats,
     deadline: float = np.inf,
@@ -51,7 +51,7 @@ def solve_on_levels(
     return solve(replace(problem, bounds=bounds), predictor, moves[None], deadline, iterations)
 
 
-def rounded(problem: Problem, moves: Floats) -> Floats:
+def rounded(problem: ControlProblem, moves: Floats) -> Floats:
     """The moves on their levels, with what each loses by that added to the next."""
     moves, free = moves.copy(), len(problem.weights.knots)
     for index, levels in problem.levels.items():
@@ -68,7 +68,7 @@ def rounded(problem: Problem, moves: Floats) -> Floats:
 
 
 def _improved(
-    problem: Problem, moves: Floats, point: Floats, slopes: Floats, deadline: float
+    problem: ControlProblem, moves: Floats, point: Floats, slopes: Floats, deadline: float
 ) -> Floats:
     """Make the best change of one stretch, until none gains."""
     cost, by_moves = problem.cost(moves, point), slopes.reshape(*point.shape, *moves.shape)
@@ -106,7 +106,7 @@ def _stretches(steps: int, free: int) -> tuple[Bools, Ints]:
 
 
 def _neighbours(
-    problem: Problem, moves: Floats, point: Floats, slopes: Floats, index: int
+    problem: ControlProblem, moves: Floats, point: Floats, slopes: Floats, index: int
 ) -> tuple[Floats, Floats]:
     """Return the allowed plans that change one stretch of one control, and their forecasts.
 

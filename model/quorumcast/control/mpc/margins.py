@@ -28,7 +28,7 @@ from quorumcast.committee.members.state_space.members import by_cells
 from quorumcast.control.monitor.observer import Observer, steady_gains
 from quorumcast.control.mpc.prediction import free_responses
 from quorumcast.control.mpc.weights import CostWeights
-from quorumcast.control.plant.equilibrium import Rest
+from quorumcast.control.plant.equilibrium import Equilibrium
 from quorumcast.control.plant.plant import Plant
 
 Complex = NDArray[np.complex128]
@@ -39,7 +39,7 @@ LOW_FREQUENCIES, TURN_POINTS = 120, 6
 WIDEST = 100.0  # A gain margin is not told beyond this factor.
 
 
-class Margins(NamedTuple):
+class StabilityMargins(NamedTuple):
     """How far the plant may differ from its model before the loop is unstable.
 
     gain: the least and greatest factor on the plant's gain between which the loop is stable
@@ -64,11 +64,11 @@ class FrequencyResponse(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Loop:
+class LinearLoop:
     """The linear loop at one operating point, for `observers` that differ only in their noise."""
 
     plant: Plant
-    point: Rest
+    point: Equilibrium
     observers: Sequence[Observer]
     steps: int
 
@@ -151,12 +151,12 @@ class Loop:
             np.sqrt(np.trapezoid(np.abs(response) ** 2, self.frequencies, axis=1) / np.pi)
         )
 
-    def margins(self, response: FrequencyResponse) -> Margins:
+    def margins(self, response: FrequencyResponse) -> StabilityMargins:
         """The margins of a `response` with the first observer."""
         loci, frequencies = response.loci[0], self.frequencies[:, None] + 0 * response.loci[0].real
         peak = float(np.abs(1 - loci).max())
         if not response.stable:
-            return Margins((1.0, 1.0), 0.0, 0.0, peak)
+            return StabilityMargins((1.0, 1.0), 0.0, 0.0, peak)
         real = np.concatenate([_crossings(loci.imag, loci.real), loci[-1].real])
         low = 1 - 1 / real.max(initial=1)
         high = 1 - 1 / real.min(initial=1 / (1 - WIDEST))
@@ -165,7 +165,7 @@ class Loop:
         phases = np.pi + np.angle((0.5 + 1j * turned) / (0.5 - 1j * turned))
         delays = phases / (_crossings(loci.real - 0.5, frequencies) + TINY)
         phase = np.degrees(np.minimum(phases, 2 * np.pi - phases).min(initial=np.pi))
-        return Margins(
+        return StabilityMargins(
             (float(low), float(high)), float(phase), float(delays.min(initial=np.inf)), peak
         )
 

@@ -11,7 +11,7 @@ from quorumcast.basics.records import Roles
 from quorumcast.committee.figures import plain
 from quorumcast.control.monitor.monitor import FaultPolicy
 from quorumcast.control.monitor.thresholds import Thresholds
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.weights import CostWeights, spaced_knots
 from quorumcast.control.options import ControllerOptions, check_names
 from quorumcast.control.plant.plant import Plant
@@ -40,7 +40,7 @@ _NEEDS = {
 }
 
 
-def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Problem:
+def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> ControlProblem:
     """The problem at the middle operating point, with the penalties that were not given still open.
 
     Refuses options that do not fit the model or each other.
@@ -59,7 +59,7 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Prob
     for index, own in levels.items():
         usual_bounds[:, index] = own[0], own[-1]
     pulled = [np.nan if name in options.control_target else 0 for name in controls]
-    problem = Problem(
+    problem = ControlProblem(
         weights=CostWeights(
             steps=steps,
             knots=_knots(options, steps),
@@ -87,7 +87,7 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Prob
 
 
 def fault_policy(
-    options: ControllerOptions, problem: Problem, thresholds: Thresholds
+    options: ControllerOptions, problem: ControlProblem, thresholds: Thresholds
 ) -> FaultPolicy:
     """The valid ranges and the patience, as given or by default."""
     plant, ends = thresholds.observer.plant, thresholds.valid_range
@@ -173,7 +173,7 @@ def _price_scale(price: Floats, move_scale: Floats) -> float:
 
 
 def _check_controls(
-    options: ControllerOptions, problem: Problem, controls: tuple[str, ...]
+    options: ControllerOptions, problem: ControlProblem, controls: tuple[str, ...]
 ) -> None:
     for name, value in options.fail_safe.items():
         low, high = problem.bounds[:, :, controls.index(name)]

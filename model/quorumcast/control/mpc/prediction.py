@@ -11,13 +11,13 @@ from quorumcast.basics.records import LARGEST_VALUE
 from quorumcast.committee.members.protocol import Cells
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.committee.members.state_space.members import CellReads
-from quorumcast.control.plant.equilibrium import Rest
+from quorumcast.control.plant.equilibrium import Equilibrium
 from quorumcast.control.plant.plant import Plant
 
 ARRIVED = 0.02  # A response's dead time is over when it rises by this share of its steepest rise.
 
 
-def step_responses(plant: Plant, point: Rest, steps: int) -> Floats:
+def step_responses(plant: Plant, point: Equilibrium, steps: int) -> Floats:
     """(n_steps, n_targets, n_controls) at `point`, to a step in the row before the first."""
     linear = plant.dynamics.tangent(point.slopes)
     arrived = np.arange(1, steps + 1)[:, None, None] >= linear.taps[:, 1]

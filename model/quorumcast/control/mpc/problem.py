@@ -17,7 +17,7 @@ from quorumcast.control.mpc.weights import CostWeights
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class ControlProblem:
     """What the solver minimises, and under which constraints.
 
     setpoint: (n_steps, n_targets). limits: (2, n_steps, n_targets), infinite where open.
@@ -84,13 +84,13 @@ class Problem:
         """Return `controls` (…, n_controls) with each given `fail_safe` value in its place."""
         return np.where(np.isnan(self.fail_safe), controls, self.fail_safe)
 
-    def within(self, bands: Floats) -> "Problem":
+    def within(self, bands: Floats) -> "ControlProblem":
         """With the controls kept to `bands` (2, n_controls), as soon as their rate limits allow."""
         reach = self.max_move * np.arange(1, self.steps + 1)[:, None]
         ends = np.minimum(bands[0], self.last + reach), np.maximum(bands[1], self.last - reach)
         return replace(self, bounds=np.clip(ends, *self.bounds))
 
-    def tightened(self, margins: Floats) -> "Problem":
+    def tightened(self, margins: Floats) -> "ControlProblem":
         """With limits that keep the forecast plus both `margins` within the present ones.
 
         Where there is no room for that, the forecast is centred between them.

@@ -9,7 +9,7 @@ Each iteration replaces the forecast by its tangent y + J·d, and lets DAQP solv
 The hard constraints are linear in u, so every iterate satisfies them, and the search may stop at
 any time. The damping is Levenberg and Marquardt's: it grows when the tangent promised more than
 the step gave, which makes up for the curvature that Gauss–Newton leaves out. Moves are measured
-in their standard deviations, and the cost in `Problem.cost_scale`.
+in their standard deviations, and the cost in `ControlProblem.cost_scale`.
 
 Near the optimum, each undamped step gains about the same share of the one before. So two steps
 foretell the third, which is not worked out if it would be negligible. Nor is a second step, if the
@@ -25,7 +25,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.prediction import Predictor
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.results import Status
 
 MAX_ITERATIONS = 100
@@ -55,7 +55,7 @@ class Solution(NamedTuple):
 
 
 def solve(
-    problem: Problem,
+    problem: ControlProblem,
     predictor: Predictor,
     guesses: Floats,
     deadline: float = np.inf,
@@ -120,24 +120,24 @@ def _next_damping(damping: float, kept: float, curvature: float) -> float:
 
 
 def _programme(
-    problem: Problem, predictor: Predictor, moves: Floats, trail: Floats
-) -> "_Programme":
+    problem: ControlProblem, predictor: Predictor, moves: Floats, trail: Floats
+) -> "_QuadraticProgramme":
     """A linear map's is the same at all moves, and is kept for the next call."""
     if not predictor.is_linear:
-        return _Programme(problem, predictor.slopes(moves, trail), lasting=False)
+        return _QuadraticProgramme(problem, predictor.slopes(moves, trail), lasting=False)
     rated = np.isfinite(problem.max_move).tobytes()
     key = problem.weights.key, problem.limit_penalty.tobytes(), problem.cost_scale, rated
     known, programme = predictor.horizon.memory.get("programme", (None, None))
     if known != key:
-        programme = _Programme(problem, predictor.slopes(moves, trail), lasting=True)
+        programme = _QuadraticProgramme(problem, predictor.slopes(moves, trail), lasting=True)
         predictor.horizon.memory["programme"] = key, programme
-    return cast(_Programme, programme)
+    return cast(_QuadraticProgramme, programme)
 
 
-class _Programme:
+class _QuadraticProgramme:
     """The quadratic programme for some slopes. Its unknowns are the free d, then the slacks s."""
 
-    def __init__(self, problem: Problem, slopes: Floats, lasting: bool) -> None:
+    def __init__(self, problem: ControlProblem, slopes: Floats, lasting: bool) -> None:
         weights, limited = problem.weights, problem.limit_penalty > 0
         self.slopes, self.lasting, self.limited = slopes, lasting, limited
         self.scale = np.concatenate([problem.move_scale] * len(weights.knots))
@@ -152,7 +152,7 @@ class _Programme:
                 np.add.reduce(self.hessian, None) + np.add.reduce(self.rows, None)
             )
 
-    def _add_rows(self, problem: Problem, by_free: Floats) -> None:
+    def _add_rows(self, problem: ControlProblem, by_free: Floats) -> None:
         """The rate limits, and the soft limits with their slacks."""
         weights, size = problem.weights, len(self.scale)
         self.rated = np.repeat(np.isfinite(problem.max_move)[None], len(weights.knots), axis=0)
@@ -176,12 +176,12 @@ class _Programme:
         hessian.ravel()[:: len(hessian) + 1][: len(self.scale)] += damping
         return hessian
 
-    def _gradient(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
+    def _gradient(self, problem: ControlProblem, moves: Floats, point: Floats) -> Floats:
         gradient, scale = np.zeros(len(self.hessian)), self.scale / problem.cost_scale
         gradient[: len(scale)] = problem.gradient(moves, point, self.slopes) * scale
         return np.asarray(gradient)
 
-    def _ends(self, problem: Problem, moves: Floats, point: Floats) -> Floats:
+    def _ends(self, problem: ControlProblem, moves: Floats, point: Floats) -> Floats:
         """The (low, high) of each unknown, and then of each row."""
         free = moves[problem.weights.free]
         ends = [((problem.free_bounds - free) / problem.move_scale).reshape(2, -1)]
@@ -197,7 +197,7 @@ class _Programme:
         return np.minimum(np.maximum(np.concatenate(ends, axis=1), -_OPEN), _OPEN, order="C")
 
     def minimise(
-        self, problem: Problem, moves: Floats, point: Floats, damping: float, deadline: float
+        self, problem: ControlProblem, moves: Floats, point: Floats, damping: float, deadline: float
     ) -> Floats | None:
         """The best moves along the tangent, or None if DAQP does not find them."""
         import daqp

@@ -15,8 +15,8 @@ from quorumcast.committee.committee import Committee
 from quorumcast.committee.figures import LEVEL_DIGITS, plain
 from quorumcast.control.mpc.closed_loop import Case, CaseRun, ClosedLoop, SensorFault
 from quorumcast.control.mpc.design import design
+from quorumcast.control.mpc.fault_free import run_fault_free
 from quorumcast.control.mpc.prediction import dead_time, step_responses
-from quorumcast.control.mpc.sound_loops import run_sound
 from quorumcast.control.options import MAX_TRIAL_STEPS, TrialOptions, check_names
 from quorumcast.control.plant.plant import Plant, plant_of, rest_in_range
 from quorumcast.control.results import Trial
@@ -60,7 +60,7 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
     loop = ClosedLoop(controller, problem, policy, steps, loads, np.array(noise), options.seed)
     with np.errstate(all="ignore"):  # A loop that runs away is reported as such.
         wrong = list(_wrong_plants(plant, options))
-        runs = zip(wrong, run_sound(loop, wrong), strict=True)
+        runs = zip(wrong, run_fault_free(loop, wrong), strict=True)
         cases = [_report(loop, case, run, options) for case, run in runs]
         for shorter, case in _sensor_faults(loop) if options.sensor_faults else ():
             cases.append(_report(shorter, case, shorter.run(case), options))

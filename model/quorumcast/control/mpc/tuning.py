@@ -12,7 +12,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats
 from quorumcast.control.monitor.observer import observer_of
-from quorumcast.control.mpc.margins import Loop, Margins
+from quorumcast.control.mpc.margins import LinearLoop, StabilityMargins
 from quorumcast.control.mpc.prediction import step_responses
 from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.plant.plant import Plant
@@ -38,15 +38,17 @@ FAINT_EFFECT = 1e-4  # A control with less of the targets' variance is priced as
 
 
 @dataclass(frozen=True)
-class Tuning:
+class ControllerTuning:
     """The tuned weights and observer window, with their least margins at any operating point."""
 
     weights: CostWeights
     window: int
-    margins: Margins
+    margins: StabilityMargins
 
 
-def tune(plant: Plant, weights: CostWeights, window: int | None, gaps: dict[int, float]) -> Tuning:
+def tune(
+    plant: Plant, weights: CostWeights, window: int | None, gaps: dict[int, float]
+) -> ControllerTuning:
     """Fill in the `window` if it is None, and the move penalties that are NaN.
 
     gaps: by the number of each switched control, the widest step between two of its levels
@@ -56,7 +58,7 @@ def tune(plant: Plant, weights: CostWeights, window: int | None, gaps: dict[int,
     count = int(np.log(longest / SHORTEST_WINDOW) / np.log(WINDOW_RATIO)) + 1
     windows = [window] if window else np.geomspace(SHORTEST_WINDOW, longest, count).round().tolist()
     observers = [observer_of(plant, own) for own in windows]
-    loops = [Loop(plant, point, observers, weights.steps) for point in plant.points]
+    loops = [LinearLoop(plant, point, observers, weights.steps) for point in plant.points]
     tried = []
     for own in _penalties(plant, weights, gaps):
         violations = np.max([_violations(loop, own) for loop in loops], axis=0)
@@ -71,7 +73,9 @@ def tune(plant: Plant, weights: CostWeights, window: int | None, gaps: dict[int,
         *(loop.margins(loop.response(weights)) for loop in loops), strict=True
     )
     gain = max(low for low, _ in gains), min(high for _, high in gains)
-    return Tuning(weights, int(windows[best]), Margins(gain, min(phases), min(delays), max(peaks)))
+    return ControllerTuning(
+        weights, int(windows[best]), StabilityMargins(gain, min(phases), min(delays), max(peaks))
+    )
 
 
 def _penalties(plant: Plant, weights: CostWeights, gaps: dict[int, float]) -> Iterator[CostWeights]:
@@ -101,7 +105,7 @@ def _switching_cost(plant: Plant, weights: CostWeights, rates: Floats) -> float:
     return float(4 / 3 * RIPPLE**3 / moved * (weights.weight @ scale**2))
 
 
-def _violations(loop: Loop, weights: CostWeights) -> Floats:
+def _violations(loop: LinearLoop, weights: CostWeights) -> Floats:
     """For each observer, the worst of the figures above over its limit."""
     plant, response = loop.plant, loop.response(weights)
     passed = np.maximum(NOISE_PASSED, OUTPUT_NOISE * plant.scale[: len(plant.noise)] / plant.noise)

@@ -19,7 +19,7 @@ TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
 
 
 @dataclass(frozen=True)
-class Rest:
+class Equilibrium:
     """An equilibrium of maps along any leading axes, if one was `found`.
 
     levels: (…, n_columns), the outputs beside the drivers
@@ -57,7 +57,7 @@ class Statics:
         near = np.abs(outputs - levels[..., own]) < FARTHEST_GUESS * self.scale[own]
         return np.where(near.all(axis=-1, keepdims=True), end, state)
 
-    def rest(self, state: Floats, levels: Floats, free: int = 0) -> Rest:
+    def rest(self, state: Floats, levels: Floats, free: int = 0) -> Equilibrium:
         """The rest nearest to `state`. The last `free` columns may move too, as for a level."""
         dynamics, size, width = self.dynamics, self.dynamics.states, levels.shape[-1]
         levels = np.broadcast_to(levels, (*state.shape[:-1], width)).copy()
@@ -80,7 +80,7 @@ class Statics:
             state = state + change[..., :size] * self.state_scale
             levels[..., moved] += change[..., size:] * self.scale[moved]
         levels[..., : dynamics.outputs] = joint[..., size:]
-        return Rest(state, levels, slopes, found)
+        return Equilibrium(state, levels, slopes, found)
 
 
 def _inverse(matrices: Floats) -> Floats:

@@ -14,7 +14,7 @@ from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
 from quorumcast.committee.members.state_space.kalman import Filter
 from quorumcast.committee.members.state_space.members import StateSpaceMembers
-from quorumcast.control.plant.equilibrium import Rest, Statics
+from quorumcast.control.plant.equilibrium import Equilibrium, Statics
 from quorumcast.control.plant.replicas import Replicas, replicas_of
 from quorumcast.control.plant.state_space import check_size, whole
 from quorumcast.errors import Unsupported
@@ -22,7 +22,7 @@ from quorumcast.errors import Unsupported
 MAX_STATES = 500  # the observer's work on each row grows with their cube
 POINTS = {"low": -1.0, "middle": 0.0, "high": 1.0}  # the drivers, in standard deviations
 LEAST_NOISE = 1e-3  # of a column's standard deviation: no sensor is trusted further
-LAG_DOUBT = 0.3  # standard deviations by which a lag may differ from a history's first row
+LAG_GUESS_SD = 0.3  # standard deviations by which a lag may differ from a history's first row
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,12 +110,12 @@ class Plant:
         return Statics(self.dynamics, self.scale, self.state_scale)
 
     @cached_property
-    def points(self) -> list[Rest]:
+    def points(self) -> list[Equilibrium]:
         """The operating points, from the middle one on. A linear plant needs no other."""
         levels = operating_levels(self.groups[0], self.ranges)[[1, 0, 2]]
         return [self.rest_near(own) for own in levels[: 3 if self.dynamics.layers else 1]]
 
-    def rest_near(self, levels: Floats) -> Rest:
+    def rest_near(self, levels: Floats) -> Equilibrium:
         return rest_in_range(self, self.statics, self.filter.near(levels), levels)
 
     @cached_property
@@ -130,7 +130,7 @@ def operating_levels(group: Replicas, ranges: Floats) -> Floats:
     return np.clip(group.centre + np.outer(list(POINTS.values()), driver * group.scale), *ranges)
 
 
-def rest_in_range(plant: Plant, statics: Statics, state: Floats, levels: Floats) -> Rest:
+def rest_in_range(plant: Plant, statics: Statics, state: Floats, levels: Floats) -> Equilibrium:
     """The rest at these drivers or, if the log never came near it, the nearest to `state`."""
     rest = statics.rest(statics.settled(state, levels), levels)
     inside = (rest.levels >= plant.ranges[0]) & (rest.levels <= plant.ranges[1])
@@ -177,7 +177,7 @@ def _of_states(group: Replicas, members: StateSpaceMembers, targets: int) -> tup
         dynamics=dynamics,
         noise=_with_sensors(effects, sensors, group.scale),
         guess=np.vstack(list(own.guess[:, :size])),
-        doubt=block_diag(*own.doubt[:, :size, :size]),
+        guess_covariance=block_diag(*own.guess_covariance[:, :size, :size]),
     )
     return joined, np.ones(dynamics.states)
 
@@ -204,7 +204,7 @@ def _of_lags(groups: list[Replicas], committee: Committee, purpose: str) -> tupl
         dynamics=replace(pooled, linear=pooled.linear + shift),
         noise=_with_sensors((newest * scale[:outputs])[:, targets:], np.nan_to_num(sensors), scale),
         guess=np.pad(same, ((0, 0), (len(joined.taps), 1))),
-        doubt=np.diag(LAG_DOUBT * scale[columns]) ** 2,
+        guess_covariance=np.diag(LAG_GUESS_SD * scale[columns]) ** 2,
     )
     return own, scale[columns]
 

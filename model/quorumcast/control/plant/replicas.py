@@ -15,7 +15,7 @@ from quorumcast.control.plant.equilibrium import Statics
 from quorumcast.errors import Unsupported
 
 
-class Entry(NamedTuple):
+class StateSlot(NamedTuple):
     """A state that holds a column's value `lag` rows before the last. Both are None if learned."""
 
     column: int | None
@@ -37,7 +37,7 @@ class Replicas:
     plant: Dynamics
     rivals: Dynamics
     shares: Floats
-    entries: list[Entry]
+    entries: list[StateSlot]
     usual: Floats
     centre: Floats
     scale: Floats
@@ -107,7 +107,7 @@ def _of_lags(group: LagMembers, weights: Floats) -> Replicas:
         plant=dynamics,
         rivals=dynamics,
         shares=np.repeat(weights / count, count, axis=0),
-        entries=[Entry(*own) for own in kept.tolist()],
+        entries=[StateSlot(*own) for own in kept.tolist()],
         usual=embedding.centre[kept[:, 0]],
         centre=embedding.centre,
         scale=embedding.scale,
@@ -123,7 +123,7 @@ def _of_states(group: StateSpaceMembers, weights: Floats) -> Replicas:
         plant=plant,
         rivals=group.rivals or plant,
         shares=np.repeat(weights / count, count, axis=0),
-        entries=[Entry(None, None)] * dynamics.states,
+        entries=[StateSlot(None, None)] * dynamics.states,
         usual=np.zeros(plant.states),
         centre=group.centre,
         scale=group.scale,

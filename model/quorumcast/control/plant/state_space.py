@@ -20,7 +20,7 @@ from quorumcast.basics.arrays import Floats
 from quorumcast.basics.records import Roles
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_side
-from quorumcast.control.plant.replicas import Entry, Replicas, replicas_of
+from quorumcast.control.plant.replicas import Replicas, StateSlot, replicas_of
 from quorumcast.data.table import TooLarge
 
 MAX_STATES = 3_000  # the matrices are dense: 72 MB at this size
@@ -32,7 +32,7 @@ class StateSpace:
 
     roles: Roles
     groups: list[Replicas]
-    shared: list[Entry]
+    shared: list[StateSlot]
     dynamics: Dynamics
 
     @property
@@ -71,21 +71,24 @@ def state_space(committee: Committee, purpose: str) -> StateSpace:
     """`purpose` is a verb, for the refusal."""
     groups, roles = replicas_of(committee, purpose), committee.roles
     taps = np.concatenate([group.dynamics.taps for group in groups])
-    shared, arriving = [Entry(column, 0) for column in range(len(roles.targets))], []
+    shared, arriving = [StateSlot(column, 0) for column in range(len(roles.targets))], []
     for column, name in enumerate(roles.known, start=len(roles.forecast)):
         newest, deepest = -(name in roles.inputs), taps[taps[:, 0] == column, 1].max(initial=0)
-        shared += [Entry(column, lag) for lag in range(newest + 1, deepest)]
-        arriving.append(Entry(column, newest))
+        shared += [StateSlot(column, lag) for lag in range(newest + 1, deepest)]
+        arriving.append(StateSlot(column, newest))
     own = sum(group.dynamics.states * len(group.shares) for group in groups)
     check_size(own + len(shared), MAX_STATES, purpose)
 
     joined, size, targets = whole(groups), own + len(shared), len(roles.targets)
     place = {entry: at for at, entry in enumerate([*shared, *arriving], start=own)}
-    read = [*range(own), *(place[Entry(column, lag - 1)] for column, lag in joined.taps.tolist())]
+    read = [
+        *range(own),
+        *(place[StateSlot(column, lag - 1)] for column, lag in joined.taps.tolist()),
+    ]
     out = np.eye(size, len(joined.linear)) * (np.arange(size) < own + targets)[:, None]
     shift = np.zeros((size, size + len(arriving)))
     for row, (at, lag) in enumerate(np.array(shared)[targets:].tolist(), start=own + targets):
-        shift[row, place[Entry(at, lag - 1)]] = 1
+        shift[row, place[StateSlot(at, lag - 1)]] = 1
     dynamics = joined.rewired(np.array(arriving), np.eye(shift.shape[1])[read], out).plus(shift)
     return StateSpace(roles, groups, shared, dynamics)
 

@@ -22,7 +22,7 @@ BUSY = 0.5  # of the rows, in which a control under feedback moves at least
 SPARSE = 0.2  # of a control's cells: with more of them empty, it was stored only now and then
 
 
-class Log(NamedTuple):
+class LaggedLog(NamedTuple):
     """values: without gaps. lagged: (n_some_rows, LAGS, n_columns), standardised."""
 
     roles: Roles
@@ -30,7 +30,7 @@ class Log(NamedTuple):
     lagged: Floats
 
     @classmethod
-    def of(cls, records: Sequence[Record], roles: Roles) -> "Log":
+    def of(cls, records: Sequence[Record], roles: Roles) -> "LaggedLog":
         parts = [columns_of(record, roles)[observed_span(record)] for record in records]
         typical = np.nanmean(np.concatenate(parts), axis=0)
         values = np.concatenate([fill(part, 1, typical) for part in parts])
@@ -42,7 +42,7 @@ class Log(NamedTuple):
         return cls(roles, values, (lagged - values.mean(axis=0)) / spread)
 
 
-def excitation(log: Log, warnings: list[Notice]) -> dict[str, dict[str, Any]]:
+def excitation(log: LaggedLog, warnings: list[Notice]) -> dict[str, dict[str, Any]]:
     """For each known driver:
 
     levels: the tenths of its range that it visited
@@ -82,7 +82,7 @@ def _count_changes(values: Floats) -> int:
     return int(count)
 
 
-def _own_share(covariance: Floats, column: int, log: Log) -> float:
+def _own_share(covariance: Floats, column: int, log: LaggedLog) -> float:
     """`covariance` runs over (lag, column)."""
     roles = log.roles
     lags, columns = np.divmod(np.arange(len(covariance)), len(roles.columns))
@@ -116,7 +116,7 @@ def _shortcomings(figures: dict[str, Any], is_control: bool) -> Iterator[str]:
         yield "follows the other columns, as under feedback, so its own effect is hard to tell"
 
 
-def misleading_to_lags(log: Log, records: Sequence[Record]) -> Iterator[Notice]:
+def misleading_to_lags(log: LaggedLog, records: Sequence[Record]) -> Iterator[Notice]:
     """What gives lag members, which have no model of the noise, a wrong gain."""
     roles, past = log.roles, log.lagged[:, 1:].reshape(len(log.lagged), -1)
     surprises = log.lagged[:, 0] - past @ np.linalg.lstsq(past, log.lagged[:, 0])[0]

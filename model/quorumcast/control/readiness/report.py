@@ -15,7 +15,7 @@ from quorumcast.control.mpc.trial import trial
 from quorumcast.control.options import TrialOptions
 from quorumcast.control.plant.plant import plant_of
 from quorumcast.control.plant.replicas import obstacle, replicas_of
-from quorumcast.control.readiness.excitation import Log, excitation, misleading_to_lags
+from quorumcast.control.readiness.excitation import LaggedLog, excitation, misleading_to_lags
 from quorumcast.control.readiness.responses import operating_points
 from quorumcast.control.results import Trial
 from quorumcast.data.table import TooLarge, listing
@@ -49,7 +49,7 @@ def readiness(committee: Committee, records: Sequence[Record]) -> Report | None:
     if reason := obstacle(committee):
         message = f"the model is no state-space map: {reason}"
         return {"ready": False, "warnings": [{"code": "no_state_space", "message": message}]}
-    groups, log = replicas_of(committee, "describe"), Log.of(records, committee.roles)
+    groups, log = replicas_of(committee, "describe"), LaggedLog.of(records, committee.roles)
     warnings: list[Notice] = []
     points = operating_points(committee, groups, warnings)
     report: Report = {

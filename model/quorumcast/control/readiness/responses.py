@@ -24,7 +24,7 @@ MAJOR = 0.3  # of the largest gain on the same target: only such a gain must be 
 UNCERTAIN = 0.35
 
 
-class _Examined(NamedTuple):
+class _StepTests(NamedTuple):
     """Of each map: its outputs at rest, whether it settles, its largest pole, and its responses.
 
     responses: (n_maps, n_known, n_steps, n_outputs), for each unit of a step in the first row
@@ -47,7 +47,7 @@ def operating_points(
     all_levels = operating_levels(groups[0], committee.history_spec.ranges[0])
     for name, levels in zip(POINTS, all_levels, strict=True):
         parts = [_examine(own, own.plant, own.near(levels), levels, steps) for own in groups]
-        found = _Examined(*map(np.concatenate, zip(*parts, strict=True)))
+        found = _StepTests(*map(np.concatenate, zip(*parts, strict=True)))
         rivals, votes = found.responses, np.abs(shares) / np.abs(shares).sum(axis=0)
         if (own := groups[0]).rivals is not own.plant and not lagged.any():
             states = np.tile(own.usual, (len(own.rivals.bias), 1))
@@ -62,7 +62,7 @@ def operating_points(
             warnings.append(Notice("unstable", message))
         levels[:targets] = (shares * found.outputs[:, :targets]).sum(axis=0)
         response = np.einsum("nt,nkst->kts", shares, found.responses[..., :targets])
-        judged = _Doubts(
+        judged = _GainChecks(
             committee, groups[0].scale, name, votes, jackknife=rivals is not found.responses
         )
         largest, stable = found.poles.max(), bool(found.settles.all())
@@ -81,7 +81,7 @@ def operating_points(
 
 def _examine(
     group: Replicas, dynamics: Dynamics, states: Floats, levels: Floats, steps: int
-) -> _Examined:
+) -> _StepTests:
     statics, outputs = group.statics(dynamics), dynamics.outputs
     rest = statics.rest(statics.settled(states, levels), levels)
     poles = rest.largest_poles()
@@ -97,10 +97,10 @@ def _examine(
             -1e100, 1e100
         )
     at_rest = np.where(rest.found[:, None], rest.levels[:, :outputs], levels[:outputs])
-    return _Examined(at_rest, rest.found & ~(poles >= 1 - NEUTRAL), poles, responses)
+    return _StepTests(at_rest, rest.found & ~(poles >= 1 - NEUTRAL), poles, responses)
 
 
-class _Doubts(NamedTuple):
+class _GainChecks(NamedTuple):
     """votes: (n_rivals, n_targets). jackknife: each rival was fitted without one fold."""
 
     committee: Committee

@@ -49,14 +49,16 @@ def select(held_out: HeldOutSet, forecasts: Floats, candidates: list[Candidates]
     groups = np.repeat(range(len(candidates)), [len(some.members.names) for some in candidates])
     smoother = np.array([isinstance(some.members, Smoothers) for some in candidates])[groups]
     relative = _relative_errors(held_out, forecasts, candidates)
-    seated = _eligible(context, relative, smoother, count)
+    selected = _eligible(context, relative, smoother, count)
     rule, alike = context.recipe.combiner, (groups[:, None] == groups) & ~smoother
     if context.recipe.subcommittees:  # which have already chosen their seats, each for a reason
-        seated[:], alike[:] = True, False
+        selected[:], alike[:] = True, False
         rule = "mean" if rule == "network" else rule
     trust = count**2 / (count**2 + HALF_TRUST**2) * (rule != "mean")
-    trust *= trust >= np.where((seated & ~smoother).any(axis=1), LEAST_TRUST, LEAST_SMOOTHER_TRUST)
-    plain_mean = seated / seated.sum(axis=1, keepdims=True)
+    trust *= trust >= np.where(
+        (selected & ~smoother).any(axis=1), LEAST_TRUST, LEAST_SMOOTHER_TRUST
+    )
+    plain_mean = selected / selected.sum(axis=1, keepdims=True)
     weights = np.tile(plain_mean[:, :, None, None], (1, 1, 2, context.n_targets))
     blend = weighted_sum(weights[:, :, None, :1], forecasts)
     for series in np.flatnonzero(trust):
@@ -64,7 +66,7 @@ def select(held_out: HeldOutSet, forecasts: Floats, candidates: list[Candidates]
             _weigh, held_out.take(np.array([series])), forecasts[series], alike, rule, trust[series]
         )
         weights[series], blend[series] = _cross_fitted(
-            weigh, seated[series], forecasts[series], held_out.folds[series], context.steps
+            weigh, selected[series], forecasts[series], held_out.folds[series], context.steps
         )
     figures = {
         "relative_error": as_single(relative),
@@ -104,15 +106,15 @@ def _cross_fitted(
     steps: int,
 ) -> tuple[Floats, Floats]:
     """One series' weights, and its blend by weights that were fitted without each fold in turn."""
-    seated = np.flatnonzero(eligible)
-    found = weigh(seated, folds >= 0)
-    kept = np.abs(found).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(seated))
-    seated, blend = seated[kept], np.empty(forecasts.shape[1:])
+    selected = np.flatnonzero(eligible)
+    found = weigh(selected, folds >= 0)
+    kept = np.abs(found).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(selected))
+    selected, blend = selected[kept], np.empty(forecasts.shape[1:])
     for fold in np.unique(folds):
-        by_step = weights_by_step(weigh(seated, folds != fold), forecasts.shape[2], steps)
-        blend[folds == fold] = (by_step * forecasts[seated]).sum(axis=0)[folds == fold]
+        by_step = weights_by_step(weigh(selected, folds != fold), forecasts.shape[2], steps)
+        blend[folds == fold] = (by_step * forecasts[selected]).sum(axis=0)[folds == fold]
     weights = np.zeros((len(eligible), *found.shape[1:]))
-    weights[seated] = found[kept] / found[kept].sum(axis=0)
+    weights[selected] = found[kept] / found[kept].sum(axis=0)
     return weights, blend
 
 
@@ -133,12 +135,14 @@ def _weigh(
     context, steps = held_out.context, held_out.context.steps
     misses = (forecasts[members] - held_out.truth[0])[:, :, :steps]
     size, count = np.abs(misses).mean(axis=0), float(held_out.independent(steps)[0])
-    stress = (held_out.usable[0] & rows[:, :, None])[:, :steps] / (size + size.mean(axis=0) + TINY)
+    row_weights = (held_out.usable[0] & rows[:, :, None])[:, :steps] / (
+        size + size.mean(axis=0) + TINY
+    )
     late = lateness(steps, steps)
     ends = [1.0] if context.plant or steps == 1 else [1 + OTHER_END - late, OTHER_END + late]
     weights = np.empty((len(members), len(ends), context.n_targets))
     for end, share in enumerate(ends):
-        for target, scaled in enumerate(np.moveaxis(misses * np.sqrt(stress * share), 3, 0)):
+        for target, scaled in enumerate(np.moveaxis(misses * np.sqrt(row_weights * share), 3, 0)):
             flat = scaled.reshape(len(members), -1)
             weights[:, end, target] = RULES[rule](flat @ flat.T, count)
     weights = np.repeat(trust * weights + (1 - trust) / len(members), 2 // len(ends), axis=1)

@@ -28,7 +28,7 @@ ROUNDING = 3e-7
 # will raise it. Without a skip path it is a share of the noise alone, and lighter still: nearly all
 # of the error is still signal, and the weights must grow.
 FIRST_SHARE, FIRST_SHARE_WITHOUT_SKIP = 0.3, 1e-3
-LEAST_FREEDOM = 0.25  # of the rows, left to the noise however many weights the data determine
+MIN_NOISE_SHARE = 0.25  # of the rows, left to the noise however many weights the data determine
 LEAST_DETERMINED = 0.5  # weights added to a layer's count, so that an idle layer's size is finite
 
 
@@ -73,7 +73,7 @@ def evidence_decay(
     """One step from `decay` towards the stationary point."""
     groups, layers = objective.topology.groups, objective.topology.layers
     rows = objective.independent_rows
-    noise = error / np.maximum(rows - shares.sum(axis=1), LEAST_FREEDOM * rows)
+    noise = error / np.maximum(rows - shares.sum(axis=1), MIN_NOISE_SHARE * rows)
     in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + LEAST_DETERMINED)
     size = (_sums(weights**2, groups) + POOLING * in_layer) / (_sums(shares, groups) + POOLING)
     wanted = (COMMITTEE_SHARE if objective.topology.hidden else 1) * noise[:, None] / size

@@ -11,10 +11,10 @@ faster than carrying the sensitivity to every weight from step to step.
 import numpy as np
 
 from quorumcast.committee.members.lags.network import Derivatives, Signals, Topology
-from quorumcast.committee.members.lags.rollout import Stretches
+from quorumcast.committee.members.lags.rollout import RolloutWindows
 
 
-def propagator(windows: Stretches, by_inputs: Signals, outputs: int) -> Signals:
+def propagator(windows: RolloutWindows, by_inputs: Signals, outputs: int) -> Signals:
     """(I − A)⁻¹ as (n_networks, n_windows, step × output, step × output)."""
     count, size, depth = len(by_inputs), windows.steps * outputs, windows.feedback.shape[1]
     slopes = by_inputs.mT @ windows.feedback.astype(by_inputs.dtype)
@@ -29,7 +29,7 @@ def propagator(windows: Stretches, by_inputs: Signals, outputs: int) -> Signals:
 
 
 def trajectory_jacobian(
-    topology: Topology, weights: Signals, windows: Stretches, inputs: Signals, scale: Signals
+    topology: Topology, weights: Signals, windows: RolloutWindows, inputs: Signals, scale: Signals
 ) -> Signals:
     """d trajectory / d weights, times `scale`: (n_networks, n_weights, window × step × output).
 

@@ -31,7 +31,7 @@ from quorumcast.fitting.optimise.decay import (
     noise_of,
     starting_decay,
 )
-from quorumcast.fitting.optimise.generalisation import Monitor
+from quorumcast.fitting.optimise.early_stop import ErrorEstimate
 from quorumcast.fitting.optimise.objective import Objective
 from quorumcast.options import Decay
 
@@ -41,8 +41,6 @@ DAMPING = DampingSchedule(
 )
 # A skip path starts at its least squares, so such a network is near its goal and needs less.
 FIRST_DAMPING_WITH_SKIP = 1e-3
-# Backpropagation's first rate, over the rows; and its factors after a good and a bad step.
-FIRST_RATE, FASTER, SLOWER = 0.5, 1.2, 0.5
 _KEPT = ("weights", "decay", "damping", "error")  # of each network's best epoch
 
 
@@ -67,7 +65,7 @@ class Schedule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trained:
+class TrainingResult:
     """
     noise: each network's error for one independent row, which its decay is in proportion to
     curves: (n_epochs + 1, 2, n_networks), training error and estimate; NaN after the stop
@@ -84,11 +82,11 @@ class Trained:
 
 def train(
     objective: Objective,
-    start: Floats | Trained,
+    start: Floats | TrainingResult,
     schedule: Schedule,
-    monitor: Monitor | None = None,
+    monitor: ErrorEstimate | None = None,
     free: Bools | None = None,
-) -> Trained:
+) -> TrainingResult:
     """Train from some weights, or go on from an earlier stage with its damping and decay.
 
     Where `free` is false, a weight keeps its value.
@@ -100,7 +98,7 @@ def train(
     stops = np.full(count, StopReason.EPOCH_LIMIT, dtype=object)
     active, stalled = np.arange(count), np.zeros(count, dtype=bool)
     gains = np.full(count, np.inf)
-    counted = monitor is not None and monitor.counts_parameters
+    counted = monitor is not None and monitor.penalty is not None
     for epoch in range(schedule.epochs + 1):
         schedule.tick()
         error = estimate = batch.error / batch.rows
@@ -125,7 +123,7 @@ def train(
         by_evidence = schedule.decay == "evidence" and epoch % EVIDENCE_EVERY == 1
         gains, previous = batch.advance(schedule.momentum, by_evidence, counted), gains
         stalled = (gains <= 0) | (gains + previous < 2 * schedule.tolerance)
-    return Trained(
+    return TrainingResult(
         noise=noise_of(objective, best.pop("error")),
         **best,
         curves=curves[: epoch + 1],
@@ -151,12 +149,12 @@ class _Batch:
 
     @classmethod
     def start(
-        cls, objective: Objective, start: Floats | Trained, rule: Decay, free: Bools | None
+        cls, objective: Objective, start: Floats | TrainingResult, rule: Decay, free: Bools | None
     ) -> "_Batch":
-        weights = start.weights if isinstance(start, Trained) else start
+        weights = start.weights if isinstance(start, TrainingResult) else start
         errors = objective.errors(weights)
         error = objective.total(errors)
-        earlier = start if isinstance(start, Trained) and objective.topology.hidden else None
+        earlier = start if isinstance(start, TrainingResult) and objective.topology.hidden else None
         damping = np.full(len(weights), _first_damping(objective.topology))
         if earlier:
             damping = np.minimum(damping, earlier.damping)
@@ -246,18 +244,3 @@ def _solve(curvature: Signals, diagonals: Floats, right: Floats, networks: Ints)
         if lapack.dposv(columns, step, lower=1, overwrite_a=1, overwrite_b=1)[2]:
             step.fill(0)
     return np.where(np.isfinite(steps), steps, 0)
-
-
-def backpropagate(objective: Objective, weights: Floats, epochs: int) -> Floats:
-    """Batch gradient descent. A network's rate grows while its error falls, and halves if not."""
-    weights = weights.copy()
-    errors = objective.errors(weights)
-    rate = FIRST_RATE / np.maximum(objective.emphasis.sum(axis=1), 1)
-    for _ in range(epochs):
-        _, gradient = objective.normal_equations(weights, errors)
-        tried = weights - rate[:, None] * gradient
-        tried_errors = objective.errors(tried)
-        good = objective.total(tried_errors) < objective.total(errors)
-        weights[good], errors[good] = tried[good], tried_errors[good]
-        rate *= np.where(good, FASTER, SLOWER)
-    return weights

@@ -11,7 +11,7 @@ import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.committee.members.lags.network import Signals, Topology
-from quorumcast.committee.members.lags.rollout import Stretches, inputs_along, roll
+from quorumcast.committee.members.lags.rollout import RolloutWindows, inputs_along, roll
 from quorumcast.fitting.optimise.jacobian import trajectory_jacobian
 
 # Errors are cut off here, in standard deviations, so that a diverged trajectory stays comparable.
@@ -33,7 +33,7 @@ class Objective:
     """
 
     topology: Topology
-    windows: Stretches
+    windows: RolloutWindows
     targets: Floats
     emphasis: Floats
     knee: Floats | None = None
@@ -69,7 +69,7 @@ class Objective:
         emphasis = self.emphasis
         if self.knee is not None:
             emphasis = emphasis / np.sqrt(1 + (errors / self.knee) ** 2)
-        scale, chosen = np.sqrt(emphasis), self._stressed_windows
+        scale, chosen = np.sqrt(emphasis), self._used_windows
         rows = np.array([scale, scale * errors, errors + self.targets], dtype=np.float32)
         if chosen is not None:
             rows = rows.reshape(3, count * self.windows.count, -1)
@@ -96,10 +96,10 @@ class Objective:
         return curvature, gradient
 
     @cached_property
-    def _stressed_windows(self) -> Ints | None:
+    def _used_windows(self) -> Ints | None:
         """Equally many for each network, with all that it learns from. None stands for all."""
-        stressed = self.emphasis.reshape(len(self.emphasis), self.windows.count, -1).any(axis=2)
-        most = max(int(stressed.sum(axis=1).max()), 1)
+        used = self.emphasis.reshape(len(self.emphasis), self.windows.count, -1).any(axis=2)
+        most = max(int(used.sum(axis=1).max()), 1)
         if most == self.windows.count:
             return None
-        return np.argsort(~stressed, axis=1, kind="stable")[:, :most]
+        return np.argsort(~used, axis=1, kind="stable")[:, :most]

@@ -10,7 +10,7 @@ from quorumcast.basics.arrays import Floats, Ints
 from quorumcast.basics.records import Roles
 from quorumcast.basics.stored import MAX_COUNT, Section, Tree, require
 from quorumcast.committee.members.lags.network import Signals
-from quorumcast.committee.members.lags.rollout import Stretches
+from quorumcast.committee.members.lags.rollout import RolloutWindows
 from quorumcast.committee.transforms import Transform
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
@@ -22,7 +22,7 @@ def depth_of(lags: Lags) -> int:
     return max(max(own, default=0) for own in lags)
 
 
-class _Reading(NamedTuple):
+class _TapLayout(NamedTuple):
     """For each tap, its place in the flat data and the step from which it reads a forecast."""
 
     places: Ints
@@ -73,28 +73,35 @@ class Embedding:
             values[..., 0] = self.transform.undo(values[..., 0])
         return values
 
-    def read(self, standard: Floats, origins: Ints, steps: int, told: int = 0) -> Floats:
+    def read(
+        self, standard: Floats, origins: Ints, steps: int, measured_outputs: int = 0
+    ) -> Floats:
         """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
-        places, unknown_from, _ = self._reading(told)
+        places, unknown_from, _ = self._tap_layout(measured_outputs)
         ahead = np.arange(steps)[:, None]
         rows = (ahead + origins) * standard.shape[1]
         taps: Floats = standard.take(places + rows, mode="clip")
         np.copyto(taps, 0, where=ahead >= unknown_from)
         return taps
 
-    def feedback(self, steps: int, told: int = 0) -> Floats:
-        """How the forecasts of the last steps enter the inputs; see `Stretches.feedback`."""
-        matrix = self._reading(told).feedback
+    def feedback(self, steps: int, measured_outputs: int = 0) -> Floats:
+        """How the forecasts of the last steps enter the inputs; see `RolloutWindows.feedback`."""
+        matrix = self._tap_layout(measured_outputs).feedback
         return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
 
     def windows(
-        self, standard: Floats, origins: Ints, steps: int, told: int = 0, seen: Floats | None = None
-    ) -> Stretches:
-        """The last `told` of the outputs are read from the data, in place of their forecasts.
+        self,
+        standard: Floats,
+        origins: Ints,
+        steps: int,
+        measured_outputs: int = 0,
+        seen: Floats | None = None,
+    ) -> RolloutWindows:
+        """The last `measured_outputs` of the outputs are read from the data, in place of their forecasts.
 
         seen: (2, fed_back, 1 or n_origins), the outputs' range in the histories, if those are new
         """
-        taps = self.read(standard, origins, steps, told)
+        taps = self.read(standard, origins, steps, measured_outputs)
         known = self.projection.dot(taps.reshape(len(taps), -1))
         limits = self.limits
         if limits is not None:
@@ -105,7 +112,9 @@ class Embedding:
             )
             margin = MARGIN * (high - low)
             limits = np.array([low - margin, high + margin])
-        return Stretches(known.reshape(-1, steps, len(origins)), self.feedback(steps, told), limits)
+        return RolloutWindows(
+            known.reshape(-1, steps, len(origins)), self.feedback(steps, measured_outputs), limits
+        )
 
     def to_stored(self) -> Tree:
         return {
@@ -139,19 +148,19 @@ class Embedding:
         )
 
     @cached_property
-    def _readings(self) -> dict[int, _Reading]:
+    def _tap_layouts(self) -> dict[int, _TapLayout]:
         return {}
 
-    def _reading(self, told: int) -> _Reading:
-        if told not in self._readings:
-            self._readings[told] = self._plan_reading(told)
-        return self._readings[told]
+    def _tap_layout(self, measured_outputs: int) -> _TapLayout:
+        if measured_outputs not in self._tap_layouts:
+            self._tap_layouts[measured_outputs] = self._lay_out_taps(measured_outputs)
+        return self._tap_layouts[measured_outputs]
 
-    def _plan_reading(self, told: int) -> _Reading:
+    def _lay_out_taps(self, measured_outputs: int) -> _TapLayout:
         columns, lags = self.taps
-        fed = columns < self.fed_back - told
+        fed = columns < self.fed_back - measured_outputs
         depth = int(lags[fed].max(initial=0))
         matrix = np.zeros((len(self.projection), depth * self.fed_back))
         matrix[:, (depth - lags[fed]) * self.fed_back + columns[fed]] = self.projection[:, fed]
         places, never = columns - lags * len(self.lags), np.iinfo(np.int64).max
-        return _Reading(places[:, None, None], np.where(fed, lags, never)[:, None, None], matrix)
+        return _TapLayout(places[:, None, None], np.where(fed, lags, never)[:, None, None], matrix)

@@ -12,7 +12,7 @@ from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.members.lags.embedding import Embedding
 from quorumcast.committee.members.lags.network import Topology
-from quorumcast.committee.members.lags.rollout import Roller, finite
+from quorumcast.committee.members.lags.rollout import Rollout, finite
 from quorumcast.committee.members.lags.sensitivity import LagRun
 
 
@@ -65,7 +65,7 @@ class LagMembers:
             seen = seen.repeat(origins.shape[1], axis=2) if count > 1 else seen
         end_to_end = (origins + np.arange(0, count * length, length)[:, None]).ravel()
         windows = embedding.windows(standard.reshape(-1, columns), end_to_end, steps, seen=seen)
-        outputs = embedding.restore(finite(self._roller.run(windows)))
+        outputs = embedding.restore(finite(self._rollout.run(windows)))
         outputs = outputs.reshape(*self.weights.shape[:2], *origins.shape, steps, -1)
         return outputs.transpose(2, 0, 1, 3, 4, 5)
 
@@ -111,5 +111,5 @@ class LagMembers:
         return cls(names=names, embedding=embedding, topology=topology, weights=weights)
 
     @cached_property
-    def _roller(self) -> Roller:
-        return Roller.of(self.topology, self.networks)
+    def _rollout(self) -> Rollout:
+        return Rollout.of(self.topology, self.networks)

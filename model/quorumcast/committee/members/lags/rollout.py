@@ -19,7 +19,7 @@ LIMIT = 1e9
 
 
 @dataclass(frozen=True)
-class Stretches:
+class RolloutWindows:
     """Stretches of consecutive steps. With one step a window, they are plain regression rows.
 
     known: (n_inputs, n_steps, n_windows)
@@ -32,7 +32,7 @@ class Stretches:
     limits: Floats | None = None
 
     @classmethod
-    def of_rows(cls, inputs: Floats) -> "Stretches":
+    def of_rows(cls, inputs: Floats) -> "RolloutWindows":
         return cls(inputs[:, None], np.empty((len(inputs), 0)))
 
     @cached_property
@@ -54,7 +54,7 @@ class Stretches:
 
 
 @dataclass(slots=True)
-class Roller:
+class Rollout:
     """A batch's weights, arranged so that a step takes few calls.
 
     entry, entry_bias: to the first layer's units, and then to the skip path's outputs
@@ -69,7 +69,7 @@ class Roller:
     last: Signals | None = None
 
     @classmethod
-    def of(cls, topology: Topology, weights: Signals) -> "Roller":
+    def of(cls, topology: Topology, weights: Signals) -> "Rollout":
         matrices, biases, skip = topology.split(weights)
         later = [*zip(matrices[1:], biases[1:], strict=True)]
         if skip is None:
@@ -78,7 +78,7 @@ class Roller:
         entry_bias = np.concatenate([biases[0], biases[-1]], axis=1)
         return cls(topology, entry, entry_bias, later[:-1], matrices[-1])
 
-    def run(self, windows: Stretches) -> Signals:
+    def run(self, windows: RolloutWindows) -> Signals:
         """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
         (_, steps, n_windows), dtype = windows.known.shape, self.entry.dtype
         count, outputs = len(self.entry), self.topology.outputs
@@ -116,16 +116,18 @@ class Roller:
         return signal if limits is None else np.minimum(np.maximum(signal, limits[0]), limits[1])
 
 
-def roll(topology: Topology, weights: Signals, windows: Stretches) -> Signals:
-    """`Roller.run`, for weights that are used once."""
-    return Roller.of(topology, weights).run(windows)
+def roll(topology: Topology, weights: Signals, windows: RolloutWindows) -> Signals:
+    """`Rollout.run`, for weights that are used once."""
+    return Rollout.of(topology, weights).run(windows)
 
 
 def finite(trajectory: Signals) -> Signals:
     return np.fmax(np.fmin(trajectory, LIMIT), -LIMIT)
 
 
-def inputs_along(windows: Stretches, trajectory: Signals, chosen: Ints | None = None) -> Signals:
+def inputs_along(
+    windows: RolloutWindows, trajectory: Signals, chosen: Ints | None = None
+) -> Signals:
     """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step).
 
     chosen: (n_networks, n_windows), where each network's trajectory is of some windows only

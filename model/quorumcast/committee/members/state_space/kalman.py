@@ -28,26 +28,26 @@ class Filter:
 
     noise: the covariance that a step adds to (x⁺, y)
     guess: (…, n_states, n_taps + n_outputs + 1), from a first row and a one to its likely state
-    doubt: the covariance of that guess
+    guess_covariance: the covariance of that guess
     """
 
     dynamics: Dynamics
     noise: Floats
     guess: Floats
-    doubt: Floats
+    guess_covariance: Floats
 
     def each(self, change: Callable[[Floats], Floats]) -> "Filter":
         return Filter(
             dynamics=self.dynamics.each(change),
             noise=change(self.noise),
             guess=change(self.guess),
-            doubt=change(self.doubt),
+            guess_covariance=change(self.guess_covariance),
         )
 
     def begin(self, taps: Floats, outputs: Floats) -> Belief:
         """Before a row with these taps and outputs, with nothing known of earlier ones."""
         row = np.concatenate([taps, outputs, np.ones_like(outputs[..., :1])], axis=-1)
-        return Belief(np.matvec(self.guess, row), self.doubt)
+        return Belief(np.matvec(self.guess, row), self.guess_covariance)
 
     def near(self, levels: Floats) -> Floats:
         """The likely state while the columns rest at `levels`."""
@@ -77,7 +77,7 @@ class Filter:
         return Belief(state, covariance), np.array(trail)
 
     def to_stored(self) -> Tree:
-        arrays = {"noise": self.noise, "guess": self.guess, "doubt": self.doubt}
+        arrays = {"noise": self.noise, "guess": self.guess, "doubt": self.guess_covariance}
         return {"dynamics": self.dynamics.to_stored(), **arrays}
 
     @classmethod
@@ -93,5 +93,5 @@ class Filter:
             dynamics=dynamics,
             noise=noise,
             guess=stored.finite("guess", count, states, len(dynamics.taps) + outputs + 1),
-            doubt=stored.finite("doubt", count, states, states),
+            guess_covariance=stored.finite("doubt", count, states, states),
         )

@@ -56,7 +56,7 @@ static void qc_begin(qc_controller *c) {
     QC_FOR(i, QC_STATES) {
         const double guess = qc_dot(qc_guess + i * (QC_TAPS + QC_OUTPUTS + 1), known, QC_TAPS + QC_OUTPUTS + 1);
         QC_FOR(e, QC_ESTIMATES) c->states[e][i] = guess;
-        QC_FOR(k, QC_STATES) c->covariance[i][k] = qc_doubt[i * QC_STATES + k];
+        QC_FOR(k, QC_STATES) c->covariance[i][k] = qc_guess_covariance[i * QC_STATES + k];
     }
     QC_FOR(j, QC_CONTROLS) {
         /* An estimate that is not told of a control starts with its effect as a load. */

@@ -5,7 +5,7 @@ import numpy as np
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.candidates.lags.search import Design
-from quorumcast.fitting.candidates.lags.training import Outcome, TrainingPlan
+from quorumcast.fitting.candidates.lags.training import StagedTraining, TrainingPlan
 from quorumcast.fitting.optimise.decay import determined
 
 
@@ -22,7 +22,7 @@ def inputs_decision(plan: TrainingPlan, design: Design) -> Decision:
     )
 
 
-def training_decision(plan: TrainingPlan, design: Design, outcome: Outcome) -> Decision:
+def training_decision(plan: TrainingPlan, design: Design, outcome: StagedTraining) -> Decision:
     recipe = plan.context.recipe
     stages = [
         {
@@ -47,7 +47,7 @@ def training_decision(plan: TrainingPlan, design: Design, outcome: Outcome) -> D
 
 
 def size_decision(
-    plan: TrainingPlan, design: Design, outcome: Outcome, members: LagMembers
+    plan: TrainingPlan, design: Design, outcome: StagedTraining, members: LagMembers
 ) -> Decision:
     """Model size against data size (report 2.4.2), measured on the first network."""
     objective = outcome.objective.only(np.arange(1))

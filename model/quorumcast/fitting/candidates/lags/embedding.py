@@ -6,7 +6,8 @@ import numpy as np
 
 from quorumcast.committee.members.lags.embedding import Embedding, Lags
 from quorumcast.committee.transforms import Transform
-from quorumcast.fitting.optimise.components import choose_components, principal_components
+from quorumcast.fitting.optimise.pca import principal_components
+from quorumcast.fitting.paper.components import choose_components
 from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 
@@ -48,14 +49,14 @@ def fit_embedding(
     rows = training.origins(plain.depth, PCA_ROWS)
     taps = plain.read(standard, rows, 1)[:, 0]
     found = principal_components(taps)
-    scores = found.directions @ taps / np.sqrt(found.variances)[:, None]
-    kept = np.unique(
-        [
-            index
+    kept = np.arange(len(found.variances))
+    if recipe.components != "all":
+        scores = found.directions @ taps / np.sqrt(found.variances)[:, None]
+        chosen = [
+            choose_components(recipe.components, found.variances, scores, target, rng)
             for target in standard[rows, : len(training.roles.targets)].T
-            for index in choose_components(recipe.components, found.variances, scores, target, rng)
         ]
-    )
+        kept = np.unique(np.concatenate(chosen))
     variances = np.maximum(found.variances[kept], LEAST_VARIANCE)
     gains = variances**-WHITENING
     gains *= recipe.input_scale / np.sqrt(np.mean(variances * gains**2))

@@ -8,10 +8,10 @@ import numpy as np
 
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.basics.option_types import MAX_DEAD_TIME
-from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.long_arx import OutputLog
 from quorumcast.fitting.candidates.state_space.realisation import Output
 from quorumcast.fitting.candidates.state_space.sampling import usual_period
-from quorumcast.fitting.candidates.state_space.structure import Knowledge, identify
+from quorumcast.fitting.candidates.state_space.structure import PriorKnowledge, identify
 from quorumcast.fitting.candidates.state_space.transfer import centred, refine
 from quorumcast.fitting.context import FitContext
 
@@ -88,7 +88,9 @@ def linear_outputs(
 ) -> list[Output]:
     """The column's model on all rows, and then without each fold. See `FitSpec.integrating`."""
     context, sources = log.context, log.sources(column)
-    channel = Channel(log.values[:, column], log.observed[:, column], log.age, log.read(sources).T)
+    channel = OutputLog(
+        log.values[:, column], log.observed[:, column], log.age, log.read(sources).T
+    )
     model, skipped = identify(
         channel, _knowledge(log, column, sources, integrating), context.meter.tick
     )
@@ -102,7 +104,7 @@ def linear_outputs(
 
 def _knowledge(
     log: StandardisedLog, column: int, sources: Ints, integrating: tuple[str, ...] | None
-) -> Knowledge:
+) -> PriorKnowledge:
     spec = log.context.spec
     roles, target = spec.roles, column < log.context.n_targets
     names = [roles.columns[driver] for driver in sources[:, 0]]
@@ -115,4 +117,4 @@ def _knowledge(
     given = dict(spec.dead_time) if target else {}
     dead = {at: given[name] for at, name in enumerate(names) if name in given}
     integrates = None if integrating is None else roles.columns[column] in integrating
-    return Knowledge(longest, dead, integrates if target else False, not target, spec.horizon)
+    return PriorKnowledge(longest, dead, integrates if target else False, not target, spec.horizon)

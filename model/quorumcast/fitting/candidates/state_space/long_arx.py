@@ -40,7 +40,7 @@ ITERATIONS = 6  # A few Steiglitz–McBride iterations do, as their result is on
 
 
 @dataclass(frozen=True)
-class Channel:
+class OutputLog:
     """One output and what may drive it, standardised.
 
     output, seen, age: (n_rows,), where `age` counts the earlier rows of the same record
@@ -90,7 +90,7 @@ class Channel:
         return np.flatnonzero(self.seen & (self.age >= skipped + self.lags))
 
 
-def find_dead_times(channel: Channel, longest: list[int], given: Mapping[int, int]) -> list[int]:
+def find_dead_times(channel: OutputLog, longest: list[int], given: Mapping[int, int]) -> list[int]:
     """For each driver, the dead time up to its `longest` that predicts best, or a little less."""
     dead = [given.get(driver, 0) for driver in range(len(longest))]
     rows = channel.rows(max(longest + dead, default=0))
@@ -139,7 +139,7 @@ class LongArx:
     whitened: Floats
 
     @classmethod
-    def fit(cls, channel: Channel, dead: tuple[int, ...]) -> "LongArx":
+    def fit(cls, channel: OutputLog, dead: tuple[int, ...]) -> "LongArx":
         drivers, lags = channel.arriving(dead), channel.lags
         rows = channel.rows(max(dead, default=0))
         own = channel.past(channel.output)

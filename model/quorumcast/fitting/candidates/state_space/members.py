@@ -25,7 +25,7 @@ BEYOND_DOUBT = 0.02  # Networks that leave under this share of the linear error 
 TYPICAL_ROWS = 1_200  # This many rows show which states go with which measurements.
 # A history's first state is in more doubt than the log suggests: by this factor on what a row
 # does not tell of it, and by this share of all its variance.
-DOUBT_FACTOR, DOUBT_SHARE = 4.0, 0.02
+GUESS_VARIANCE_FACTOR, GUESS_VARIANCE_SHARE = 4.0, 0.02
 
 
 def suits_state_space(context: FitContext) -> bool:
@@ -128,8 +128,8 @@ def _with_guess(log: StandardisedLog, dynamics: Dynamics, noise: Floats) -> Filt
         standard * log.scale[columns] + log.centre[columns], [len(dynamics.taps)]
     )
     measured = np.where(log.observed[rows, : dynamics.outputs], measured, np.nan)
-    vague = Filter(dynamics=dynamics, noise=noise, guess=np.empty(0), doubt=np.eye(size))
-    start = Belief(np.zeros((count, size)), vague.doubt)
+    vague = Filter(dynamics=dynamics, noise=noise, guess=np.empty(0), guess_covariance=np.eye(size))
+    start = Belief(np.zeros((count, size)), vague.guess_covariance)
     trail = vague.follow(start, taps[:, None], measured[:, None])[1]
 
     settled = len(rows) // 10
@@ -138,10 +138,12 @@ def _with_guess(log: StandardisedLog, dynamics: Dynamics, noise: Floats) -> Filt
     ridge = 1e-6 * len(design) * np.eye(design.shape[1])
     slopes = np.linalg.solve(design.T @ design + ridge, design.T @ states)
     misses, spread = states - design @ slopes, states - states.mean(axis=1, keepdims=True)
-    doubt = (DOUBT_FACTOR * misses.mT @ misses + DOUBT_SHARE * spread.mT @ spread) / len(design)
+    guess_covariance = (
+        GUESS_VARIANCE_FACTOR * misses.mT @ misses + GUESS_VARIANCE_SHARE * spread.mT @ spread
+    ) / len(design)
     slopes[:, :-1] /= log.scale[columns, None]
     slopes[:, -1] -= log.centre[columns] @ slopes[:, :-1]
-    return replace(vague, guess=slopes.mT.copy(), doubt=doubt)
+    return replace(vague, guess=slopes.mT.copy(), guess_covariance=guess_covariance)
 
 
 def _behaviour(target: Output) -> str:

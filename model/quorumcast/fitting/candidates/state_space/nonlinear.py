@@ -9,7 +9,7 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 from quorumcast.fitting.candidates.state_space.linear import StandardisedLog
-from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.long_arx import OutputLog
 from quorumcast.fitting.candidates.state_space.network import Trainer
 from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
 from quorumcast.fitting.candidates.state_space.realisation import Output, linear_core
@@ -216,7 +216,7 @@ def _noise(trainer: Trainer) -> list[Transfer]:
     scored = windows.scored.swapaxes(0, 1)[windows.own.T].T
     nothing = np.empty((0, len(windows.age)))
     return [
-        noise_model(Channel(own[_latest(seen)], seen, windows.age, nothing), trainer.tick)
+        noise_model(OutputLog(own[_latest(seen)], seen, windows.age, nothing), trainer.tick)
         for own, seen in zip(errors, scored, strict=True)
     ]
 

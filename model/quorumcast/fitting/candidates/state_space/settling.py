@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.basics.arrays import Bools
-from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.long_arx import OutputLog
 from quorumcast.fitting.candidates.state_space.polynomials import radius, regress, stabilised
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, free_run_errors, refine
 
@@ -30,7 +30,7 @@ FEEDBACK_SHARE = 0.05
 
 
 def settling_model(
-    channel: Channel, chosen: Transfer, stable: Transfer, skipped: int, horizon: int
+    channel: OutputLog, chosen: Transfer, stable: Transfer, skipped: int, horizon: int
 ) -> Transfer:
     """The `chosen` model, or one that settles in its place. `stable` is the best that is stable."""
     doubtful = float(np.exp(-1 / (SLOW_HORIZONS * horizon)))
@@ -58,7 +58,7 @@ def _gain(model: Transfer) -> float:
     return float(np.linalg.norm(model.numerators.sum(axis=1)) / model.poles.sum())
 
 
-def _held_out_error(channel: Channel, model: Transfer, skipped: int) -> float:
+def _held_out_error(channel: OutputLog, model: Transfer, skipped: int) -> float:
     """The mean squared error of the free run on each part of the log, when fitted to the others."""
     parts, squares = np.arange(len(channel.age)) * PARTS // len(channel.age), []
     for part in range(PARTS):
@@ -68,7 +68,7 @@ def _held_out_error(channel: Channel, model: Transfer, skipped: int) -> float:
     return float(np.concatenate(squares).mean())
 
 
-def _may_be_under_feedback(channel: Channel) -> bool:
+def _may_be_under_feedback(channel: OutputLog) -> bool:
     """Whether a driver may answer the output: it never rests, or the output's past foretells it.
 
     The output of a driver's own row is left out, as it may already show that driver's effect.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.fitting.candidates.state_space.long_arx import Channel, LongArx, find_dead_times
+from quorumcast.fitting.candidates.state_space.long_arx import LongArx, OutputLog, find_dead_times
 from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered, radius, stabilised
 from quorumcast.fitting.candidates.state_space.settling import settling_model
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, changes, refine
@@ -30,7 +30,7 @@ FRUITLESS_ORDERS = 2  # So many are tried beyond the best, as two poles may help
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class PriorKnowledge:
     """What is known of a channel beforehand.
 
     longest: the dead time that each driver may have. dead: those that are known, by driver.
@@ -45,7 +45,9 @@ class Knowledge:
     horizon: int = 1
 
 
-def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tuple[Transfer, int]:
+def identify(
+    channel: OutputLog, known: PriorKnowledge, tick: Callable[[], None]
+) -> tuple[Transfer, int]:
     """The best model, and the rows at the start of each record that it was not fitted on."""
     dead = tuple(find_dead_times(channel, known.longest, known.dead))
     # The rows by which the search may lengthen a dead time. All models skip them, to compare.
@@ -76,9 +78,9 @@ def identify(channel: Channel, known: Knowledge, tick: Callable[[], None]) -> tu
     return best, search.skipped
 
 
-def noise_model(channel: Channel, tick: Callable[[], None]) -> Transfer:
+def noise_model(channel: OutputLog, tick: Callable[[], None]) -> Transfer:
     """Of a channel without drivers, such as what a network leaves unexplained."""
-    search = _StructureSearch(channel, Knowledge([], {}), 1, tick)
+    search = _StructureSearch(channel, PriorKnowledge([], {}), 1, tick)
     nothing = Transfer(
         dead=(), numerators=np.empty((0, 1)), poles=ONE, noise_zeros=ONE, noise_poles=ONE
     )
@@ -87,8 +89,8 @@ def noise_model(channel: Channel, tick: Callable[[], None]) -> Transfer:
 
 @dataclass(frozen=True)
 class _StructureSearch:
-    channel: Channel
-    known: Knowledge
+    channel: OutputLog
+    known: PriorKnowledge
     skipped: int
     tick: Callable[[], None]
 

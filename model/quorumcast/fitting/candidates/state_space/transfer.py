@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.basics.arrays import Bools, Floats, Ints
-from quorumcast.fitting.candidates.state_space.long_arx import Channel
+from quorumcast.fitting.candidates.state_space.long_arx import OutputLog
 from quorumcast.fitting.candidates.state_space.polynomials import (
     ONE,
     SLOWEST,
@@ -77,7 +77,7 @@ class Transfer:
         return self.numerators.size + 1 + sum(len(own) - 1 for own in monic)
 
     def moved(self, step: Floats) -> "Transfer":
-        """After a step in the parameters, which are ordered as in `_Stretch.slopes`."""
+        """After a step in the parameters, which are ordered as in `_RecordRows.slopes`."""
         at, monic = self.numerators.size, []
         for own in (self.poles, self.noise_zeros, self.noise_poles):
             order = len(own) - 1
@@ -108,7 +108,7 @@ class _Errors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _RecordRows:
     """One record. `latest` is each row's last measured one, and `counted` the rows that score."""
 
     output: Floats
@@ -155,26 +155,28 @@ class _Stretch:
         return np.asarray(slopes - regress(starts, slopes) @ starts)
 
 
-def changes(channel: Channel) -> Channel:
+def changes(channel: OutputLog) -> OutputLog:
     """The channel whose output is the change from row to row."""
     before = channel.earlier(1)
     return replace(channel, output=channel.output - channel.output[before])
 
 
-def _stretches(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> list[_Stretch]:
+def _record_rows(
+    channel: OutputLog, model: Transfer, skipped: int, counted: Bools
+) -> list[_RecordRows]:
     output = (changes(channel) if model.integrating else channel).output
-    drivers, stretches = channel.arriving(model.dead), []
+    drivers, parts = channel.arriving(model.dead), []
     for record in channel.records:
         rows = slice(record.start + skipped, record.stop)
         if counted[rows].sum() > 2 * (model.order + len(model.noise_zeros)):
             measured = channel.seen[rows] | model.integrating
             latest = np.maximum.accumulate(np.arange(len(measured)) * measured)
-            stretches.append(_Stretch(output[rows], drivers[:, rows], latest, counted[rows]))
-    return stretches
+            parts.append(_RecordRows(output[rows], drivers[:, rows], latest, counted[rows]))
+    return parts
 
 
 def refine(
-    channel: Channel,
+    channel: OutputLog,
     model: Transfer,
     skipped: int,
     counted: Bools,
@@ -183,14 +185,14 @@ def refine(
     """Levenberg–Marquardt from `model`, on the `counted` rows but each record's first `skipped`."""
     if model.simulates:
         return _refine_in_turn(channel, model, skipped, counted, iterations)
-    stretches = _stretches(channel, model, skipped, counted)
-    rows = sum(int(stretch.counted.sum()) for stretch in stretches)
+    parts = _record_rows(channel, model, skipped, counted)
+    rows = sum(int(part.counted.sum()) for part in parts)
     if rows <= model.size:
         return replace(model, variance=np.inf)
 
     def judged(model: Transfer) -> tuple[Transfer, list[_Errors], Floats]:
-        found = [stretch.errors(model) for stretch in stretches]
-        errors = np.hstack([f.errors * s.counted for f, s in zip(found, stretches, strict=True)])
+        found = [part.errors(model) for part in parts]
+        errors = np.hstack([f.errors * s.counted for f, s in zip(found, parts, strict=True)])
         return replace(model, variance=float(errors @ errors) / rows + EXACT), found, errors
 
     (model, found, errors), damping = judged(model), np.array([DAMPING.first])
@@ -203,7 +205,7 @@ def refine(
         return np.array([float(gains)])
 
     for _ in range(iterations):
-        slopes = np.hstack([s.slopes(model, f) for s, f in zip(stretches, found, strict=True)])
+        slopes = np.hstack([s.slopes(model, f) for s, f in zip(parts, found, strict=True)])
         before = model.variance
         DAMPING.iterate(damping, attempt)
         if not rows * np.log(before / model.variance) >= MIN_GAIN:
@@ -212,7 +214,7 @@ def refine(
 
 
 def _refine_in_turn(
-    channel: Channel, model: Transfer, skipped: int, counted: Bools, iterations: int
+    channel: OutputLog, model: Transfer, skipped: int, counted: Bools, iterations: int
 ) -> Transfer:
     """First the plant by its free run, and then the noise by what that leaves."""
     white = replace(model, noise_zeros=ONE, noise_poles=ONE, simulates=False)
@@ -224,7 +226,7 @@ def _refine_in_turn(
     return replace(plant, noise_zeros=zeros, noise_poles=poles, variance=variance, simulates=True)
 
 
-def free_run_errors(channel: Channel, model: Transfer) -> Floats:
+def free_run_errors(channel: OutputLog, model: Transfer) -> Floats:
     """The output less the response of a Box–Jenkins model, with each record run from rest."""
     drivers, errors = channel.arriving(model.dead), channel.output.copy()
     for record in channel.records:
@@ -237,16 +239,16 @@ def free_run_errors(channel: Channel, model: Transfer) -> Floats:
     return errors
 
 
-def centred(channel: Channel, model: Transfer, skipped: int, counted: Bools) -> Transfer:
+def centred(channel: OutputLog, model: Transfer, skipped: int, counted: Bools) -> Transfer:
     """With the level that leaves no mean error, which drifting noise hides from the fit."""
-    stretches = _stretches(channel, model, skipped, counted)
-    if model.shared or radius(model.noise_poles) < DRIFTING or not stretches:
+    parts = _record_rows(channel, model, skipped, counted)
+    if model.shared or radius(model.noise_poles) < DRIFTING or not parts:
         return model
     settled = FORGOTTEN / (1 - radius(model.poles))
     residuals = np.hstack(
         [
             own.errors(model).residual[own.counted & (np.arange(len(own.counted)) >= settled)]
-            for own in stretches
+            for own in parts
         ]
     )
     enough = 2 * len(residuals) > counted.sum()

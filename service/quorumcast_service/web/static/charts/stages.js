@@ -124,7 +124,7 @@ export function membersChart(members) {
   });
 }
 
-/** `forBias` of the seats, the first ones, were given for low bias. */
+/** `seated` lists the subcommittees' networks. The first `forBias` were chosen for low bias. */
 export function subcommitteesChart({ squared_bias: bias, variance, seated }, forBias) {
   const points = (indices) =>
     indices.map((i) => ({ x: bias[i], y: variance[i], text: `network #${i + 1}` }));

@@ -14,20 +14,21 @@ from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.committee.combiner import CombiningNetwork
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.network import Topology, random_weights
-from quorumcast.committee.members.lags.rollout import Stretches
+from quorumcast.committee.members.lags.rollout import RolloutWindows
 from quorumcast.fitting.combine.held_out import HeldOutSet
 from quorumcast.fitting.context import Stream
-from quorumcast.fitting.optimise.components import count_for_share, principal_components
-from quorumcast.fitting.optimise.generalisation import Monitor
-from quorumcast.fitting.optimise.layer_pca import size_layers
+from quorumcast.fitting.optimise.early_stop import ErrorEstimate
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.optimise.pca import principal_components
+from quorumcast.fitting.paper.components import count_for_share
+from quorumcast.fitting.paper.layer_pca import size_layers
 
 FEWEST_FORECASTS = 25  # independent ones
 MOST_INPUTS, MOST_ROWS, EPOCHS = 6, 800, 15
 HIDDEN = (3,)  # units, where the recipe names none: a correction is a small function
 INPUT_SHARE = 0.999  # of the forecasts' variance; their differences lie in the last of it
-DOUBT = 2.0  # standard errors taken off the confirmed share
+STANDARD_ERRORS = 2.0  # So many are taken off the confirmed share, as a margin against chance.
 
 
 class Combined(NamedTuple):
@@ -66,8 +67,8 @@ def _confirmed(offered: Floats, misses: Floats, count: float) -> float:
     power = (offered**2).sum() + TINY
     share = (offered * misses).sum() / power
     scatter = (offered * (misses - share * offered)).sum(axis=1)
-    doubt = DOUBT * np.sqrt((scatter**2).sum() * len(scatter) / count) / power
-    return float(np.clip(share - doubt, 0, 1))
+    margin = STANDARD_ERRORS * np.sqrt((scatter**2).sum() * len(scatter) / count) / power
+    return float(np.clip(share - margin, 0, 1))
 
 
 def _train(
@@ -89,7 +90,7 @@ def _train(
         topology=Topology(
             inputs=kept, hidden=recipe.hidden or HIDDEN, activation=recipe.activation
         ),
-        windows=Stretches.of_rows(projection @ signals),
+        windows=RolloutWindows.of_rows(projection @ signals),
         targets=misses.ravel()[rows] / gain,
         emphasis=(~own).astype(np.float64),
         repeats=max(len(rows) / float(held_out.independent(1)[0]), 1),
@@ -104,7 +105,7 @@ def _train(
         objective,
         random_weights(objective.topology, recipe.folds, rng),
         Schedule(epochs=EPOCHS, decay=recipe.decay, rise=recipe.rise, tick=context.meter.tick),
-        Monitor("kfold", own.astype(np.float64)),
+        ErrorEstimate(own.astype(np.float64)),
     )
     return CombiningNetwork(
         centre=centre,

@@ -1,37 +1,34 @@
-"""Estimates of a network's error on new data, which steer the early stop (report 1.3).
+"""The report's estimates of a network's error on new data, for the early stop (report 1.3).
 
 Each is a weighted mean of the rows' losses, times a penalty for the number of parameters.
 """
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from quorumcast.basics.arrays import Bools, Floats, Ints
+from quorumcast.fitting.optimise.early_stop import ErrorEstimate
+from quorumcast.fitting.recipe import Recipe
 from quorumcast.options import Estimate
 
 SPLIT_SHARE = 0.2  # the newest rows, which `split` sets aside
 RESAMPLES, RESAMPLE_ROWS = 15, 36  # paper III-B
+CRITERIA = ("aic", "fpe", "mdl")  # These estimates charge for the number of parameters.
 
 
-@dataclass(frozen=True)
-class Monitor:
-    """attention: (n_networks, n_rows), which rows an estimate reads."""
+def rows_and_estimate(
+    recipe: Recipe, usable: Bools, fold: Bools, rng: np.random.Generator
+) -> tuple[Bools, Floats, ErrorEstimate]:
+    """Split each network's `usable` rows (n_networks, n_rows) as the recipe's estimate needs.
 
-    estimate: Estimate
-    attention: Floats
-
-    @property
-    def counts_parameters(self) -> bool:
-        return self.estimate in ("aic", "fpe", "mdl")
-
-    def __call__(self, networks: Ints, losses: Floats, parameters: Floats) -> Floats:
-        attention = self.attention[networks]
-        mean: Floats = np.vecdot(losses, attention) / np.maximum(attention.sum(axis=1), 1e-300)
-        if not self.counts_parameters:
-            return mean
-        rows = np.maximum(np.count_nonzero(attention, axis=1), 2)
-        return mean * penalty(self.estimate, rows, parameters)
+    Returns the rows that it may learn from, how often each of them is drawn, and the estimate.
+    """
+    allowed, watched = withhold(recipe.generalisation, usable, fold)
+    drawn = allowed.astype(np.float64)
+    if recipe.bootstraps or recipe.generalisation == "bootstrap":
+        drawn = bootstrap(allowed, recipe.bootstrap_share, rng)
+    return allowed, drawn, error_estimate(recipe.generalisation, watched, drawn, rng)
 
 
 def penalty(estimate: Estimate, rows: Ints, parameters: Floats) -> Floats:
@@ -64,14 +61,16 @@ def withhold(estimate: Estimate, allowed: Bools, fold: Bools) -> tuple[Bools, Bo
     return allowed, allowed
 
 
-def attend(estimate: Estimate, watched: Bools, drawn: Floats, rng: np.random.Generator) -> Floats:
-    """The weight of each row in the estimate, for networks that learn from `drawn`."""
+def error_estimate(
+    estimate: Estimate, watched: Bools, drawn: Floats, rng: np.random.Generator
+) -> ErrorEstimate:
+    """Build an `estimate` on the `watched` rows, for networks that learn from those `drawn`."""
     if estimate == "resample":
-        return bootstrap(
-            watched, RESAMPLES * RESAMPLE_ROWS / np.maximum(watched.sum(axis=1), 1), rng
-        )
+        share = RESAMPLES * RESAMPLE_ROWS / np.maximum(watched.sum(axis=1), 1)
+        return ErrorEstimate(bootstrap(watched, share, rng))
     if estimate == "bootstrap":
         # Equation 33, (J_all − (1 − β)·J_drawn) / β, with β the share of rows really missed.
         # The drawn rows cancel, which leaves the mean over the others.
-        return np.asarray((watched & (drawn == 0)).astype(np.float64))
-    return watched.astype(np.float64)
+        watched = watched & (drawn == 0)
+    charge = partial(penalty, estimate) if estimate in CRITERIA else None
+    return ErrorEstimate(watched.astype(np.float64), charge)

@@ -1,12 +1,11 @@
-"""Principal components, and the rules for how many to keep (paper III-A; report 1.4, 5.1)."""
-
-from dataclasses import dataclass
+"""The rules for how many principal components to keep (paper III-A; report 1.4, 5.1)."""
 
 import numpy as np
 from scipy import special
 
 from quorumcast.basics.arrays import Floats, Ints
-from quorumcast.fitting.optimise.generalisation import bootstrap
+from quorumcast.fitting.optimise.pca import ROUNDING
+from quorumcast.fitting.paper.estimates import bootstrap
 from quorumcast.options import ComponentRule
 
 VARIANCE_SHARE = 0.8  # report 1.4.3
@@ -14,24 +13,8 @@ VARIANCE_SHARE = 0.8  # report 1.4.3
 SIGNIFICANCE, RESAMPLES = 0.05, 15
 
 
-@dataclass(frozen=True)
-class Components:
-    """variances: descending. directions: (n_components, n_variables)."""
-
-    variances: Floats
-    directions: Floats
-
-
-def principal_components(signals: Floats) -> Components:
-    """Of `signals` (n_variables, n_rows), leaving out directions that hold only rounding."""
-    centred = signals - signals.mean(axis=1, keepdims=True)
-    variances, vectors = np.linalg.eigh(centred @ centred.T / centred.shape[1])
-    count = max(1, int(np.count_nonzero(variances > 1e-12 * variances[-1])))
-    return Components(np.maximum(variances[::-1][:count], 1e-24), vectors.T[::-1][:count])
-
-
 def count_for_share(variances: Floats, share: float) -> int:
-    return int(np.searchsorted(variances.cumsum(), share * variances.sum() * (1 - 1e-12))) + 1
+    return int(np.searchsorted(variances.cumsum(), share * variances.sum() * (1 - ROUNDING))) + 1
 
 
 def choose_components(
@@ -70,7 +53,7 @@ def p_values(rule: ComponentRule, scores: Floats, target: Floats, drawn: Floats)
     root = np.sqrt(drawn)
     design = np.vstack([np.ones(len(target)), scores, target]) * root
     factor = np.linalg.cholesky(
-        design @ design.T + np.diag(1e-12 * (np.vecdot(design, design) + 1))
+        design @ design.T + np.diag(ROUNDING * (np.vecdot(design, design) + 1))
     )
     projections, residual = factor[-1, :-1], factor[-1, -1] ** 2
     rows = drawn.sum()

@@ -13,7 +13,7 @@ import numpy as np
 from quorumcast.basics.arrays import Floats
 from quorumcast.control.mpc.closed_loop import ITERATIONS, Case, CaseRun, ClosedLoop
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
-from quorumcast.control.mpc.problem import Problem
+from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.sqp import LEAST_DAMPING, solve
 
 TANGENT_PLANS = 4  # The tangent of a nonlinear model serves for this many plans.
@@ -21,7 +21,7 @@ TANGENT_PLANS = 4  # The tangent of a nonlinear model serves for this many plans
 MAX_STEP = 0.25
 
 
-def run_sound(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
+def run_fault_free(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
     """What `loop.run` would give for each case, but for the solver's tolerance."""
     problem, controller = loop.problem, loop.controller
     if problem.limit_penalty.any() or problem.levels or problem.is_rated or loop.is_scheduled:
@@ -60,7 +60,7 @@ def run_sound(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
 class _Planner:
     """Plans for several cases, along a tangent that it keeps for a while."""
 
-    def __init__(self, horizon: HorizonMap, problem: Problem) -> None:
+    def __init__(self, horizon: HorizonMap, problem: ControlProblem) -> None:
         self.horizon, self.problem, self.plans = horizon, problem, 0
         self.scale = np.tile(problem.move_scale, len(problem.weights.knots))
         self.slopes = self.inverse = np.empty(0)

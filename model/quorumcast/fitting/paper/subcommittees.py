@@ -8,8 +8,8 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.members import LagMembers
-from quorumcast.fitting.optimise.generalisation import RESAMPLE_ROWS, RESAMPLES, bootstrap
 from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.paper.estimates import RESAMPLE_ROWS, RESAMPLES, bootstrap
 
 
 @dataclass(frozen=True)
@@ -42,47 +42,55 @@ class Resamples:
         return bias, self.shares @ errors**2 - bias
 
 
-class Seats(NamedTuple):
-    """For each seat's each replica: its network, and whether bias is its criterion."""
+class ChosenNetworks(NamedTuple):
+    """The networks that go on to be pruned and served.
+
+    networks: (n_members × n_replicas,), their places among all that were trained
+    by_bias: whether each is judged by its bias or by its variance; None without subcommittees
+    names: of the members
+    """
 
     networks: Ints
     by_bias: Bools | None
     names: tuple[str, ...]
 
 
-def choose_seats(
+def choose_subcommittees(
     members: LagMembers,
     objective: Objective,
     resamples: Resamples,
     sizes: tuple[int, int],
-) -> tuple[Seats, Decision]:
+) -> tuple[ChosenNetworks, Decision]:
     """Rank each replica's networks on the first target, at the last step of `objective`."""
     count, replicas, _ = members.weights.shape
     bias, variance = (
         scores[:, :, -members.topology.outputs].mean(axis=1).reshape(count, replicas)
         for scores in resamples.scores(objective.errors(members.networks))
     )
-    seats, for_bias = seat_subcommittees(bias, variance, sizes), min(sizes[0], count)
+    chosen, for_bias = rank_subcommittees(bias, variance, sizes), min(sizes[0], count)
     decision = Decision.of(
         "subcommittees",
         for_bias=for_bias,
         steps=objective.windows.steps,
         squared_bias=bias[:, 0],
         variance=variance[:, 0],
-        seated=seats[:, 0],
+        seated=chosen[:, 0],
     )
     names = tuple(
-        f"low {'bias' if seat < for_bias else 'variance'}: network #{index + 1}"
-        for seat, index in enumerate(seats[:, 0])
+        f"low {'bias' if place < for_bias else 'variance'}: network #{index + 1}"
+        for place, index in enumerate(chosen[:, 0])
     )
-    by_bias = np.repeat(np.arange(len(seats)) < for_bias, replicas)[:, None, None]
-    return Seats((seats * replicas + np.arange(replicas)).ravel(), by_bias, names), decision
+    by_bias = np.repeat(np.arange(len(chosen)) < for_bias, replicas)[:, None, None]
+    return ChosenNetworks(
+        (chosen * replicas + np.arange(replicas)).ravel(), by_bias, names
+    ), decision
 
 
-def seat_subcommittees(bias: Floats, variance: Floats, sizes: tuple[int, int]) -> Ints:
-    """The network in each seat (n_seats, n_replicas), from scores (n_networks, n_replicas).
+def rank_subcommittees(bias: Floats, variance: Floats, sizes: tuple[int, int]) -> Ints:
+    """Return the members (n_members, n_replicas) of both subcommittees, from their scores.
 
-    Bias seats come first, each subcommittee from its best down. A network may sit in both.
+    bias, variance: (n_networks, n_replicas). The subcommittee for low bias comes first, and each
+    runs from its best network down. A network may be a member of both.
     """
     ranks = [np.argsort(scores, axis=0, kind="stable") for scores in (bias, variance)]
     return np.concatenate([rank[:size] for rank, size in zip(ranks, sizes, strict=True)])

@@ -12,10 +12,11 @@ import numpy as np
 from quorumcast.committee.diagnostics import Decision
 from quorumcast.committee.members.lags.network import Topology, layer_signals, random_weights
 from quorumcast.fitting.context import FitContext, Stream
-from quorumcast.fitting.optimise.components import count_for_share, principal_components
-from quorumcast.fitting.optimise.generalisation import bootstrap
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
+from quorumcast.fitting.optimise.pca import principal_components
+from quorumcast.fitting.paper.components import count_for_share
+from quorumcast.fitting.paper.estimates import bootstrap
 
 REPEATS = 10  # paper III-A
 SHARE = 0.95  # the report leaves it open; the paper quotes this share for the inputs
