@@ -9,7 +9,7 @@ from quorumcast.committee.wording import worded
 
 
 def describe_committee(committee: Committee, others: Mapping[str, float] = {}) -> dict[str, Any]:
-    """Who holds the weight in one series' committee, and what each stage decided and why.
+    """Describe who holds the weight in one series' committee, and what each stage decided.
 
     others: by name, the weights of the forecasters beside its local ensemble
     """
@@ -43,7 +43,7 @@ def describe_committee(committee: Committee, others: Mapping[str, float] = {}) -
 
 
 def _members(committee: Committee, share: float) -> Iterator[dict[str, Any]]:
-    """Those of the local ensemble, which has this `share` of the weight, from the heaviest down."""
+    """Describe the members of the local ensemble, which has this `share` of the weight."""
     ensemble, errors = committee.ensemble, committee.diagnostics.members[0]
     members = [(group, index) for group in ensemble.groups for index in range(len(group.names))]
     weights, shown = ensemble.weights[0].mean(axis=(1, 2)), set()

@@ -26,16 +26,18 @@ class Decision(Batched):
 
     @classmethod
     def of(cls, stage: str, **facts: Any) -> Self:
+        """Make a decision from `facts` that hold for every series."""
         return cls(stage, plain(facts))
 
     def figures(self) -> dict[str, Any]:
-        """Those of the first series, as JSON."""
+        """Return the facts and the first series' figures, as JSON."""
         return deepcopy(self.facts) | {name: plain(own[0]) for name, own in self.by_series.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics(Batched):
-    """
+    """The held-out errors, decisions and notices of a batch's fit.
+
     members: (n_series, n_members, 2, n_targets), each one's held-out mean error and its variance
     error: (n_series, n_steps, n_targets), the committee's held-out mean squared error, over the
         target's variance

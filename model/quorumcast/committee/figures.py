@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-LEVEL_DIGITS = 8  # for values of a plant, which may move very little about a high level
+LEVEL_DIGITS = 8  # A plant's values get so many digits, as they may hardly move from a high level.
 
 
 def plain(value: Any, digits: int = 5) -> Any:
-    """Figures as JSON: so many significant digits, and null for what is not finite."""
+    """Turn figures into JSON, with so many significant digits. What is not finite is null."""
     if isinstance(value, float):
         return float(f"{value:.{digits}g}") if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):

@@ -26,7 +26,10 @@ _COMPONENTS = {
 
 
 class Verdict(IntEnum):
-    """Why a series has networks of its own, from 100 on, or has none. The numbers are stored."""
+    """The reason why a series has networks of its own, or has none.
+
+    It has them from `TRAINED` on. The numbers are stored.
+    """
 
     TOO_FEW_ROWS = 0
     SHORT_AND_SEASONAL = 1
@@ -68,7 +71,7 @@ _NO_COMBINING = {
 
 
 def worded(decision: Decision) -> dict[str, Any]:
-    """The first series' decision, for a person to read. One may bring its own `words`."""
+    """Put the first series' decision into words, unless it brings its own `words`."""
     figures = decision.figures()
     choice, reason = figures.pop("words", None) or _WORDING[decision.stage](Facts(**figures))
     return {"stage": decision.stage, "choice": choice, "reason": reason, "figures": figures}

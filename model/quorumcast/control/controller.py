@@ -17,7 +17,7 @@ from quorumcast.control.mpc.design import design
 from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import ControlProblem
-from quorumcast.control.mpc.sqp import Solution
+from quorumcast.control.mpc.sqp import Budget, Solution
 from quorumcast.control.options import ControlOptions, check_names
 from quorumcast.control.readiness.report import readiness_of
 from quorumcast.control.results import Plan
@@ -27,19 +27,20 @@ from quorumcast.data.table import Data
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import bound_columns, by_target, key_columns
 
-TIGHTENINGS = (
-    3  # An interval depends on the moves, so the limits and the moves are settled in turn.
-)
+# An interval depends on the moves, so limits and moves are settled in at most this many turns.
+TIGHTENINGS = 3
+INTERVAL_TOLERANCE = 0.01  # They are settled once the interval changes by less than this share.
 
 
 def control(subject: Subject, options: ControlOptions, future: "Data | None" = None) -> Plan:
-    """Solve the problem that `options` pose. `future` carries any inputs."""
+    """Plan the next moves for the problem that `options` pose. `future` carries any inputs."""
     committee, notices = subject.fitted.committee, list(subject.notices)
     roles, readiness = committee.roles, readiness_of(subject.fitted)
     controller, posed, policy = design(committee, options, "control")
     check_names("warm_start", options.warm_start, roles.controls, "controls")
     memory, history = catch_up(subject, controller, policy, options.state)
-    monitor, steps, deadline = memory.monitor, posed.steps, time.monotonic() + options.time_limit
+    monitor, steps = memory.monitor, posed.steps
+    budget = Budget(deadline=time.monotonic() + options.time_limit)
     inputs = _inputs_ahead(subject, future, memory, policy, notices)
     values = np.vstack([history, np.repeat(history[-1:], steps, axis=0)])
     values[-steps:, len(roles.forecast) : len(monitor.sensors)] = inputs
@@ -55,10 +56,10 @@ def control(subject: Subject, options: ControlOptions, future: "Data | None" = N
     if options.output_limits:
         problem = problem.tightened(drift)
     if options.level is None:
-        solution = solve_on_levels(problem, predictor, guesses, deadline)
+        solution = solve_on_levels(problem, predictor, guesses, budget)
     else:
         margins = partial(interval_margins, committee, values, level=options.level)
-        solution, interval = _solve_with_interval(problem, predictor, guesses, margins, deadline)
+        solution, interval = _solve_with_interval(problem, predictor, guesses, margins, budget)
 
     notices += told.about_design(controller, options, readiness, len(subject.record.y))
     notices += told.about_faults(monitor, policy, fails_safe)
@@ -89,7 +90,7 @@ def _inputs_ahead(
     policy: FaultPolicy,
     notices: list[Notice],
 ) -> Floats:
-    """(n_steps, n_inputs). A value that is missing or invalid is replaced by the one before."""
+    """Return the inputs (n_steps, n_inputs). A missing or invalid one takes the value before."""
     roles, monitor = subject.layout.roles, memory.monitor
     steps, columns = monitor.thresholds.steps, slice(len(roles.forecast), len(monitor.sensors))
     if not roles.inputs:
@@ -126,14 +127,16 @@ def _solve_with_interval(
     predictor: Predictor,
     guesses: Floats,
     margins_under: Callable[[Floats], Floats],
-    deadline: float,
+    budget: Budget,
 ) -> tuple[Solution, Floats]:
     """The solution and its interval's margins, by which the output limits were tightened."""
     margins, iterations = margins_under(guesses[0]), 0
     for _ in range(TIGHTENINGS):
-        solution = solve_on_levels(problem.tightened(margins), predictor, guesses, deadline)
+        solution = solve_on_levels(problem.tightened(margins), predictor, guesses, budget)
         guesses, used, iterations = solution.moves[None], margins, iterations + solution.iterations
         margins = margins_under(solution.moves)
-        if not problem.limit_penalty.any() or np.allclose(margins, used, rtol=0.01, atol=0):
+        if not problem.limit_penalty.any() or np.allclose(
+            margins, used, rtol=INTERVAL_TOLERANCE, atol=0
+        ):
             break
     return solution._replace(iterations=iterations), margins

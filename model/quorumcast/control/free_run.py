@@ -21,9 +21,10 @@ MAX_ESTIMATE = 1e100  # A filter with a larger state or variance has run away, a
 
 @dataclass
 class FreeRun:
-    """The state of a plant's members after some row.
+    """The state of a plant's members after some row, from which their free run starts.
 
-    beliefs: of the groups that have a filter, by their place. The others' state is their last rows.
+    beliefs: the Kalman filter's estimate for each state-space group, by its place among the groups.
+        Lag networks need none, as their state is their last rows.
     """
 
     plant: Plant
@@ -31,7 +32,7 @@ class FreeRun:
 
     @classmethod
     def blank(cls, plant: Plant) -> "FreeRun":
-        """Before any row."""
+        """Make the state before any row has been read."""
         beliefs = {
             place: Belief(
                 np.zeros(own.group.filter.guess_covariance.shape[:2]),
@@ -70,7 +71,7 @@ class FreeRun:
             self.beliefs[place] = belief
 
     def predictor(self, values: Floats, steps: int) -> Predictor:
-        """The forecast from here. `values` end with `steps` rows ahead, at the last controls."""
+        """Make the forecast from here. `values` end with `steps` rows at the last controls."""
         plant, origin = self.plant, len(values) - steps
         states = [
             self.beliefs[place].state if place in self.beliefs else group.states(values, origin)
@@ -86,9 +87,11 @@ class FreeRun:
 
 
 def interval_margins(committee: Committee, values: Floats, moves: Floats, level: float) -> Floats:
-    """(2, n_steps, n_targets): from the forecast under `moves` to the ends of its interval.
+    """Return the distances from the forecast under `moves` to both ends of its interval.
 
     values: the history without gaps, and then the steps ahead
+
+    The result is (2, n_steps, n_targets).
     """
     roles, values, steps = committee.roles, values.copy(), len(moves)
     values[-steps - 1 : -1, -moves.shape[1] :] = moves

@@ -22,7 +22,7 @@ MAX_NEW_ROWS = 10_000  # With a state, a call catches up on at most this many ro
 def catch_up(
     subject: Subject, controller: ControllerDesign, policy: FaultPolicy, state: str | None
 ) -> tuple[Memory, Floats]:
-    """The memory after the newest row, and the last rows without gaps."""
+    """Follow the subject's history. Returns the memory, and the last rows without gaps."""
     roles, record, plant = controller.plant.roles, subject.record, controller.plant
     controls = record.x[:, len(roles.inputs) : len(roles.known)]
     if (given := ~np.isnan(controls[-1])).any():
@@ -72,10 +72,11 @@ def _begin(
 
 
 def _first_row(controller: ControllerDesign, policy: FaultPolicy, rows: Floats) -> int:
-    """The observer's rows before the end, or before a recent stretch that may be a fault.
+    """Find the row from which a call without a state runs the observer.
 
-    That is one in which a target gave no new value, or up to the end a control stood still, as it
-    does when its valve is suspected.
+    The observer needs `controller.rows` before the end, or before a recent stretch that may be a
+    fault. In such a stretch a target gave no new value, or a control stood still up to the end, as
+    it does when its valve is suspected.
     """
     plant, end = controller.plant, len(rows)
     for target in range(len(plant.noise)):

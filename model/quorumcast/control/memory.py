@@ -31,7 +31,7 @@ MAX_SIZE = 1e150  # A number beyond this could overflow when it is squared.
 
 @dataclass(kw_only=True)
 class Memory:
-    """A controller after some row.
+    """All that a controller remembers after some row. A reply's `state` holds it as text.
 
     rows: (n_kept, n_columns), the newest rows as they were sent, and NaN before the first
     tick: the newest row's place on the model's calendar, or NaN if it had no time
@@ -46,7 +46,7 @@ class Memory:
 
     @classmethod
     def blank(cls, controller: ControllerDesign, free_run: FreeRun, controls: Floats) -> "Memory":
-        """Before the first row, with the `controls` as they stand."""
+        """Make the memory before the first row, with the `controls` as they stand."""
         kept = max(free_run.depth + 1, controller.min_rows, MATCHED_ROWS)
         return cls(
             monitor=PlantMonitor.start(controller.thresholds, controls),
@@ -57,7 +57,7 @@ class Memory:
         )
 
     def to_text(self) -> str:
-        """The `state` of a reply."""
+        """Encode the memory as the `state` of a reply."""
         scalars = [self.tick, self.monitor.rows]
         for part in self._records():
             scalars += _READERS[type(part)](part)

@@ -38,7 +38,7 @@ _FAULTS = {
 def about_design(
     controller: ControllerDesign, options: ControlOptions, readiness: Readiness, rows: int
 ) -> Iterator[Notice]:
-    """Doubts about the model and the tuning. `rows` is the length of the history."""
+    """Yield notices about the model and the tuning. `rows` is the length of the history."""
     if readiness and not readiness["ready"]:
         causes = "; ".join(warning["message"] for warning in readiness["warnings"][:MAX_CAUSES])
         yield Notice("model_not_ready", f"the model is not ready for control: {causes}")
@@ -63,7 +63,7 @@ def about_design(
 
 
 def about_faults(monitor: PlantMonitor, policy: FaultPolicy, fails_safe: bool) -> Iterator[Notice]:
-    """What is wrong with the sensors and the valves, and what is done about it."""
+    """Yield a notice for each fault of a sensor or a valve, with what is done about it."""
     plant = monitor.thresholds.observer.plant
     roles = plant.roles
     for column, (name, sensor) in enumerate(zip(roles.columns, monitor.sensors, strict=False)):
@@ -104,7 +104,7 @@ def about_faults(monitor: PlantMonitor, policy: FaultPolicy, fails_safe: bool) -
 def about_limits(
     monitor: PlantMonitor, options: ControlOptions, problem: ControlProblem, reach: Floats
 ) -> Iterator[Notice]:
-    """Limits that are broken now, or that the ends of the forecast's `reach` break.
+    """Yield a notice for each target that is past its limits, or is forecast to pass them.
 
     reach: (2, n_steps, n_targets), the forecast with its margins
     """
@@ -135,7 +135,7 @@ def about_plan(
     monitor: PlantMonitor,
     readiness: Readiness,
 ) -> Iterator[Notice]:
-    """Where the solver fell short, and where the plan leaves what the log has shown."""
+    """Yield notices where the solver fell short, or the plan leaves what the log has shown."""
     if solution.status != "converged":
         message = f"the solver stopped as {_STOPS[solution.status]}: these are its best moves"
         yield Notice("not_converged", message)

@@ -28,7 +28,7 @@ MAX_STATE_LENGTH = 8_000_000  # The state of the largest plant has about half as
 
 
 class SeriesOptions(Options):
-    """Each of these calls is about one plant."""
+    """The option that picks one plant of a model, which all these calls share."""
 
     unique_id: str | int | None = Field(
         default=None, description="The series, if the model has several."
@@ -36,7 +36,7 @@ class SeriesOptions(Options):
 
 
 class SimulateOptions(SeriesOptions):
-    """What a simulation holds."""
+    """The options of `simulate`."""
 
     jacobian: bool = Field(
         default=False, description="Adds the derivatives of `yhat` by the rows of `future`."
@@ -44,7 +44,7 @@ class SimulateOptions(SeriesOptions):
 
 
 class LinearizeOptions(SeriesOptions):
-    """Where to linearise."""
+    """The options of `linearize`, which say at which point to linearise."""
 
     steady_state: dict[Name, Value] | None = Field(
         default=None,
@@ -143,7 +143,7 @@ class ControllerOptions(SeriesOptions):
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """Raises InvalidOption."""
+        """Parse the options from JSON. Raises InvalidOption if they are not valid."""
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:
@@ -151,7 +151,7 @@ class ControllerOptions(SeriesOptions):
 
 
 class ExportOptions(ControllerOptions):
-    """A controller to write as C."""
+    """The options of a controller that is exported as C."""
 
     prefix: Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", max_length=24)] = Field(
         default="qc",
@@ -161,7 +161,7 @@ class ExportOptions(ControllerOptions):
 
 
 class ControlOptions(ControllerOptions):
-    """One call of `control`."""
+    """The options of one call of `control`."""
 
     level: Level | None = Field(
         default=None,
@@ -223,7 +223,7 @@ def check_names(option: str, given: Iterable[str], valid: Collection[str], role:
 
 
 def export_format(path: str | PathLike[str], format: str | None = None) -> ExportFormat:
-    """The `format` that is given, or else the one that the path's suffix names."""
+    """Return the `format` that is given, or else the one that the path's suffix names."""
     known, suffix = get_args(ExportFormat), PurePath(path).suffix.lower().removeprefix(".")
     if format is None and suffix not in known:
         raise InvalidOption(

@@ -18,7 +18,9 @@ _ARRAYS = ("A", "B", "C", "D", "offset", "output_offset", "x", "u", "y")
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation(Forecast):
-    """A free run. With candidates, the table has the column `candidate`, counted from 0.
+    """The result of `simulate`: the model's free run under given inputs and controls.
+
+    With candidates, the table has the column `candidate`, counted from 0.
 
     jacobian: `[target][column][i, j]` is ∂ yhat at step i + 1 / ∂ column in future row j.
         With candidates, each array has one more axis in front, which runs over them.
@@ -40,7 +42,7 @@ class Simulation(Forecast):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(Forecast):
-    """The moves, of which the first is to be applied now, and the forecast under them.
+    """The result of `control`: the moves, and the forecast under them. Apply the first move now.
 
     The table's `yhat` is the model's free run plus the table's `offset`.
     state: opaque text for the next call, which then needs only the rows since this one
@@ -71,7 +73,9 @@ class Plan(Forecast):
 
 @dataclass(frozen=True, kw_only=True)
 class Linearization:
-    """x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset, around the point `x`, `u`, `y`.
+    """The result of `linearize`: a linear state-space model around the point `x`, `u`, `y`.
+
+    It is x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset.
 
     state: for each entry of x, its `network`, and its `column` and `lag` unless it is learned
     inputs, outputs: the columns of u and of y
@@ -104,7 +108,9 @@ class Linearization:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """The controller in closed loop, in several `cases`. It `settles` if all of them do.
+    """The result of `trial`: the controller in closed loop, in several `cases`.
+
+    It `settles` if all of them do.
 
     load_step: the first step with the `load` on the controls. The setpoints apply from step 1.
     tuning: the options that give this controller, and the `history_rows` that it reads

@@ -27,9 +27,10 @@ from quorumcast.fitting.paper.combining_network import Combined, fit_combining_n
 from quorumcast.fitting.prepare.bounds import settle_bounds
 from quorumcast.fitting.spec import FitSpec
 
-FEWEST_FOR_A_CHANGE = 2  # rows of history
-CLEANED_ROWS = 224  # that show what is usual in a history, even if its members read fewer
-INPUT_REACH = 2.0  # trained ranges. So far out, an effect that was only noise is still small.
+MIN_HISTORY = 2  # Any member needs at least so many rows of history, to see a change.
+CLEANED_ROWS = 224  # Cleaning reads so many rows to see what is usual, even if members read fewer.
+# An input acts up to this many trained ranges away. There, an effect of mere noise is still small.
+INPUT_REACH = 2.0
 
 
 def fit_committees(
@@ -45,14 +46,17 @@ def fit_committees(
         for proposal in propose(context, lambda: share_of(progress, done, len(series))):  # noqa: B023
             committee = _committee(proposal.held_out, proposal.candidates)
             own = places[proposal.series]
-            yield own, _tried(committee, series[own[0]]) if spec.roles.controls else committee
+            yield (
+                own,
+                _with_readiness(committee, series[own[0]]) if spec.roles.controls else committee,
+            )
             done += len(proposal.series)
             if progress:
                 progress(done / len(series))
 
 
-def _tried(committee: Committee, records: Sequence[Record]) -> Committee:
-    """A plant with its readiness, so that no call of `control` has to wait for the trial."""
+def _with_readiness(committee: Committee, records: Sequence[Record]) -> Committee:
+    """Add a plant's readiness report, so that no call of `control` has to wait for the trial."""
     from quorumcast.control.readiness.report import readiness
 
     report = readiness(committee, records)
@@ -87,7 +91,7 @@ def _committee(held_out: HeldOutSet, candidates: list[Candidates]) -> Committee:
 
 
 def _selected(weights: Floats, candidates: list[Candidates]) -> Bools:
-    """The candidates to keep. A lone group may be a whole batch's, and stays whole."""
+    """Mark the candidates to keep. A lone group may serve a whole batch, and stays whole."""
     return np.asarray(weights.any(axis=(0, 2, 3)) | (len(candidates) == 1))
 
 
@@ -122,7 +126,7 @@ def _serve(
 
 def _history_spec(context: FitContext, groups: tuple[Members, ...]) -> HistorySpec:
     season, depth = max(context.seasons, default=1), max(group.depth for group in groups)
-    least = max(group.depth or FEWEST_FOR_A_CHANGE for group in groups)
+    least = max(group.depth or MIN_HISTORY for group in groups)
     return HistorySpec(
         roles=context.spec.roles,
         season=season,

@@ -40,7 +40,7 @@ class Recipe:
     combiner: Combining = "convex"
     input_noise: float = 0.0  # in standard deviations of each input
 
-    # Who may stand for a seat.
+    # Which kinds of member are candidates.
     smoothers: bool = True
     linear: bool = True
     networks: Literal["never", "shared", "sparingly", "if_useful", "always"] = "if_useful"
@@ -70,13 +70,13 @@ class Recipe:
     bootstrap_share: float = 1.0  # of the rows, in each resample
     rise: float = 1.0  # the early stop, as a share above the lowest estimate
     rollout: bool = True  # train through the multi-step forecast
-    subcommittees: tuple[int, int] | None = None  # seats for low bias and for low variance
+    subcommittees: tuple[int, int] | None = None  # members for low bias and for low variance
 
-    origins: int = 400  # most held-out forecasts, for seats and intervals
+    origins: int = 400  # most held-out forecasts, for the weights and the intervals
 
     @property
     def asks_for_lags(self) -> bool:
-        """Whether it swaps a stage that only lag networks go through."""
+        """Whether the recipe swaps a stage that only lag networks go through."""
         own = (self.generalisation, self.components, self.pruning, self.decay, self.input_noise)
         usual = (Recipe.generalisation, Recipe.components, Recipe.pruning, Recipe.decay, 0)
         return self.lags is not None or own != usual
@@ -145,5 +145,5 @@ PRESETS: dict[Preset, Recipe] = {
 
 
 def recipe_for(preset: Preset, **choices: Any) -> Recipe:
-    """A preset with some stages swapped; a choice of None keeps the preset's."""
+    """Return a preset's recipe with some stages swapped. A choice of None keeps the preset's."""
     return replace(PRESETS[preset], **{k: v for k, v in choices.items() if v is not None})

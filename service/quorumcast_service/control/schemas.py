@@ -17,6 +17,8 @@ Matrix = list[list[float]]
 
 
 class PlantRequest(Options):
+    """The fields that say which version of a plant to ask, and from which rows."""
+
     version: VersionRef | None = None
     history: Table | None = Field(
         None, description="Start from these rows in place of the stored ones. Stores nothing."
@@ -24,35 +26,40 @@ class PlantRequest(Options):
 
 
 class SimulateRequest(SimulateOptions, PlantRequest):
-    """Give `future` or `candidates`."""
+    """A request to run the model freely. Give `future` or `candidates`."""
 
     future: Table | None = Field(None, description="`inputs` and `controls`: a row for each step.")
     candidates: list[Table] | None = Field(None, description="Several futures of equal length.")
 
 
 class LinearizeRequest(LinearizeOptions, PlantRequest):
-    """At `steady_state`, or else at the last row of the history."""
+    """A request to linearise at `steady_state`, or else at the last row of the history."""
 
 
 class ControlRequest(ControlOptions, PlantRequest):
-    """The last row of `history` is the newest measurement, and its `controls` are null."""
+    """A request for the next moves.
+
+    The last row of `history` is the newest measurement, and its `controls` are null.
+    """
 
     future: Table | None = Field(None, description="Any `inputs`, for the steps ahead.")
 
 
 class TrialRequest(TrialOptions):
-    """Every field is optional."""
+    """A request to try a controller in closed loop. Every field is optional."""
 
     version: VersionRef | None = None
 
 
 class PlantReply(BaseModel):
+    """The fields that the replies about a plant share."""
+
     version: int
     notices: list[Notice]
 
 
 class SimulateReply(PlantReply):
-    """With `candidates`, the table has the column `candidate`, counted from 0."""
+    """The free run. With `candidates`, the table has the column `candidate`, counted from 0."""
 
     forecast: Columns = Field(examples=[{"step": [1, 2], "yhat": [0.91, 0.95]}])
     jacobian: dict[str, dict[str, Matrix | list[Matrix]]] = Field(
@@ -63,13 +70,18 @@ class SimulateReply(PlantReply):
 
 
 class StateEntry(BaseModel):
+    """What one entry of the state x holds."""
+
     column: str | None = Field(description="Null for a learned state.")
     lag: int | None = Field(description="Rows before the last row of history.")
     network: int | None = Field(description="Whose own state it is; null for a shared one.")
 
 
 class LinearizeReply(PlantReply):
-    """x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset, around `x`, `u` and `y`."""
+    """A linear model around `x`, `u` and `y`.
+
+    It is x⁺ ≈ A·x + B·u + offset and y ≈ C·x + D·u + output_offset.
+    """
 
     A: Matrix
     B: Matrix
@@ -86,7 +98,7 @@ class LinearizeReply(PlantReply):
 
 
 class ControlReply(PlantReply):
-    """The forecast's `yhat` is the model's free run under the moves, plus its `offset`."""
+    """The moves and their forecast, whose `yhat` is the model's free run plus its `offset`."""
 
     moves: dict[str, list[float]] = Field(
         description="Apply the first of each now.", examples=[{"u": [0.62, 0.58]}]
@@ -111,7 +123,7 @@ class Tuning(BaseModel):
 
 
 class Margins(BaseModel):
-    """The least at any operating point, while no limit is reached."""
+    """The loop's stability margins: the least at any operating point, while no limit is reached."""
 
     gain: tuple[float, float] = Field(description="The factors on the plant's gain that it bears.")
     phase: float = Field(description="In degrees.")
@@ -120,7 +132,7 @@ class Margins(BaseModel):
 
 
 class TargetFigures(BaseModel):
-    """Null where the loop ran away."""
+    """How one target fared in one case. A figure is null where the loop ran away."""
 
     settles: bool
     overshoot: float | None = Field(description="As a share of the setpoint's step.")
@@ -130,6 +142,8 @@ class TargetFigures(BaseModel):
 
 
 class TrialCase(BaseModel):
+    """The outcome of one case of a trial."""
+
     name: str
     settles: bool
     blocked: bool = Field(description="Whether a limit or a given bound acts in the end.")
@@ -142,7 +156,7 @@ class TrialCase(BaseModel):
 
 
 class TrialReply(BaseModel):
-    """The setpoints apply from step 1, and the `load` is on the controls from `load_step`."""
+    """A trial's cases. The setpoints apply from step 1, and the `load` from `load_step`."""
 
     version: int
     settles: bool

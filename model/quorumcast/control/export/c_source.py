@@ -48,6 +48,7 @@ SHARED_CONSTANTS: tuple[ModuleType, ...] = (
     sqp,
 )
 UNUSED_TABLES = ("valve_low", "valve_high")  # The C reads these from its settings.
+CHECK_DOUBLES = 17  # The checks on one sensor or one valve take up at most so many doubles.
 OWN_CONSTANTS = {
     "MAX_COUNT": 30_000,  # Counts of rows stop here, which a 16-bit int can hold.
     "BARRIER_ITERATIONS": 60,  # The most for one quadratic programme; about 15 are usual.
@@ -60,7 +61,10 @@ OWN_CONSTANTS = {
 
 
 def c_controller(committee: Committee, options: ExportOptions, warnings: list[str]) -> bytes:
-    """The file's bytes. Setpoints are given when it runs: those in `options` only name targets."""
+    """Write the controller as the bytes of a C file.
+
+    Setpoints are given when it runs, so those in `options` only say which targets are tracked.
+    """
     if options.offset_window == 0:
         raise InvalidOption("offset_window: the C controller needs its observer, so it cannot be 0")
     if not options.setpoint and not (options.control_cost and options.output_limits):
@@ -127,7 +131,8 @@ def _struct_bytes(sizes: dict[str, int]) -> int:
     targets, outputs, controls = sizes["TARGETS"], sizes["OUTPUTS"], sizes["CONTROLS"]
     steps, states, moves = sizes["HORIZON"], sizes["STATES"], sizes["KNOTS"] * controls
     readings, joint = outputs + sizes["INPUTS"], states + outputs
-    checks = 17 * readings + 2 * targets * (1 + controls) + 17 * controls
+    # Each count is of doubles, and follows the fields of that struct in c/interface.c.
+    checks = CHECK_DOUBLES * (readings + controls) + 2 * targets * (1 + controls)
     settings = 8 * targets + 14 * controls + outputs + 16
     rows = (sizes["DEPTH"] + 1) * (readings + controls) + steps * sizes["INPUTS"]
     plans = steps * (2 * targets + (2 + sizes["SWITCHED"]) * controls)

@@ -9,7 +9,7 @@ from quorumcast.forecasting.fitted import FittedSeries
 
 
 def export(fitted: FittedSeries, format: ExportFormat, options: ExportOptions) -> bytes:
-    """The file's bytes."""
+    """Write a plant's model as ONNX, or its controller as C, and return the file's bytes."""
     if format == "c":
         warnings = (readiness_of(fitted) or {}).get("warnings", [])
         return c_controller(fitted.committee, options, [each["message"] for each in warnings])

@@ -28,7 +28,7 @@ DESCRIPTION = (
 
 
 def onnx_step(committee: Committee) -> bytes:
-    """The file's bytes."""
+    """Write one step of the committee's state-space map as the bytes of an ONNX file."""
     space, roles = state_space(committee, "export"), committee.roles
     graph, dynamics = _Graph(), space.dynamics
     signal = point = graph.node("Concat", "x", "u", axis=1)
@@ -54,7 +54,7 @@ def onnx_step(committee: Committee) -> bytes:
 
 
 class _Graph:
-    """Collects nodes. Each method returns the name of what it added."""
+    """An ONNX graph under construction. Each method that adds to it returns the new name."""
 
     def __init__(self) -> None:
         import onnx

@@ -37,7 +37,7 @@ _FROZEN = int(Fault.FROZEN)
 
 
 class FaultPolicy(NamedTuple):
-    """The user's part of the checks.
+    """The settings of the fault checks that follow from the user's options.
 
     low, high: the valid range of each output and input
     patience: the rows for which the controller runs on the model alone
@@ -52,11 +52,11 @@ class FaultPolicy(NamedTuple):
 
 @dataclass(slots=True)
 class Fallback:
-    """What the controls fall back on if one target's sensor fails."""
+    """The progress of one target towards failing safe, and back from it."""
 
     failed: int = 0  # Zero until the sensor's fault outlasts the patience, and then its stage.
-    returning_rows: int = 0  # That are left of the gentle return after that.
-    effect: float = 0.0  # Of the moves on the target, since its reading last changed.
+    returning_rows: int = 0  # The rows that are left of the gentle return from failing safe.
+    effect: float = 0.0  # The moves' effect on the target since its reading last changed.
 
 
 @dataclass(kw_only=True)
@@ -84,7 +84,7 @@ class PlantMonitor:
 
     @classmethod
     def start(cls, thresholds: Thresholds, controls: Floats) -> "PlantMonitor":
-        """Before the first row, with the `controls` as they stand."""
+        """Make the monitor before the first row, with the `controls` as they stand."""
         plant, size = thresholds.observer.plant, thresholds.observer.filter.dynamics.states
         recent, targets = np.empty((plant.dynamics.depth + 1, len(plant.scale))), len(plant.noise)
         recent[:], recent[:, -len(controls) :] = plant.points[0].levels, controls
@@ -102,7 +102,7 @@ class PlantMonitor:
 
     @property
     def controls(self) -> Floats:
-        """Those of the newest row: the ones before, until others are applied."""
+        """The controls of the newest row, which are those before until `apply` is called."""
         return self.recent[-1, len(self.sensors) :]
 
     def apply(self, controls: Floats | Sequence[float]) -> None:
@@ -171,10 +171,8 @@ class PlantMonitor:
         for output in believed:
             links = spread[size + output]
             gain = links / links[size + output]
-            errors = (
-                self.sensors[output].reading - joint[:, size + output]
-            ) * thresholds.corrected_by[output]
-            joint += errors[:, None] * gain
+            errors = self.sensors[output].reading - joint[:, size + output]
+            joint += (errors * thresholds.corrected_by[output])[:, None] * gain
             spread = spread - gain[:, None] * links
         self.states, self.outputs = joint[:, :size], joint[0, size:]
         self.covariance = (
@@ -257,7 +255,7 @@ class PlantMonitor:
         return not sensor.fault and sensor.is_probed(self.thresholds.sensors[target])
 
     def present_excess(self, low: Floats, high: Floats) -> Floats:
-        """How far each target is past these limits: by its estimate, or clearly by its reading."""
+        """Return how far each target is past these limits, by its estimate or its reading."""
         excess = []
         for target, (floor, ceiling) in enumerate(zip(low.tolist(), high.tolist(), strict=True)):
             sensor, estimate = self.sensors[target], float(self.outputs[target])
@@ -268,7 +266,10 @@ class PlantMonitor:
         return np.array(excess)
 
     def limit_margins(self) -> Floats:
-        """(2, n_steps, n_targets): how far below and above its forecast each target may drift."""
+        """Return how far below and above its forecast each target may drift.
+
+        The result is (2, n_steps, n_targets).
+        """
         drifts = np.array([sensor.drift for sensor in self.sensors[: len(self.fallbacks)]])
         noise = self.thresholds.drift_noise
         ends = np.array([np.minimum(drifts + noise, 0), np.maximum(drifts - noise, 0)])

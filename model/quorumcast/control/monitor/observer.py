@@ -30,7 +30,7 @@ DOUBLINGS = 14  # The steady gain is that of a filter which has run for 2 ** DOU
 
 @dataclass(frozen=True)
 class Observer:
-    """The filter of a plant with its loads and biases, which are the last states in that order."""
+    """A plant's Kalman filter, with its loads and then its biases as the last states."""
 
     plant: Plant
     filter: Filter
@@ -38,7 +38,7 @@ class Observer:
 
     @property
     def rows(self) -> int:
-        """The rows after which it has forgotten how it began."""
+        """The number of rows after which the filter has forgotten how it began."""
         settling = WINDOWS_READ * max(self.window, self.plant.longest_period)
         return max(int(settling), MIN_ROWS, 2 * self.plant.dynamics.states)
 
@@ -61,7 +61,7 @@ class Observer:
         return self.filter.noise + np.diag(extra)
 
     def tangent_at(self, state: Floats, levels: Floats) -> Dynamics:
-        """The filter's map, linearised at a rest of the plant without disturbances."""
+        """Linearise the filter's map at an equilibrium of the plant without disturbances."""
         dynamics = self.filter.dynamics
         padded = np.pad(state, (0, dynamics.states - len(state)))
         signals = dynamics.step(padded, dynamics.drive(dynamics.steady(levels)))[1]
@@ -69,7 +69,7 @@ class Observer:
 
 
 def observer_of(plant: Plant, window: float) -> Observer:
-    """The observer that believes a new disturbance within about `window` rows."""
+    """Build the observer that believes a new disturbance within about `window` rows."""
     own, size, targets = plant.filter, plant.dynamics.states, len(plant.roles.targets)
     pushes = plant.points[0].slopes[:, size:] @ plant.sums
     count, controls = pushes.shape[1] + targets, pushes.shape[1]
@@ -96,7 +96,7 @@ def observer_of(plant: Plant, window: float) -> Observer:
 
 
 def steady_gains(linear: Dynamics, noise: Floats) -> Floats:
-    """The lasting Kalman gain (…, n_states, n_outputs) of a linear map under each `noise`.
+    """Return the steady Kalman gain (…, n_states, n_outputs) of a linear map for each `noise`.
 
     The Riccati equation is solved by doubling, which needs no state to be observable.
     """

@@ -31,7 +31,7 @@ VALVE_REACH, MAX_VALVE_RANGES = 0.12, 3.0
 MIN_GAIN = 0.05  # No load stands for a bias if its gain, in standard deviations, is less than this.
 PROBE_WINDOWS = 1.5  # A probe shows within the dead time and this many of the observer's windows.
 
-BIAS_WINDOWS = 6.0  # The doubt about a bias fades over this many windows.
+BIAS_WINDOWS = 6.0  # The uncertainty of a bias fades over this many windows.
 SLIGHT_EXCESS = 0.002  # A soft limit that holds still gives by about this share of the range.
 DRIFT_WINDOWS = 0.2  # A target's drift is its mean error over this share of the window.
 DRIFT_NOISE = 2.5  # A drift within this many standard deviations of its noise counts for nothing.
@@ -39,7 +39,7 @@ DRIFT_NOISE = 2.5  # A drift within this many standard deviations of its noise c
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Everything about the checks that does not change while a controller runs."""
+    """The constants of the fault checks for one observer and a horizon of so many `steps`."""
 
     observer: Observer
     steps: int
@@ -57,7 +57,7 @@ class Thresholds:
 
     @cached_property
     def estimates_taps(self) -> Ints:
-        """(n_estimates, n_taps): where each of a monitor's estimates reads its taps.
+        """The places (n_estimates, n_taps) at which each of a monitor's estimates reads its taps.
 
         The places run through its recent rows, the controls that each target holds, and `usual`.
         """
@@ -75,7 +75,7 @@ class Thresholds:
 
     @cached_property
     def corrected_by(self) -> Floats:
-        """(n_outputs, n_estimates): one where an estimate is corrected by an output, else zero."""
+        """A mask (n_outputs, n_estimates) that is one where an output corrects an estimate."""
         plant = self.observer.plant
         corrected_by = np.ones((plant.dynamics.outputs, len(self.estimates_taps)))
         corrected_by[: len(plant.noise), 1 : 1 + 2 * len(plant.noise)] = 0
@@ -83,9 +83,9 @@ class Thresholds:
 
     @cached_property
     def fading(self) -> Floats:
-        """(n_states,): the factor by which each state's doubt is multiplied in every row.
+        """The factor (n_states,) on each state's standard deviation in every row.
 
-        At rest a bias cannot be told from a load, so the doubt about their shares would grow for
+        At rest a bias cannot be told from a load, so the variance of their shares would grow for
         good. A nonlinear model would then trade large amounts of one for the other at the next
         upset, and end far from any state that its log has shown.
         """
@@ -97,7 +97,7 @@ class Thresholds:
 
     @cached_property
     def symmetric_fading(self) -> Floats:
-        """The same for the sum of a covariance and its transpose."""
+        """The factors that fade and halve the sum of a covariance and its transpose."""
         return np.outer(self.fading, self.fading) / 2
 
     @cached_property
@@ -111,7 +111,7 @@ class Thresholds:
 
     @cached_property
     def sensors(self) -> list[SensorSpec]:
-        """One for each output, and then for each input."""
+        """The thresholds of each output's sensor, and then of each input's."""
         plant, window = self.observer.plant, self.observer.window
         noises = np.zeros(len(plant.periods))
         variances = plant.filter.noise.diagonal()[plant.dynamics.states :]
@@ -143,7 +143,7 @@ class Thresholds:
         ]
 
     def valves(self, bounds: Floats) -> list[ValveSpec]:
-        """One for each control, with these `bounds` (2, n_controls)."""
+        """Return the thresholds of each control's valve, for its `bounds` (2, n_controls)."""
         plant, window = self.observer.plant, self.observer.window
         lag = plant.dynamics.depth + plant.longest_period + window / BANDWIDTH
         specs = []
@@ -182,7 +182,7 @@ class Thresholds:
 
     @cached_property
     def drift_effect(self) -> Floats:
-        """(n_steps, n_targets): how far a forecast is off for each unit of its target's drift.
+        """How far a forecast (n_steps, n_targets) is off for each unit of its target's drift.
 
         Errors of one sign show a disturbance that the observer has not yet caught up with. They
         are taken to die away at its bandwidth, and each revises the forecast through its gain.
@@ -205,7 +205,7 @@ class Thresholds:
 
     @cached_property
     def load_readout(self) -> Floats:
-        """(n_states, n_controls): from an estimate to the loads that would do all that it does.
+        """The matrix (n_states, n_controls) from an estimate to the loads with the same effect.
 
         At rest a bias cannot be told from a load, so each is counted as the loads with its effect.
         """

@@ -1,4 +1,4 @@
-"""The check on one control's actuator, here called its valve: does the plant answer its moves?
+"""The check on one control's actuator, which is called its valve: does the plant answer its moves?
 
 An observer that is not told of this control's moves takes them for a load. That load is the valve's
 `position` as the measurements show it, up to any true load. The main observer's load differs from
@@ -153,7 +153,7 @@ class Valve:
             self.edge = min(self.edge, max(BAND_WIDTH * spec.reach, abs(self.probe_step)))
 
     def band(self, spec: ValveSpec) -> tuple[float, float]:
-        """The least and the most that the control may be now."""
+        """Return the least and the most that the control may be now."""
         if not self.suspected_rows:
             return -math.inf, math.inf
         if (stretch := (self.suspected_rows - 1) // spec.probe_rows) < 2:

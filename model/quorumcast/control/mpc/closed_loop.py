@@ -14,16 +14,19 @@ from quorumcast.control.monitor.monitor import FaultPolicy, PlantMonitor
 from quorumcast.control.mpc.design import ControllerDesign
 from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.problem import ControlProblem
+from quorumcast.control.mpc.sqp import Budget
 from quorumcast.control.plant.equilibrium import Equilibrium
 
-MAX_PLANS = (
-    30  # In one horizon. On a plant that is sampled faster, the rows between follow the plan.
-)
-ITERATIONS = 2  # The solver's for each plan, which starts from the one before.
+# A trial makes at most about this many plans in one horizon. The rows between follow the last plan.
+MAX_PLANS = 30
+BUDGET = Budget(iterations=2)  # A plan needs no more, as it starts from the one before.
 
 
 class SensorFault(NamedTuple):
-    """A target's sensor gives one `reading`, which may be NaN, during some `rows`."""
+    """A simulated fault, in which a target's sensor gives one `reading` during some `rows`.
+
+    The reading is NaN for a sensor that is lost.
+    """
 
     target: int
     rows: range
@@ -31,7 +34,11 @@ class SensorFault(NamedTuple):
 
 
 class Case(NamedTuple):
-    """A plant to control from its `rest`, with its gain times a factor and more dead time."""
+    """One case of a trial: a simulated plant that starts from an equilibrium, its `rest`.
+
+    gain: the factor on the plant's gain
+    delay: the rows that are added to its dead time
+    """
 
     name: str
     dynamics: Dynamics
@@ -42,7 +49,7 @@ class Case(NamedTuple):
 
 
 class CaseRun(NamedTuple):
-    """What came of a case.
+    """The outcome of one case in closed loop.
 
     values: (n_steps, n_columns), the true outputs beside the controls that brought them about
     flagged: whether any sensor's fault was latched
@@ -54,7 +61,11 @@ class CaseRun(NamedTuple):
 
 @dataclass(frozen=True)
 class ClosedLoop:
-    """A controller and what it is tried with. A `load` is on the controls after half the steps."""
+    """A controller with the conditions that it is tried under.
+
+    load: (n_controls,), added to the controls after half the `steps`
+    noise: (n_targets,), each sensor's standard deviation
+    """
 
     controller: ControllerDesign
     problem: ControlProblem
@@ -82,7 +93,7 @@ class ClosedLoop:
         return np.where((rows + 1) % plant.periods[:outputs] == 0, errors, np.nan)
 
     def problem_at(self, step: int) -> ControlProblem:
-        """The problem after so many steps. What is given by step repeats as a cycle."""
+        """Return the problem after so many steps. What is given by step repeats as a cycle."""
         problem = self.problem
         if not self.is_scheduled:
             return problem
@@ -99,7 +110,7 @@ class ClosedLoop:
         return self.problem.limits, self.problem.bounds, self.problem.price
 
     def run(self, case: Case) -> CaseRun:
-        """One case under the whole controller. One with a fault has no load."""
+        """Run one case under the whole controller. A case with a fault has no load."""
         controller, levels = self.controller, case.rest.levels
         controls, outputs = controller.plant.controls, case.dynamics.outputs
         monitor = PlantMonitor.start(controller.thresholds, levels[controls])
@@ -129,10 +140,10 @@ class ClosedLoop:
         if problem.limit_penalty.any():
             problem = problem.tightened(monitor.limit_margins())
         predictor = self.controller.predictor(monitor, inputs)
-        return solve_on_levels(problem, predictor, warm[None], iterations=ITERATIONS).moves
+        return solve_on_levels(problem, predictor, warm[None], BUDGET).moves
 
     def simulator(self, cases: Sequence[Case]) -> Callable[[int, Floats], Floats]:
-        """A function from each step in turn, and the controls before it, to the true outputs.
+        """Make a function from each step in turn, and the controls before it, to the true outputs.
 
         Both have a row for each case. Cases that follow each other with one shape step together.
         """

@@ -24,12 +24,13 @@ from quorumcast.control.mpc.levels import solve_on_levels
 from quorumcast.control.mpc.posing import fault_policy, pose
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import ControlProblem
+from quorumcast.control.mpc.sqp import Budget
 from quorumcast.control.mpc.tuning import ControllerTuning, tune
 from quorumcast.control.mpc.weights import CostWeights
 from quorumcast.control.options import ControllerOptions
 from quorumcast.control.plant.plant import Plant, plant_of
 
-REMEMBERED = 8  # This many designs are kept for each plant, as tuning takes far longer than a move.
+CACHED_DESIGNS = 8  # So many are kept for each plant, as tuning takes far longer than a move.
 TRIED_LEVELS = 5  # The constant levels of each control from which the solver may start.
 
 
@@ -49,7 +50,7 @@ class ControllerDesign:
 
     @cached_property
     def thresholds(self) -> Thresholds:
-        """Those of the checks on sensors and valves."""
+        """The thresholds of the checks on sensors and valves."""
         return Thresholds(self.observer, self.weights.steps)
 
     @cached_property
@@ -64,7 +65,7 @@ class ControllerDesign:
         return max(self.observer.rows + self.plant.dynamics.depth, self.min_rows)
 
     def describe(self, policy: FaultPolicy) -> dict[str, Any]:
-        """The options that `control` would take for the same tuning, and the rows to send it."""
+        """Return the options that give the same tuning, and the rows of history to send."""
         roles, weights = self.plant.roles, self.weights
         tracked = {
             name: own for name, own in zip(roles.targets, weights.weight, strict=True) if own
@@ -81,7 +82,7 @@ class ControllerDesign:
         }
 
     def predictor(self, monitor: PlantMonitor, inputs: Floats) -> Predictor:
-        """The forecast from a monitor's estimate, under the `inputs` (n_steps, n_inputs) ahead."""
+        """Make the forecast from a monitor's estimate, under the `inputs` (n_steps, n_inputs)."""
         recent, horizon = monitor.recent, self.horizon
         values = np.empty((len(recent) + horizon.steps, recent.shape[1]))
         values[: len(recent)], values[len(recent) :] = recent, recent[-1]
@@ -92,7 +93,10 @@ class ControllerDesign:
     def guarded(
         self, problem: ControlProblem, monitor: PlantMonitor, policy: FaultPolicy, inputs: Floats
     ) -> tuple[ControlProblem, bool]:
-        """The problem from the controls at hand, as faults allow, and whether it fails safe."""
+        """Start the problem at the present controls, and restrict it as any faults require.
+
+        Returns that problem, and whether it fails safe.
+        """
         problem = replace(problem, last=monitor.controls.copy())
         if monitor.is_unrestricted():
             return problem, False
@@ -136,14 +140,14 @@ class ControllerDesign:
         if fallback.failed == JUST_FAILED:
             guesses = self.guesses(problem, np.tile(problem.last, (problem.steps, 1)))
             tightened = problem.tightened(monitor.limit_margins())
-            choices.append(solve_on_levels(tightened, predictor, guesses).moves[-1])
+            choices.append(solve_on_levels(tightened, predictor, guesses, Budget()).moves[-1])
         monitor.safe[0, target] = controls_to_hold(
             self.plant, problem, predictor, np.array(choices)
         )
         fallback.failed = HOLD_CHOSEN
 
     def guesses(self, problem: ControlProblem, warm: Floats) -> Floats:
-        """The `warm` start, holding still, and stepping one control to another level.
+        """List the solver's starts: `warm`, holding still, and stepping one control to a level.
 
         The steps get the solver off a flat stretch, such as a saturated valve or a yield's top.
         """
@@ -161,7 +165,10 @@ class ControllerDesign:
 def design(
     committee: Committee, options: ControllerOptions, purpose: str
 ) -> tuple[ControllerDesign, ControlProblem, FaultPolicy]:
-    """The tuned controller, its problem and its fault policy. `purpose` is a verb for a refusal."""
+    """Return the tuned controller, its problem and its fault policy.
+
+    purpose: a verb such as "control", for the message if the model is refused
+    """
     plant = plant_of(committee, purpose)
     problem = pose(options, plant, committee.horizon)
     asked, weight = problem.weights, problem.weights.weight
@@ -175,7 +182,7 @@ def design(
         tuning = tune(plant, replace(asked, weight=weight), options.offset_window, gaps)
         weights = replace(tuning.weights, weight=asked.weight)
         found = ControllerDesign(plant, weights, tuning, committee.history_spec.needed)
-        if len(plant.memory) >= REMEMBERED:
+        if len(plant.memory) >= CACHED_DESIGNS:
             plant.memory.clear()
         plant.memory[key] = found
     return (

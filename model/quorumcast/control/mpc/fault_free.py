@@ -1,6 +1,6 @@
 """The cases of a trial in which nothing fails, all at once.
 
-With sound sensors and valves the monitor is just its Kalman filter, and while no constraint is
+With working sensors and valves the monitor is just its Kalman filter, and while no constraint is
 reached a plan is one Gauss–Newton step from the last. Both are done here for every case together,
 which takes little longer than for one. A case that reaches a bound is handed to the solver.
 """
@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from quorumcast.basics.arrays import Floats
-from quorumcast.control.mpc.closed_loop import ITERATIONS, Case, CaseRun, ClosedLoop
+from quorumcast.control.mpc.closed_loop import BUDGET, Case, CaseRun, ClosedLoop
 from quorumcast.control.mpc.prediction import HorizonMap, Predictor
 from quorumcast.control.mpc.problem import ControlProblem
 from quorumcast.control.mpc.sqp import LEAST_DAMPING, solve
@@ -22,16 +22,15 @@ MAX_STEP = 0.25
 
 
 def run_fault_free(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
-    """What `loop.run` would give for each case, but for the solver's tolerance."""
+    """Run all cases together. The results are those of `loop.run`, within its tolerance."""
     problem, controller = loop.problem, loop.controller
     if problem.limit_penalty.any() or problem.levels or problem.is_rated or loop.is_scheduled:
         return list(map(loop.run, cases))
     observer, horizon, lead = controller.observer.filter, controller.horizon, controller.rows
     dynamics, outputs, first = horizon.dynamics, horizon.dynamics.outputs, horizon.controls[0]
     levels, advance = np.array([case.rest.levels for case in cases]), loop.simulator(cases)
-    values = np.repeat(
-        levels[:, None], 2 + loop.steps + horizon.steps, axis=1
-    )  # Row 0 is the past.
+    # Row 0 of the values is the past.
+    values = np.repeat(levels[:, None], 2 + loop.steps + horizon.steps, axis=1)
     resting = np.broadcast_to(dynamics.steady(levels), (lead, len(cases), len(dynamics.taps)))
     belief = observer.begin(resting[0], levels[:, :outputs])
     measured = levels[:, :outputs] + loop.reading_errors[:lead, None]
@@ -58,7 +57,7 @@ def run_fault_free(loop: ClosedLoop, cases: Sequence[Case]) -> list[CaseRun]:
 
 
 class _Planner:
-    """Plans for several cases, along a tangent that it keeps for a while."""
+    """A planner for several cases at once, which keeps the model's tangent for a few plans."""
 
     def __init__(self, horizon: HorizonMap, problem: ControlProblem) -> None:
         self.horizon, self.problem, self.plans = horizon, problem, 0
@@ -66,7 +65,7 @@ class _Planner:
         self.slopes = self.inverse = np.empty(0)
 
     def plan(self, states: Floats, taps: Floats, last: Floats, warm: Floats) -> Floats:
-        """The moves (n_cases, n_steps, n_controls). `taps` are those of the `warm` start."""
+        """Return the moves (n_cases, n_steps, n_controls). `taps` are those of the `warm` start."""
         horizon, problem = self.horizon, replace(self.problem, last=last)
         dynamics, weights = horizon.dynamics, problem.weights
         trail = dynamics.run(states, taps)
@@ -77,16 +76,16 @@ class _Planner:
         step = np.matvec(self.inverse, problem.gradient(warm, point, self.slopes))
         free = warm[:, weights.free] - step.reshape(len(warm), -1, warm.shape[2])
         low, high = self.problem.free_bounds
-        sound = ((free >= low) & (free <= high)).all(axis=(1, 2))
+        is_inside = ((free >= low) & (free <= high)).all(axis=(1, 2))
         if dynamics.layers:
-            sound &= (np.abs(step) <= MAX_STEP * self.scale).all(axis=1)
+            is_inside &= (np.abs(step) <= MAX_STEP * self.scale).all(axis=1)
         moves = weights.interpolation @ free
-        for case in np.flatnonzero(~sound).tolist():
+        for case in np.flatnonzero(~is_inside).tolist():
             moved = horizon.wiring[0]
             held = np.where(moved, last[case][horizon.wiring[1] % last.shape[1]], taps[:, case])
             predictor = Predictor(horizon, states[case], held, last[case])
             own = replace(self.problem, last=last[case])
-            moves[case] = solve(own, predictor, warm[case, None], iterations=ITERATIONS).moves
+            moves[case] = solve(own, predictor, warm[case, None], BUDGET).moves
         return np.asarray(moves)
 
     def _linearise(self, states: Floats, taps: Floats, trail: Floats) -> None:

@@ -2,9 +2,9 @@
 
 The problem is first solved as if they were continuous. That plan is rounded so that its running
 sum is kept, which turns a steady 30% into being on for three steps in ten. A local search then
-changes one stretch of steps at a time, while that lowers the cost along the model's tangent. It sets
-the stretch to one level, or rotates it by a step, which shifts its switches and keeps its sum. The
-result is good, but not proved to be the best.
+changes one stretch of steps at a time, while that lowers the cost along the model's tangent. It
+sets the stretch to one level, or rotates it by a step, which shifts its switches and keeps its sum.
+The result is good, but not proved to be the best.
 
 export/c/levels.c does the same.
 """
@@ -18,21 +18,20 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.control.mpc.prediction import Predictor
 from quorumcast.control.mpc.problem import ControlProblem
-from quorumcast.control.mpc.sqp import MAX_ITERATIONS, Solution, solve
+from quorumcast.control.mpc.sqp import Budget, Solution, solve
 
 MAX_CHANGES = 60  # The most stretches that one search changes.
 MIN_GAIN = 1e-7  # A change must gain this share of the problem's `cost_scale`.
 
 
 def solve_on_levels(
-    problem: ControlProblem,
-    predictor: Predictor,
-    guesses: Floats,
-    deadline: float = np.inf,
-    iterations: int = MAX_ITERATIONS,
+    problem: ControlProblem, predictor: Predictor, guesses: Floats, budget: Budget
 ) -> Solution:
-    """Like `solve`, with each control on any levels that it has. `guesses[0]` is the last plan."""
-    relaxed = solve(problem, predictor, guesses, deadline, iterations)
+    """Solve the problem with each switched control on its levels.
+
+    `guesses[0]` must be the last plan, whose switching is tried again.
+    """
+    relaxed = solve(problem, predictor, guesses, budget)
     if not problem.levels:
         return relaxed
     switched = list(problem.levels)
@@ -42,17 +41,17 @@ def solve_on_levels(
     starts = np.array([rounded(problem, own) for own in starts])
     points = relaxed.point + np.matvec(slopes, (starts - relaxed.moves).reshape(2, 1, -1))
     best = int(problem.cost(starts, points).argmin())
-    moves = _improved(problem, starts[best], points[best], slopes, deadline)
+    moves = _improved(problem, starts[best], points[best], slopes, budget.deadline)
     if len(switched) == moves.shape[1]:
         point = predictor.run(moves)[0]
         return relaxed._replace(moves=moves, point=point, cost=float(problem.cost(moves, point)))
     bounds = problem.bounds.copy()
     bounds[:, :, switched] = moves[:, switched]
-    return solve(replace(problem, bounds=bounds), predictor, moves[None], deadline, iterations)
+    return solve(replace(problem, bounds=bounds), predictor, moves[None], budget)
 
 
 def rounded(problem: ControlProblem, moves: Floats) -> Floats:
-    """The moves on their levels, with what each loses by that added to the next."""
+    """Round the moves to their levels, and carry each rounding error over to the next move."""
     moves, free = moves.copy(), len(problem.weights.knots)
     for index, levels in problem.levels.items():
         before, owed, rate = float(problem.last[index]), 0.0, float(problem.max_move[index])

@@ -37,6 +37,9 @@ RADIUS = 1 + 1e-5  # z runs on a circle of this radius, so that integrators lie 
 # So many frequencies are spaced by ratio, and so many more evenly for each row of dead time.
 LOW_FREQUENCIES, TURN_POINTS = 120, 6
 WIDEST = 100.0  # A gain margin is not told beyond this factor.
+LOWEST_FREQUENCY = 1e-6  # In radians a row. It lies well below any loop's bandwidth.
+PLANT_LAG_ROWS = 3  # The even frequencies allow for the plant's own lag as so much more dead time.
+RIDGE = 1e-13  # This keeps the scaled Hessian invertible when a move has no effect and no penalty.
 
 
 class StabilityMargins(NamedTuple):
@@ -53,9 +56,11 @@ class StabilityMargins(NamedTuple):
 
 
 class FrequencyResponse(NamedTuple):
-    """The closed loop's frequency response.
+    """The closed loop's frequency response, for each of several observers.
 
-    loci: (n_observers, n_frequencies, n_loci). by_noise: the controls for each sensor's noise.
+    loci: (n_observers, n_frequencies, n_loci), those of T
+    by_noise: (n_observers, n_frequencies, n_controls, n_targets), from the sensors' noise to the
+        controls
     """
 
     stable: bool
@@ -74,9 +79,10 @@ class LinearLoop:
 
     @cached_property
     def frequencies(self) -> Floats:
+        """The frequencies at which the response is worked out, in radians a row."""
         delay = self.plant.dynamics.depth + self.plant.longest_period
-        even = np.linspace(0, np.pi, TURN_POINTS * (delay + 3))
-        return np.unique(np.append(np.geomspace(1e-6, np.pi, LOW_FREQUENCIES), even))
+        even = np.linspace(0, np.pi, TURN_POINTS * (delay + PLANT_LAG_ROWS))
+        return np.unique(np.append(np.geomspace(LOWEST_FREQUENCY, np.pi, LOW_FREQUENCIES), even))
 
     @cached_property
     def _linear(self) -> Dynamics:
@@ -85,8 +91,10 @@ class LinearLoop:
 
     @cached_property
     def _prediction(self) -> tuple[Floats, Floats, Floats]:
-        """The targets over the horizon by the state, the earlier moves from the last back, and the
-        moves to come."""
+        """The targets' derivatives over the horizon.
+
+        They are by the state, by the earlier moves from the last back, and by the moves to come.
+        """
         linear, targets, count = self._linear, len(self.plant.noise), len(self.plant.controls)
         earlier = max(linear.depth - 1, 1)
         slopes = np.broadcast_to(linear.linear, (self.steps, *linear.linear.shape))
@@ -101,7 +109,7 @@ class LinearLoop:
         return steady_gains(self._linear, np.array([own.noise_per_row for own in self.observers]))
 
     def response(self, weights: CostWeights) -> FrequencyResponse:
-        """That of the loop under these weights, with each observer."""
+        """Work out the frequency response under these weights, with each observer."""
         linear, size, plant = self._linear, self._linear.states, self.plant
         by_state, by_earlier = self._law(weights)
         z = RADIUS * np.exp(1j * self.frequencies)[:, None, None]
@@ -132,13 +140,13 @@ class LinearLoop:
         )
 
     def _law(self, weights: CostWeights) -> tuple[Floats, Floats]:
-        """u = −(by_state · x + Σ by_earlier[:, l] · u[−1 − l])"""
+        """Return the gains of the law u = −(by_state · x + Σ by_earlier[:, l] · u[−1 − l])."""
         by_state, by_earlier, by_moves = self._prediction
         count = by_moves.shape[2]
         by_free = weights.by_free_moves(by_moves.reshape(len(by_moves), -1))
         hessian = weights.hessian(by_free.reshape(self.steps, -1, by_free.shape[1]))
         size = np.sqrt(hessian.diagonal()) + TINY**0.5
-        scaled = hessian / size / size[:, None] + 1e-13 * np.eye(len(size))
+        scaled = hessian / size / size[:, None] + RIDGE * np.eye(len(size))
         first = np.linalg.solve(scaled, np.eye(len(size), count)).T / size / size[:count, None]
         by_targets = first @ by_free.T * np.tile(weights.weight, self.steps)
         earlier = np.tensordot(by_targets, by_earlier, axes=1)
@@ -146,13 +154,16 @@ class LinearLoop:
         return by_targets @ by_state, earlier
 
     def root_mean_square(self, response: Complex) -> Floats:
-        """The size of unit white noise after a `response` (n_observers, n_frequencies, …)."""
+        """Return the size of unit white noise after a `response`.
+
+        response: (n_observers, n_frequencies, …)
+        """
         return np.asarray(
             np.sqrt(np.trapezoid(np.abs(response) ** 2, self.frequencies, axis=1) / np.pi)
         )
 
     def margins(self, response: FrequencyResponse) -> StabilityMargins:
-        """The margins of a `response` with the first observer."""
+        """Read the stability margins off a `response`, for the first observer."""
         loci, frequencies = response.loci[0], self.frequencies[:, None] + 0 * response.loci[0].real
         peak = float(np.abs(1 - loci).max())
         if not response.stable:
@@ -178,6 +189,6 @@ def _crossings(level: Floats, values: Floats) -> Floats:
 
 
 def _followed(eigenvalues: NDArray[np.inexact]) -> Complex:
-    """In the order of their size, which mostly keeps each on its own locus."""
+    """Sort eigenvalues by their size, which mostly keeps each on its own locus."""
     order = np.abs(eigenvalues).argsort(axis=-1)
     return np.take_along_axis(eigenvalues, order, axis=-1).astype(np.complex128)

@@ -41,7 +41,7 @@ _NEEDS = {
 
 
 def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> ControlProblem:
-    """The problem at the middle operating point, with the penalties that were not given still open.
+    """Build the problem at the middle operating point. Penalties that are to be tuned are NaN.
 
     Refuses options that do not fit the model or each other.
     """
@@ -89,7 +89,7 @@ def pose(options: ControllerOptions, plant: Plant, trained_horizon: int) -> Cont
 def fault_policy(
     options: ControllerOptions, problem: ControlProblem, thresholds: Thresholds
 ) -> FaultPolicy:
-    """The valid ranges and the patience, as given or by default."""
+    """Build the fault checks' settings from the options, with defaults for the rest."""
     plant, ends = thresholds.observer.plant, thresholds.valid_range
     if options.valid_range:
         names = plant.roles.forecast + plant.roles.inputs
@@ -146,7 +146,7 @@ def _count_steps(options: ControllerOptions, roles: Roles, trained_horizon: int)
 
 
 def _knots(options: ControllerOptions, steps: int) -> tuple[int, ...]:
-    """A schedule or a switched control needs every move: its late ones are no mere detail."""
+    """Choose the free moves. With a schedule or a switched control, late moves matter too."""
     if options.control_horizon:
         return tuple(range(options.control_horizon))
     if options.control_levels or options.control_cost or any(_lists(options)):
@@ -157,7 +157,7 @@ def _knots(options: ControllerOptions, steps: int) -> tuple[int, ...]:
 def _usual_weights(
     options: ControllerOptions, targets: tuple[str, ...], variance: Floats
 ) -> list[float]:
-    """One for the first tracked target. They are rounded as a description shows them."""
+    """Return the default weights, rounded as they are shown. The first tracked target has 1."""
     tracked = [name in options.setpoint for name in targets]
     unit = variance[tracked.index(True)] if any(tracked) else 0.0
     return list(plain(tracked * (unit / variance)))

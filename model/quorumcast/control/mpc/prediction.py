@@ -15,36 +15,47 @@ from quorumcast.control.plant.equilibrium import Equilibrium
 from quorumcast.control.plant.plant import Plant
 
 ARRIVED = 0.02  # A response's dead time is over when it rises by this share of its steepest rise.
+MAX_RESPONSE = 1e100  # An unstable response is cut off here, so that its square stays finite.
 
 
 def step_responses(plant: Plant, point: Equilibrium, steps: int) -> Floats:
-    """(n_steps, n_targets, n_controls) at `point`, to a step in the row before the first."""
+    """Return the responses (n_steps, n_targets, n_controls) to unit steps at an equilibrium.
+
+    Each control steps in the row before the first.
+    """
     linear = plant.dynamics.tangent(point.slopes)
     arrived = np.arange(1, steps + 1)[:, None, None] >= linear.taps[:, 1]
     with np.errstate(over="ignore", invalid="ignore"):
         trail = linear.run(np.zeros(linear.states), arrived * plant.sums.T)
     return np.nan_to_num(
-        trail[..., linear.states :][..., : len(plant.noise)].mT, posinf=1e100, neginf=-1e100
+        trail[..., linear.states :][..., : len(plant.noise)].mT,
+        posinf=MAX_RESPONSE,
+        neginf=-MAX_RESPONSE,
     )
 
 
 def dead_time(response: Floats) -> int:
-    """The first rows of a step response that show nothing."""
+    """Count the first rows of a step response that show nothing."""
     rises = np.abs(np.diff(response, prepend=0))
     return int((rises > ARRIVED * rises.max()).argmax())
 
 
 def free_responses(linear: Dynamics, steps: int) -> Floats:
-    """(n_steps, n_outputs, n_states): what each state of a linear map without bias leads to."""
+    """Return the response (n_steps, n_outputs, n_states) of a linear map to each first state.
+
+    The map must have no bias.
+    """
     taps = np.zeros((steps, 1, len(linear.taps)))
     return linear.run(np.eye(linear.states), taps)[..., linear.states :].mT
 
 
 @dataclass(frozen=True, eq=False)
 class HorizonMap:
-    """A map over so many steps. The first move lies in the row before them.
+    """A plant's map over the steps of a plan. The first move lies in the row before them.
 
-    controls: their columns. memory: what the solver has worked out for a linear map.
+    controls: the columns of the controls
+    targets: the number of targets
+    memory: a cache of what the solver has worked out for a linear map
     """
 
     dynamics: Dynamics
@@ -57,7 +68,7 @@ class HorizonMap:
     def kept(
         cls, known: dict[int, Self], dynamics: Dynamics, controls: Ints, targets: int, steps: int
     ) -> Self:
-        """The horizon of this length that is `known`, or else a new one that takes their place."""
+        """Return the map of this length from the cache `known`, which keeps only the newest."""
         if (horizon := known.get(steps)) is None:
             known.clear()
             horizon = known[steps] = cls(dynamics, controls, targets, steps)
@@ -76,7 +87,10 @@ class HorizonMap:
         return CellReads.of(self.dynamics, self.steps, Cells(self.controls, -1, self.steps))
 
     def by_moves(self, slopes: Floats) -> Floats:
-        """(n_steps, …, n_targets, n_steps × n_controls), from the map's slopes at each step."""
+        """Chain the map's `slopes` at each step into the targets' derivatives by the moves.
+
+        The result is (n_steps, …, n_targets, n_steps × n_controls).
+        """
         return self._reads.derivatives(self.dynamics, slopes)[..., : self.targets, :]
 
     @cached_property
@@ -96,7 +110,10 @@ class HorizonMap:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A horizon from a `state`. taps: (n_steps, n_taps), with the `last` controls held."""
+    """The forecast of the targets as a function of the moves, from one `state`.
+
+    taps: (n_steps, n_taps), what the map reads while the `last` controls are held
+    """
 
     horizon: HorizonMap
     state: Floats
@@ -105,10 +122,14 @@ class Predictor:
 
     @property
     def is_linear(self) -> bool:
+        """Whether the forecast is linear in the moves."""
         return not self.horizon.dynamics.layers
 
     def run(self, moves: Floats) -> tuple[Floats, Floats]:
-        """The targets (n_steps, …, n_targets) under moves (…, n_steps, n_controls); and a trail."""
+        """Forecast the targets (n_steps, …, n_targets) under `moves` (…, n_steps, n_controls).
+
+        Also returns the trail of states and outputs, which `slopes` needs.
+        """
         horizon, size = self.horizon, self.horizon.dynamics.states
         if self.is_linear:
             change = (moves - self.last).reshape(*moves.shape[:-2], 1, -1)
@@ -118,12 +139,15 @@ class Predictor:
         return trail[..., size : size + horizon.targets], trail
 
     def run_once(self, moves: Floats) -> Floats:
-        """The targets (n_steps, n_targets) under one plan. A run that diverges is cut off."""
+        """Forecast the targets (n_steps, n_targets) under one plan. A divergent run is cut off."""
         with np.errstate(over="ignore", invalid="ignore"):
             return np.fmin(np.fmax(self.run(moves)[0], -LARGEST_VALUE), LARGEST_VALUE)
 
     def slopes(self, moves: Floats, trail: Floats) -> Floats:
-        """Of the run that gave `trail`: (n_steps, n_targets, n_steps × n_controls)."""
+        """Return the targets' derivatives by the moves, along the run that gave `trail`.
+
+        The result is (n_steps, n_targets, n_steps × n_controls).
+        """
         if self.is_linear:
             return self.horizon.linear[3]
         dynamics = self.horizon.dynamics

@@ -18,7 +18,7 @@ from quorumcast.control.mpc.weights import CostWeights
 
 @dataclass(frozen=True, kw_only=True)
 class ControlProblem:
-    """What the solver minimises, and under which constraints.
+    """The cost that the solver minimises, and the constraints on the moves.
 
     setpoint: (n_steps, n_targets). limits: (2, n_steps, n_targets), infinite where open.
     limit_penalty: (n_targets,), zero for a target without limits
@@ -46,7 +46,7 @@ class ControlProblem:
 
     @property
     def steps(self) -> int:
-        """The horizon."""
+        """The number of steps in the horizon."""
         return len(self.setpoint)
 
     @property
@@ -61,7 +61,7 @@ class ControlProblem:
 
     @cached_property
     def free_bounds(self) -> Floats:
-        """(2, n_knots, n_controls): bounds on the free moves that keep all moves within theirs.
+        """Bounds (2, n_knots, n_controls) on the free moves that keep all moves within theirs.
 
         They also leave time to reach later bounds within the rate limits.
         """
@@ -85,13 +85,13 @@ class ControlProblem:
         return np.where(np.isnan(self.fail_safe), controls, self.fail_safe)
 
     def within(self, bands: Floats) -> "ControlProblem":
-        """With the controls kept to `bands` (2, n_controls), as soon as their rate limits allow."""
+        """Narrow the bounds to `bands` (2, n_controls), as soon as the rate limits allow."""
         reach = self.max_move * np.arange(1, self.steps + 1)[:, None]
         ends = np.minimum(bands[0], self.last + reach), np.maximum(bands[1], self.last - reach)
         return replace(self, bounds=np.clip(ends, *self.bounds))
 
     def tightened(self, margins: Floats) -> "ControlProblem":
-        """With limits that keep the forecast plus both `margins` within the present ones.
+        """Narrow the limits, so that the forecast plus both `margins` keeps the present ones.
 
         Where there is no room for that, the forecast is centred between them.
         """
@@ -101,23 +101,23 @@ class ControlProblem:
         return replace(self, limits=limits)
 
     def changes(self, moves: Floats) -> Floats:
-        """Each of the moves (…, n_steps, n_controls) less the one before."""
+        """Return each of the moves (…, n_steps, n_controls) less the one before."""
         changes = moves.copy()
         changes[..., 0, :] -= self.last
         changes[..., 1:, :] -= moves[..., :-1, :]
         return changes
 
     def excess(self, point: Floats) -> Floats:
-        """How far a forecast lies above its upper limits, or below its lower ones."""
+        """Return how far a forecast lies above its upper limits, or below its lower ones."""
         return np.asarray(point - np.minimum(np.maximum(point, self.limits[0]), self.limits[1]))
 
     def distance(self, point: Floats, other: Floats) -> float:
-        """The most that it could cost to miss one forecast by its difference from the other."""
+        """Return the most that it could cost to miss one forecast by its distance from another."""
         squares = np.add.reduce((point - other) ** 2)
         return float(squares @ (self.weights.weight + self.limit_penalty))
 
     def cost(self, moves: Floats, point: Floats) -> Floats:
-        """Of moves (…, n_steps, n_controls) and their forecasts (…, n_steps, n_targets)."""
+        """Return the cost of moves (…, n_steps, n_controls) with their forecast `point`."""
         weights = self.weights
         total = (point - self.setpoint) ** 2 @ weights.weight
         total += self.changes(moves) ** 2 @ weights.move_penalty
@@ -130,7 +130,9 @@ class ControlProblem:
         return np.asarray(np.add.reduce(total, -1))
 
     def gradient(self, moves: Floats, point: Floats, slopes: Floats) -> Floats:
-        """Half that of the cost without its limits, by the free moves: (…, n_knots × n_controls).
+        """Return half the cost's gradient (…, n_knots × n_controls) by the free moves.
+
+        The soft limits are left out, as the solver treats them as constraints.
 
         slopes: (…, n_steps, n_targets, n_steps × n_controls), the forecast's by the moves
         """
@@ -142,7 +144,7 @@ class ControlProblem:
         return weights.by_free_moves(by_moves + own.reshape(by_moves.shape))
 
     def feasible(self, moves: Floats) -> Floats:
-        """Moves (…, n_steps, n_controls), with each free one cut to what the one before allows."""
+        """Cut moves (…, n_steps, n_controls) to their bounds and rate limits."""
         weights, (low, high) = self.weights, self.free_bounds
         free = np.minimum(np.maximum(moves[..., weights.free, :], low), high)
         for knot in range(1, len(low)) if self.is_rated else ():

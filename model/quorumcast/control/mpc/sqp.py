@@ -41,11 +41,16 @@ FAILED_RAISING, FAILED_DAMPING = 100, 1e-6
 # one that keeps less than the second raises it, by at most so many times its own curvature.
 WELL_KEPT, BADLY_KEPT, EASING, MOST_MISSED = 0.75, 0.3, 5, 4
 TOLERANCE = 1e-9  # A step may break a constraint by this much.
+MIN_SECONDS = 1e-6  # DAQP takes a time limit of zero for none.
 _OPEN = 1e30  # DAQP's infinity
 
 
 class Solution(NamedTuple):
-    """A plan: its moves (n_steps, n_controls), and their forecast `point` (n_steps, n_targets)."""
+    """A plan that the solver has found.
+
+    moves: (n_steps, n_controls)
+    point: (n_steps, n_targets), the forecast under them
+    """
 
     moves: Floats
     point: Floats
@@ -54,15 +59,18 @@ class Solution(NamedTuple):
     iterations: int
 
 
+class Budget(NamedTuple):
+    """The limits on the solver's work: a time on the monotonic clock, and its iterations."""
+
+    deadline: float = np.inf
+    iterations: int = MAX_ITERATIONS
+
+
 def solve(
-    problem: ControlProblem,
-    predictor: Predictor,
-    guesses: Floats,
-    deadline: float = np.inf,
-    iterations: int = MAX_ITERATIONS,
+    problem: ControlProblem, predictor: Predictor, guesses: Floats, budget: Budget
 ) -> Solution:
-    """Improve the best of the `guesses` until it converges or the clock passes the `deadline`."""
-    guesses = problem.feasible(guesses)
+    """Improve the best of the `guesses` until it converges or the `budget` is spent."""
+    (deadline, iterations), guesses = budget, problem.feasible(guesses)
     points, trails = predictor.run(guesses)
     costs = problem.cost(guesses, points.swapaxes(0, 1))
     best = int(np.where(np.isnan(costs), np.inf, costs).argmin())
@@ -110,7 +118,11 @@ def solve(
 
 
 def _next_damping(damping: float, kept: float, curvature: float) -> float:
-    """`kept` is the share of the promise that came true, `curvature` the promise over ‖d‖²."""
+    """Adapt the damping to a step.
+
+    kept: the share of the promised gain that came true
+    curvature: the promised gain over ‖d‖²
+    """
     if kept > WELL_KEPT:
         return max(damping / EASING, LEAST_DAMPING)
     if kept > BADLY_KEPT:
@@ -122,7 +134,7 @@ def _next_damping(damping: float, kept: float, curvature: float) -> float:
 def _programme(
     problem: ControlProblem, predictor: Predictor, moves: Floats, trail: Floats
 ) -> "_QuadraticProgramme":
-    """A linear map's is the same at all moves, and is kept for the next call."""
+    """Build the quadratic programme. A linear map's is the same at all moves, and is cached."""
     if not predictor.is_linear:
         return _QuadraticProgramme(problem, predictor.slopes(moves, trail), lasting=False)
     rated = np.isfinite(problem.max_move).tobytes()
@@ -199,7 +211,7 @@ class _QuadraticProgramme:
     def minimise(
         self, problem: ControlProblem, moves: Floats, point: Floats, damping: float, deadline: float
     ) -> Floats | None:
-        """The best moves along the tangent, or None if DAQP does not find them."""
+        """Return the best moves along the tangent, or None if DAQP does not find them."""
         import daqp
 
         if not self.finite:
@@ -214,7 +226,7 @@ class _QuadraticProgramme:
             reached = np.concatenate([step, self.rows @ step])
             step = step if ((reached >= low) & (reached <= high)).all() else None
         if step is None:
-            seconds = min(max(deadline - time.monotonic(), 1e-6), _OPEN)
+            seconds = min(max(deadline - time.monotonic(), MIN_SECONDS), _OPEN)
             step, _, flag, _ = daqp.solve(
                 self._damped(damping),
                 gradient,

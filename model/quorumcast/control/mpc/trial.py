@@ -22,7 +22,7 @@ from quorumcast.control.plant.plant import Plant, plant_of, rest_in_range
 from quorumcast.control.results import Trial
 from quorumcast.errors import InvalidOption
 
-MAX_MEMBERS = 5
+MAX_MEMBERS = 5  # At most so many members each stand in for the plant in a case of their own.
 STEP, LOAD = 0.1, 0.05  # The default step and load are these shares of a control's trained range.
 LARGEST_STEP = 0.4  # In a target's standard deviations. One that integrates always takes this step.
 DELAY_ERROR = 0.2  # The default errors in the dead time are this share of it.
@@ -32,6 +32,10 @@ DELAY_ERROR = 0.2  # The default errors in the dead time are this share of it.
 BAND, LEAST_STEP = 0.1, 0.2
 JUDGED_SHARE = 0.1  # This share of a case's rows, at its end, must be within that band.
 AT_BOUND = 1e-3  # A control within this many standard deviations of a bound is held by it.
+# A loop is given this many times the observer's window and the delay, plus so many horizons, to
+# settle after the step, and as long again after the load.
+SETTLING_WINDOWS, SETTLING_HORIZONS = 3, 2
+SECOND_STEP = -0.5  # Every second control steps by this share, to work against the others.
 
 
 def trial(committee: Committee, options: TrialOptions) -> Trial:
@@ -52,7 +56,7 @@ def trial(committee: Committee, options: TrialOptions) -> Trial:
     if options.load is not None:
         loads = np.array([options.load.get(name, 0.0) for name in roles.controls])
     delay = plant.dynamics.depth + plant.longest_period - 1
-    half = 3 * (controller.tuning.window + delay) + 2 * problem.steps
+    half = SETTLING_WINDOWS * (controller.tuning.window + delay) + SETTLING_HORIZONS * problem.steps
     if plant.points[0].largest_poles() > 1 - 1 / half:  # It then swings slowly at half the gain.
         half *= 2
     noise = [options.noise.get(*own) for own in zip(roles.targets, plant.noise, strict=True)]
@@ -80,8 +84,7 @@ def _usual_steps(plant: Plant) -> tuple[Floats, Floats]:
     middle, targets = plant.points[0], len(plant.noise)
     low, high = plant.ranges[:, plant.controls]
     roomy = np.where(2 * middle.levels[plant.controls] > low + high, -1, 1) * (high - low)
-    # Unequal steps, so that the controls must also work against each other.
-    change = STEP * roomy * np.where(np.arange(len(roomy)) % 2, -0.5, 1)
+    change = STEP * roomy * np.where(np.arange(len(roomy)) % 2, SECOND_STEP, 1)
     largest = LARGEST_STEP * plant.scale[:targets]
 
     def reached(share: float) -> Floats:

@@ -35,6 +35,9 @@ NOISE_EXCESS = 0.1  # Too much noise is a nuisance and no danger, so it counts f
 LARGEST_RESPONSE = 3  # No log shows a larger gain than this, in standard deviations.
 RIPPLE = 0.08  # A switched control aims at a ripple of this share of the targets' deviation.
 FAINT_EFFECT = 1e-4  # A control with less of the targets' variance is priced as if it had this.
+# A tuning whose response overflows has this violation, and an unstable one this much more, so that
+# either ranks behind any that works.
+OVERFLOWED, UNSTABLE = 1e3, 1e6
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def _switching_cost(plant: Plant, weights: CostWeights, rates: Floats) -> float:
 
 
 def _violations(loop: LinearLoop, weights: CostWeights) -> Floats:
-    """For each observer, the worst of the figures above over its limit."""
+    """Return each observer's worst ratio of a peak, or of its noise, to the limit on that."""
     plant, response = loop.plant, loop.response(weights)
     passed = np.maximum(NOISE_PASSED, OUTPUT_NOISE * plant.scale[: len(plant.noise)] / plant.noise)
     shaking = np.linalg.norm(loop.root_mean_square(response.by_noise), axis=2)
@@ -122,5 +125,5 @@ def _violations(loop: LinearLoop, weights: CostWeights) -> Floats:
         np.where(noisy > 1, 1 + NOISE_EXCESS - NOISE_EXCESS / np.maximum(noisy, 1), 0),
     ]
     return np.asarray(
-        np.nan_to_num(np.max(violations, axis=0), nan=1e3) + 1e6 * (not response.stable)
+        np.nan_to_num(np.max(violations, axis=0), nan=OVERFLOWED) + UNSTABLE * (not response.stable)
     )

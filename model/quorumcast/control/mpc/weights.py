@@ -21,7 +21,7 @@ CONTROL_WEIGHT = 0.01  # By default this share of the move penalty: a return in 
 
 @cache
 def spaced_knots(steps: int) -> tuple[int, ...]:
-    """The default knots: every step at first, and then in equal ratios up to the last."""
+    """Return the default knots: every step at first, and then in equal ratios up to the last."""
     count, knots = min(steps, max(KNOT_BUDGET // steps, MIN_KNOTS)), [0]
     for left in range(count - 1, 0, -1):
         ratio = (steps / (knots[-1] + 1)) ** (1 / left)
@@ -45,12 +45,12 @@ class CostWeights:
 
     @cached_property
     def key(self) -> tuple[int, tuple[int, ...], bytes]:
-        """Equal for equal weights."""
+        """A hashable value that is equal for equal weights."""
         arrays = np.concatenate([self.weight, self.move_penalty, self.control_weight])
         return self.steps, self.knots, arrays.tobytes()
 
     def completed(self, move_penalty: Floats) -> "CostWeights":
-        """With these penalties where none was given, and control weights to suit them."""
+        """Fill in this move penalty where none was given, and control weights to suit it."""
         moving = np.where(np.isnan(self.move_penalty), move_penalty, self.move_penalty)
         usual = CONTROL_WEIGHT * np.maximum(moving, move_penalty)
         pulling = np.where(np.isnan(self.control_weight), usual, self.control_weight)
@@ -63,12 +63,12 @@ class CostWeights:
 
     @cached_property
     def intervals(self) -> Floats:
-        """(n_knots, 1): the steps from the knot before, or for the first from the last move."""
+        """The steps (n_knots, 1) since the knot before, or for the first since the last move."""
         return np.diff(self.free, prepend=-1.0)[:, None]
 
     @cached_property
     def interpolation(self) -> Floats:
-        """(n_steps, n_knots): from the free moves of one control to all its moves."""
+        """The matrix (n_steps, n_knots) from the free moves of one control to all its moves."""
         steps = np.arange(self.steps)
         return np.array([np.interp(steps, self.free, own) for own in np.eye(len(self.free))]).T
 
@@ -77,12 +77,12 @@ class CostWeights:
         return np.asarray(np.kron(self.interpolation, np.eye(len(self.move_penalty))), np.float64)
 
     def by_free_moves(self, by_moves: Floats) -> Floats:
-        """Derivatives (…, n_steps × n_controls) as those by the free moves."""
+        """Turn derivatives by all moves (…, n_steps × n_controls) into those by the free moves."""
         return by_moves if len(self.knots) == self.steps else by_moves @ self._expansion
 
     @cached_property
     def differences(self) -> Floats:
-        """From the free moves to their changes."""
+        """The matrix from the free moves to their changes."""
         size = len(self.knots) * len(self.move_penalty)
         return np.eye(size) - np.eye(size, k=-len(self.move_penalty))
 
@@ -93,7 +93,10 @@ class CostWeights:
         return np.asarray(self.differences.T * moving @ self.differences + pulling)
 
     def hessian(self, by_free: Floats) -> Floats:
-        """Half the cost's, for the targets' derivatives (…, n_steps, n_targets, n_free_moves)."""
+        """Return half the cost's Hessian by the free moves.
+
+        by_free: (…, n_steps, n_targets, n_free_moves), the targets' derivatives
+        """
         weighted = by_free * np.sqrt(self.weight)[:, None]
         design = weighted.reshape(*by_free.shape[:-3], -1, by_free.shape[-1])
         return design.mT @ design + self._on_moves

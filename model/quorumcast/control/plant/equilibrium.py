@@ -8,21 +8,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats
+from quorumcast.basics.arrays import TINY, Bools, Floats
 from quorumcast.committee.members.state_space.dynamics import Dynamics
 
-SETTLING_STEPS, NEWTON_STEPS = 100, 40
+SETTLING_STEPS, NEWTON_STEPS = 100, 40  # The steps of the free run, and the most of Newton's.
 MAX_POLES = 128  # The poles of a map with more states than this are not worked out.
-NEUTRAL = 1e-7  # a pole this close to one is an integrator's
-# In standard deviations of the columns:
+NEUTRAL = 1e-7  # A pole this close to one is an integrator's.
+# In standard deviations: the error that ends Newton's method, its longest step, and the farthest
+# that a free run may take the outputs and still serve as its start.
 TOLERANCE, LONGEST_STEP, FARTHEST_GUESS = 1e-11, 1.0, 4.0
+MIN_SINGULAR_VALUE = 1e-3 * NEUTRAL  # A direction with less is an integrator's, and is not moved.
 
 
 @dataclass(frozen=True)
 class Equilibrium:
-    """An equilibrium of maps along any leading axes, if one was `found`.
+    """A state in which a map stays under constant drivers. Leading axes run over several maps.
 
     levels: (…, n_columns), the outputs beside the drivers
+    slopes: the map's derivatives there
+    found: whether Newton's method converged
     """
 
     state: Floats
@@ -31,7 +35,7 @@ class Equilibrium:
     found: Bools
 
     def largest_poles(self) -> Floats:
-        """Their moduli. NaN for the long lags of a season, whose poles take seconds to find."""
+        """Return the modulus of each map's largest pole, or NaN if it has too many states."""
         size = self.state.shape[-1]
         if size > MAX_POLES:
             return np.full(self.found.shape, np.nan)
@@ -41,14 +45,14 @@ class Equilibrium:
 
 @dataclass(frozen=True)
 class Statics:
-    """A map with the scales of its columns and of its states."""
+    """A solver for the equilibria of a map, with the scales of its columns and of its states."""
 
     dynamics: Dynamics
     scale: Floats
     state_scale: Floats
 
     def settled(self, state: Floats, levels: Floats) -> Floats:
-        """The state after a while at `levels`, unless that takes the outputs far from them."""
+        """Return the state after a while at `levels`, unless that takes the outputs far off."""
         dynamics, taps = self.dynamics, self.dynamics.steady(levels)
         taps = np.broadcast_to(taps, (SETTLING_STEPS, *state.shape[:-1], taps.shape[-1]))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -58,7 +62,7 @@ class Statics:
         return np.where(near.all(axis=-1, keepdims=True), end, state)
 
     def rest(self, state: Floats, levels: Floats, free: int = 0) -> Equilibrium:
-        """The rest nearest to `state`. The last `free` columns may move too, as for a level."""
+        """Find the equilibrium nearest to `state`. The last `free` columns may move too."""
         dynamics, size, width = self.dynamics, self.dynamics.states, levels.shape[-1]
         levels = np.broadcast_to(levels, (*state.shape[:-1], width)).copy()
         moved = np.arange(width - free, width)
@@ -86,5 +90,5 @@ class Statics:
 def _inverse(matrices: Floats) -> Floats:
     """The pseudo-inverse that leaves an integrator where it is."""
     left, sizes, right = np.linalg.svd(matrices, full_matrices=False)
-    inverted = np.where(sizes > NEUTRAL * 1e-3, 1 / np.maximum(sizes, 1e-300), 0)
+    inverted = np.where(sizes > MIN_SINGULAR_VALUE, 1 / np.maximum(sizes, TINY), 0)
     return np.asarray(right.mT * inverted[..., None, :] @ left.mT)

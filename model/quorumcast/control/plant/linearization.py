@@ -28,7 +28,7 @@ Point = tuple[list[Floats], Floats]  # each group's states, and the rows that le
 
 
 def linearize(subject: Subject, options: LinearizeOptions) -> Linearization:
-    """At `options.steady_state`, or else at the last row of the history or of the stored rows."""
+    """Linearise at `options.steady_state`, or else at the last row of the subject's history."""
     committee, notices = subject.fitted.committee, list(subject.notices)
     space, roles = state_space(committee, "linearize"), committee.roles
     if options.steady_state is None:

@@ -19,10 +19,11 @@ from quorumcast.control.plant.replicas import Replicas, replicas_of
 from quorumcast.control.plant.state_space import check_size, whole
 from quorumcast.errors import Unsupported
 
-MAX_STATES = 500  # the observer's work on each row grows with their cube
-POINTS = {"low": -1.0, "middle": 0.0, "high": 1.0}  # the drivers, in standard deviations
-LEAST_NOISE = 1e-3  # of a column's standard deviation: no sensor is trusted further
-LAG_GUESS_SD = 0.3  # standard deviations by which a lag may differ from a history's first row
+MAX_STATES = 500  # The observer's work on each row grows with their cube.
+# The operating points hold all drivers so many standard deviations from their means.
+POINTS = {"low": -1.0, "middle": 0.0, "high": 1.0}
+LEAST_NOISE = 1e-3  # No sensor has less noise than this share of its column's deviation.
+LAG_GUESS_SD = 0.3  # A lag may differ from a history's first row by so many deviations.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,10 +49,12 @@ class Plant:
 
     @property
     def dynamics(self) -> Dynamics:
+        """The plant's map, without the states of the targets' noise."""
         return self.filter.dynamics
 
     @property
     def scale(self) -> Floats:
+        """Each column's standard deviation in the log."""
         return self.groups[0].scale
 
     @cached_property
@@ -107,6 +110,7 @@ class Plant:
 
     @cached_property
     def statics(self) -> Statics:
+        """The solver for the plant's equilibria."""
         return Statics(self.dynamics, self.scale, self.state_scale)
 
     @cached_property
@@ -116,22 +120,29 @@ class Plant:
         return [self.rest_near(own) for own in levels[: 3 if self.dynamics.layers else 1]]
 
     def rest_near(self, levels: Floats) -> Equilibrium:
+        """Find the equilibrium at these drivers, or the nearest that the log allows."""
         return rest_in_range(self, self.statics, self.filter.near(levels), levels)
 
     @cached_property
     def sums(self) -> Floats:
-        """(n_taps, n_controls): which taps read each control."""
+        """A mask (n_taps, n_controls) that is one where a tap reads a control."""
         return np.asarray((self.dynamics.taps[:, :1] == self.controls).astype(np.float64))
 
 
 def operating_levels(group: Replicas, ranges: Floats) -> Floats:
-    """(n_points, n_columns), with the outputs at their means."""
+    """Return the columns' values (n_points, n_columns) at each operating point.
+
+    The outputs are at their means.
+    """
     driver = np.arange(len(group.scale)) >= group.dynamics.outputs
     return np.clip(group.centre + np.outer(list(POINTS.values()), driver * group.scale), *ranges)
 
 
 def rest_in_range(plant: Plant, statics: Statics, state: Floats, levels: Floats) -> Equilibrium:
-    """The rest at these drivers or, if the log never came near it, the nearest to `state`."""
+    """Find the equilibrium at these drivers, if it lies within the log's range.
+
+    Otherwise the controls may move too, and the equilibrium nearest to `state` is taken.
+    """
     rest = statics.rest(statics.settled(state, levels), levels)
     inside = (rest.levels >= plant.ranges[0]) & (rest.levels <= plant.ranges[1])
     if rest.found and inside[: len(plant.roles.targets)].all():
@@ -143,7 +154,10 @@ _PLANTS: dict[int, Plant] = {}
 
 
 def plant_of(committee: Committee, purpose: str) -> Plant:
-    """Built once for each committee. `purpose` is a verb, for the refusal."""
+    """Return the committee as a plant, which is built once and then cached.
+
+    purpose: a verb such as "control", for the message if the model is refused
+    """
     if not committee.roles.controls:
         raise Unsupported("the model has nothing to move: train it with `controls`")
     if (plant := _PLANTS.get(id(committee))) is None:

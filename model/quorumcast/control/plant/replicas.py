@@ -16,7 +16,10 @@ from quorumcast.errors import Unsupported
 
 
 class StateSlot(NamedTuple):
-    """A state that holds a column's value `lag` rows before the last. Both are None if learned."""
+    """What one entry of a state holds: a column's value `lag` rows before the last.
+
+    Both are None for a learned state.
+    """
 
     column: int | None
     lag: int | None
@@ -24,7 +27,7 @@ class StateSlot(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Replicas:
-    """One group's replicas, along the first axis of each array.
+    """The replicas of one group of members as state-space maps, along each array's first axis.
 
     plant: the `dynamics` without the states of the noise. rivals: other plants that the log allows.
     shares: (n_replicas, n_targets), each one's weight in each target's forecast
@@ -43,32 +46,32 @@ class Replicas:
     scale: Floats
 
     def states(self, values: Floats, origin: int) -> Floats:
-        """(n_replicas, n_states) before row `origin`, as the forecast has them."""
+        """Return the states (n_replicas, n_states) before row `origin`, as a forecast has them."""
         if isinstance(self.group, StateSpaceMembers):
             return self.group.states(values, np.array([origin]))[:, 0]
         columns, lags = np.array(self.entries).T
         return np.tile(values[origin - 1 - lags, columns], (len(self.shares), 1))
 
     def near(self, levels: Floats) -> Floats:
-        """Each replica's likely plant state (n_replicas, n_states) at steady `levels`."""
+        """Guess each replica's plant state (n_replicas, n_states) at steady `levels`."""
         if isinstance(self.group, StateSpaceMembers):
             return self.group.filter.near(levels)[:, : self.plant.states]
         return np.tile(levels[np.array(self.entries)[:, 0]], (len(self.shares), 1))
 
     def statics(self, dynamics: Dynamics) -> Statics:
-        """Of the plants or the rivals."""
+        """Make the solver for the equilibria of `dynamics`, which is `plant` or `rivals`."""
         entries = self.entries[: dynamics.states]
         sizes = [1.0 if column is None else self.scale[column] for column, _ in entries]
         return Statics(dynamics, self.scale, np.array(sizes))
 
     def mixes(self) -> list[Floats]:
-        """For each replica, the matrix from its outputs to its part of the committee's."""
+        """Return each replica's matrix from its outputs to its part of the committee's."""
         others = self.dynamics.outputs - self.shares.shape[1]  # past inputs go by the first target
         return [np.diag(np.append(own, [own[0]] * others)) for own in self.shares]
 
 
 def obstacle(committee: Committee) -> str | None:
-    """Why the committee is not one smooth state-space map, if it is not."""
+    """Say why the committee is not one smooth state-space map, or return None if it is one."""
     ensemble = committee.ensemble
     lagged = [group for group in ensemble.groups if isinstance(group, LagMembers)]
     if not committee.roles.known:
@@ -85,7 +88,10 @@ def obstacle(committee: Committee) -> str | None:
 
 
 def replicas_of(committee: Committee, purpose: str) -> list[Replicas]:
-    """Refuses a committee that is no state-space map. `purpose` is a verb, for that refusal."""
+    """Return each group of members as maps. Refuses a committee that has no such form.
+
+    purpose: a verb such as "control", for the message of that refusal
+    """
     if reason := obstacle(committee):
         raise Unsupported(f"the model has no state-space form to {purpose}: {reason}")
     ensemble, found = committee.ensemble, []

@@ -11,13 +11,15 @@ from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.lags.sensitivity import WORKING_VALUES
 from quorumcast.committee.members.protocol import Cells
 
-VALUES_PER_CELL = 50  # about as many taps or networks read or write one cell
+VALUES_PER_CELL = 50  # A run holds about this many working values for each cell of its rows.
 
 
 class Response:
-    """One free run. `values` holds the history and, from `origin` on, the steps ahead.
+    """One free run of an ensemble, which can be differentiated.
 
-    point: (n_steps, n_targets), which is `Ensemble.forecast`'s with nobody overruled
+    `values` holds the history and, from `origin` on, the steps ahead.
+
+    point: (n_steps, n_targets), which is `Ensemble.forecast`'s with no member overruled
     """
 
     def __init__(self, ensemble: Ensemble, values: Floats, origin: int) -> None:
@@ -28,7 +30,7 @@ class Response:
         ).point[0, 0]
 
     def jacobian(self, cells: Cells) -> Floats:
-        """(n_steps, n_targets, n_rows, n_columns), in the data's units."""
+        """Return the derivatives (n_steps, n_targets, n_rows, n_columns), in the data's units."""
         total = np.zeros((*self.point.shape, cells.rows, len(cells.columns)))
         weights = self._ensemble.weights_at(len(self.point))[0, :, 0]
         for run, place in zip(self._runs, self._ensemble.places, strict=True):
@@ -37,7 +39,7 @@ class Response:
 
 
 def run_batch(ensemble: Ensemble, values: Floats, origin: int) -> Floats:
-    """The free runs (n_runs, n_steps, n_targets) of several `values` (n_runs, n_rows, ·)."""
+    """Return the free runs (n_runs, n_steps, n_targets) of `values` (n_runs, n_rows, n_columns)."""
     count, rows, width = values.shape
     points = []
     for some in blocks(count, rows * width * VALUES_PER_CELL, WORKING_VALUES):

@@ -19,10 +19,10 @@ from quorumcast.errors import InvalidData, InvalidOption, Unsupported
 from quorumcast.forecasting.subjects import Subject
 from quorumcast.forecasting.table import by_target, key_columns
 
-MAX_STEPS = 200_000  # of all candidates together
+MAX_STEPS = 200_000  # This limits the steps of all candidates together.
 MAX_CANDIDATES = 1_000
-MAX_UNMEASURED = 100
-MAX_JACOBIAN = 4_000_000  # entries: 2,000 steps of a plant with one input and one output
+MAX_UNMEASURED = 100  # A history may end with at most so many rows without a target.
+MAX_JACOBIAN = 4_000_000  # So many entries hold 2,000 steps of one input and one output.
 
 
 def simulate(
@@ -59,7 +59,7 @@ def simulate(
 def _futures(
     subject: Subject, future: "Data | None", candidates: "Sequence[Data] | None"
 ) -> Floats:
-    """(n_candidates, n_steps, n_known)"""
+    """Read the known drivers of each candidate: (n_candidates, n_steps, n_known)."""
     if candidates is None:
         futures = [subject.future(future)]
         _check_steps(len(futures[0]))
@@ -99,7 +99,7 @@ def _check_jacobian_size(count: int, steps: int, roles: Roles) -> None:
 
 def _start(committee: Committee, history: Record, futures: Floats, notices: list[Notice]) -> Start:
     """The history and two rows ahead, which hold the extremes of all the `futures`."""
-    check_unmeasured(history)
+    _check_unmeasured(history)
     controls = slice(len(committee.roles.inputs), len(committee.roles.known))
     if held := list(compress(committee.roles.controls, np.isnan(history.x[-1, controls]))):
         message = (
@@ -113,14 +113,14 @@ def _start(committee: Committee, history: Record, futures: Floats, notices: list
     return start
 
 
-def check_unmeasured(history: Record) -> None:
+def _check_unmeasured(history: Record) -> None:
     """Refuse a history whose measurements ended long ago. Shorter gaps are run through."""
     if len(history.y) > MAX_UNMEASURED and np.isnan(history.y[-MAX_UNMEASURED - 1 :]).all():
         raise InvalidData(f"over {MAX_UNMEASURED} rows at the end of the history have no target")
 
 
 def forecast_out_of_range(committee: Committee, point: Floats) -> list[Notice]:
-    """A notice for each target that the forecast (n_steps, n_targets) takes out of its range."""
+    """Return a notice for each target that the forecast (n_steps, n_targets) takes out of range."""
     extremes = committee.history_spec.ranges[0].copy()
     extremes[:, : point.shape[1]] = point.min(axis=0), point.max(axis=0)
     return [

@@ -28,7 +28,11 @@ MAX_STATES = 3_000  # the matrices are dense: 72 MB at this size
 
 @dataclass(frozen=True)
 class StateSpace:
-    """dynamics: f, with u as its taps and no outputs. shared: the states after the replicas'."""
+    """A committee as one state-space map, for `linearize` and the ONNX export.
+
+    shared: the entries of the state that follow the replicas' own
+    dynamics: f, with u as its taps and no outputs
+    """
 
     roles: Roles
     groups: list[Replicas]
@@ -37,11 +41,12 @@ class StateSpace:
 
     @property
     def size(self) -> int:
+        """The number of states."""
         return self.dynamics.states
 
     @cached_property
     def output(self) -> Floats:
-        """C, (n_targets, n_states)"""
+        """The output matrix C, (n_targets, n_states)."""
         return np.eye(len(self.roles.targets), self.size, k=self.size - len(self.shared))
 
     @cached_property
@@ -55,20 +60,20 @@ class StateSpace:
         ]
 
     def state(self, replicas: list[Floats], values: Floats) -> Floats:
-        """x from each group's states, and from `values`, whose last row is row k."""
+        """Assemble x from each group's states, and from `values`, whose last row is row k."""
         columns, lags = np.array(self.shared).T
         shared = values[np.maximum(len(values) - 1 - lags, 0), columns]
         return np.concatenate([*replicas, shared], axis=None)
 
 
 def whole(groups: list[Replicas]) -> Dynamics:
-    """All replicas side by side. The outputs are the committee's."""
+    """Join all replicas side by side in one map, whose outputs are the committee's."""
     parts = [own for group in groups for own in group.dynamics.apart()]
     return side_by_side(parts, [mix for group in groups for mix in group.mixes()])
 
 
 def state_space(committee: Committee, purpose: str) -> StateSpace:
-    """`purpose` is a verb, for the refusal."""
+    """Build the committee's map. `purpose` is a verb, for the message if it is refused."""
     groups, roles = replicas_of(committee, purpose), committee.roles
     taps = np.concatenate([group.dynamics.taps for group in groups])
     shared, arriving = [StateSlot(column, 0) for column in range(len(roles.targets))], []
@@ -94,6 +99,7 @@ def state_space(committee: Committee, purpose: str) -> StateSpace:
 
 
 def check_size(states: int, limit: int, purpose: str) -> None:
+    """Refuse a model with more `states` than the `limit` for this `purpose`."""
     if states > limit:
         raise TooLarge(
             f"the model has {states:,} states, too many to {purpose}; the limit is {limit:,}: "

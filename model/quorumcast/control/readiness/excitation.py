@@ -10,20 +10,27 @@ from quorumcast.basics.notices import Notice
 from quorumcast.basics.records import Record, Roles
 from quorumcast.committee.gaps import columns_of, fill, observed_span
 
-BINS, MIN_LEVELS, FEWEST_CHANGES = 10, 3, 10
-LAGS = 8  # the highest order of excitation that is looked for
-FAINT = 1e-6  # of the strongest direction's variance
+BINS = 10  # A driver's range is cut into so many levels, and a clear change crosses one of them.
+MIN_LEVELS, FEWEST_CHANGES = 3, 10  # With fewer of either, a driver is weakly excited.
+LAGS = 8  # This is the highest order of excitation that is looked for.
+FAINT = 1e-6  # A direction with less than this share of the largest variance adds no order.
+# So many lags of the other columns must leave this share of a driver's movement unexplained.
 SHARED_LAGS, LEAST_OWN_SHARE = 3, 0.02
-MOST_ROWS = 5_000
+ROUNDING = 1e-12  # A standardised variance below this is only rounding.
+MOST_ROWS = 5_000  # More rows would hardly change these figures.
 # A control was under feedback if its surprises go with a target's by this correlation, and by so
 # many standard errors.
 FEEDBACK, FEEDBACK_ERRORS = 0.2, 5.0
-BUSY = 0.5  # of the rows, in which a control under feedback moves at least
-SPARSE = 0.2  # of a control's cells: with more of them empty, it was stored only now and then
+BUSY = 0.5  # A control under feedback moves in more than this share of the rows.
+SPARSE = 0.2  # A control with a larger share of empty cells was stored only now and then.
 
 
 class LaggedLog(NamedTuple):
-    """values: without gaps. lagged: (n_some_rows, LAGS, n_columns), standardised."""
+    """A plant's training rows, arranged for the tests of excitation.
+
+    values: (n_rows, n_columns), with the gaps filled
+    lagged: (n_some_rows, LAGS, n_columns), standardised
+    """
 
     roles: Roles
     values: Floats
@@ -31,6 +38,7 @@ class LaggedLog(NamedTuple):
 
     @classmethod
     def of(cls, records: Sequence[Record], roles: Roles) -> "LaggedLog":
+        """Arrange the rows of all `records`."""
         parts = [columns_of(record, roles)[observed_span(record)] for record in records]
         typical = np.nanmean(np.concatenate(parts), axis=0)
         values = np.concatenate([fill(part, 1, typical) for part in parts])
@@ -43,8 +51,9 @@ class LaggedLog(NamedTuple):
 
 
 def excitation(log: LaggedLog, warnings: list[Notice]) -> dict[str, dict[str, Any]]:
-    """For each known driver:
+    """Measure how much each known driver moved, and add a warning where that was too little.
 
+    The figures of each are:
     levels: the tenths of its range that it visited
     changes: its moves of more than a tenth of that range
     order: of persistent excitation, up to `LAGS`. One sine has 2.
@@ -98,7 +107,7 @@ def _own_share(covariance: Floats, column: int, log: LaggedLog) -> float:
         slopes = np.linalg.lstsq(covariance[np.ix_(by, by)], links)[0]
         return max(float(covariance[column, column] - links @ slopes), 0)
 
-    return min(unexplained(own | others) / max(unexplained(own), 1e-12), 1)
+    return min(unexplained(own | others) / max(unexplained(own), ROUNDING), 1)
 
 
 def _shortcomings(figures: dict[str, Any], is_control: bool) -> Iterator[str]:
@@ -117,7 +126,7 @@ def _shortcomings(figures: dict[str, Any], is_control: bool) -> Iterator[str]:
 
 
 def misleading_to_lags(log: LaggedLog, records: Sequence[Record]) -> Iterator[Notice]:
-    """What gives lag members, which have no model of the noise, a wrong gain."""
+    """Yield a warning for each trait of the log that gives lag networks a wrong gain."""
     roles, past = log.roles, log.lagged[:, 1:].reshape(len(log.lagged), -1)
     surprises = log.lagged[:, 0] - past @ np.linalg.lstsq(past, log.lagged[:, 0])[0]
     signs = np.sign(surprises - np.median(surprises, axis=0))

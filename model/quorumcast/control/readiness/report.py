@@ -21,9 +21,9 @@ from quorumcast.control.results import Trial
 from quorumcast.data.table import TooLarge, listing
 from quorumcast.forecasting.fitted import FittedSeries
 
-POOR_ERROR = 0.5  # of a target's standard deviation
-TOLERATED = (0.5, 2.0)  # factors on the plant's gain
-SHOWN_ROWS = 120  # of each trajectory, at most
+POOR_ERROR = 0.5  # A free run is poor from this share of its target's standard deviation on.
+TOLERATED = (0.5, 2.0)  # The loop must be stable between these factors on the plant's gain.
+SHOWN_ROWS = 120  # The report keeps at most so many rows of each trajectory.
 # A horizon must outlast the dead time by this share of it, for the first move to show in it.
 BEYOND_DEAD_TIME = 0.2
 
@@ -31,7 +31,7 @@ Report = dict[str, Any]
 
 
 def readiness_of(fitted: FittedSeries) -> Report | None:
-    """The stored report, or else one made now."""
+    """Return the series' stored readiness report, or else make one now."""
     committee = fitted.committee
     if committee.diagnostics.readiness is not None:
         return committee.diagnostics.readiness
@@ -43,7 +43,7 @@ def readiness_of(fitted: FittedSeries) -> Report | None:
 
 
 def readiness(committee: Committee, records: Sequence[Record]) -> Report | None:
-    """The report on a committee and its training `records`; None if nothing drives it."""
+    """Make the report on a committee and its training `records`; None if nothing drives it."""
     if not committee.roles.known:
         return None
     if reason := obstacle(committee):

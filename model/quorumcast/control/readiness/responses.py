@@ -10,23 +10,27 @@ from quorumcast.basics.notices import Notice
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.committee.members.state_space.dynamics import Dynamics
-from quorumcast.control.mpc.prediction import dead_time
+from quorumcast.control.mpc.prediction import MAX_RESPONSE, dead_time
 from quorumcast.control.plant.equilibrium import NEUTRAL
 from quorumcast.control.plant.plant import POINTS, operating_levels
 from quorumcast.control.plant.replicas import Replicas
 
-STEP = 0.25  # of a driver's standard deviation
-FEWEST_STEPS, MOST_STEPS = 30, 200  # after any dead time
-NEGLIGIBLE = 0.05  # a gain in standard deviations, which is as good as none
-AGREED = 0.8  # of the members' weight
-MAJOR = 0.3  # of the largest gain on the same target: only such a gain must be beyond doubt
+STEP = 0.25  # Each driver is stepped by this share of its standard deviation.
+FEWEST_STEPS, MOST_STEPS = 30, 200  # These bound a step response, after any dead time.
+NEGLIGIBLE = 0.05  # A gain below this, in standard deviations, is as good as none.
+AGREED = 0.8  # This share of the members' weight must agree on the sign of a gain.
+MAJOR = 0.3  # Only a gain over this share of the largest on its target must be certain.
 # The standard error of a gain, as a share of it, at which half or twice is no longer unlikely.
 UNCERTAIN = 0.35
+RESPONSE_HORIZONS = 3  # A step response runs for so many horizons, within those numbers of steps.
+ROUNDING = 1e-9  # Four votes in five must count as `AGREED`, however their sum is rounded.
 
 
 class _StepTests(NamedTuple):
-    """Of each map: its outputs at rest, whether it settles, its largest pole, and its responses.
+    """The results of stepping each driver of several maps from an equilibrium.
 
+    outputs, settles, poles: each map's outputs at rest, whether it is stable there, and its largest
+        pole
     responses: (n_maps, n_known, n_steps, n_outputs), for each unit of a step in the first row
     """
 
@@ -39,9 +43,12 @@ class _StepTests(NamedTuple):
 def operating_points(
     committee: Committee, groups: list[Replicas], warnings: list[Notice]
 ) -> list[dict[str, Any]]:
+    """Describe the step responses at each operating point, and warn of any that are unsure."""
     roles, targets, points = committee.roles, len(committee.roles.targets), []
     depth = max(group.plant.depth for group in groups)
-    steps = int(np.clip(3 * committee.horizon, FEWEST_STEPS + depth, MOST_STEPS + depth))
+    steps = int(
+        np.clip(RESPONSE_HORIZONS * committee.horizon, FEWEST_STEPS + depth, MOST_STEPS + depth)
+    )
     shares = np.concatenate([group.shares for group in groups])
     lagged = np.array([isinstance(g.group, LagMembers) for g in groups for _ in g.shares])
     all_levels = operating_levels(groups[0], committee.history_spec.ranges[0])
@@ -94,14 +101,18 @@ def _examine(
     with np.errstate(over="ignore", invalid="ignore"):
         runs = dynamics.run(states, taps[:, :, None])[..., dynamics.states :].transpose(2, 1, 0, 3)
         responses = np.nan_to_num((runs[:, 1:] - runs[:, :1]) / sizes[:, None, None]).clip(
-            -1e100, 1e100
+            -MAX_RESPONSE, MAX_RESPONSE
         )
     at_rest = np.where(rest.found[:, None], rest.levels[:, :outputs], levels[:outputs])
     return _StepTests(at_rest, rest.found & ~(poles >= 1 - NEUTRAL), poles, responses)
 
 
 class _GainChecks(NamedTuple):
-    """votes: (n_rivals, n_targets). jackknife: each rival was fitted without one fold."""
+    """The checks on how far rival models agree on each gain, at one operating point.
+
+    votes: (n_rivals, n_targets), each rival's weight
+    jackknife: whether each rival was fitted without one fold
+    """
 
     committee: Committee
     scale: Floats
@@ -112,7 +123,7 @@ class _GainChecks(NamedTuple):
     def responses(
         self, response: Floats, rivals: Floats, warnings: list[Notice]
     ) -> Iterator[dict[str, Any]]:
-        """response: (n_known, n_targets, n_steps)"""
+        """Yield each pair's figures, from the model's `response` (n_known, n_targets, n_steps)."""
         roles, ends = self.committee.roles, rivals[:, :, -1]
         units = self.scale[: len(roles.targets)] / self.scale[len(roles.forecast) :, None]
         sizes = np.einsum("nt,nkt->kt", self.votes, np.abs(ends)) / units
@@ -123,7 +134,7 @@ class _GainChecks(NamedTuple):
         for (driver, target), size in np.ndenumerate(sizes):
             name, output, own = roles.known[driver], roles.targets[target], response[driver, target]
             matters = size > max(NEGLIGIBLE, MAJOR * sizes[:, target].max())
-            if matters and agreed[driver, target] < AGREED - 1e-9:
+            if matters and agreed[driver, target] < AGREED - ROUNDING:
                 message = (
                     f"at the {self.point} operating point, only {agreed[driver, target]:.0%} of "
                     f"the committee agrees on the direction in which {name!r} moves {output!r}"

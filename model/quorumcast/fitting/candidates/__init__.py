@@ -1,1 +1,1 @@
-"""The members that stand for seats, with a folder for each kind."""
+"""Fitting the candidates for a local ensemble, with a folder for each kind of member."""

@@ -1,4 +1,4 @@
-"""Which members stand for seats. Cheap ones always do; networks, where they can help."""
+"""Which candidates each series gets: smoothers always, and networks where they can help."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -19,9 +19,9 @@ from quorumcast.fitting.combine.held_out import Candidates, HeldOutSet
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.prepare.origins import spread_origins
 
-SHORT_ORIGINS = 14  # for smoothers alone; more overlap too much to tell more
+SHORT_ORIGINS = 14  # Smoothers alone are judged on so many origins. More would mostly overlap.
 FEWEST_STEPS = 6  # Smoothers know how their errors grow, so they need not be run far.
-SMOOTHERS_DONE = 0.05  # the share of the work on a series that goes on to other members
+SMOOTHERS_DONE = 0.05  # The smoothers take this share of the work on a series with other members.
 
 
 class Proposal(NamedTuple):
@@ -33,9 +33,10 @@ class Proposal(NamedTuple):
 
 
 def propose(context: FitContext, progress: Callable[[], Progress | None]) -> Iterator[Proposal]:
-    """First the series that smoothers alone serve, all at once; then each of the others.
+    """Yield the candidates of a cohort's series.
 
-    `progress` gives what hears of the work on the next series.
+    First come all series that only need smoothers, together, and then each of the others.
+    `progress` gives the callback for the work on the next series.
     """
     count, smoothers = len(context.batch), None
     found = Triage(np.full(count, Verdict.ALONE), np.zeros(count, dtype=bool))

@@ -1,1 +1,1 @@
-"""Seats and weights, from held-out forecasts."""
+"""Selecting the members of a local ensemble, and weighing them, by their held-out forecasts."""

@@ -12,7 +12,7 @@ CONFIDENCE = 1.96  # two-sided 95%
 
 
 def reliable_horizon(errors: Floats, stage: str) -> Decision:
-    """From `HeldOutSet.error_by_step`. Its `horizon` is the number of reliable steps.
+    """Find the number of reliable steps, from the `errors` of `HeldOutSet.error_by_step`.
 
     Up to there, the upper confidence limit of the forecasters' mean error stays reliable.
     """

@@ -1,7 +1,7 @@
-"""Who gets a seat, and with what weight, by held-out multi-step error.
+"""Selecting members and their weights, by held-out multi-step error.
 
 Both decisions lean on the evidence only as far as there is any: with few independent forecasts,
-nearly every member sits, and the weights are a plain mean.
+nearly every member is selected, and the weights are a plain mean.
 """
 
 from collections.abc import Callable
@@ -19,21 +19,23 @@ from quorumcast.fitting.combine.weights import RULES
 from quorumcast.fitting.context import FitContext
 from quorumcast.options import Combining
 
-LEAST_WEIGHT = 0.02
-# A member sits if its error is under WORSE + leeway / √forecasts times the best one's. Smoothers
-# get more among themselves: which of them led in the past says little about the future.
+# A member is dropped if its weight is under both this and this share of an equal weight.
+LEAST_WEIGHT, LEAST_SHARE = 0.02, 0.5
+# A member is selected if its error is under WORSE + leeway / √forecasts times the best one's. Among
+# smoothers the leeway is more: which of them led in the past says little about the future.
 WORSE, LEEWAY, SMOOTHER_LEEWAY = 1.25, 1.0, 4.0
-HALF_TRUST = 15  # independent forecasts at which fitted weights and the plain mean count alike
+HALF_TRUST = 15  # With so many independent forecasts, fitted weights and a plain mean count alike.
 # Below this trust the mean is plain: among any members, and among smoothers alone.
 LEAST_TRUST, LEAST_SMOOTHER_TRUST = 0.2, 0.5
-RUNAWAY = 1e6  # multiplies the error of a member that runs away
-ROUNDING = 1e-12  # of the data: errors below it do not tell members apart
+RUNAWAY = 1e6  # This multiplies the error of a member that runs away, so that it comes last.
+ROUNDING = 1e-12  # Errors below this share of the data's size do not tell members apart.
 OTHER_END = 0.1  # how much the first step counts for the last one's weights, and the reverse
 
 
 @dataclass(frozen=True)
 class Selection:
-    """
+    """The weights of the candidates, which are zero for those that were not selected.
+
     weights: (n_series, n_candidates, 2, n_targets), at the first step and at the trained horizon
     blend: like `HeldOutSet.truth`, by weights that were fitted without each row's fold
     """
@@ -44,14 +46,17 @@ class Selection:
 
 
 def select(held_out: HeldOutSet, forecasts: Floats, candidates: list[Candidates]) -> Selection:
-    """forecasts: (n_series, n_candidates, n_origins, n_steps, n_targets), held out."""
+    """Select and weigh the candidates by their held-out `forecasts`.
+
+    forecasts: (n_series, n_candidates, n_origins, n_steps, n_targets)
+    """
     context, count = held_out.context, held_out.independent(held_out.context.steps)
     groups = np.repeat(range(len(candidates)), [len(some.members.names) for some in candidates])
     smoother = np.array([isinstance(some.members, Smoothers) for some in candidates])[groups]
     relative = _relative_errors(held_out, forecasts, candidates)
     selected = _eligible(context, relative, smoother, count)
     rule, alike = context.recipe.combiner, (groups[:, None] == groups) & ~smoother
-    if context.recipe.subcommittees:  # which have already chosen their seats, each for a reason
+    if context.recipe.subcommittees:  # Their members have already been selected.
         selected[:], alike[:] = True, False
         rule = "mean" if rule == "network" else rule
     trust = count**2 / (count**2 + HALF_TRUST**2) * (rule != "mean")
@@ -108,7 +113,7 @@ def _cross_fitted(
     """One series' weights, and its blend by weights that were fitted without each fold in turn."""
     selected = np.flatnonzero(eligible)
     found = weigh(selected, folds >= 0)
-    kept = np.abs(found).max(axis=(1, 2)) >= min(LEAST_WEIGHT, 0.5 / len(selected))
+    kept = np.abs(found).max(axis=(1, 2)) >= min(LEAST_WEIGHT, LEAST_SHARE / len(selected))
     selected, blend = selected[kept], np.empty(forecasts.shape[1:])
     for fold in np.unique(folds):
         by_step = weights_by_step(weigh(selected, folds != fold), forecasts.shape[2], steps)

@@ -12,17 +12,17 @@ import numpy as np
 from quorumcast.basics.arrays import TINY, Floats
 from quorumcast.options import Combining
 
-RIDGE = 1e-6  # of each member's own error
+RIDGE = 1e-6  # This share of each member's own error is added to it, to keep C invertible.
 OPEN = 1e30  # DAQP's infinity
 
 
 def mean_weights(moments: Floats, count: float) -> Floats:
-    """Equation 97."""
+    """Give all members the same weight (equation 97)."""
     return np.full(len(moments), 1 / len(moments))
 
 
 def convex_weights(moments: Floats, count: float) -> Floats:
-    """The least wᵀCw with w ≥ 0 (equations 108 to 110).
+    """Find the weights w ≥ 0 with the least wᵀCw (equations 108 to 110).
 
     If v ≥ 0 minimises vᵀCv − 2Σv, then v / Σv is the answer.
     """
@@ -33,7 +33,7 @@ def convex_weights(moments: Floats, count: float) -> Floats:
 
 
 def covariance_weights(moments: Floats, count: float) -> Floats:
-    """The least wᵀCw, with weights of either sign: equation 115.
+    """Find the weights of either sign with the least wᵀCw (equation 115).
 
     The report's equation 113 writes errors where it means weights.
     """
@@ -42,14 +42,14 @@ def covariance_weights(moments: Floats, count: float) -> Floats:
 
 
 def evidence_weights(moments: Floats, count: float) -> Floats:
-    """In proportion to each member's Gaussian likelihood of the held-out forecasts."""
+    """Weigh each member by its Gaussian likelihood of the held-out forecasts."""
     scores = -0.5 * count * np.log(_regular(moments).diagonal())
     odds = np.exp(scores - scores.max())
     return np.asarray(odds / odds.sum(), dtype=np.float64)
 
 
 def _regular(moments: Floats) -> Floats:
-    """Scaled, and invertible even when two members are the same."""
+    """Scale the moments, and make them invertible even when two members are the same."""
     scaled = moments / max(float(moments.diagonal().mean()), TINY)
     return scaled + np.diag(RIDGE * scaled.diagonal() + RIDGE**2)
 

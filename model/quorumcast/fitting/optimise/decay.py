@@ -28,17 +28,26 @@ ROUNDING = 3e-7
 # will raise it. Without a skip path it is a share of the noise alone, and lighter still: nearly all
 # of the error is still signal, and the weights must grow.
 FIRST_SHARE, FIRST_SHARE_WITHOUT_SKIP = 0.3, 1e-3
-MIN_NOISE_SHARE = 0.25  # of the rows, left to the noise however many weights the data determine
-LEAST_DETERMINED = 0.5  # weights added to a layer's count, so that an idle layer's size is finite
+MIN_NOISE_SHARE = 0.25  # At least this share of the rows is left to estimate the noise.
+LEAST_DETERMINED = 0.5  # This is added to a layer's count, so that an idle one's size is finite.
+MIN_SQUARE = 1e-12  # This is added to the weights' squares, as a layer may start at zero.
+MIN_DECAY = 1e-18  # A decay of zero may grow to this, as no factor would raise it.
+# The ridge of `determined` is these multiples of the rounding in a weight's own curvature and in
+# the mean one, so that a direction which holds nothing else counts as undetermined.
+OWN_RIDGE, MEAN_RIDGE = 8, 1e-3
+MIN_RIDGE = 1e-30  # This keeps a curvature of zero invertible.
 
 
 def noise_of(objective: Objective, error: Floats) -> Floats:
-    """Each network's error for one independent row."""
+    """Estimate each network's noise variance, as its error for one independent row."""
     return error / objective.independent_rows
 
 
 def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Floats) -> Floats:
-    """(n_networks, n_weights). For the evidence, a light guess from the weights' present size."""
+    """Return the first decay (n_networks, n_weights).
+
+    For the rule "evidence" it is a light guess from the weights' present size.
+    """
     if rule != "evidence":
         return np.full(weights.shape, FIXED if rule == "fixed" else 0.0)
     topology = objective.topology
@@ -48,14 +57,17 @@ def starting_decay(rule: Decay, objective: Objective, weights: Floats, error: Fl
     if not topology.skip:
         return np.asarray(FIRST_SHARE_WITHOUT_SKIP * noise * np.ones_like(weights))
     sizes = _sums(weights**2, topology.layers) / np.bincount(topology.layers)[topology.layers]
-    return np.asarray(FIRST_SHARE * noise / (sizes + 1e-12))
+    return np.asarray(FIRST_SHARE * noise / (sizes + MIN_SQUARE))
 
 
 def determined(curvature: Signals, decay: Floats) -> Floats:
-    """γ for each weight. Its sum is the effective number of parameters."""
+    """Return γ, the share of each weight that the data determine.
+
+    Its sum is the effective number of parameters.
+    """
     diagonal = curvature.diagonal(axis1=1, axis2=2)
-    # Well above the rounding, so that a direction that holds nothing else counts as undetermined.
-    ridge = decay + ROUNDING * (8 * diagonal + 1e-3 * diagonal.mean(axis=1, keepdims=True)) + 1e-30
+    rounding = ROUNDING * (OWN_RIDGE * diagonal + MEAN_RIDGE * diagonal.mean(axis=1, keepdims=True))
+    ridge = decay + rounding + MIN_RIDGE
     shares = np.zeros_like(ridge)
     for index, own in enumerate(curvature):
         matrix = own.astype(np.float64)
@@ -70,14 +82,16 @@ def determined(curvature: Signals, decay: Floats) -> Floats:
 def evidence_decay(
     objective: Objective, weights: Floats, error: Floats, shares: Floats, decay: Floats
 ) -> Floats:
-    """One step from `decay` towards the stationary point."""
+    """Move `decay` one step towards the stationary point of the evidence."""
     groups, layers = objective.topology.groups, objective.topology.layers
     rows = objective.independent_rows
     noise = error / np.maximum(rows - shares.sum(axis=1), MIN_NOISE_SHARE * rows)
-    in_layer = (_sums(weights**2, layers) + 1e-12) / (_sums(shares, layers) + LEAST_DETERMINED)
+    in_layer = (_sums(weights**2, layers) + MIN_SQUARE) / (_sums(shares, layers) + LEAST_DETERMINED)
     size = (_sums(weights**2, groups) + POOLING * in_layer) / (_sums(shares, groups) + POOLING)
     wanted = (COMMITTEE_SHARE if objective.topology.hidden else 1) * noise[:, None] / size
-    return np.asarray(np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + 1e-18))
+    return np.asarray(
+        np.clip(wanted, decay / LARGEST_CHANGE**2, decay * LARGEST_CHANGE + MIN_DECAY)
+    )
 
 
 def _sums(values: Floats, groups: Ints) -> Floats:

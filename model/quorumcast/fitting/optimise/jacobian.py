@@ -15,7 +15,7 @@ from quorumcast.committee.members.lags.rollout import RolloutWindows
 
 
 def propagator(windows: RolloutWindows, by_inputs: Signals, outputs: int) -> Signals:
-    """(I − A)⁻¹ as (n_networks, n_windows, step × output, step × output)."""
+    """Return (I − A)⁻¹, as (n_networks, n_windows, step × output, step × output)."""
     count, size, depth = len(by_inputs), windows.steps * outputs, windows.feedback.shape[1]
     slopes = by_inputs.mT @ windows.feedback.astype(by_inputs.dtype)
     slopes = slopes.reshape(count, -1, size, depth)
@@ -31,9 +31,10 @@ def propagator(windows: RolloutWindows, by_inputs: Signals, outputs: int) -> Sig
 def trajectory_jacobian(
     topology: Topology, weights: Signals, windows: RolloutWindows, inputs: Signals, scale: Signals
 ) -> Signals:
-    """d trajectory / d weights, times `scale`: (n_networks, n_weights, window × step × output).
+    """Return the derivatives of each network's trajectory by its weights, times `scale`.
 
-    `inputs` are those along the trajectory.
+    `inputs` are those along the trajectory. The result is (n_networks, n_weights, window × step ×
+    output).
     """
     if not windows.recurrent:
         return Derivatives(topology, weights, inputs, scale).by_weights()

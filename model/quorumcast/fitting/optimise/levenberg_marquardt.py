@@ -41,10 +41,13 @@ DAMPING = DampingSchedule(
 )
 # A skip path starts at its least squares, so such a network is near its goal and needs less.
 FIRST_DAMPING_WITH_SKIP = 1e-3
-_KEPT = ("weights", "decay", "damping", "error")  # of each network's best epoch
+MIN_MU = 1e-12  # This keeps the equations of an undamped linear model solvable.
+_KEPT = ("weights", "decay", "damping", "error")  # These are kept of each network's best epoch.
 
 
 class StopReason(StrEnum):
+    """Why a network's training ended."""
+
     EPOCH_LIMIT = "epoch_limit"
     CONVERGED = "converged"
     EARLY_STOP = "early_stop"
@@ -52,7 +55,10 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """When to stop. With a monitor, the weights at its lowest estimate are the result."""
+    """The settings of one stage of training, above all when it stops.
+
+    With an estimate of the error on new data, the weights at its lowest value are the result.
+    """
 
     epochs: int
     decay: Decay = "none"
@@ -66,7 +72,8 @@ class Schedule:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingResult:
-    """
+    """The networks after one stage of training, each at its best epoch.
+
     noise: each network's error for one independent row, which its decay is in proportion to
     curves: (n_epochs + 1, 2, n_networks), training error and estimate; NaN after the stop
     """
@@ -84,7 +91,7 @@ def train(
     objective: Objective,
     start: Floats | TrainingResult,
     schedule: Schedule,
-    monitor: ErrorEstimate | None = None,
+    estimator: ErrorEstimate | None = None,
     free: Bools | None = None,
 ) -> TrainingResult:
     """Train from some weights, or go on from an earlier stage with its damping and decay.
@@ -98,15 +105,15 @@ def train(
     stops = np.full(count, StopReason.EPOCH_LIMIT, dtype=object)
     active, stalled = np.arange(count), np.zeros(count, dtype=bool)
     gains = np.full(count, np.inf)
-    counted = monitor is not None and monitor.penalty is not None
+    counted = estimator is not None and estimator.penalty is not None
     for epoch in range(schedule.epochs + 1):
         schedule.tick()
         error = estimate = batch.error / batch.rows
-        if monitor is not None:
-            estimate = monitor(active, objective.losses(batch.errors), batch.parameters)
+        if estimator is not None:
+            estimate = estimator(active, objective.losses(batch.errors), batch.parameters)
         curves[epoch][:, active] = error, estimate
         lowest[active] = least = np.minimum(lowest[active], estimate)
-        better = slice(None) if monitor is None else estimate <= (1 + schedule.slack) * least
+        better = slice(None) if estimator is None else estimate <= (1 + schedule.slack) * least
         chosen = active[better]
         for name, values in best.items():
             values[chosen] = getattr(batch, name)[better]
@@ -159,7 +166,7 @@ class _Batch:
         if earlier:
             damping = np.minimum(damping, earlier.damping)
         if earlier and rule == "evidence":
-            decay = earlier.decay * (noise_of(objective, error) / (earlier.noise + 1e-300))[:, None]
+            decay = earlier.decay * (noise_of(objective, error) / (earlier.noise + TINY))[:, None]
         else:
             decay = starting_decay(rule, objective, weights, error)
         free = np.ones(weights.shape, dtype=bool) if free is None else free
@@ -168,7 +175,7 @@ class _Batch:
             weights=weights.copy(),
             errors=errors,
             error=error,
-            rows=np.maximum(objective.emphasis.sum(axis=1), 1e-300),
+            rows=np.maximum(objective.emphasis.sum(axis=1), TINY),
             decay=decay,
             damping=damping,
             last_step=np.zeros_like(weights),
@@ -202,7 +209,7 @@ class _Batch:
 
         def attempt(waiting: Bools, failures: int) -> Floats:
             some = waiting if failures else slice(None)
-            mu, own = (self.damping * typical + 1e-12)[some, None], gradient[some]
+            mu, own = (self.damping * typical + MIN_MU)[some, None], gradient[some]
             # The momentum may be what failed, so each failure halves it.
             right = mu * (momentum / 2**failures * self.last_step[some]) - own
             step = _solve(curvature, diagonal[some] + mu, right, networks[some])

@@ -22,7 +22,9 @@ JACOBIAN_ENTRIES = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """Σ emphasis · ρ(error) for each network. A row is one (window, step, output).
+    """The weighted error that each network of a batch minimises: Σ emphasis · ρ(error).
+
+    A row is one (window, step, output).
 
     ρ is the square or, with a `knee`, 2k²(√(1 + e²/k²) − 1), which turns linear past k.
 
@@ -40,6 +42,7 @@ class Objective:
     repeats: float = 1.0
 
     def only(self, networks: Ints) -> "Objective":
+        """Return the objective of some of the networks."""
         return replace(self, emphasis=self.emphasis[networks])
 
     @cached_property
@@ -48,23 +51,25 @@ class Objective:
         return np.asarray(np.maximum(np.count_nonzero(self.emphasis, axis=1), 1) / self.repeats)
 
     def errors(self, weights: Floats) -> Floats:
-        """Forecast less target: (n_networks, n_rows)."""
+        """Return each forecast less its target: (n_networks, n_rows)."""
         forecasts = roll(self.topology, self.topology.as_trained(weights), self.windows)
         errors = forecasts.reshape(len(weights), -1) - self.targets
         return np.fmax(np.fmin(errors, DIVERGED), -DIVERGED)
 
     def losses(self, errors: Floats) -> Floats:
+        """Return ρ of each error."""
         squares = errors * errors
         if self.knee is None:
             return squares
         return np.asarray(2 * squares / (1 + np.sqrt(1 + squares / self.knee**2)))
 
     def total(self, errors: Floats) -> Floats:
+        """Return each network's weighted sum of losses."""
         total: Floats = np.vecdot(self.losses(errors), self.emphasis)
         return total
 
     def normal_equations(self, weights: Floats, errors: Floats) -> tuple[Signals, Signals]:
-        """Half the Gauss–Newton curvature (n, n_weights, n_weights) and half the gradient."""
+        """Return half the Gauss–Newton curvature (n, n_weights, n_weights) and gradient."""
         count, size = weights.shape
         emphasis = self.emphasis
         if self.knee is not None:
@@ -97,7 +102,7 @@ class Objective:
 
     @cached_property
     def _used_windows(self) -> Ints | None:
-        """Equally many for each network, with all that it learns from. None stands for all."""
+        """The windows that each network learns from, padded to equally many. None for all."""
         used = self.emphasis.reshape(len(self.emphasis), self.windows.count, -1).any(axis=2)
         most = max(int(used.sum(axis=1).max()), 1)
         if most == self.windows.count:

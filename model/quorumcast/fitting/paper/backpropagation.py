@@ -10,7 +10,7 @@ FASTER, SLOWER = 1.2, 0.5  # The factors on the rate after a good step and after
 
 
 def backpropagate(objective: Objective, weights: Floats, epochs: int) -> Floats:
-    """Batch gradient descent. A network's rate grows while its error falls, and halves if not."""
+    """Train by batch gradient descent. A network's rate grows while its error falls."""
     weights = weights.copy()
     errors = objective.errors(weights)
     rate = FIRST_RATE / np.maximum(objective.emphasis.sum(axis=1), 1)

@@ -42,7 +42,10 @@ class Combined(NamedTuple):
 def fit_combining_network(
     held_out: HeldOutSet, forecasts: Floats, blend: Floats, reliable: int | None
 ) -> Combined:
-    """Only a series that is alone has enough held-out forecasts for one."""
+    """Train the network that corrects the held-out `blend`, if there are enough forecasts.
+
+    Only a series that is fitted on its own ever has enough.
+    """
     context = held_out.context
     steps = int(np.clip(reliable or context.steps, 1, context.steps))
     count = float(held_out.independent(steps).min())
@@ -63,7 +66,7 @@ def fit_combining_network(
 
 
 def _confirmed(offered: Floats, misses: Floats, count: float) -> float:
-    """The share of the offered corrections that was needed, less the doubt about that."""
+    """Return the share of the offered corrections that was needed, less a margin for chance."""
     power = (offered**2).sum() + TINY
     share = (offered * misses).sum() / power
     scatter = (offered * (misses - share * offered)).sum(axis=1)

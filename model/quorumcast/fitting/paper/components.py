@@ -14,6 +14,7 @@ SIGNIFICANCE, RESAMPLES = 0.05, 15
 
 
 def count_for_share(variances: Floats, share: float) -> int:
+    """Count the first components that together carry this `share` of the variance."""
     return int(np.searchsorted(variances.cumsum(), share * variances.sum() * (1 - ROUNDING))) + 1
 
 
@@ -24,7 +25,11 @@ def choose_components(
     target: Floats,
     rng: np.random.Generator,
 ) -> Ints:
-    """The indices to keep. scores: (n_components, n_rows); target: (n_rows,)."""
+    """Return the indices of the components that a `rule` keeps.
+
+    scores: (n_components, n_rows)
+    target: (n_rows,)
+    """
     count = len(variances)
     if rule == "variance":
         count = count_for_share(variances, VARIANCE_SHARE)
@@ -46,7 +51,7 @@ def choose_components(
 
 
 def p_values(rule: ComponentRule, scores: Floats, target: Floats, drawn: Floats) -> Floats:
-    """Tests on a linear model of all components, with row i counted `drawn[i]` times.
+    """Test the components in a linear model of them all, with row i counted `drawn[i]` times.
 
     `t` and `chi2` test each component alone; `f` tests it together with all later ones.
     """

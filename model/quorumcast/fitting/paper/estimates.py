@@ -32,14 +32,14 @@ def rows_and_estimate(
 
 
 def penalty(estimate: Estimate, rows: Ints, parameters: Floats) -> Floats:
-    """Equations 16 to 18 as factors on the training error, so that all are on one scale."""
+    """Return an information criterion as a factor on the training error (equations 16 to 18)."""
     if estimate == "fpe":
         return (rows + parameters) / np.maximum(rows - parameters, 1)
     return np.exp((2 if estimate == "aic" else np.log(rows)) * parameters / rows)
 
 
 def bootstrap(allowed: Bools, share: float | Floats, rng: np.random.Generator) -> Floats:
-    """How often each allowed row is drawn, in `share` times as many draws as there are rows."""
+    """Count how often each allowed row is drawn, in `share` times as many draws as rows."""
     counts = allowed.sum(axis=1)
     sizes = np.rint(counts * share).astype(np.int64)
     rows = np.argsort(~allowed, axis=1, kind="stable")
@@ -51,7 +51,7 @@ def bootstrap(allowed: Bools, share: float | Floats, rng: np.random.Generator) -
 
 
 def withhold(estimate: Estimate, allowed: Bools, fold: Bools) -> tuple[Bools, Bools]:
-    """The rows that each network may learn from, and those set aside to watch it."""
+    """Return the rows that each network may learn from, and those that its estimate reads."""
     if estimate == "kfold":
         return allowed & ~fold, fold
     if estimate == "split":

@@ -26,7 +26,7 @@ EPOCHS, TOLERANCE = 20, 2e-3  # a rough fit already shows how many units are ali
 def size_layers(
     context: FitContext, objective: Objective, stream: Stream, stage: str
 ) -> tuple[Topology, Decision]:
-    """`objective` holds one-step rows and the oversized topology."""
+    """Cut each hidden layer to size. `objective` holds one-step rows and the large topology."""
     rng, start = context.rng(stream), objective.topology
     allowed = np.tile(objective.emphasis.any(axis=0), (REPEATS, 1))
     topology = start

@@ -9,12 +9,12 @@ import numpy as np
 
 from quorumcast.basics.arrays import TINY, Bools, Floats
 from quorumcast.committee.members.lags.network import Topology, layer_signals
-from quorumcast.fitting.optimise.decay import ROUNDING, noise_of
+from quorumcast.fitting.optimise.decay import MIN_RIDGE, ROUNDING, noise_of
 from quorumcast.fitting.optimise.levenberg_marquardt import Schedule, train
 from quorumcast.fitting.optimise.objective import Objective
 
-SMALL_RISE = 0.02  # in all, as a share of the criterion; the papers give no figure
-ROUNDS, ROUND_SHARE = 6, 0.1  # of pruning by saliency, and of the connections in each
+SMALL_RISE = 0.02  # A rise by this share of the criterion is small. The papers give no figure.
+ROUNDS, ROUND_SHARE = 6, 0.1  # Pruning by saliency takes so many rounds, each of this share.
 RETREAT = 3  # after a round that was undone, the next removes so many times fewer
 CONFIDENCE = 1.645  # one-sided 95%
 
@@ -23,7 +23,7 @@ Criterion = Callable[[Floats], Floats]
 
 
 def connections(topology: Topology) -> Bools:
-    """Which weights are not biases."""
+    """Return a mask of the weights that are not biases."""
     mask = np.zeros(topology.size, dtype=bool)
     for place, _, _ in topology.blocks[::2]:
         mask[place] = True
@@ -74,7 +74,7 @@ def brain_damage(
 def brain_surgeon(
     curvature: Floats, weights: Floats, removable: Bools, budget: float, most: int
 ) -> tuple[Floats, float]:
-    """The same, but each removal adjusts the other weights: equations 88 and 89."""
+    """Prune as `brain_damage` does, but adjust the other weights too (equations 88 and 89)."""
     inverse = np.linalg.inv(curvature)
     weights, left, rise = weights.copy(), removable.copy(), 0.0
     for _ in range(most):
@@ -107,7 +107,7 @@ def prune_by_saliency(
         for index, curvature in enumerate(objective.normal_equations(weights, errors)[0]):
             live = np.flatnonzero(weights[index])
             ridge = decay[index] + ROUNDING * (curvature.diagonal() + curvature.diagonal().mean())
-            damped = (curvature + np.diag(ridge + 1e-30))[np.ix_(live, live)]
+            damped = (curvature + np.diag(ridge + MIN_RIDGE))[np.ix_(live, live)]
             own = weights[index, live], removable[live], budgets[index], most[index]
             tried[index, live] = prune(damped, *own)[0]
         removed = np.count_nonzero(weights, axis=1) - np.count_nonzero(tried, axis=1)

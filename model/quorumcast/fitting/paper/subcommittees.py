@@ -23,7 +23,10 @@ class Resamples:
 
     @classmethod
     def draw(cls, allowed: Bools, rng: np.random.Generator) -> "Resamples":
-        """Networks with the same rows get the same resamples, so their scores compare."""
+        """Draw resamples of the `allowed` windows (n_networks, n_windows).
+
+        Networks with the same windows get the same resamples, so that their scores compare.
+        """
         kinds, which = np.unique(allowed, axis=0, return_inverse=True)
         rows = np.repeat(kinds, RESAMPLES, axis=0)
         drawn = bootstrap(rows, RESAMPLE_ROWS / np.maximum(rows.sum(axis=1), 1), rng)
@@ -31,12 +34,15 @@ class Resamples:
 
     @classmethod
     def over(cls, objective: Objective, rng: np.random.Generator) -> "Resamples":
-        """Of the windows that each network may see whole."""
+        """Draw resamples of the windows that each network of an `objective` may see whole."""
         emphasis = objective.emphasis.reshape(len(objective.emphasis), objective.windows.count, -1)
         return cls.draw(emphasis.min(axis=2) > 0, rng)
 
     def scores(self, errors: Floats) -> tuple[Floats, Floats]:
-        """The errors' squared bias and variance: (n_networks, n_resamples, step × output) each."""
+        """Return the errors' squared bias and variance, each (n_networks, n_resamples, n_rows).
+
+        The rows are those of one window.
+        """
         errors = errors.reshape(len(errors), self.shares.shape[2], -1)
         bias = (self.shares @ errors) ** 2
         return bias, self.shares @ errors**2 - bias

@@ -11,14 +11,14 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics, Layer
 
 
 def kept_lags(embedding: Embedding) -> Ints:
-    """(n_states, 2): the column of each state, and its rows before the newest."""
+    """Return the column of each state, and its rows before the newest: (n_states, 2)."""
     columns, lags = embedding.taps
     depth = int(lags[columns < embedding.fed_back].max())
     return np.indices((embedding.fed_back, depth)).reshape(2, -1).T
 
 
 def lag_dynamics(group: LagMembers) -> Dynamics:
-    """Each network's map. Its state is its own recent outputs, in the data's units."""
+    """Turn each network into a map whose state is its own recent outputs, in the data's units."""
     embedding, (columns, lags) = group.embedding, group.embedding.taps
     outputs, kept = embedding.fed_back, kept_lags(embedding)
     fed, size = columns < outputs, len(kept)

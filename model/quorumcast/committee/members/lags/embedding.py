@@ -14,11 +14,11 @@ from quorumcast.committee.members.lags.rollout import RolloutWindows
 from quorumcast.committee.transforms import Transform
 
 Lags = tuple[tuple[int, ...], ...]  # for each column
-MARGIN = 0.25  # of the range seen so far, by which a limited rollout may leave it
+MARGIN = 0.25  # A limited rollout may leave the range seen so far by this share of it.
 
 
 def depth_of(lags: Lags) -> int:
-    """The rows of history that `lags` read."""
+    """Return the number of rows of history that `lags` read."""
     return max(max(own, default=0) for own in lags)
 
 
@@ -32,7 +32,10 @@ class _TapLayout(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Embedding:
-    """A tap is one (column, lag). Inputs are `projection` (n_inputs, n_taps) times the taps.
+    """The way from a history's columns to a network's inputs.
+
+    A tap is one column at one lag. The inputs are `projection` (n_inputs, n_taps) times the
+    standardised taps.
 
     The first `fed_back` columns are the networks' outputs. `transform` acts on column 0.
     """
@@ -58,16 +61,18 @@ class Embedding:
 
     @cached_property
     def depth(self) -> int:
+        """The number of rows of history that the taps read."""
         return depth_of(self.lags)
 
     def standardise(self, values: Floats) -> Floats:
+        """Transform and standardise `values` (…, n_columns)."""
         if self.transform.name != "none":
             values = values.copy()
             values[..., 0] = self.transform.apply(values[..., 0])
         return (values - self.centre) / self.scale
 
     def restore(self, outputs: Signals) -> Floats:
-        """Outputs (…, fed_back) in the data's units."""
+        """Turn a network's outputs (…, fed_back) back into the data's units."""
         values = outputs * self.scale[: self.fed_back] + self.centre[: self.fed_back]
         if self.transform.name != "none":
             values[..., 0] = self.transform.undo(values[..., 0])
@@ -76,7 +81,7 @@ class Embedding:
     def read(
         self, standard: Floats, origins: Ints, steps: int, measured_outputs: int = 0
     ) -> Floats:
-        """The taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
+        """Read the taps (n_taps, n_steps, n_origins), with zero for all that must be forecast."""
         places, unknown_from, _ = self._tap_layout(measured_outputs)
         ahead = np.arange(steps)[:, None]
         rows = (ahead + origins) * standard.shape[1]
@@ -85,7 +90,7 @@ class Embedding:
         return taps
 
     def feedback(self, steps: int, measured_outputs: int = 0) -> Floats:
-        """How the forecasts of the last steps enter the inputs; see `RolloutWindows.feedback`."""
+        """Return the matrix `RolloutWindows.feedback`, by which forecasts enter later inputs."""
         matrix = self._tap_layout(measured_outputs).feedback
         return matrix[:, max(matrix.shape[1] - (steps - 1) * self.fed_back, 0) :]
 
@@ -97,8 +102,9 @@ class Embedding:
         measured_outputs: int = 0,
         seen: Floats | None = None,
     ) -> RolloutWindows:
-        """The last `measured_outputs` of the outputs are read from the data, in place of their forecasts.
+        """Build the windows of `steps` that start at the `origins`.
 
+        measured_outputs: so many of the last outputs are read from the data, not forecast
         seen: (2, fed_back, 1 or n_origins), the outputs' range in the histories, if those are new
         """
         taps = self.read(standard, origins, steps, measured_outputs)

@@ -18,7 +18,9 @@ from quorumcast.committee.members.lags.sensitivity import LagRun
 
 @dataclass(frozen=True, kw_only=True)
 class LagMembers:
-    """One series' members of one design. Each is the mean of replicas that step on their own.
+    """One series' networks or linear models of one design, as `Members` describes them.
+
+    Each member is the mean of its replicas, which step on their own forecasts.
 
     weights: (n_members, n_replicas, n_weights)
     """
@@ -46,7 +48,7 @@ class LagMembers:
 
     @property
     def networks(self) -> Floats:
-        """(n_members × n_replicas, n_weights)"""
+        """The weights of all replicas of all members: (n_members × n_replicas, n_weights)."""
         return self.weights.reshape(-1, self.topology.size)
 
     def only(self, members: Ints) -> "LagMembers":
@@ -70,7 +72,7 @@ class LagMembers:
         return outputs.transpose(2, 0, 1, 3, 4, 5)
 
     def run(self, values: Floats, origins: Ints, steps: int) -> Floats:
-        """`forecast` without the axis of series, for `values` (n_rows, n_columns)."""
+        """Forecast one series' `values` (n_rows, n_columns), without the axis of series."""
         runs: Floats = self.forecast(Aligned.whole(values, int(origins[-1])), origins[None], steps)[
             0
         ]
@@ -80,7 +82,7 @@ class LagMembers:
         return LagRun(self.embedding, self.topology, self.weights, values, origin)
 
     def settings(self, member: int, roles: Roles, in_full: bool) -> dict[str, Any]:
-        """In full, a network comes with its weights, for drawing."""
+        """Describe a member. In full, a network comes with its weights, for drawing."""
         settings: dict[str, Any] = {
             "transform": self.embedding.transform.name,
             "topology": str(self.topology),

@@ -20,7 +20,9 @@ LIMIT = 1e9
 
 @dataclass(frozen=True)
 class RolloutWindows:
-    """Stretches of consecutive steps. With one step a window, they are plain regression rows.
+    """Windows of consecutive steps that networks roll through.
+
+    With one step in a window, they are the rows of a plain regression.
 
     known: (n_inputs, n_steps, n_windows)
     feedback: (n_inputs, n_fed_back_steps * n_outputs), oldest step first
@@ -33,6 +35,7 @@ class RolloutWindows:
 
     @classmethod
     def of_rows(cls, inputs: Floats) -> "RolloutWindows":
+        """Make windows of one step from the `inputs` (n_inputs, n_rows) of a regression."""
         return cls(inputs[:, None], np.empty((len(inputs), 0)))
 
     @cached_property
@@ -42,20 +45,23 @@ class RolloutWindows:
 
     @property
     def steps(self) -> int:
+        """The number of steps in each window."""
         return int(self.known.shape[1])
 
     @property
     def count(self) -> int:
+        """The number of windows."""
         return int(self.known.shape[2])
 
     @property
     def recurrent(self) -> bool:
+        """Whether any step reads the forecast of an earlier one."""
         return self.steps > 1 and self.feedback.size > 0
 
 
 @dataclass(slots=True)
 class Rollout:
-    """A batch's weights, arranged so that a step takes few calls.
+    """A batch of networks, with their weights arranged so that a step takes few numpy calls.
 
     entry, entry_bias: to the first layer's units, and then to the skip path's outputs
     later: the other layers' matrices and biases
@@ -70,6 +76,7 @@ class Rollout:
 
     @classmethod
     def of(cls, topology: Topology, weights: Signals) -> "Rollout":
+        """Arrange `weights` (n_networks, n_weights)."""
         matrices, biases, skip = topology.split(weights)
         later = [*zip(matrices[1:], biases[1:], strict=True)]
         if skip is None:
@@ -79,7 +86,7 @@ class Rollout:
         return cls(topology, entry, entry_bias, later[:-1], matrices[-1])
 
     def run(self, windows: RolloutWindows) -> Signals:
-        """Each network's trajectory in each window: (n_networks, n_windows, n_steps, n_outputs)."""
+        """Return each network's trajectories: (n_networks, n_windows, n_steps, n_outputs)."""
         (_, steps, n_windows), dtype = windows.known.shape, self.entry.dtype
         count, outputs = len(self.entry), self.topology.outputs
         limits = None if windows.limits is None else tuple(windows.limits.astype(dtype))
@@ -117,18 +124,19 @@ class Rollout:
 
 
 def roll(topology: Topology, weights: Signals, windows: RolloutWindows) -> Signals:
-    """`Rollout.run`, for weights that are used once."""
+    """Roll networks through the `windows`, for weights that are used only once."""
     return Rollout.of(topology, weights).run(windows)
 
 
 def finite(trajectory: Signals) -> Signals:
+    """Cut off a trajectory that has diverged, so that sums of it stay finite."""
     return np.fmax(np.fmin(trajectory, LIMIT), -LIMIT)
 
 
 def inputs_along(
     windows: RolloutWindows, trajectory: Signals, chosen: Ints | None = None
 ) -> Signals:
-    """What the networks read along `trajectory`: (1 or n_networks, n_inputs, window × step).
+    """Return what the networks read along `trajectory`: (1 or n, n_inputs, window × step).
 
     chosen: (n_networks, n_windows), where each network's trajectory is of some windows only
     """

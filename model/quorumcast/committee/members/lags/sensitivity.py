@@ -16,11 +16,14 @@ from quorumcast.committee.members.lags.network import Derivatives, Topology
 from quorumcast.committee.members.lags.rollout import finite, inputs_along, roll
 from quorumcast.committee.members.protocol import Cells
 
-WORKING_VALUES = 4_000_000  # in one array, where the work can be divided
+WORKING_VALUES = 4_000_000  # Work that can be divided keeps each array to so many values.
 
 
 class LagRun:
-    """outputs: (n_members, n_replicas, n_steps, n_outputs), in the data's units."""
+    """One free run of lag members, which can be differentiated as `Run` describes.
+
+    outputs: (n_members, n_replicas, n_steps, n_outputs), in the data's units
+    """
 
     def __init__(
         self, embedding: Embedding, topology: Topology, weights: Floats, values: Floats, origin: int
@@ -47,7 +50,7 @@ class LagRun:
                 total += np.einsum("nst,nstc->stc", gains[some], own).reshape(total.shape)
 
     def _sensitivities(self, networks: slice, cells: Cells) -> Floats:
-        """(n_networks, n_steps, n_outputs, n_rows × n_columns)"""
+        """Return S for some networks: (n_networks, n_steps, n_outputs, n_rows × n_columns)."""
         windows = self.windows
         inputs = inputs_along(windows, self.trajectory[networks])
         weights = self.networks[networks]

@@ -48,14 +48,17 @@ class Dynamics:
 
     @classmethod
     def affine(cls, taps: Ints, linear: Floats, bias: Floats) -> "Dynamics":
+        """Make a map without hidden layers."""
         return cls(taps=taps, linear=linear, bias=bias, exit=linear[..., :0])
 
     @cached_property
     def states(self) -> int:
+        """The number of states."""
         return int(self.linear.shape[-1]) - len(self.taps)
 
     @property
     def outputs(self) -> int:
+        """The number of outputs."""
         return int(self.linear.shape[-2]) - self.states
 
     @cached_property
@@ -64,7 +67,7 @@ class Dynamics:
         return int(self.taps[:, 1].max(initial=0))
 
     def each(self, change: Callable[[Floats], Floats]) -> "Dynamics":
-        """With `change` applied to every array, as to index the leading axes."""
+        """Apply `change` to every array, as to index the leading axes."""
         return replace(
             self,
             linear=change(self.linear),
@@ -74,16 +77,16 @@ class Dynamics:
         )
 
     def apart(self) -> list["Dynamics"]:
-        """The maps along the first axis."""
+        """Split the first axis into a list of maps."""
         return [self.each(itemgetter(index)) for index in range(len(self.bias))]
 
     def room(self, at: int, count: int) -> tuple[Floats, Floats]:
-        """The `into` and `out` of `rewired` that put `count` idle states before state `at`."""
+        """Return the `into` and `out` of `rewired` that insert `count` idle states at `at`."""
         (rows, columns), places = self.linear.shape[-2:], [at] * count
         return np.insert(np.eye(columns), places, 0, axis=1), np.insert(np.eye(rows), places, 0, 0)
 
     def rewired(self, taps: Ints, into: Floats, out: Floats) -> "Dynamics":
-        """The map z ↦ out · f(into · z), for other states, taps or outputs."""
+        """Return the map z ↦ out · f(into · z), which has other states, taps or outputs."""
         first = [Layer(matrix @ into, bias) for matrix, bias in self.layers[:1]]
         return Dynamics(
             taps=taps,
@@ -94,32 +97,33 @@ class Dynamics:
         )
 
     def first_states(self, count: int) -> "Dynamics":
-        """With the later states held at zero."""
+        """Keep the first `count` states, and hold the later ones at zero."""
         (rows, columns), dropped = self.linear.shape[-2:], slice(count, self.states)
         into, out = np.delete(np.eye(columns), dropped, 1), np.delete(np.eye(rows), dropped, 0)
         return self.rewired(self.taps, into, out)
 
     def tangent(self, slopes: Floats) -> "Dynamics":
-        """The linear map with these slopes, for departures from where they were taken."""
+        """Return the linear map with these slopes, for departures from where they were taken."""
         return Dynamics.affine(self.taps, slopes, np.zeros(len(slopes)))
 
     def plus(self, linear: Floats | float = 0.0, bias: Floats | float = 0.0) -> "Dynamics":
+        """Add to the linear path and to the bias."""
         return replace(self, linear=self.linear + linear, bias=self.bias + bias)
 
     def shifted(self, by: Floats) -> "Dynamics":
-        """The map z ↦ f(z + by)."""
+        """Return the map z ↦ f(z + by)."""
         first = [Layer(matrix, bias + matrix @ by) for matrix, bias in self.layers[:1]]
         return replace(self, bias=self.bias + self.linear @ by, layers=(*first, *self.layers[1:]))
 
     def read(self, values: Floats, rows: Ints) -> Floats:
-        """The taps (…, *rows.shape, n_taps) in `values` (…, n_rows, n_columns).
+        """Read the taps (…, *rows.shape, n_taps) from `values` (…, n_rows, n_columns).
 
         Before its first row, the history is taken to have been steady.
         """
         return values[..., np.maximum(rows[..., None] - self.taps[:, 1], 0), self.taps[:, 0]]
 
     def steady(self, levels: Floats) -> Floats:
-        """The taps while the columns rest at `levels` (…, n_columns)."""
+        """Return the taps while the columns rest at `levels` (…, n_columns)."""
         return levels[..., self.taps[:, 0]]
 
     @cached_property
@@ -131,13 +135,13 @@ class Dynamics:
         return matrix[..., : self.states].copy(), matrix[..., self.states :].copy(), bias
 
     def drive(self, taps: Floats) -> Floats:
-        """All that does not depend on the state, which `step` takes in place of the taps."""
+        """Work out the part of a step that does not depend on the state, for `step` to take."""
         _, by_taps, bias = self._entry
         driven: Floats = _times(by_taps, taps) + bias
         return driven
 
     def step(self, state: Floats, driven: Floats) -> tuple[Floats, list[Floats]]:
-        """(x⁺, y), and each layer's signal."""
+        """Take one step. Returns (x⁺, y), and each hidden layer's signal."""
         entered = _times(self._entry[0], state) + driven
         if not self.layers:
             return entered, []
@@ -148,7 +152,7 @@ class Dynamics:
         return entered[..., :size] + _times(self.exit, signals[-1]), signals
 
     def slopes(self, signals: Sequence[Floats]) -> Floats:
-        """The derivative of (x⁺, y) by z, at the step that gave `signals`."""
+        """Return the derivative of (x⁺, y) by z, at the step that gave `signals`."""
         if not signals:
             return self.linear
         chain = self.exit
@@ -158,7 +162,7 @@ class Dynamics:
         return self.linear + chain
 
     def run(self, state: Floats, taps: Floats) -> Floats:
-        """(x⁺, y) of each step, for `taps` (n_steps, …, n_taps)."""
+        """Run from `state` under `taps` (n_steps, …, n_taps). Returns the trail: each (x⁺, y)."""
         if self.linear.ndim == 2 and len(self.layers) <= 1:
             return self._run_folded(state, self.drive(taps))
         trail, states = [], self.states
@@ -187,14 +191,14 @@ class Dynamics:
         return signals[..., :size] + signals[..., size:] @ self.exit.T
 
     def slopes_along(self, state: Floats, taps: Floats, trail: Floats) -> Floats:
-        """`slopes` at each step of the run from `state` that gave `trail`."""
+        """Return `slopes` at each step of the run from `state` that gave `trail`."""
         before = np.empty_like(trail[..., : self.states])
         before[0], before[1:] = state, trail[:-1, ..., : self.states]
         slopes = self.slopes(self.step(before, self.drive(taps))[1])
         return slopes if self.layers else np.broadcast_to(slopes, (*trail.shape, slopes.shape[-1]))
 
     def carry(self, slopes: Floats, direct: Floats) -> Floats:
-        """The outputs' derivatives along a run, by anything whose effect on one step is `direct`.
+        """Return the outputs' derivatives along a run, by causes whose one-step effect is `direct`.
 
         direct: (n_steps, …, n_states + n_outputs, n_causes), which is overwritten
         """
@@ -239,7 +243,7 @@ def _times(matrix: Floats, vectors: Floats) -> Floats:
 
 
 def side_by_side(parts: Sequence[Dynamics], mixes: Sequence[Floats]) -> Dynamics:
-    """Single maps, each with its own state. The outputs are the sum of `mix` times each one's.
+    """Join single maps, each with its own state. The outputs sum `mix` times each one's.
 
     Those with hidden layers must have equally many.
     """
@@ -273,7 +277,7 @@ def side_by_side(parts: Sequence[Dynamics], mixes: Sequence[Floats]) -> Dynamics
 
 
 def stacked(parts: Sequence[Dynamics]) -> Dynamics:
-    """Maps of one shape along a new first axis."""
+    """Stack maps of one shape along a new first axis."""
     layers = zip(*(part.layers for part in parts), strict=True)
     return Dynamics(
         taps=parts[0].taps,

@@ -16,7 +16,7 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics
 
 
 class Belief(NamedTuple):
-    """The state before the next row, and its covariance."""
+    """A filter's estimate of the state before the next row, and its covariance."""
 
     state: Floats
     covariance: Floats
@@ -24,7 +24,7 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """A map with its noise, and a way to guess its first state.
+    """An extended Kalman filter: a map with its noise, and a way to guess its first state.
 
     noise: the covariance that a step adds to (x⁺, y)
     guess: (…, n_states, n_taps + n_outputs + 1), from a first row and a one to its likely state
@@ -37,6 +37,7 @@ class Filter:
     guess_covariance: Floats
 
     def each(self, change: Callable[[Floats], Floats]) -> "Filter":
+        """Apply `change` to every array, as to index the leading axes."""
         return Filter(
             dynamics=self.dynamics.each(change),
             noise=change(self.noise),
@@ -45,16 +46,16 @@ class Filter:
         )
 
     def begin(self, taps: Floats, outputs: Floats) -> Belief:
-        """Before a row with these taps and outputs, with nothing known of earlier ones."""
+        """Guess the state before a row with these taps and outputs, from that row alone."""
         row = np.concatenate([taps, outputs, np.ones_like(outputs[..., :1])], axis=-1)
         return Belief(np.matvec(self.guess, row), self.guess_covariance)
 
     def near(self, levels: Floats) -> Floats:
-        """The likely state while the columns rest at `levels`."""
+        """Guess the state while the columns rest at `levels`."""
         return self.begin(self.dynamics.steady(levels), levels[: self.dynamics.outputs]).state
 
     def follow(self, belief: Belief, taps: Floats, measured: Floats) -> tuple[Belief, Floats]:
-        """The belief after some rows, and (x⁺, y) as it was estimated in each of them.
+        """Filter some rows. Returns the belief after them, and the estimate of (x⁺, y) in each.
 
         taps, measured: (n_rows, …, ·). An output that is NaN anywhere in a row is not used there.
         """

@@ -21,7 +21,7 @@ MAX_SETTLING_ROWS = 8  # A history needs at most this many rows beyond the dead 
 
 @dataclass(frozen=True, kw_only=True)
 class StateSpaceMembers:
-    """One series' member, which is the mean of its replicas.
+    """One series' state-space member, as `Members` describes it. It is its replicas' mean.
 
     filter: has an axis of replicas. Of its states, `plant_states` come before those of the noise.
     span: the rows of history that the filter reads
@@ -69,7 +69,7 @@ class StateSpaceMembers:
         return outputs.transpose(2, 1, 3, 0, 4)[:, None]
 
     def states(self, values: Floats, origins: Ints, starts: Ints | int = 0) -> Floats:
-        """(n_replicas, n_origins, n_states), from the rows since `starts` before each origin."""
+        """Estimate the states (n_replicas, n_origins, n_states) from the rows since `starts`."""
         own, dynamics = self._by_origin, self.filter.dynamics
         lengths = np.maximum(np.minimum(origins - starts, self.span) - dynamics.depth, 1)
         rows = np.maximum(origins + np.arange(-lengths.max(), 0)[:, None, None], 0)
@@ -144,7 +144,7 @@ class StateSpaceMembers:
 
 @dataclass(frozen=True)
 class StateSpaceRun:
-    """The replicas' `trail` from `state` under `taps`."""
+    """One free run of the replicas, from `state` under `taps`, as `Run` describes it."""
 
     dynamics: Dynamics
     state: Floats
@@ -165,7 +165,7 @@ class StateSpaceRun:
 
 
 class CellReads(NamedTuple):
-    """Where a run reads some `Cells`: at which step and tap, and which of the `n_cells`."""
+    """The places at which a run reads some `Cells`: the step, the tap and the cell of each."""
 
     steps: Ints
     taps: Ints
@@ -174,7 +174,7 @@ class CellReads(NamedTuple):
 
     @classmethod
     def of(cls, dynamics: Dynamics, steps: int, cells: Cells) -> "CellReads":
-        """For a run of so many steps."""
+        """Find the places for a run of so many steps."""
         columns, lags = dynamics.taps.T
         rows = np.arange(steps)[:, None] - lags - cells.first
         inside = (rows >= 0) & (rows < cells.rows)
@@ -183,12 +183,12 @@ class CellReads(NamedTuple):
         return cls(step, tap, rows[step, tap] * width + place, cells.rows * width)
 
     def derivatives(self, dynamics: Dynamics, slopes: Floats) -> Floats:
-        """(n_steps, …, n_outputs, n_cells), along a run with these `slopes`."""
+        """Return the derivatives (n_steps, …, n_outputs, n_cells) along a run's `slopes`."""
         direct = np.zeros((*slopes.shape[:-1], self.n_cells))
         direct[self.steps, ..., self.cells] = slopes[self.steps, ..., dynamics.states + self.taps]
         return dynamics.carry(slopes, direct)
 
 
 def by_cells(dynamics: Dynamics, slopes: Floats, cells: Cells) -> Floats:
-    """One map's derivatives (n_steps, n_outputs, n_rows × n_columns) along a run's `slopes`."""
+    """Return one map's derivatives (n_steps, n_outputs, n_cells) along a run's `slopes`."""
     return CellReads.of(dynamics, len(slopes), cells).derivatives(dynamics, slopes)

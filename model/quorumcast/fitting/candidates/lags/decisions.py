@@ -10,6 +10,7 @@ from quorumcast.fitting.optimise.decay import determined
 
 
 def inputs_decision(plan: TrainingPlan, design: Design) -> Decision:
+    """Record which lags a design reads, and which of their principal components it keeps."""
     embedding, context = plan.embedding, plan.context
     return Decision.of(
         "inputs",
@@ -23,6 +24,7 @@ def inputs_decision(plan: TrainingPlan, design: Design) -> Decision:
 
 
 def training_decision(plan: TrainingPlan, design: Design, outcome: StagedTraining) -> Decision:
+    """Record each stage of a design's training, with the first network's learning curve."""
     recipe = plan.context.recipe
     stages = [
         {
@@ -49,7 +51,7 @@ def training_decision(plan: TrainingPlan, design: Design, outcome: StagedTrainin
 def size_decision(
     plan: TrainingPlan, design: Design, outcome: StagedTraining, members: LagMembers
 ) -> Decision:
-    """Model size against data size (report 2.4.2), measured on the first network."""
+    """Record the model's size against the data's (report 2.4.2), for the first network."""
     objective = outcome.objective.only(np.arange(1))
     trained = outcome.last
     training = plan.context.training

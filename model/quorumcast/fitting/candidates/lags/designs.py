@@ -12,7 +12,7 @@ from quorumcast.fitting.context import FitContext
 DEEPEST = 48  # without seasons, a forecast needs no more history than this
 ORDERS = (2, 4, 8, 14, 24)  # each nearly twice the last, so that few span the range
 DRIVEN_ORDERS = ((2, 3), (4, 6), (8, 12), (16, 20), (8, 40))  # of the targets and of the drivers
-MANY_CYCLES = 7  # of the shortest season, in the largest design: a week of days
+MANY_CYCLES = 7  # The largest design reads so many cycles of the shortest season: a week of days.
 # A design must leave so many rows for each tap, and fit so many times into the longest record.
 ROWS_PER_TAP, DEPTHS_IN_RECORD = 5, 3
 MOST_TAPS = 96  # an epoch's cost grows with their square
@@ -20,11 +20,13 @@ MOST_TAPS = 96  # an epoch's cost grows with their square
 # behind the dead time; of what is forecast; and of all columns together.
 SCANNED_LAGS, SCANNED_OWN_LAGS, SCANNED_TAPS = DEEPEST - 8, 12, 240
 ROWS_PER_SCANNED_TAP, FEWEST_SCANNED_LAGS, SCANNED_ROWS = 6, 6, 5_000
-CLEAR_RESPONSE = 3.5  # standard errors, which chance hardly reaches in so many lags
+CLEAR_RESPONSE = 3.5  # Chance hardly reaches this many standard errors in so many lags.
+RIDGE = 1e-8  # For each row, this keeps the scan solvable when two taps are the same.
+MIN_NOISE = 1e-18  # An exact fit is taken to leave this variance, to divide by.
 
 
 def lags_of_order(context: FitContext, order: int, driver_order: int, dead: dict[str, int]) -> Lags:
-    """`order` recent values of what is forecast, and `driver_order` of each known driver."""
+    """Return `order` recent lags of what is forecast, and `driver_order` of each known driver."""
     roles, values = context.spec.roles, context.training.values
     lags, text = [], set(compress(roles.inputs, roles.categories))
     for index, name in enumerate(roles.columns):
@@ -38,7 +40,7 @@ def lags_of_order(context: FitContext, order: int, driver_order: int, dead: dict
 
 
 def seasonal_lags(context: FitContext, recent: Lags, within: bool, cycles: int) -> Lags:
-    """`recent`, and the rows around the same phase of the last cycle of each season.
+    """Add to the `recent` lags those around the same phase of each season's last cycle.
 
     `within` adds each quarter of the shortest season, and `cycles` more of that season's cycles.
     """
@@ -59,7 +61,7 @@ def seasonal_lags(context: FitContext, recent: Lags, within: bool, cycles: int) 
 
 
 def candidate_lags(context: FitContext, dead: dict[str, int]) -> list[Lags]:
-    """Designs from the smallest up, as far as the data can carry them."""
+    """List the sets of lags to try, from the smallest up, as far as the data can carry them."""
     spec = context.spec
     if context.recipe.lags is not None:
         return [lags_of_order(context, context.recipe.lags, context.recipe.lags, {})]
@@ -92,7 +94,7 @@ def _affordable(context: FitContext, lags: Lags) -> bool:
 
 
 def dead_times(context: FitContext) -> dict[str, int]:
-    """The rows that pass before a target answers each driver, from a long linear model.
+    """Estimate the rows that pass before a target answers each driver, by a long linear model.
 
     The answer errs early: one row less than the first clear response, and none without one.
     """
@@ -106,9 +108,9 @@ def dead_times(context: FitContext) -> dict[str, int]:
     standard = embedding.standardise(training.values)
     rows = training.origins(embedding.depth, SCANNED_ROWS)
     taps, targets = embedding.read(standard, rows, 1)[:, 0], standard[rows, : context.n_targets]
-    inverse = np.linalg.inv(taps @ taps.T + 1e-8 * len(rows) * np.eye(len(taps)))
+    inverse = np.linalg.inv(taps @ taps.T + RIDGE * len(rows) * np.eye(len(taps)))
     slopes = inverse @ taps @ targets
-    noise = (targets - taps.T @ slopes).var(axis=0) + 1e-18
+    noise = (targets - taps.T @ slopes).var(axis=0) + MIN_NOISE
     clarity = (np.abs(slopes) / np.sqrt(inverse.diagonal()[:, None] * noise)).max(axis=1)
     dead = {}
     for name in roles.known:

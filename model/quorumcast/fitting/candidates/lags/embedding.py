@@ -11,13 +11,13 @@ from quorumcast.fitting.paper.components import choose_components
 from quorumcast.fitting.prepare.training_set import TrainingSet
 from quorumcast.fitting.recipe import Recipe
 
-PCA_ROWS = 5_000  # evenly spread; more hardly turn the components
+PCA_ROWS = 5_000  # The PCA reads so many evenly spread rows. More hardly change the components.
 WHITENING = 0.2  # the power of its variance that divides a score: 0.5 would make them white
 LEAST_VARIANCE = 1e-8  # so that a component of mere rounding is not blown up
 
 
 def plain_embedding(training: TrainingSet, lags: Lags, transform: Transform) -> Embedding:
-    """The standardised taps themselves."""
+    """Build the embedding whose inputs are the standardised taps themselves."""
     values = np.column_stack([transform.apply(training.values[:, 0]), training.values[:, 1:]])
     taps = sum(map(len, lags))
     return Embedding(
@@ -39,7 +39,7 @@ def fit_embedding(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> Embedding:
-    """The principal components of the taps, as far as the recipe keeps them.
+    """Build the embedding whose inputs are those principal components that the recipe keeps.
 
     Scores are scaled almost halfway to white: small components become learnable, yet weight
     decay still holds them back more than large ones.

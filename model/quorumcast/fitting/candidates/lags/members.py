@@ -1,4 +1,4 @@
-"""From designs to members that stand for seats: search, size, train, select and prune."""
+"""From designs to candidate members: search for the best designs, and train those in full."""
 
 from dataclasses import replace
 
@@ -23,12 +23,13 @@ from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.paper.layer_pca import size_layers
 from quorumcast.fitting.paper.selection import TrainedNetworks, select_and_prune
 
-LINEAR_DONE, SEARCH_DONE, TRAINING_DONE = 0.1, 0.3, 0.9  # shares of a fit's time
-FEW_DESIGNS = 3  # among more, the smallest is left to the linear member
+# The shares of a fit's time that have passed after each of these parts.
+LINEAR_DONE, SEARCH_DONE, TRAINING_DONE = 0.1, 0.3, 0.9
+FEW_DESIGNS = 3  # Among more designs than this, the smallest is left to the linear member.
 
 
 def lag_candidates(context: FitContext) -> list[Candidates]:
-    """The best linear design and the best designs of network, each trained in full."""
+    """Find the best linear design and the best designs of network, and train each in full."""
     recipe, dead = context.recipe, dead_times(context)
     lags, finalists = candidate_lags(context, dead), []
     decisions: tuple[Decision, ...] = (Decision.of("dead_time", rows=dead),) if dead else ()
@@ -54,6 +55,7 @@ def lag_candidates(context: FitContext) -> list[Candidates]:
 
 
 def fit_lag_members(context: FitContext, design: Design, share: float) -> Candidates:
+    """Train the members of one design, with this `share` of the recipe's work."""
     recipe = context.recipe
     folds = np.arange(-1 if recipe.refit else 0, recipe.folds)
     plan = plan_training(context, design, recipe.effort, folds, Stream.TRAINING)

@@ -17,25 +17,29 @@ from quorumcast.fitting.combine.held_out import HeldOutSet
 from quorumcast.fitting.context import FitContext, Stream
 from quorumcast.fitting.recipe import Effort
 
-NARROWEST, WIDEST = 3, 24  # hidden units
-BASE_UNITS, UNITS_PER_INPUT = 4, 2  # at most, as few inputs need few units
-CLOSE = 1.5  # times the best error, for a design to stay in the running
-ROWS_PER_WEIGHT = 3  # at least, or the data leave the weights open
-FEWEST_EPOCHS = 12  # however short and noisy the series
-NOISY = 0.35  # a multi-step error, in standard deviations, from which the epochs are fewest
-SHORT = 600  # rows, under which a design is judged on every fold
-HANDICAP = 0.5  # on the error, for each tap on a driver, over the rows
+NARROWEST, WIDEST = 3, 24  # A hidden layer has between so many units.
+# It also has at most so many, plus so many for each input, as few inputs need few units.
+BASE_UNITS, UNITS_PER_INPUT = 4, 2
+CLOSE = 1.5  # A design stays in the running if its error is within this factor of the best.
+ROWS_PER_WEIGHT = 3  # With fewer rows for each weight, the data leave the weights open.
+FEWEST_EPOCHS = 12  # A series gets so many epochs, however short and noisy it is.
+NOISY = 0.35  # From this multi-step error on, in standard deviations, the epochs are fewest.
+MIN_ROWS_PER_EPOCH = 1e-3  # A recipe's zero counts as this, which lifts the limit on epochs.
+SHORT = 600  # With fewer rows a design is judged on every fold, and otherwise on two.
+HANDICAP = 0.5  # Each tap on a driver raises a design's error by this share, over the rows.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
+    """A choice of lags and of a transform, for networks or for a linear model."""
+
     lags: Lags
     transform: Transform = RAW
     linear: bool = False
 
     @property
     def key(self) -> tuple[int, ...]:
-        """Integers that tell designs apart."""
+        """Integers that tell designs apart, and so give each its own random stream."""
         scale = ("none", "sqrt", "log").index(self.transform.name)
         return (int(self.linear), scale, *(n for own in self.lags for n in (len(own), sum(own))))
 
@@ -83,7 +87,7 @@ def plan_training(
 def _useful_epochs(context: FitContext) -> int:
     """A short and noisy series fixes the weights only loosely, which takes few epochs."""
     rows_per_epoch = context.recipe.rows_per_epoch * min(context.unexplained / NOISY, 1)
-    return max(int(len(context.training) / max(rows_per_epoch, 1e-3)), FEWEST_EPOCHS)
+    return max(int(len(context.training) / max(rows_per_epoch, MIN_ROWS_PER_EPOCH)), FEWEST_EPOCHS)
 
 
 class Ranking(NamedTuple):
@@ -95,7 +99,10 @@ class Ranking(NamedTuple):
 
 
 def rank_designs(context: FitContext, designs: list[Design], until: float) -> Ranking:
-    """The best lags are tried on the curved scales too. `until` is the share done by the end."""
+    """Rank the designs by quick fits, and try the best lags under each transform too.
+
+    until: the share of the fit's work that is done by the end
+    """
     if len(designs) == 1 and not context.curved:
         return Ranking(designs)
     held_out = HeldOutSet.of(
@@ -125,7 +132,7 @@ def rank_designs(context: FitContext, designs: list[Design], until: float) -> Ra
 
 
 def _quick_error(context: FitContext, design: Design, held_out: HeldOutSet) -> float:
-    """In standard deviations of the targets. Long records are judged on two folds alone."""
+    """Return a quick fit's held-out error, in standard deviations of the targets."""
     folds, effort = np.arange(context.recipe.folds), context.recipe.search
     short = len(context.training) < SHORT
     unseen = folds if short else folds[[len(folds) // 4, -1]]

@@ -9,9 +9,9 @@ from quorumcast.committee.members.lags.members import LagMembers
 from quorumcast.fitting.context import FitContext
 from quorumcast.fitting.optimise.objective import Objective
 
-FREE_RUN = 1_500  # steps in which a plant's network must not run away
-FAR = 10  # standard deviations from the log
-EXPLOSIVE = 1.2  # growth a step. Up to about this, the hidden units hold a skip path in check
+FREE_RUN = 1_500  # A plant's network must not run away within so many steps.
+FAR = 10  # It has run away once it is this many standard deviations from the log.
+EXPLOSIVE = 1.2  # Hidden units can hold in check a skip path that grows by up to this factor.
 # A replica is poor if its mean error is this many times the median replica's, or its median error
 # this many times the best one's.
 POOR_MEAN, POOR_MEDIAN = 2.0, 1.6
@@ -20,9 +20,10 @@ POOR_MEAN, POOR_MEDIAN = 2.0, 1.6
 def replace_unsound_replicas(
     context: FitContext, members: LagMembers, objective: Objective
 ) -> tuple[LagMembers, tuple[int, ...]]:
-    """The members with sound replicas in place of the others, and those that should not sit.
+    """Put copies of a member's good replicas in place of those that fit poorly or run away.
 
-    Those always run away, or are explosive where another member is not.
+    Also returns the members that should not be selected. Those always run away, or are explosive
+    where another member is not.
     """
     runaway = explosive = np.zeros(members.weights.shape[:2], dtype=bool)
     if context.plant:

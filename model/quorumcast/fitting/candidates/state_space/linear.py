@@ -18,11 +18,13 @@ from quorumcast.fitting.context import FitContext
 MAX_ROWS = 20_000  # Only the newest rows are used: this many fix a model of this size well enough.
 LONGEST_PAST_DEAD_TIME = 40  # Each row of a past input's dead time costs a state, so it is limited.
 FOLD_ITERATIONS = 3  # This many lead from the fit on all rows to that without a fold.
+# A dead time may last up to one part in so many of the log, and in so many of its longest record.
+DEAD_TIMES_IN_LOG, DEAD_TIMES_IN_RECORD = 10, 4
 
 
 @dataclass(frozen=True)
 class StandardisedLog:
-    """A plant's training rows.
+    """A plant's newest training rows, with each column standardised.
 
     values: (n_rows, n_columns), standardised by `centre` and `scale`
     """
@@ -37,6 +39,7 @@ class StandardisedLog:
 
     @classmethod
     def of(cls, context: FitContext) -> "StandardisedLog":
+        """Take the rows from the context's training set."""
         training, newest = context.training, slice(-MAX_ROWS, None)
         values, age = training.values[newest], training.age[newest]
         centre, varies = values.mean(axis=0), np.ptp(values, axis=0) > 0
@@ -54,7 +57,11 @@ class StandardisedLog:
     @cached_property
     def longest_dead_time(self) -> int:
         """A tenth of the log, if its records leave room for that."""
-        return min(-(-len(self.age) // 10), int(self.age.max()) // 4, MAX_DEAD_TIME)
+        return min(
+            -(-len(self.age) // DEAD_TIMES_IN_LOG),
+            int(self.age.max()) // DEAD_TIMES_IN_RECORD,
+            MAX_DEAD_TIME,
+        )
 
     @cached_property
     def sample_every(self) -> tuple[int, ...]:
@@ -66,12 +73,12 @@ class StandardisedLog:
         )
 
     def read(self, taps: Ints) -> Floats:
-        """(n_rows, n_taps). Before its first row, a record is taken to have been steady."""
+        """Read some taps: (n_rows, n_taps). A record is steady before its first row."""
         rows = np.arange(len(self.age))[:, None] - np.minimum(self.age[:, None], taps[:, 1])
         return self.values[rows, taps[:, 0]]
 
     def sources(self, column: int) -> Ints:
-        """The columns that may drive this one, each with the first lag at which it can."""
+        """List the columns that may drive this one, each with the first lag at which it can."""
         roles = self.context.spec.roles
         first = len(roles.targets if column < len(roles.targets) else roles.forecast)
         text = list(compress(roles.inputs, roles.categories))
@@ -86,19 +93,24 @@ class StandardisedLog:
 def linear_outputs(
     log: StandardisedLog, column: int, integrating: tuple[str, ...] | None
 ) -> list[Output]:
-    """The column's model on all rows, and then without each fold. See `FitSpec.integrating`."""
+    """Identify a column's linear model on all rows, and then refit it without each fold.
+
+    integrating: the names of the targets that integrate, or None to find out
+    """
     context, sources = log.context, log.sources(column)
-    channel = OutputLog(
+    output_log = OutputLog(
         log.values[:, column], log.observed[:, column], log.age, log.read(sources).T
     )
     model, skipped = identify(
-        channel, _knowledge(log, column, sources, integrating), context.meter.tick
+        output_log, _knowledge(log, column, sources, integrating), context.meter.tick
     )
-    models = [centred(channel, model, skipped, channel.seen)]
+    models = [centred(output_log, model, skipped, output_log.seen)]
     for fold in range(context.recipe.folds):
-        counted = channel.seen & (log.folds != fold)
-        own = refine(channel, model, skipped, counted, FOLD_ITERATIONS)
-        models.append(centred(channel, own, skipped, counted) if own.variance < np.inf else model)
+        counted = output_log.seen & (log.folds != fold)
+        own = refine(output_log, model, skipped, counted, FOLD_ITERATIONS)
+        models.append(
+            centred(output_log, own, skipped, counted) if own.variance < np.inf else model
+        )
     return [Output(column, sources, replace(own, variance=min(own.variance, 1))) for own in models]
 
 

@@ -21,15 +21,23 @@ MIN_ROWS = 30  # The longest record must have at least this many.
 CONTROLLING_REPLICAS = 2  # Only the best few serve, as each adds its states to the controller.
 # The rows that a member's filter reads: so many of its slowest time constants, to forget its start.
 SHORTEST_SPAN, LONGEST_SPAN, SPAN_TIME_CONSTANTS = 24, 120, 4
-BEYOND_DOUBT = 0.02  # Networks that leave under this share of the linear error are right.
+CONCLUSIVE = 0.02  # Networks that leave under this share of the linear error are right.
 TYPICAL_ROWS = 1_200  # This many rows show which states go with which measurements.
-# A history's first state is in more doubt than the log suggests: by this factor on what a row
+# A history's first state is less certain than the log suggests: by this factor on what a row
 # does not tell of it, and by this share of all its variance.
 GUESS_VARIANCE_FACTOR, GUESS_VARIANCE_SHARE = 4.0, 0.02
+UNSETTLED_PARTS = 10  # The filter has not settled in the first of so many parts of those rows.
+RIDGE = 1e-6  # For each row, this keeps the regression of the states solvable.
+MIN_DECAY = 1e-9  # An unstable pole counts as decaying by this share a row, and so as very slow.
+WARM_UPS_IN_RECORD = 3  # The longest record must hold so many warm-ups.
+LINEAR_PARTS = 5  # The linear models take one part in so many of the work.
 
 
 def suits_state_space(context: FitContext) -> bool:
-    """A season is for lags to read, unless it was only found in a control's test signal."""
+    """Say whether a series gets state-space members.
+
+    A seasonal one is left to the lags, unless its season was only found in a control's test signal.
+    """
     spec, training = context.spec, context.training
     told = spec.dead_time or spec.integrating
     seasonal = context.seasons and (spec.seasons or not spec.roles.controls)
@@ -39,18 +47,21 @@ def suits_state_space(context: FitContext) -> bool:
 
 
 def state_space_candidates(context: FitContext, until: float) -> list[Candidates]:
-    """With controls only the better kind stands, as judged on errors that feedback cannot fool.
+    """Fit the linear state-space member, and networks around it if they do better.
+
+    With controls, only the better of the two is a candidate. It is judged by prediction errors,
+    which feedback cannot fool.
 
     `until` is the share of the fit's work that is done by the end.
     """
     log, targets, begun = StandardisedLog.of(context), context.n_targets, context.meter.done
     versions = _versions(log, context.spec.integrating)
-    context.meter.advance(begun + (until - begun) / 5)
+    context.meter.advance(begun + (until - begun) / LINEAR_PARTS)
     networks = fit_networks(log, versions[0][:targets])
     found_integrating = (
         any(own.model.integrating for own in versions[0]) and not context.spec.integrating
     )
-    if found_integrating and not (networks and networks.error < BEYOND_DOUBT):
+    if found_integrating and not (networks and networks.error < CONCLUSIVE):
         # To a linear model, a plant whose gain changes sign looks like one that drifts.
         settling = _versions(log, ())
         rivals = fit_networks(log, settling[0][:targets])
@@ -96,7 +107,7 @@ def _candidates(
     every = _with_guess(log, stacked(maps), np.array(noises))
     folds = every.each(lambda array: array[-context.recipe.folds :])
     slowest = max(radius(own) for o in outputs for own in (o.model.poles, o.model.noise_zeros))
-    span = np.clip(SPAN_TIME_CONSTANTS / max(1 - slowest, 1e-9), SHORTEST_SPAN, LONGEST_SPAN)
+    span = np.clip(SPAN_TIME_CONSTANTS / max(1 - slowest, MIN_DECAY), SHORTEST_SPAN, LONGEST_SPAN)
     stand_ins = StateSpaceMembers(
         names=(name,),
         filter=folds,
@@ -111,7 +122,7 @@ def _candidates(
     members = replace(stand_ins, filter=every.each(lambda array: array[served]), rivals=rivals)
     # A forecast from early in a later record would read the end of the one before.
     warm_up = members.span if context.training.n_records > 1 else 2 * members.depth
-    warm_up = max(min(warm_up, context.longest_record // 3), members.depth)
+    warm_up = max(min(warm_up, context.longest_record // WARM_UPS_IN_RECORD), members.depth)
     if context.training.n_records > 1:
         stand_ins = replace(stand_ins, span=warm_up)
     return Candidates(members=members, stand_ins=stand_ins, warm_up=warm_up)
@@ -132,10 +143,10 @@ def _with_guess(log: StandardisedLog, dynamics: Dynamics, noise: Floats) -> Filt
     start = Belief(np.zeros((count, size)), vague.guess_covariance)
     trail = vague.follow(start, taps[:, None], measured[:, None])[1]
 
-    settled = len(rows) // 10
+    settled = len(rows) // UNSETTLED_PARTS
     states = trail[settled:-1, :, :size].swapaxes(0, 1)
     design = np.hstack([standard, np.ones((len(rows), 1))])[settled + 1 :]
-    ridge = 1e-6 * len(design) * np.eye(design.shape[1])
+    ridge = RIDGE * len(design) * np.eye(design.shape[1])
     slopes = np.linalg.solve(design.T @ design + ridge, design.T @ states)
     misses, spread = states - design @ slopes, states - states.mean(axis=1, keepdims=True)
     guess_covariance = (

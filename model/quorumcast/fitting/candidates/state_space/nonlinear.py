@@ -35,6 +35,12 @@ TRYOUT = 5  # This many epochs must show a gain for the training to go on.
 PROMISING, DECISIVE = 0.95, 0.25
 NEGLIGIBLE = 0.003  # An error under this share of a target's variance can hide no load.
 STEP_COST, WEIGHT_COST = 2.5e6, 120  # The multiplications for a step, and for a weight on a row.
+FREE_RUN_PARTS = 3  # The first of so many parts of the epochs trains on the plain free run.
+MIN_TRYOUTS = 4  # However small the effort, there are this many times `TRYOUT` epochs.
+NEUTRAL_GAIN = 1e-3  # A start that knows nothing has this gain, so that training has a slope.
+# A spare state is this many times as quick as the plant, but has no smaller pole than this.
+SPARE_SPEED, MIN_SPARE_POLE = 3, 0.5
+POLE_ROUNDING = 1e-9  # The linear model's own slowest pole must pass the test of stability.
 
 
 class Networks(NamedTuple):
@@ -52,7 +58,10 @@ class Networks(NamedTuple):
 
 
 def fit_networks(log: StandardisedLog, targets: Sequence[Output]) -> Networks | None:
-    """None if they are no better than the linear model, or the log cannot carry them."""
+    """Train networks around the targets' linear models.
+
+    Returns None if they are no better than those models, or the log cannot carry them.
+    """
     models = [own.model for own in targets]
     starts = [
         own if _explains(log, own) else _neutral(own, log.context.spec.horizon) for own in targets
@@ -71,16 +80,18 @@ def fit_networks(log: StandardisedLog, targets: Sequence[Output]) -> Networks | 
     explained = all(start is own for start, own in zip(starts, targets, strict=True))
     if np.median(trainer.train(TRYOUT, gives_up=explained) / simulated) > PROMISING:
         return None
-    error = np.median(trainer.train(epochs // 3) / simulated)
+    error = np.median(trainer.train(epochs // FREE_RUN_PARTS) / simulated)
     noise = _noise(trainer)
     if log.context.spec.roles.controls and not (error < DECISIVE and _negligible(trainer)):
         trainer.held_out_error(_whitening(noise))
         trainer.train(TRYOUT)
         error = np.median(trainer.held_out_error(_whitening(_noise(trainer), models)) / predicted)
         if error < 1:
-            error = np.median(trainer.train(epochs - epochs // 3 - 2 * TRYOUT) / predicted)
+            error = np.median(
+                trainer.train(epochs - epochs // FREE_RUN_PARTS - 2 * TRYOUT) / predicted
+            )
     else:
-        error = np.median(trainer.train(epochs - epochs // 3 - TRYOUT) / simulated)
+        error = np.median(trainer.train(epochs - epochs // FREE_RUN_PARTS - TRYOUT) / simulated)
     noise = _noise(trainer)
     # A start that knows nothing is easy to beat, so there the linear model itself must be beaten.
     beaten = all(
@@ -111,18 +122,18 @@ def _explains(log: StandardisedLog, target: Output) -> bool:
 def _neutral(target: Output, horizon: int) -> Output:
     """Two lags that settle within the horizon, and that hardly reach the target as yet."""
     poles = np.asarray(np.poly(np.exp(-np.array(NEUTRAL_SPEEDS) / horizon)), np.float64)
-    numerators = np.full((len(target.sources), 1), 1e-3 * poles.sum())
+    numerators = np.full((len(target.sources), 1), NEUTRAL_GAIN * poles.sum())
     return replace(
         target, model=replace(target.model, numerators=numerators, poles=poles, level=0.0)
     )
 
 
 def _epochs(trainer: Trainer, effort: Effort) -> int:
-    """As many as the work allows."""
+    """Return as many epochs as the effort's work pays for."""
     windows, weights = trainer.windows, trainer.shape.count
     rows = windows.scored.size * len(trainer.weights)
     cost = len(windows.rows) * STEP_COST + rows * weights * (WEIGHT_COST + weights / 2)
-    return int(np.clip(effort.work / cost, 4 * TRYOUT, effort.epochs))
+    return int(np.clip(effort.work / cost, MIN_TRYOUTS * TRYOUT, effort.epochs))
 
 
 def _negligible(trainer: Trainer) -> bool:
@@ -154,7 +165,7 @@ def _trainer(log: StandardisedLog, targets: Sequence[Output]) -> Trainer | None:
     # Where the plant is not linear, the linear model may have taken a lag for dead time.
     earlier = np.concatenate([np.maximum(own.taps - [0, 1], own.sources) for own in targets])
     taps = np.unique(np.concatenate([core.taps, earlier]), axis=0)
-    core = widened(core, taps, max(slowest**3, 0.5))
+    core = widened(core, taps, max(slowest**SPARE_SPEED, MIN_SPARE_POLE))
 
     kept, age = _some_rows(log, effort.rows)
     read, outputs = log.read(taps)[kept], _outputs(log, models)[kept]
@@ -167,7 +178,7 @@ def _trainer(log: StandardisedLog, targets: Sequence[Output]) -> Trainer | None:
     trail = core.run(np.zeros(core.states), read)[:, : core.states]
     core, trail = balanced(core, np.vstack([trail[:1], trail[:-1]]))
     pace = np.concatenate([np.diff(trail, axis=0).std(axis=0), outputs.std(axis=0)])
-    limit = max(slowest + 1e-9, 1 - SLOWEST_LEADS / lead)
+    limit = max(slowest + POLE_ROUNDING, 1 - SLOWEST_LEADS / lead)
     shape, folds = (
         NetworkLayout(core=core, units=units, pace=pace, slowest=limit),
         context.recipe.folds,

@@ -9,13 +9,15 @@ from math import comb
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats
+from quorumcast.basics.arrays import TINY, Floats
 
 ONE = np.ones(1)
-SLOWEST = 0.9999  # the largest root of a stable polynomial
+SLOWEST = 0.9999  # No root of a stable polynomial may be larger than this.
+RIDGE = 1e-11  # This keeps a regression solvable when two of its scaled terms are the same.
 
 
 def filtered(numerator: Floats, denominator: Floats, signal: Floats, axis: int = -1) -> Floats:
+    """Pass a signal through the filter numerator / denominator, from rest."""
     from scipy.signal import lfilter
 
     # A second term keeps SciPy on its compiled path.
@@ -24,14 +26,17 @@ def filtered(numerator: Floats, denominator: Floats, signal: Floats, axis: int =
 
 
 def delayed(signal: Floats) -> Floats:
-    """One row later, along the last axis."""
+    """Delay a signal by one row, along its last axis."""
     later = np.zeros_like(signal)
     later[..., 1:] = signal[..., :-1]
     return later
 
 
 def differences(signal: Floats, count: int) -> Floats:
-    """(1 − q⁻¹)ᵏ of each signal (…, n_rows), for k below `count`: (n_signals × count, n_rows)."""
+    """Apply (1 − q⁻¹)ᵏ to each signal (…, n_rows), for each k below `count`.
+
+    The result is (n_signals × count, n_rows).
+    """
     result = np.empty((*signal.shape[:-1], count, signal.shape[-1]))
     for order in range(count):
         result[..., order, :] = signal
@@ -43,22 +48,25 @@ def differences(signal: Floats, count: int) -> Floats:
 
 @cache
 def of_differences(count: int) -> Floats:
-    """Row k is (1 − q⁻¹)ᵏ: coefficients of `differences` times this are those of lags."""
+    """Return the matrix that turns coefficients of `differences` into coefficients of lags.
+
+    Its row k is the polynomial (1 − q⁻¹)ᵏ.
+    """
     terms = [(-1.0) ** lag * comb(order, lag) for order in range(count) for lag in range(count)]
     return np.reshape(terms, (count, count))
 
 
 def radius(polynomial: Floats) -> float:
-    """The modulus of the largest root."""
+    """Return the modulus of a polynomial's largest root."""
     return float(np.abs(np.roots(polynomial)).max(initial=0))
 
 
 def stabilised(polynomial: Floats, limit: float = SLOWEST) -> Floats:
-    """A monic polynomial with its roots mirrored into the unit circle, and kept within `limit`."""
+    """Mirror a monic polynomial's roots into the unit circle, and keep them within `limit`."""
     if _is_within(polynomial.tolist(), limit):
         return polynomial
     roots = np.roots(polynomial)
-    sizes = np.abs(roots) + 1e-300
+    sizes = np.abs(roots) + TINY
     if sizes.max() <= limit:
         return polynomial
     return np.asarray(np.poly(roots / sizes * np.minimum(np.minimum(sizes, 1 / sizes), limit)).real)
@@ -75,9 +83,9 @@ def _is_within(polynomial: list[float], limit: float) -> bool:
     return True
 
 
-def regress(design: Floats, target: Floats, ridge: float = 1e-11) -> Floats:
-    """Least squares for `design` (n_terms, n_rows), whose terms may differ widely in size."""
+def regress(design: Floats, target: Floats, ridge: float = RIDGE) -> Floats:
+    """Solve least squares for `design` (n_terms, n_rows), whose terms may differ widely in size."""
     moments = design @ design.T
-    sizes = np.sqrt(moments.diagonal()) + 1e-150
+    sizes = np.sqrt(moments.diagonal()) + TINY**0.5
     scaled = moments / sizes / sizes[:, None] + ridge * np.eye(len(sizes))
     return np.asarray(np.linalg.solve(scaled, (target @ design.T / sizes).T).T / sizes)

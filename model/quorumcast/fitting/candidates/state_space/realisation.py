@@ -16,12 +16,15 @@ from quorumcast.committee.members.state_space.dynamics import Dynamics, side_by_
 from quorumcast.fitting.candidates.state_space.polynomials import ONE
 from quorumcast.fitting.candidates.state_space.transfer import Transfer
 
-JITTER = 1e-13  # on each state's variance, against rounding
+JITTER = 1e-13  # This is added to each state's variance, so that rounding leaves it positive.
 
 
 @dataclass(frozen=True)
 class Output:
-    """A column's model, and the column and lag (n_drivers, 2) of its drivers before dead time."""
+    """The linear model of one column that is forecast.
+
+    sources: (n_drivers, 2), the column and the lag of each driver, before its dead time
+    """
 
     column: int
     sources: Ints
@@ -29,14 +32,16 @@ class Output:
 
     @property
     def taps(self) -> Ints:
+        """The column and the lag (n_drivers, 2) of each driver, with its dead time."""
         return self.sources + np.outer(self.model.dead, [0, 1]).astype(np.int64)
 
     @property
     def white_noise(self) -> Ints:
+        """The tap that stands for this output's white noise."""
         return np.array([[-1 - self.column, 0]])
 
     def plant(self) -> Dynamics:
-        """What the drivers do. In the ARMAX form, the noise is in it too."""
+        """Realise the drivers' effect as a map. In the ARMAX form, the noise is in it too."""
         model = self.model
         if not model.shared:
             own = _block(self.taps, list(model.numerators), model.poles)
@@ -46,6 +51,7 @@ class Output:
         return own.plus(bias=model.level * _block(taps[:1], [ONE], model.poles).linear[:, -1])
 
     def noise(self) -> list[Dynamics]:
+        """Realise the noise as a list of one map, which is empty in the ARMAX form."""
         model = self.model
         return (
             []
@@ -73,14 +79,16 @@ def _block(taps: Ints, numerators: list[Floats], poles: Floats) -> Dynamics:
 
 
 def linear_core(targets: Sequence[Output]) -> Dynamics:
-    """What the drivers do to the targets, or to the changes of those that integrate."""
+    """Realise the drivers' effect on all targets, or on the changes of those that integrate."""
     return side_by_side([own.plant() for own in targets], list(np.eye(len(targets))[:, :, None]))
 
 
 def assemble(
     core: Dynamics, outputs: Sequence[Output], centre: Floats, scale: Floats
 ) -> tuple[Dynamics, Floats, int]:
-    """The whole map, the covariance that a step adds, and how many states are the plant's own.
+    """Join the targets' `core` with the past inputs, the noise and any integrators.
+
+    Returns that map, the covariance that a step adds, and how many states are the plant's own.
 
     core: the targets' part, standardised. outputs: the targets, and then the past inputs.
     """

@@ -18,10 +18,11 @@ TIMING_ERROR = 0.1  # An analyser's cycle varies by up to this share of its peri
 # This share of the changes must come a whole number of periods after the one before. A coarse
 # sensor repeats values too, but changes whenever the plant does.
 MIN_PUNCTUAL = 0.85
+ONE_PERIOD = 1.5  # An interval under this many times the shortest is one period, and not two.
 
 
 def without_held_samples(records: Sequence[Record], spec: FitSpec) -> Sequence[Record]:
-    """A plant's records, with gaps where a target only repeats its analyser's last sample."""
+    """Put gaps in a plant's records where a target only repeats its analyser's last sample."""
     given = dict(spec.sample_every)
     if not (spec.roles.controls or given):
         return records
@@ -35,7 +36,7 @@ def without_held_samples(records: Sequence[Record], spec: FitSpec) -> Sequence[R
 
 
 def usual_period(observed: Bools) -> int:
-    """The usual number of rows from one value of a column to the next."""
+    """Return the usual number of rows from one value of a column to the next."""
     intervals = np.diff(np.flatnonzero(observed))
     return int(np.median(intervals)) if len(intervals) else 1
 
@@ -51,7 +52,7 @@ def _held_period(columns: Sequence[Floats]) -> int:
     if len(intervals) < MIN_CHANGES:
         return 1
     shortest = np.quantile(intervals, 1 - MIN_PUNCTUAL, method="lower")
-    period = float(intervals[intervals < 1.5 * shortest].mean())
+    period = float(intervals[intervals < ONE_PERIOD * shortest].mean())
     errors = np.abs(intervals - period * np.maximum(np.round(intervals / period), 1))
     punctual = errors <= max(TIMING_ERROR * period, 0.5)
     return round(period) if punctual.mean() >= MIN_PUNCTUAL else 1

@@ -30,26 +30,29 @@ FEEDBACK_SHARE = 0.05
 
 
 def settling_model(
-    channel: OutputLog, chosen: Transfer, stable: Transfer, skipped: int, horizon: int
+    log: OutputLog, chosen: Transfer, stable: Transfer, skipped: int, horizon: int
 ) -> Transfer:
-    """The `chosen` model, or one that settles in its place. `stable` is the best that is stable."""
+    """Return the `chosen` model, or a quicker one if the log does not prove it to be so slow.
+
+    stable: the best model that is stable
+    """
     doubtful = float(np.exp(-1 / (SLOW_HORIZONS * horizon)))
     is_slow, slowest = chosen.integrating or radius(chosen.poles) > doubtful, doubtful**2
     drifts = radius(stable.noise_poles) > DRIFTING_POLE
-    if not (is_slow and drifts) or _may_be_under_feedback(channel):
+    if not (is_slow and drifts) or _may_be_under_feedback(log):
         return chosen
     start = replace(stable, poles=stabilised(stable.poles, slowest), slowest=slowest)
-    quick = refine(channel, start, skipped, channel.seen)
+    quick = refine(log, start, skipped, log.seen)
     if not chosen.integrating and _gain(chosen) < LARGER_GAIN * _gain(quick):
         return chosen
-    errors = [np.var(free_run_errors(channel, own)[channel.seen]) for own in (quick, chosen)]
+    errors = [np.var(free_run_errors(log, own)[log.seen]) for own in (quick, chosen)]
     if (
         quick.variance > PREDICTION_PROOF * chosen.variance
         or errors[0] > FREE_RUN_PROOF * errors[1]
     ):
         return chosen
-    simulating = refine(channel, replace(quick, simulates=True), skipped, channel.seen)
-    held_out = [_held_out_error(channel, own, skipped) for own in (simulating, quick)]
+    simulating = refine(log, replace(quick, simulates=True), skipped, log.seen)
+    held_out = [_held_out_error(log, own, skipped) for own in (simulating, quick)]
     return simulating if held_out[0] < SIMULATION_GAIN * held_out[1] else quick
 
 
@@ -58,26 +61,26 @@ def _gain(model: Transfer) -> float:
     return float(np.linalg.norm(model.numerators.sum(axis=1)) / model.poles.sum())
 
 
-def _held_out_error(channel: OutputLog, model: Transfer, skipped: int) -> float:
+def _held_out_error(log: OutputLog, model: Transfer, skipped: int) -> float:
     """The mean squared error of the free run on each part of the log, when fitted to the others."""
-    parts, squares = np.arange(len(channel.age)) * PARTS // len(channel.age), []
+    parts, squares = np.arange(len(log.age)) * PARTS // len(log.age), []
     for part in range(PARTS):
-        taught: Bools = channel.seen & (parts != part)
-        errors = free_run_errors(channel, refine(channel, model, skipped, taught, PART_ITERATIONS))
-        squares.append((errors[channel.seen & ~taught] - errors[taught].mean()) ** 2)
+        taught: Bools = log.seen & (parts != part)
+        errors = free_run_errors(log, refine(log, model, skipped, taught, PART_ITERATIONS))
+        squares.append((errors[log.seen & ~taught] - errors[taught].mean()) ** 2)
     return float(np.concatenate(squares).mean())
 
 
-def _may_be_under_feedback(channel: OutputLog) -> bool:
+def _may_be_under_feedback(log: OutputLog) -> bool:
     """Whether a driver may answer the output: it never rests, or the output's past foretells it.
 
     The output of a driver's own row is left out, as it may already show that driver's effect.
     """
-    rows = channel.rows(1)
-    if any(2 * len(np.unique(driver)) > len(driver) for driver in channel.drivers):
+    rows = log.rows(1)
+    if any(2 * len(np.unique(driver)) > len(driver) for driver in log.drivers):
         return True
-    own = np.vstack([*map(channel.past, channel.drivers), np.ones(len(channel.age))])[:, rows]
-    both = np.vstack([own, channel.past(channel.output[channel.earlier(1)])[:, rows]])
-    drivers = channel.drivers[:, rows]
+    own = np.vstack([*map(log.past, log.drivers), np.ones(len(log.age))])[:, rows]
+    both = np.vstack([own, log.past(log.output[log.earlier(1)])[:, rows]])
+    drivers = log.drivers[:, rows]
     without, beside = (np.var(drivers - regress(by, drivers) @ by, axis=1) for by in (own, both))
     return bool((beside < (1 - FEEDBACK_SHARE - len(both) / len(rows)) * without).any())

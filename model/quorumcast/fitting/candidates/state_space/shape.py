@@ -11,12 +11,13 @@ import numpy as np
 from quorumcast.basics.arrays import Bools, Floats, Ints
 from quorumcast.committee.members.state_space.dynamics import Dynamics, Layer
 
-STARTING_SLOPE = 1.0  # the root mean square of a unit's input
-FAINT = 0.05  # of the strongest direction of the state: fainter ones are not scaled up further
+STARTING_SLOPE = 1.0  # A unit's input starts with this root mean square.
+FAINT = 0.05  # A direction of the state under this share of the strongest is scaled up no more.
+MIN_SPREAD = 1e-9  # A state that never moves is taken to have this spread, to divide by.
 
 
 def widened(core: Dynamics, taps: Ints, spare_pole: float) -> Dynamics:
-    """The linear `core` on more `taps`, with an idle low-pass filter of each driver."""
+    """Let the linear `core` read more `taps`, and add an idle low-pass filter of each driver."""
     states, drivers = core.states, np.unique(taps[:, 0], return_index=True)[1]
     count = len(drivers)
     into = np.zeros((core.linear.shape[1], states + count + len(taps)))
@@ -29,9 +30,12 @@ def widened(core: Dynamics, taps: Ints, spare_pole: float) -> Dynamics:
 
 
 def balanced(core: Dynamics, trail: Floats) -> tuple[Dynamics, Floats]:
-    """In states that are uncorrelated and of unit size along `trail`, and their values there."""
+    """Change to states that are uncorrelated and of unit size along `trail`.
+
+    Returns the map and the trail in those states.
+    """
     size = core.states
-    spread = trail.std(axis=0) + 1e-9
+    spread = trail.std(axis=0) + MIN_SPREAD
     _, strengths, directions = np.linalg.svd(trail / spread / len(trail) ** 0.5, False)
     change = directions / np.maximum(strengths, FAINT * strengths[0])[:, None] / spread
     into, out = np.eye(core.linear.shape[1]), np.eye(len(core.linear))
@@ -41,7 +45,7 @@ def balanced(core: Dynamics, trail: Floats) -> tuple[Dynamics, Floats]:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkLayout:
-    """How weights (n_networks, n_weights) change the linear `core`.
+    """The way in which weights (n_networks, n_weights) change the linear `core` into networks.
 
     First come the rows of (x⁺, y), each on (z, 1, units); then the units, each on (z, 1).
     pace: (n_states + n_outputs,), the usual size of each row's change, which scales its weights
@@ -55,21 +59,24 @@ class NetworkLayout:
 
     @cached_property
     def sizes(self) -> tuple[int, int, int]:
-        """The rows, the entries of (z, 1), and the weights of all rows."""
+        """The numbers of rows of (x⁺, y), of entries of (z, 1), and of those rows' weights."""
         rows, columns = self.core.linear.shape
         return rows, columns + 1, rows * (columns + 1 + self.units)
 
     @property
     def count(self) -> int:
+        """The number of weights in one network."""
         return self.sizes[2] + self.units * self.sizes[1]
 
     def start(self, networks: int, rng: np.random.Generator) -> Floats:
+        """Draw starting weights, with which each network is still the linear core."""
         _, entries, first = self.sizes
         weights = np.zeros((networks, self.count))
         weights[:, first:] = rng.standard_normal(weights[:, first:].shape)
         return np.asarray(weights * STARTING_SLOPE / entries**0.5)
 
     def dynamics(self, weights: Floats) -> Dynamics:
+        """Build the maps that these weights stand for."""
         rows, entries, first = self.sizes
         outer = weights[..., :first].reshape(*weights.shape[:-1], rows, -1) * self.pace[:, None]
         inner = weights[..., first:].reshape(*weights.shape[:-1], self.units, entries)
@@ -80,6 +87,7 @@ class NetworkLayout:
         )
 
     def stable(self, weights: Floats) -> Bools:
+        """Say of each network whether its linear path has no pole beyond `slowest`."""
         size = self.core.states
         poles = np.linalg.eigvals(self.dynamics(weights).linear[:, :size, :size])
         return np.asarray(np.abs(poles).max(axis=1) <= self.slowest)

@@ -11,6 +11,7 @@ from quorumcast.fitting.candidates.state_space.polynomials import ONE, filtered,
 from quorumcast.fitting.candidates.state_space.settling import settling_model
 from quorumcast.fitting.candidates.state_space.transfer import Transfer, changes, refine
 
+# The plant's highest order; the noise's order while the plant is sought, and its highest.
 HIGHEST_ORDER, NOISE_ORDER, HIGHEST_NOISE_ORDER = 8, 2, 4
 # A parameter must lower the error variance by this share, however long the log. No real plant is
 # linear, and a finer fit of its linear part only adds states.
@@ -27,11 +28,17 @@ LEEWAY = 10.0  # An integrator may lose by this much to a pole that has not been
 DENSE = 0.8  # A log is dense if this share of its measurements directly follow another.
 BRIEF = 6  # A start that may lose gets only this many iterations.
 FRUITLESS_ORDERS = 2  # So many are tried beyond the best, as two poles may help where one does not.
+# The search may lengthen a dead time by so many rows, plus one part in so many of it, plus one part
+# in so many of the longest record up to so many rows.
+REACH_ROWS, REACH_DEAD_PARTS, REACH_RECORD_PARTS, MAX_RECORD_REACH = 2, 4, 50, 20
+# An integrator is reached if, over one part in so many of a record, its final ramp accounts for
+# this share of the step response.
+RAMP_PARTS, RAMP_SHARE = 4, 0.5
 
 
 @dataclass(frozen=True)
 class PriorKnowledge:
-    """What is known of a channel beforehand.
+    """What is known of an output's model before it is identified.
 
     longest: the dead time that each driver may have. dead: those that are known, by driver.
     integrating: None if it is not known. shared: the model must have the ARMAX form.
@@ -46,27 +53,28 @@ class PriorKnowledge:
 
 
 def identify(
-    channel: OutputLog, known: PriorKnowledge, tick: Callable[[], None]
+    log: OutputLog, known: PriorKnowledge, tick: Callable[[], None]
 ) -> tuple[Transfer, int]:
-    """The best model, and the rows at the start of each record that it was not fitted on."""
-    dead = tuple(find_dead_times(channel, known.longest, known.dead))
+    """Return an output's best linear model, and the rows that it skipped at each record's start."""
+    dead = tuple(find_dead_times(log, known.longest, known.dead))
     # The rows by which the search may lengthen a dead time. All models skip them, to compare.
-    reach = 2 + max(dead, default=0) // 4 + min(int(channel.age.max()) // 50, 20)
-    search = _StructureSearch(channel, known, max(dead, default=0) + reach, tick)
+    reach = REACH_ROWS + max(dead, default=0) // REACH_DEAD_PARTS
+    reach += min(int(log.age.max()) // REACH_RECORD_PARTS, MAX_RECORD_REACH)
+    search = _StructureSearch(log, known, max(dead, default=0) + reach, tick)
     if known.shared:
         return search.shared(dead, stable=True) or search.by_order(dead, False), search.skipped
     best = stable = search.complete(dead, bool(known.integrating))
     slow = max(radius(best.poles), radius(best.noise_poles)) > SLOW
     # The other forms read interpolated rows, which know what follows them.
-    dense = channel.seen[channel.earlier(1)][channel.seen].mean() > DENSE
+    dense = log.seen[log.earlier(1)][log.seen].mean() > DENSE
     if known.integrating is None and slow and dead and dense:
         level = search.complete(best.dead, integrating=True)
-        settles = radius(best.poles) < 1 - SETTLINGS / channel.age.max()
+        settles = radius(best.poles) < 1 - SETTLINGS / log.age.max()
         margin = PROOF if settles else -LEEWAY
         if search.integrates(level) and search.score(level) < search.score(best) - margin:
             best = level
     if not known.integrating and dead and dense:
-        best = settling_model(channel, best, stable, search.skipped, known.horizon)
+        best = settling_model(log, best, stable, search.skipped, known.horizon)
     may_be_unstable = not known.integrating and dead and dense
     if may_be_unstable and (unstable := search.shared(best.dead, stable=False)):
         proof = max(PROOF, PROOF_SHARE * search.rows)
@@ -78,9 +86,9 @@ def identify(
     return best, search.skipped
 
 
-def noise_model(channel: OutputLog, tick: Callable[[], None]) -> Transfer:
-    """Of a channel without drivers, such as what a network leaves unexplained."""
-    search = _StructureSearch(channel, PriorKnowledge([], {}), 1, tick)
+def noise_model(log: OutputLog, tick: Callable[[], None]) -> Transfer:
+    """Fit a noise model to an output without drivers, such as what a network leaves unexplained."""
+    search = _StructureSearch(log, PriorKnowledge([], {}), 1, tick)
     nothing = Transfer(
         dead=(), numerators=np.empty((0, 1)), poles=ONE, noise_zeros=ONE, noise_poles=ONE
     )
@@ -89,39 +97,41 @@ def noise_model(channel: OutputLog, tick: Callable[[], None]) -> Transfer:
 
 @dataclass(frozen=True)
 class _StructureSearch:
-    channel: OutputLog
+    """The search for one output's model. Each `by_` method varies one part of its structure."""
+
+    log: OutputLog
     known: PriorKnowledge
     skipped: int
     tick: Callable[[], None]
 
     @cached_property
     def rows(self) -> int:
-        return max(int((self.channel.seen & (self.channel.age >= self.skipped)).sum()), 2)
+        return max(int((self.log.seen & (self.log.age >= self.skipped)).sum()), 2)
 
     @cached_property
     def _long(self) -> dict[tuple[tuple[int, ...], bool], LongArx]:
         return {}
 
     def long(self, dead: tuple[int, ...], integrating: bool) -> LongArx:
-        """The long model of the output, or of its changes."""
+        """Return the long ARX model of the output, or of its changes."""
         if (dead, integrating) not in self._long:
-            channel = changes(self.channel) if integrating else self.channel
-            self._long[dead, integrating] = LongArx.fit(channel, dead)
+            log = changes(self.log) if integrating else self.log
+            self._long[dead, integrating] = LongArx.fit(log, dead)
         return self._long[dead, integrating]
 
     def score(self, model: Transfer) -> float:
-        """The Bayesian information criterion, with a least price for each parameter."""
+        """Return the Bayesian information criterion, with a least price for each parameter."""
         price = max(np.log(self.rows), WORTHWHILE * self.rows)
         starts = model.order + len(model.noise_zeros) + model.integrating  # as fitted as the rest
         return float(
             self.rows * np.log(model.variance)
             + price * model.size
-            + starts * max(price, START_PRICE * len(self.channel.records))
+            + starts * max(price, START_PRICE * len(self.log.records))
         )
 
     def fit(self, model: Transfer, **options: int) -> Transfer:
         self.tick()
-        return refine(self.channel, model, self.skipped, self.channel.seen, **options)
+        return refine(self.log, model, self.skipped, self.log.seen, **options)
 
     def start(self, dead: tuple[int, ...], order: int, integrating: bool) -> Transfer:
         long = self.long(dead, integrating)
@@ -136,7 +146,7 @@ class _StructureSearch:
         )
 
     def complete(self, dead: tuple[int, ...], integrating: bool) -> Transfer:
-        """Dead time and order stand in for each other, so each is settled in view of the other."""
+        """Search all parts in turn, with dead time and order each in view of the other."""
         best = self.by_dead_time(self.without_needless(self.by_order(dead, integrating)))
         if best.dead != dead:
             best = min(best, self.by_order(best.dead, integrating), key=self.score)
@@ -155,7 +165,7 @@ class _StructureSearch:
     def by_order(self, dead: tuple[int, ...], integrating: bool) -> Transfer:
         lowest = int(not integrating)
         best = last = self.fit(self.start(dead, lowest, integrating))
-        for order in range(lowest + 1, min(HIGHEST_ORDER, self.channel.lags) + 1):
+        for order in range(lowest + 1, min(HIGHEST_ORDER, self.log.lags) + 1):
             if order > best.order + FRUITLESS_ORDERS:
                 break
             grown = replace(
@@ -170,10 +180,12 @@ class _StructureSearch:
         return best
 
     def without_needless(self, best: Transfer) -> Transfer:
-        """A long dead time must be proved, as it lengthens every history. Chance finds one for a
-        driver that hardly matters."""
+        """Drop each long dead time that is not proved, as it would lengthen every history.
+
+        Chance finds one for a driver that hardly matters.
+        """
         for driver, rows in enumerate(best.dead):
-            if rows > self.channel.lags and driver not in self.known.dead:
+            if rows > self.log.lags and driver not in self.known.dead:
                 prompt = self.fit(_with_dead_time(best, driver, 0))
                 if self.score(prompt) < self.score(best) + max(PROOF, DEAD_SHARE * self.rows):
                     best = prompt
@@ -211,7 +223,7 @@ class _StructureSearch:
     def by_noise(self, best: Transfer, orders: Iterable[int]) -> Transfer:
         long = self.long(best.dead, best.integrating)
         for order in orders:
-            if order <= min(len(best.noise_poles) + 1, self.channel.lags):
+            if order <= min(len(best.noise_poles) + 1, self.log.lags):
                 zeros, poles = long.noise(order)
                 trial = self.fit(replace(best, noise_zeros=zeros, noise_poles=poles))
                 best = min(best, trial, key=self.score)
@@ -222,13 +234,13 @@ class _StructureSearch:
 
         Otherwise it is only the noise that drifts.
         """
-        steps = np.ones(max(int(self.channel.age.max()) // 4, 2))
+        steps = np.ones(max(int(self.log.age.max()) // RAMP_PARTS, 2))
         rates = np.array([filtered(own, model.poles, steps) for own in model.numerators])
         ramps = np.abs(rates[:, -1]).max() * len(steps)
-        return bool(ramps > 0.5 * np.abs(rates.cumsum(axis=1)).max())
+        return bool(ramps > RAMP_SHARE * np.abs(rates.cumsum(axis=1)).max())
 
     def shared(self, dead: tuple[int, ...], stable: bool) -> Transfer | None:
-        """The best ARMAX model among the stable ones, or among the unstable ones."""
+        """Return the best ARMAX model among the stable ones, or among the unstable ones."""
         fits = [self.fit(start) for start in self._shared_starts(dead, stable)]
         wanted = [
             own
@@ -243,7 +255,7 @@ class _StructureSearch:
 
     def _shared_starts(self, dead: tuple[int, ...], stable: bool) -> Iterator[Transfer]:
         long = self.long(dead, False)
-        for order in range(1, min(HIGHEST_NOISE_ORDER, self.channel.lags) + 1):
+        for order in range(1, min(HIGHEST_NOISE_ORDER, self.log.lags) + 1):
             numerators, poles = long.plant(order)
             if stable:
                 poles = long.noise(order)[1]

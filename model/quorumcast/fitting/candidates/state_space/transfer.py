@@ -37,6 +37,7 @@ MIN_GAIN = 0.3  # A step that gains less than this, in twice the log-likelihood,
 DRIFTING = 0.99  # Noise with a slower pole than this hides the level from the fit.
 FORGOTTEN = 3  # After this many time constants, a record's unknown start no longer shows.
 EXACT = 1e-10  # No error variance is taken as less than this share of the output's.
+PULSE_FLOOR = 1e-100  # A pulse ends at this, not at zero, as decaying to denormal numbers is slow.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +64,12 @@ class Transfer:
 
     @property
     def order(self) -> int:
+        """The number of the plant's poles."""
         return len(self.poles) - 1
 
     @property
     def width(self) -> int:
-        """The terms of a numerator: at most one more than the order."""
+        """The number of terms in a numerator, which is at most one more than the order."""
         return int(self.numerators.shape[1])
 
     @property
@@ -77,7 +79,7 @@ class Transfer:
         return self.numerators.size + 1 + sum(len(own) - 1 for own in monic)
 
     def moved(self, step: Floats) -> "Transfer":
-        """After a step in the parameters, which are ordered as in `_RecordRows.slopes`."""
+        """Return the model after a step in its parameters, ordered as in `_RecordRows.slopes`."""
         at, monic = self.numerators.size, []
         for own in (self.poles, self.noise_zeros, self.noise_poles):
             order = len(own) - 1
@@ -109,7 +111,11 @@ class _Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class _RecordRows:
-    """One record. `latest` is each row's last measured one, and `counted` the rows that score."""
+    """The rows of one record.
+
+    latest: each row's last measured one
+    counted: the rows whose errors count
+    """
 
     output: Floats
     drivers: Floats
@@ -126,7 +132,7 @@ class _RecordRows:
         else:
             residual = (self.output - response - model.level)[self.latest]
         errors = filtered(model.noise_poles, model.noise_zeros, residual)
-        pulse = np.full(len(errors), 1e-100)  # not zero, as decaying to denormal numbers is slow
+        pulse = np.full(len(errors), PULSE_FLOOR)
         pulse[0] = 1
         decay = np.convolve(divisor, model.noise_zeros)
         starts = differences(filtered(ONE, decay, pulse), len(decay) - 1 or 1)
@@ -134,7 +140,7 @@ class _RecordRows:
         return _Errors(errors - transient, transient, starts, response, residual)
 
     def slopes(self, model: Transfer, found: _Errors) -> Floats:
-        """Minus the errors' derivatives by B, F, C, D and the level: (n_parameters, n_rows)."""
+        """Return minus the errors' derivatives (n_parameters, n_rows) by B, F, C, D, level."""
         order, zeros, poles = model.order, model.noise_zeros, model.noise_poles
         divisor, lagged = (ONE, self.output) if model.shared else (model.poles, found.response)
         signals = filtered(ONE, divisor, np.vstack([self.drivers, lagged, found.transient]))
@@ -155,37 +161,40 @@ class _RecordRows:
         return np.asarray(slopes - regress(starts, slopes) @ starts)
 
 
-def changes(channel: OutputLog) -> OutputLog:
-    """The channel whose output is the change from row to row."""
-    before = channel.earlier(1)
-    return replace(channel, output=channel.output - channel.output[before])
+def changes(log: OutputLog) -> OutputLog:
+    """Return the log whose output is the change from row to row."""
+    before = log.earlier(1)
+    return replace(log, output=log.output - log.output[before])
 
 
 def _record_rows(
-    channel: OutputLog, model: Transfer, skipped: int, counted: Bools
+    log: OutputLog, model: Transfer, skipped: int, counted: Bools
 ) -> list[_RecordRows]:
-    output = (changes(channel) if model.integrating else channel).output
-    drivers, parts = channel.arriving(model.dead), []
-    for record in channel.records:
+    output = (changes(log) if model.integrating else log).output
+    drivers, parts = log.arriving(model.dead), []
+    for record in log.records:
         rows = slice(record.start + skipped, record.stop)
         if counted[rows].sum() > 2 * (model.order + len(model.noise_zeros)):
-            measured = channel.seen[rows] | model.integrating
+            measured = log.seen[rows] | model.integrating
             latest = np.maximum.accumulate(np.arange(len(measured)) * measured)
             parts.append(_RecordRows(output[rows], drivers[:, rows], latest, counted[rows]))
     return parts
 
 
 def refine(
-    channel: OutputLog,
+    log: OutputLog,
     model: Transfer,
     skipped: int,
     counted: Bools,
     iterations: int = MAX_ITERATIONS,
 ) -> Transfer:
-    """Levenberg–Marquardt from `model`, on the `counted` rows but each record's first `skipped`."""
+    """Improve `model` by Levenberg–Marquardt.
+
+    It is fitted to the `counted` rows, but for the first `skipped` of each record.
+    """
     if model.simulates:
-        return _refine_in_turn(channel, model, skipped, counted, iterations)
-    parts = _record_rows(channel, model, skipped, counted)
+        return _refine_in_turn(log, model, skipped, counted, iterations)
+    parts = _record_rows(log, model, skipped, counted)
     rows = sum(int(part.counted.sum()) for part in parts)
     if rows <= model.size:
         return replace(model, variance=np.inf)
@@ -214,22 +223,22 @@ def refine(
 
 
 def _refine_in_turn(
-    channel: OutputLog, model: Transfer, skipped: int, counted: Bools, iterations: int
+    log: OutputLog, model: Transfer, skipped: int, counted: Bools, iterations: int
 ) -> Transfer:
     """First the plant by its free run, and then the noise by what that leaves."""
     white = replace(model, noise_zeros=ONE, noise_poles=ONE, simulates=False)
-    plant = refine(channel, white, skipped, counted, iterations)
-    left = replace(channel, output=free_run_errors(channel, plant), drivers=channel.drivers[:0])
+    plant = refine(log, white, skipped, counted, iterations)
+    left = replace(log, output=free_run_errors(log, plant), drivers=log.drivers[:0])
     start = replace(model, dead=(), numerators=np.empty((0, 1)), poles=ONE, level=0.0)
     noise = refine(left, replace(start, simulates=False), skipped, counted, iterations)
     zeros, poles, variance = noise.noise_zeros, noise.noise_poles, noise.variance
     return replace(plant, noise_zeros=zeros, noise_poles=poles, variance=variance, simulates=True)
 
 
-def free_run_errors(channel: OutputLog, model: Transfer) -> Floats:
-    """The output less the response of a Box–Jenkins model, with each record run from rest."""
-    drivers, errors = channel.arriving(model.dead), channel.output.copy()
-    for record in channel.records:
+def free_run_errors(log: OutputLog, model: Transfer) -> Floats:
+    """Return the output less the response of a Box–Jenkins model, with each record from rest."""
+    drivers, errors = log.arriving(model.dead), log.output.copy()
+    for record in log.records:
         response = np.full(len(errors[record]), model.level)
         for numerator, driver in zip(model.numerators, drivers[:, record], strict=True):
             response += filtered(numerator, model.poles, driver)
@@ -239,9 +248,9 @@ def free_run_errors(channel: OutputLog, model: Transfer) -> Floats:
     return errors
 
 
-def centred(channel: OutputLog, model: Transfer, skipped: int, counted: Bools) -> Transfer:
-    """With the level that leaves no mean error, which drifting noise hides from the fit."""
-    parts = _record_rows(channel, model, skipped, counted)
+def centred(log: OutputLog, model: Transfer, skipped: int, counted: Bools) -> Transfer:
+    """Set the level so that no mean error is left, as drifting noise hides it from a fit."""
+    parts = _record_rows(log, model, skipped, counted)
     if model.shared or radius(model.noise_poles) < DRIFTING or not parts:
         return model
     settled = FORGOTTEN / (1 - radius(model.poles))

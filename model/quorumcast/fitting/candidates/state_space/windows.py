@@ -38,7 +38,11 @@ class OverlappingWindows:
     def of(
         cls, taps: Floats, outputs: Floats, seen: Bools, age: Ints, lead: int, depth: int
     ) -> "OverlappingWindows":
-        """taps, outputs, seen: (n_rows, ·). `depth` is the longest lag of a tap."""
+        """Cut a log into windows that overlap by `lead` rows.
+
+        taps, outputs, seen: each with the log's rows first
+        depth: the longest lag of a tap
+        """
         starts = np.flatnonzero(age == 0)
         ends, longest = np.append(starts[1:], len(age)), int(age.max()) + 1
         lead = min(lead, longest - 1)
@@ -65,7 +69,10 @@ class OverlappingWindows:
         )
 
     def whitened(self, signals: Floats) -> Floats:
-        """Errors or their derivatives (n_steps, n_networks, n_windows, n_outputs, …), in place."""
+        """Whiten errors, or their derivatives, in place.
+
+        signals: (n_steps, n_networks, n_windows, n_outputs, …)
+        """
         for output, (numerator, denominator) in enumerate(self.whitening):
             own, latest = signals[:, :, :, output], self.latest[..., output]
             if len(denominator) > 1 or len(numerator) > 1:
