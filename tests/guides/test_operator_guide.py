@@ -12,6 +12,6 @@ def test_the_guide_undoes_a_slip_and_restores_a_backup(follow):
 
     walk.assert_prints_what_it_shows(abs=0.04)
     walk.assert_draws_what_it_shows()
-    fetched = pd.read_excel(walk.folder / "latest.xlsx", engine="calamine")
+    fetched = pd.read_excel(walk.folder / "latest.xlsx", engine="openpyxl")
     published = pd.read_csv(walk.folder / "monday-forecast.csv")
     assert fetched.yhat.tolist() == pytest.approx(published.yhat.tolist())
