@@ -144,7 +144,7 @@ def test_a_saved_model_forecasts_the_same(shops, model, tmp_path):
 
 def test_stages_give_the_same_through_storage_and_in_any_order(shops, model):
     header, series = prepare_for_fit(shops[0], FitOptions.of({**OPTIONS, "horizon": HORIZON}))
-    plan = stored.read_plan(stored.write_plan(plan_shared(series[::-1], header)))
+    plan = stored.read_sample(stored.write_sample(plan_shared(series[::-1], header)))
     with threadpool_limits(1):  # as in the library's fit and in a worker
         order = reversed(range(len(parts_of(plan))))
         blobs = {i: stored.write_trained(train_shared(plan, i)) for i in order}

@@ -13,7 +13,7 @@ from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.forecasters.pretrained.forecaster import Pretrained
 from quorumcast.options import BacktestOptions, FitOptions
 from quorumcast_worker.chunking import cut_into_chunks, least_work
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.job_spec import JobSpec
 
 
 @pytest.fixture

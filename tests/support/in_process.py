@@ -11,7 +11,7 @@ from quorumcast_service.backend import Backend
 from quorumcast_service.helpers.weights import Weight
 from quorumcast_service.settings import ApiSettings
 from quorumcast_worker.queue.task import Worker, run_chunk
-from quorumcast_worker.store.leases import State, Ticket, expire_leases
+from quorumcast_worker.store.leases import ChunkState, Ticket, expire_leases
 from quorumcast_worker.store.schema import chunks
 
 _APP = create_app()
@@ -54,12 +54,12 @@ class InProcess(Api):
         own = chunks.c.job_id == job["id"]
         with self.database.writing() as connection:
             pending = select(chunks.c.position, chunks.c.attempt).where(
-                own, chunks.c.state == State.PENDING
+                own, chunks.c.state == ChunkState.PENDING
             )
             if (row := connection.execute(pending.order_by(chunks.c.position)).first()) is None:
                 return False
             offer = update(chunks).where(own, chunks.c.position == row.position)
-            connection.execute(offer.values(state=State.OFFERED))
+            connection.execute(offer.values(state=ChunkState.OFFERED))
         run_chunk(Worker("here", self.database, 60), Ticket(job["id"], *row))
         return True
 

@@ -10,9 +10,9 @@ from quorumcast.data.dataset import prepare
 from quorumcast.options import FitOptions
 from quorumcast.options.header import Header
 from quorumcast_worker.chunking import cut_into_chunks
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.queue.task import Worker, run_chunk
 from quorumcast_worker.settings import Settings
-from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.store.intake import submit_job
 from quorumcast_worker.store.jobs import Submission, get_job
 from quorumcast_worker.store.leases import offer_chunks

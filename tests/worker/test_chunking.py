@@ -4,8 +4,8 @@ from quorumcast.fitting.batch import prepare_for_fit
 from quorumcast.options import FitOptions
 from quorumcast.storage.fitted import read_fitted
 from quorumcast_worker.chunking import cut_into_blocks, cut_into_chunks, read_chunk
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.packing import unpack
-from quorumcast_worker.specs import JobSpec
 
 
 def test_chunks_keep_every_series_in_order(monkeypatch):

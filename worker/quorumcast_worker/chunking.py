@@ -21,10 +21,10 @@ from quorumcast.local import SHARED_PART, TRAINING_PART
 from quorumcast.options import Preset
 from quorumcast.storage.fitted import read_fitted, write_fitted
 from quorumcast.storage.series import ends_blob, read_series, write_series
-from quorumcast.storage.shared import write_plan, write_shared
+from quorumcast.storage.shared import write_sample, write_shared
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.outcomes import PackedBlock
 from quorumcast_worker.packing import pack, unpack
-from quorumcast_worker.specs import JobSpec
 from quorumcast_worker.stages import SOURCE, Pieces, Stage, Task, make_plans, plan_piece, shared_in
 
 PRESET_COST: dict[Preset, int] = {"fast": 1, "default": 20, "paper": 100, "best": 400}
@@ -107,7 +107,7 @@ def cut_into_chunks(
     each_fit, early = sum(chunk.work for chunk in chunks) / len(plans), list[Chunk]()
     for index, plan in enumerate(plans):
         if plan is not None:
-            pieces[plan_piece(index)] = write_plan(plan)
+            pieces[plan_piece(index)] = write_sample(plan)
             early += _shared_chunks(index, plan, each_fit)
         if sum(map(len, pieces.values())) > _MOST_PLAN_BYTES:
             raise TooLarge(

@@ -20,7 +20,7 @@ from quorumcast.forecasters.sample import Sample
 from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.forecasting.shared import Shared
 from quorumcast.storage.shared import read_shared
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.job_spec import JobSpec
 
 Pieces = Mapping[str, bytes]
 

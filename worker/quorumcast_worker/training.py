@@ -17,7 +17,7 @@ from quorumcast.forecasting.fitted import FittedSeries
 from quorumcast.local import fit
 from quorumcast.options import BacktestOptions
 from quorumcast.storage.backtests import write_backtest
-from quorumcast.storage.shared import read_plan, read_trained, write_shared, write_trained
+from quorumcast.storage.shared import read_sample, read_trained, write_shared, write_trained
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
 from quorumcast_worker.logs import log_exception
 from quorumcast_worker.outcomes import ChunkOutcome, PackedBlock, Report
@@ -52,7 +52,7 @@ def work_through(claim: Claim, progress: Progress) -> ChunkOutcome:
 
 
 def _shared_stage(task: Task, pieces: Pieces, progress: Progress) -> bytes:
-    plan = read_plan(pieces[plan_piece(task.plan)])
+    plan = read_sample(pieces[plan_piece(task.plan)])
     if task.stage is Stage.TRAIN:
         return write_trained(train_shared(plan, task.part, progress))
     # A job that was submitted before an upgrade may lack parts, which are then trained here.

@@ -20,7 +20,7 @@ def as_single(values: Floats) -> Floats:
     return values.astype(np.float32).astype(np.float64)
 
 
-def blocks(count: int, size_of_one: int, budget: int) -> Iterator[slice]:
+def slices(count: int, size_of_one: int, budget: int) -> Iterator[slice]:
     """Cut `count` items, each of `size_of_one`, into slices of about `budget` in size."""
     step = max(budget // max(size_of_one, 1), 1)
     return (slice(first, first + step) for first in range(0, count, step))

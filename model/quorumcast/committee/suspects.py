@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, blocks
+from quorumcast.basics.arrays import Bools, Floats, slices
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.usual import change_scale, least_scale, usual_pattern
 from quorumcast.committee.committee import Committee
@@ -55,7 +55,7 @@ def suspects(committee: Committee, rows: Aligned) -> Suspects:
 def _error_scores(probe: Members, rows: Aligned, n_targets: int) -> Floats:
     """For the rows after the first `probe.depth`."""
     origins = np.tile(np.arange(probe.depth, rows.end), (len(rows.values), 1))
-    parts = (origins[:, some] for some in blocks(origins.shape[1], probe.span, ROWS_READ_AT_ONCE))
+    parts = (origins[:, some] for some in slices(origins.shape[1], probe.span, ROWS_READ_AT_ONCE))
     runs = (probe.forecast(rows, part, 1)[..., 0, :n_targets] for part in parts)
     expected = np.concatenate([run.mean(axis=(1, 2)) for run in runs], axis=1)
     errors = np.abs(rows.values[:, probe.depth :, :n_targets] - expected)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, blocks
+from quorumcast.basics.arrays import Bools, Floats, slices
 from quorumcast.basics.batches import in_batches
 from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned, grouped, padded_width
@@ -70,7 +70,7 @@ def _screen(subjects: Sequence[Subject]) -> Iterator[_Suspect]:
         widths = [padded_width(max(len(table), 2)) for table in tables]
         for alike in grouped(widths):
             width = widths[alike[0]]
-            for some in (alike[part] for part in blocks(len(alike), width, _ROWS_AT_ONCE)):
+            for some in (alike[part] for part in slices(len(alike), width, _ROWS_AT_ONCE)):
                 filled = [fill(tables[i], spec.season, spec.ranges[i, 0]) for i in some]
                 found = suspects(committee.take(some), Aligned.of(filled, width))
                 for place, scores, aside in zip(places[some].tolist(), *found, strict=True):

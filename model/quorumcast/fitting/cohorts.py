@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.basics.arrays import Ints, blocks
+from quorumcast.basics.arrays import Ints, slices
 from quorumcast.basics.notices import Notice
 from quorumcast.basics.records import Record
 from quorumcast.committee.batch import Aligned, grouped, padded_width
@@ -50,7 +50,7 @@ def cohorts(series: Sequence[Records], spec: FitSpec) -> Iterator[Cohort]:
     widths = [padded_width(len(each)) for each in sets]
     for alike in grouped(width if counts[i] == 1 else -1 - i for i, width in enumerate(widths)):
         width, cleaning = widths[alike[0]], cleaning_applies(spec, counts[alike[0]])
-        for part in blocks(len(alike), width, MOST_ROWS):
+        for part in slices(len(alike), width, MOST_ROWS):
             places = alike[part]
             batch = TrainingBatch.of([sets[i] for i in places], width)
             for some, context in _by_seasons(batch, [series[i] for i in places], spec, cleaning):

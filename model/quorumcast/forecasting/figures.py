@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, Ints, blocks
+from quorumcast.basics.arrays import Bools, Floats, Ints, slices
 from quorumcast.committee.batch import grouped
 from quorumcast.committee.distribution import Distribution
 from quorumcast.errors import QuorumcastError
@@ -109,7 +109,7 @@ def forecast_figures(
         by_series = [periods_of(each, horizon, options.sum_over) for each in series]
         size = max(n_paths * horizon, POOL) * outlook.distribution.table.shape[2]
         for alike in grouped(by_series):
-            for block in blocks(len(alike), size, _SAMPLES_AT_ONCE):
+            for block in slices(len(alike), size, _SAMPLES_AT_ONCE):
                 some, periods = alike[block], by_series[alike[0]]
                 distribution, chosen = outlook.distribution.take(some), [batch[i] for i in some]
                 paths = sample_paths(distribution, chosen, rings[some], n_paths)

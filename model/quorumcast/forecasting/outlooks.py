@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quorumcast.basics.arrays import Floats, Ints
+from quorumcast.basics.batches import isolating_failures
 from quorumcast.committee.cleaning.findings import Findings
 from quorumcast.committee.committee import Committee
 from quorumcast.committee.distribution import Distribution
@@ -87,27 +88,29 @@ def contexts(
 def _halving(
     committee: Committee, series: list[Series], futures: Floats, descriptors: Descriptors | None
 ) -> Iterator[tuple[Ints, Context | QuorumcastError]]:
-    """A batch that is refused is halved until the series at fault stand alone."""
-    places = np.arange(len(series))
-    try:
-        prepared = list(committee.prepare([each.records[-1] for each in series], futures))
-    except QuorumcastError as refusal:
-        if len(places) > 1:
-            for half in np.array_split(places, 2):
-                halved = committee.take(half), [series[i] for i in half], futures[half], descriptors
-                yield from ((half[some], context) for some, context in _halving(*halved))
-        elif descriptors and isinstance(refusal, SeriesTooShort) and refusal.got:
-            # The local ensemble needs more rows, but the other forecasters may not.
-            spec = replace(committee.history_spec, needed=1, depth=0)
-            for _, context in _halving(
-                replace(committee, history_spec=spec), series, futures, descriptors
-            ):
-                short = (
-                    replace(context, too_short=refusal) if isinstance(context, Context) else context
+    """Prepare a batch. One that is refused is halved until the series at fault stand alone."""
+
+    def prepare(run: Sequence[int]) -> list[tuple[Ints, Committee, Start]]:
+        places = np.array(run)
+        own = committee if len(run) == len(series) else committee.take(places)
+        return list(own.prepare([series[i].records[-1] for i in run], futures[places]))
+
+    for run, result in isolating_failures(range(len(series)), prepare, QuorumcastError):
+        places = np.array(run)
+        if not isinstance(result, QuorumcastError):
+            for some, own, start in result:
+                ready = [series[i] for i in places[some]]
+                yield (
+                    places[some],
+                    Context.of(ready, futures[places[some]], own, start, descriptors),
                 )
-                yield places, short
+        elif descriptors and isinstance(result, SeriesTooShort) and result.got:
+            # The local ensemble needs more rows, but the other forecasters may not.
+            own = committee.take(places)
+            own = replace(own, history_spec=replace(own.history_spec, needed=1, depth=0))
+            for _, context in _halving(own, [series[run[0]]], futures[places], descriptors):
+                if isinstance(context, Context):
+                    context = replace(context, too_short=result)
+                yield places, context
         else:
-            yield places, refusal
-        return
-    for some, own, start in prepared:
-        yield some, Context.of([series[i] for i in some], futures[some], own, start, descriptors)
+            yield places, result

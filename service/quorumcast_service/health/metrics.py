@@ -10,7 +10,7 @@ from quorumcast_service.backend import Backend
 from quorumcast_worker.errors import Unavailable
 from quorumcast_worker.store.census import Census, take_census
 from quorumcast_worker.store.jobs import UNFINISHED, Status
-from quorumcast_worker.store.leases import State
+from quorumcast_worker.store.leases import ChunkState
 
 
 def render_metrics(backend: Backend) -> bytes:
@@ -39,7 +39,7 @@ def _queue_metrics(census: Census) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("quorumcast_queue_jobs", "Unfinished jobs.", labels=["status"])
     yield _filled(jobs, UNFINISHED, census.jobs)
     chunks = GaugeMetricFamily("quorumcast_queue_chunks", "Their chunks.", labels=["state"])
-    yield _filled(chunks, State, census.chunks)
+    yield _filled(chunks, ChunkState, census.chunks)
     ended = CounterMetricFamily("quorumcast_jobs", "Jobs that have ended.", labels=["status"])
     yield _filled(ended, [status for status in Status if status not in UNFINISHED], census.outcomes)
     yield GaugeMetricFamily(

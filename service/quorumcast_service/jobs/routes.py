@@ -21,7 +21,7 @@ from quorumcast_service.http.replies import (
     table_reply,
 )
 from quorumcast_service.jobs.schemas import BacktestReply
-from quorumcast_worker.specs import Kind
+from quorumcast_worker.job_spec import Kind
 from quorumcast_worker.store import jobs
 from quorumcast_worker.store.jobs import UNFINISHED, Job, Status
 

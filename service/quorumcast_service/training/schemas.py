@@ -8,7 +8,7 @@ from quorumcast.basics.option_types import Options
 from quorumcast.data.options import ColumnOptions
 from quorumcast.options import BacktestOptions, FitOptions, Preset
 from quorumcast_service.http.fields import ModelName, Table, VersionRef
-from quorumcast_worker.specs import Promotion
+from quorumcast_worker.job_spec import Promotion
 
 SUNSPOTS = {
     "ds": list(range(1700, 1724)),

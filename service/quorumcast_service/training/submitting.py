@@ -31,7 +31,7 @@ from quorumcast_service.training.schemas import (
     TrainRequest,
 )
 from quorumcast_worker.chunking import Workload, cut_into_chunks, least_work
-from quorumcast_worker.specs import JobSpec, SourceVersion
+from quorumcast_worker.job_spec import JobSpec, SourceVersion
 
 _BACKTEST_COLUMNS = 7  # Beside the bounds: unique_id, ds, cutoff, step, y, yhat and naive.
 

@@ -27,7 +27,7 @@ from sqlalchemy import (
 from quorumcast.data.changes import Change, fold, follow
 from quorumcast.data.patches import patch_of
 from quorumcast.data.series import Series
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.store.blocks import Version
 from quorumcast_worker.store.database import Database
 from quorumcast_worker.store.schema import (

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from quorumcast.basics.notices import Notice
 from quorumcast_worker.chunking import cut_into_blocks, read_chunk
+from quorumcast_worker.job_spec import read_spec
 from quorumcast_worker.logs import log
 from quorumcast_worker.outcomes import (
     MAX_NOTICES,
@@ -17,12 +18,11 @@ from quorumcast_worker.outcomes import (
     write_notices,
     write_report,
 )
-from quorumcast_worker.specs import read_spec
 from quorumcast_worker.stages import OWN, Stage, carried_over, shared_in, shared_piece
 from quorumcast_worker.store.blocks import insert_blocks
 from quorumcast_worker.store.database import Database, lock_name
 from quorumcast_worker.store.jobs import Status, end_job, lock_unfinished
-from quorumcast_worker.store.leases import MAX_LOSSES, State, Ticket, read_claim
+from quorumcast_worker.store.leases import MAX_LOSSES, ChunkState, Ticket, read_claim
 from quorumcast_worker.store.promoting import add_trained_version
 from quorumcast_worker.store.schema import backtests, chunk_inputs, chunks, jobs, pieces
 
@@ -35,7 +35,7 @@ _LOST = (
 def complete_chunk(database: Database, ticket: Ticket, outcome: ChunkOutcome) -> None:
     """Store what a chunk made, unless the ticket is stale. Safe to repeat."""
     done = update(chunks).where(ticket.is_current())
-    done = done.values(state=State.DONE, progress=1, report=write_report(outcome.report))
+    done = done.values(state=ChunkState.DONE, progress=1, report=write_report(outcome.report))
     spent = (chunk_inputs.c.job_id == ticket.job_id, chunk_inputs.c.position == ticket.position)
     trained = select(jobs.c.model).where(jobs.c.id == ticket.job_id, jobs.c.kind == "train")
     with database.writing() as connection:
@@ -60,11 +60,11 @@ def complete_chunk(database: Database, ticket: Ticket, outcome: ChunkOutcome) ->
 
 def _start_next_stage(connection: Connection, job_id: str) -> bool:
     """Start the next stage if it is due. False if no chunk is left."""
-    left = (chunks.c.job_id == job_id, chunks.c.state != State.DONE)
+    left = (chunks.c.job_id == job_id, chunks.c.state != ChunkState.DONE)
     stage = connection.scalar(select(func.min(chunks.c.stage)).where(*left))
-    due = (chunks.c.job_id == job_id, chunks.c.stage == stage, chunks.c.state == State.WAITING)
+    due = (chunks.c.job_id == job_id, chunks.c.stage == stage, chunks.c.state == ChunkState.WAITING)
     if stage is not None:
-        connection.execute(update(chunks).where(*due).values(state=State.PENDING))
+        connection.execute(update(chunks).where(*due).values(state=ChunkState.PENDING))
     return stage is not None
 
 

@@ -7,8 +7,8 @@ from quorumcast.model import Model
 from quorumcast.storage.shared import write_shared
 from quorumcast_worker.chunking import Workload, cut_into_blocks
 from quorumcast_worker.errors import NotFound, Overtaken, QueueFull
+from quorumcast_worker.job_spec import JobSpec, Promotion
 from quorumcast_worker.outcomes import write_notices
-from quorumcast_worker.specs import JobSpec, Promotion
 from quorumcast_worker.store.blocks import DELETED, Version, insert_blocks
 from quorumcast_worker.store.changes import (
     fold_old_changes,
@@ -27,7 +27,7 @@ from quorumcast_worker.store.jobs import (
     read_job,
     repeated_job,
 )
-from quorumcast_worker.store.leases import State
+from quorumcast_worker.store.leases import ChunkState
 from quorumcast_worker.store.promoting import add_trained_version
 from quorumcast_worker.store.registry import current_version, lock_model
 from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces, versions
@@ -88,7 +88,7 @@ def _insert_chunks(
             "first_series": chunk.first_series,
             "series": chunk.series,
             "work": chunk.work,
-            "state": State.PENDING if chunk.task.stage == first_stage else State.WAITING,
+            "state": ChunkState.PENDING if chunk.task.stage == first_stage else ChunkState.WAITING,
             "stage": int(chunk.task.stage),
             "plan": chunk.task.plan,
             "network": chunk.task.part,

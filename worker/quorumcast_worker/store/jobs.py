@@ -14,9 +14,9 @@ from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from quorumcast.basics.notices import Notice, notices_of
 from quorumcast_worker.errors import Conflict, DiskFull, KeyReused, NotFound
+from quorumcast_worker.job_spec import JobSpec, Kind, write_spec
 from quorumcast_worker.outcomes import write_notices
 from quorumcast_worker.packing import unpack
-from quorumcast_worker.specs import JobSpec, Kind, write_spec
 from quorumcast_worker.store.database import SECONDS_IN_A_DAY, AnyRow, Database, Query, now, upsert
 from quorumcast_worker.store.schema import (
     backtests,

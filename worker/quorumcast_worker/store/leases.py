@@ -19,7 +19,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, tuple_, update
 
-from quorumcast_worker.specs import JobSpec, read_spec
+from quorumcast_worker.job_spec import JobSpec, read_spec
 from quorumcast_worker.stages import Pieces, Stage, Task
 from quorumcast_worker.store.database import Database, Query, now
 from quorumcast_worker.store.jobs import Status, lock_unfinished
@@ -28,7 +28,7 @@ from quorumcast_worker.store.schema import chunk_inputs, chunks, jobs, pieces
 MAX_LOSSES = 3  # A chunk whose process has been lost so often is given up.
 
 
-class State(StrEnum):
+class ChunkState(StrEnum):
     """Where a chunk stands."""
 
     WAITING = "waiting"
@@ -69,12 +69,19 @@ class Claim:
 
 
 def _is_held() -> ColumnElement[bool]:
-    return or_(*(chunks.c.state == s.value for s in (State.OFFERED, State.RUNNING, State.OVERDUE)))
+    return or_(
+        *(
+            chunks.c.state == s.value
+            for s in (ChunkState.OFFERED, ChunkState.RUNNING, ChunkState.OVERDUE)
+        )
+    )
 
 
 def _demand() -> Query:
     held = select(func.count()).where(_is_held(), chunks.c.worker == bindparam("worker", ""))
-    return select(exists().where(chunks.c.state == State.PENDING.value), held.scalar_subquery())
+    return select(
+        exists().where(chunks.c.state == ChunkState.PENDING.value), held.scalar_subquery()
+    )
 
 
 # Whether any chunk is pending, and how many a worker holds or has offered.
@@ -90,7 +97,7 @@ def offer_chunks(database: Database, worker: str, count: int, lease: float) -> l
     """
     in_turn = (
         select(chunks.c.job_id, chunks.c.position)
-        .where(chunks.c.state == State.PENDING)
+        .where(chunks.c.state == ChunkState.PENDING)
         .order_by(chunks.c.position, chunks.c.job_number)
         .limit(count)
         .with_for_update(skip_locked=True)
@@ -101,7 +108,7 @@ def offer_chunks(database: Database, worker: str, count: int, lease: float) -> l
             return []
         offer = update(chunks).where(_is_among(chosen))
         offer = offer.values(
-            state=State.OFFERED,
+            state=ChunkState.OFFERED,
             attempt=chunks.c.attempt + 1,
             worker=worker,
             expires_at=now(connection) + lease / 2,
@@ -121,7 +128,9 @@ def claim_chunk(database: Database, ticket: Ticket, worker: str, lease: float) -
         if not lock_unfinished(connection, ticket.job_id):
             return None
         take = update(chunks).where(ticket.is_current())
-        take = take.values(state=State.RUNNING, worker=worker, expires_at=now(connection) + lease)
+        take = take.values(
+            state=ChunkState.RUNNING, worker=worker, expires_at=now(connection) + lease
+        )
         if not connection.execute(take).rowcount:
             return None
         start = update(jobs).where(jobs.c.id == ticket.job_id, jobs.c.status == Status.PENDING)
@@ -151,7 +160,7 @@ def read_claim(database: Database, ticket: Ticket) -> Claim | None:
 def renew_lease(database: Database, ticket: Ticket, progress: float, lease: float) -> bool:
     """False if the chunk is no longer this attempt's: cancelled, or given to another."""
     with database.writing() as connection:
-        renewed = {"state": State.RUNNING, "expires_at": now(connection) + lease}
+        renewed = {"state": ChunkState.RUNNING, "expires_at": now(connection) + lease}
         renew = update(chunks).where(ticket.is_current()).values(progress=progress, **renewed)
         return connection.execute(renew).rowcount == 1
 
@@ -160,7 +169,7 @@ def release_chunks(database: Database, worker: str) -> None:
     """Give back, at no cost, what a worker holds as it stops."""
     with database.writing() as connection:
         held = update(chunks).where(_is_held(), chunks.c.worker == worker)
-        connection.execute(held.values(state=State.PENDING))
+        connection.execute(held.values(state=ChunkState.PENDING))
 
 
 def expire_leases(database: Database, lease: float) -> list[Ticket]:
@@ -172,17 +181,17 @@ def expire_leases(database: Database, lease: float) -> list[Ticket]:
     with database.writing() as connection:
         unlocked = select(chunks.c.job_id, chunks.c.position).with_for_update(skip_locked=True)
         due = _is_among([tuple(row) for row in connection.execute(unlocked.where(expired))])
-        lost = chunks.c.state == State.OVERDUE
+        lost = chunks.c.state == ChunkState.OVERDUE
         last = chunks.c.losses + 1 >= MAX_LOSSES
         given_up = [
             Ticket(*row) for row in connection.execute(select(*_TICKET).where(due, lost, last))
         ]
         steps: list[tuple[ColumnElement[bool], dict[str, Any]]] = [
-            (lost & ~last, {"state": State.PENDING, "losses": chunks.c.losses + 1}),
-            (chunks.c.state == State.OFFERED, {"state": State.PENDING}),
+            (lost & ~last, {"state": ChunkState.PENDING, "losses": chunks.c.losses + 1}),
+            (chunks.c.state == ChunkState.OFFERED, {"state": ChunkState.PENDING}),
             (
-                chunks.c.state == State.RUNNING,
-                {"state": State.OVERDUE, "expires_at": now(connection) + lease / 2},
+                chunks.c.state == ChunkState.RUNNING,
+                {"state": ChunkState.OVERDUE, "expires_at": now(connection) + lease / 2},
             ),
         ]
         for condition, changes in steps:

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 
 from quorumcast.basics.notices import Notice
 from quorumcast.evaluation.monitoring import Challenge, challenger_wins
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.store.registry import add_version, current_version, overrule, promote
 from quorumcast_worker.store.schema import jobs
 

@@ -15,7 +15,7 @@ from sqlalchemy import (
 from quorumcast.basics.notices import Notice
 from quorumcast.storage.header import write_header
 from quorumcast_worker.errors import Conflict
-from quorumcast_worker.specs import JobSpec
+from quorumcast_worker.job_spec import JobSpec
 from quorumcast_worker.store.blocks import count_series, read_stored_version
 from quorumcast_worker.store.carrying import catch_up
 from quorumcast_worker.store.changes import drop_spent_changes

@@ -5,7 +5,7 @@ The committee's derivative is the same weighted sum of its members' as its forec
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats, blocks
+from quorumcast.basics.arrays import Floats, slices
 from quorumcast.committee.batch import Aligned
 from quorumcast.committee.ensemble import Ensemble
 from quorumcast.committee.members.lags.sensitivity import WORKING_VALUES
@@ -42,7 +42,7 @@ def run_batch(ensemble: Ensemble, values: Floats, origin: int) -> Floats:
     """Return the free runs (n_runs, n_steps, n_targets) of `values` (n_runs, n_rows, n_columns)."""
     count, rows, width = values.shape
     points = []
-    for some in blocks(count, rows * width * VALUES_PER_CELL, WORKING_VALUES):
+    for some in slices(count, rows * width * VALUES_PER_CELL, WORKING_VALUES):
         runs = Aligned.whole(values[some], origin)
         points.append(ensemble.forecast(runs, runs.origin, rows - origin).point[:, 0])
     return np.concatenate(points)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, Ints, blocks, mean_and_variance
+from quorumcast.basics.arrays import Bools, Floats, Ints, mean_and_variance, slices
 from quorumcast.committee.batch import Batched, grouped, padded_width, pick
 from quorumcast.forecasters.context import Context
 from quorumcast.forecasters.gaussian_process.grid import DateGrid
@@ -134,7 +134,7 @@ def observations(context: Context, knee: float) -> Iterator[Observations]:
     for alike in (usable[some] for some in grouped(keys.values())):
         grid, width, _ = keys[alike[0]]
         cost = grid.size * (width + ODD_ROWS * panel.x.shape[1])
-        for some in blocks(len(alike), cost, VALUES_AT_ONCE):
+        for some in slices(len(alike), cost, VALUES_AT_ONCE):
             yield _batch(panel, y, alike[some], grid, knee, categories)
 
 

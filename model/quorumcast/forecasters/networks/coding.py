@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorumcast.basics.arrays import Bools, Floats, Ints, blocks
+from quorumcast.basics.arrays import Bools, Floats, Ints, slices
 from quorumcast.forecasters.networks.encoding import DateEffects, Encoding, InputCoding
 from quorumcast.forecasters.networks.geometry import Geometry
 from quorumcast.forecasters.networks.precedents import MOST_CYCLES
@@ -92,7 +92,7 @@ def _pooled_slopes(panel: Panel, encoding: Encoding) -> Floats:
     if not count:
         return np.zeros(0)
     origins = Origins(np.arange(len(depths)), panel.ends, depths, depths > 0, 0 * depths)
-    rows, parts = encoding.encode(panel), blocks(len(depths), encoding.geometry.window, 100_000)
+    rows, parts = encoding.encode(panel), slices(len(depths), encoding.geometry.window, 100_000)
     fits = [Decomposition.before(origins[some], rows, encoding).regression for some in parts]
     slopes, trust = (
         sum(getattr(fit, n)[:count].sum(axis=1) for fit in fits) for n in ("slopes", "trust")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from quorumcast.basics.arrays import TINY, Floats, Ints, blocks
+from quorumcast.basics.arrays import TINY, Floats, Ints, slices
 from quorumcast.forecasters.networks.encoding import Encoded, Encoding
 from quorumcast.forecasters.networks.features import Baseline, Features, describe
 from quorumcast.forecasters.networks.gradient import Examples
@@ -88,7 +88,7 @@ class Source:
         n_steps = min(STEPS, horizon)
         strata = (np.arange(n_steps) + rng.random((count, n_steps))) / n_steps
         steps, window = (strata * horizon).astype(np.int64), self.encoding.geometry.window
-        parts = [self._part(origins[s], steps[s]) for s in blocks(count, window, VALUES_AT_ONCE)]
+        parts = [self._part(origins[s], steps[s]) for s in slices(count, window, VALUES_AT_ONCE)]
         features = (
             np.concatenate([getattr(part.features, each.name) for part in parts])
             for each in fields(Features)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import Floats, Ints, slices
 from quorumcast.basics.progress import Progress
 from quorumcast.basics.stored import Section, Tree, require
 from quorumcast.committee.distribution import at_scores
@@ -97,7 +97,7 @@ class SharedNetworks:
         cost = self.rows_read + STEP_COST * context.n_steps
         parts = [
             self.forecast_panel(context.panel(self.rows_read, some))
-            for some in blocks(len(context.series), cost, VALUES_AT_ONCE)
+            for some in slices(len(context.series), cost, VALUES_AT_ONCE)
         ]
         return Opinion(*map(np.concatenate, zip(*parts, strict=True)))
 

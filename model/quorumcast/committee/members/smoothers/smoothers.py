@@ -22,7 +22,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from quorumcast.basics.arrays import Floats, Ints, blocks
+from quorumcast.basics.arrays import Floats, Ints, slices
 from quorumcast.basics.records import Roles
 from quorumcast.basics.stored import Section, Tree
 from quorumcast.committee.batch import Aligned, Batched, pick
@@ -120,14 +120,14 @@ class Smoothers(Batched):
         (count, n_origins), members = origins.shape, len(self.names)
         ahead = np.empty((count, members, n_origins, steps))
         window, reach = members * min(rows.end, self.span), rows.end + steps
-        for series in blocks(count, n_origins * window, CACHED_VALUES):
+        for series in slices(count, n_origins * window, CACHED_VALUES):
             own = self
             if len(self.zeros) > 1:
                 # Its filters are made for this call, and no longer than needed.
                 own = replace(self.take(np.arange(count)[series]), span=min(self.span, reach))
             part = rows.take(series)
             levels, driven = own.levels(part.values)
-            for some in blocks(n_origins, window, CACHED_VALUES * 4):
+            for some in slices(n_origins, window, CACHED_VALUES * 4):
                 at = origins[series, some]
                 ahead[series, :, some] = own._carry_on(part, levels, driven, at, steps)
         return ahead[:, :, None, :, :, None]

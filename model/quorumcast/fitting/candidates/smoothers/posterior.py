@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quorumcast.basics.arrays import TINY, Floats, Ints, as_single, blocks
+from quorumcast.basics.arrays import TINY, Floats, Ints, as_single, slices
 from quorumcast.committee.batch import pick
 from quorumcast.committee.members.lags.network import Signals
 from quorumcast.committee.members.smoothers.filters import impulse_response, toeplitz
@@ -72,7 +72,7 @@ def posterior(
     scaled = (from_start / unit[:, :, None]).astype(np.float32)
     size = (grid.starts**2).cumsum(axis=1)[:, rows[:, 0] - 1].T
     error, variance = np.empty((2, *size.shape))
-    for some in blocks(len(rows), size.shape[1] * width, CACHED_VALUES):
+    for some in slices(len(rows), size.shape[1] * width, CACHED_VALUES):
         error[some], variance[some] = _errors(grid, scaled[some], rows[some], size[some], rare)
     score = grid.log_prior - (rows - 1) * np.log(error + TINY) - 0.5 * np.log(size)
     best = np.maximum.reduceat(score, firsts, axis=1).repeat(np.diff(grid.bounds), axis=1)
