@@ -147,7 +147,7 @@ def test_the_backtest_after_training_outlasts_a_reload_and_fits_three_years(visi
     )
     page.get_by_label("Steps ahead").fill("12")
     train(page)
-    expect(page.get_by_role("heading", name=name)).to_be_visible()
+    expect(button(page, "Train and forecast")).to_be_hidden()  # The job has been accepted.
     page.goto(f"{server.url}/#/jobs?model={name}")
     page.reload()
     backtest = page.get_by_role("row", name=f"Backtest of {name}")
