@@ -39,6 +39,9 @@ RECENT_CHANGES, MIN_CHANGES = 30, 4  # The last change is set against those befo
 WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
 # A young step shows this share of its size in these last parts of its rows. Else it is fading.
 HOLDING, HOLDING_PARTS = 0.7, (1 / 2, 1 / 6)
+# This share of a step still shows between the medians of so many patiences before and after it.
+# Else it is one edge of a dip or a peak whose other edge is gradual, as around New Year.
+WIDE_SHARE, WIDE_PATIENCES = 0.6, 4
 OPENING = 0.1  # In this first share of a history, a jump may be the end of an earlier shock.
 
 
@@ -164,7 +167,10 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
         rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
         events.odd[series, row:end] = True
         return
-    age = len(rest) - row
+    age, span = len(rest) - row, WIDE_PATIENCES * patience
+    earlier, later = np.median(rest[max(row - span, 0) : row]), np.median(rest[row : row + span])
+    if (later - earlier) / size < WIDE_SHARE:
+        return
     if age < 2 * patience:
         events.level_risk[series] = -size
         before = rest[row - window : row].mean()
