@@ -31,6 +31,7 @@ CLEARLY_BETTER = 0.7
 WIDTHS = np.geomspace(0.6, 2.5, 16)
 WIDTH_SD = 0.1  # of a width's logarithm, in its prior
 WILDEST = 20.0  # One forecast counts for at most so many mean losses.
+LEAST_WEIGHT = 0.1  # In each series, a forecaster keeps at least this share of its pooled weight.
 OWN_WINDOWS = 3  # A series needs so many held-out horizons for weights of its own.
 # Networks of a series' own are tried on so many series. They must take this share off the loss,
 # and more for each doubling of the series that would have to be given them.
@@ -186,10 +187,12 @@ def _series_weights(
     """By key, the weights of those series that have enough evidence, drawn to the pooled ones."""
     sample, weights = holdout.sample, {}
     if sample.n_series > 1 and sample.held_out >= OWN_WINDOWS * holdout.truth.shape[1]:
+        # No weight is negative, so the prior's own mean gives a weak forecaster more than it has.
+        bias = _likeliest_weights(grid, losses, 0, pooled) - pooled
         for index in np.unique(holdout.owner[judged]).tolist():
             own = judged[holdout.owner[judged] == index]
-            count = holdout.independent(own)
-            weights[sample.series[index].key] = _likeliest_weights(grid, losses[own], count, pooled)
+            likeliest = _likeliest_weights(grid, losses[own], holdout.independent(own), pooled)
+            weights[sample.series[index].key] = np.maximum(likeliest - bias, LEAST_WEIGHT * pooled)
     return weights
 
 

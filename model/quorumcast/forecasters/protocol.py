@@ -19,11 +19,13 @@ class Opinion(NamedTuple):
     table: (n_series, n_steps, n_scores), the quantiles at `SCORES`, in the data's units
     confidence: (n_series, n_steps), the share of its weight that it claims; 0 to abstain
     date_effect: likewise, how much of the median it puts down to the date
+    firmness: in each series, how many times as clear another's date effect must be to sway it
     """
 
     table: Floats
     confidence: Floats
     date_effect: Floats
+    firmness: Floats | float = 1.0
 
 
 def abstention(context: Context) -> Opinion:

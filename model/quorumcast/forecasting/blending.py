@@ -26,6 +26,7 @@ from quorumcast.forecasting.shared import Shared
 
 # A forecaster loses half its standing where it lacks so many deviations of another's date effect.
 CLEAR_EFFECT = 1.5
+LEAST_DEVIATION = 1e-3  # A deviation counts as at least this share of the effect.
 ONE_STEP_AROUND = ((0, 0), (0, 0), (1, 1))
 ONE_DEVIATION = int(np.searchsorted(SCORES, 1))  # its place among the scores
 # The first factor of a calibration holds up to the first score, and the second from the second on.
@@ -75,7 +76,8 @@ def opinion_of(forecaster: Forecaster, context: Context) -> Opinion:
     if np.isfinite(opinion.table.sum() + opinion.date_effect.sum()):
         return opinion
     table = np.nan_to_num(opinion.table, nan=LARGEST_VALUE).clip(-LARGEST_VALUE, LARGEST_VALUE)
-    return Opinion(table, opinion.confidence, np.nan_to_num(opinion.date_effect, False, 0, 0, 0))
+    effect = np.nan_to_num(opinion.date_effect, nan=0, posinf=0, neginf=0)
+    return opinion._replace(table=table, date_effect=effect)
 
 
 def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> Floats:
@@ -106,8 +108,10 @@ def standing(opinions: Sequence[Opinion], context: Context, weighted: Bools) -> 
             )
             beside = np.maximum(effects[..., :-2] * effect, effects[..., 2:] * effect)
             lacking *= beside <= effect**2
-            clear = lacking / (deviation + 1e-3 * np.abs(effect) + TINY)
+            clear = lacking / (deviation + LEAST_DEVIATION * np.abs(effect) + TINY)
             missed = np.maximum(missed, clear)
+    for index, own in enumerate(opinions):
+        missed[:, index] /= np.reshape(own.firmness, (-1, 1))
     return np.asarray(confidence * heard / (1 + (missed / CLEAR_EFFECT) ** 4))
 
 

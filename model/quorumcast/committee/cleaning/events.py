@@ -14,7 +14,6 @@ from quorumcast.committee.cleaning.jumps import Jump, find_jumps
 from quorumcast.committee.cleaning.lifecycle import Cycles
 from quorumcast.committee.cleaning.usual import (
     MEAN_TO_DEVIATION,
-    RECURS,
     bridged,
     change_scale,
     least_scale,
@@ -40,8 +39,7 @@ WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
 # A young step shows this share of its size in these last parts of its rows. Else it is fading.
 HOLDING, HOLDING_PARTS = 0.7, (1 / 2, 1 / 6)
 # This share of a step still shows between the medians of so many patiences before and after it.
-# Else it is one edge of a dip or a peak whose other edge is gradual, as around New Year.
-WIDE_SHARE, WIDE_PATIENCES = 0.6, 4
+LASTING_SHARE, WIDE_PATIENCES = 0.6, 4
 OPENING = 0.1  # In this first share of a history, a jump may be the end of an earlier shock.
 
 
@@ -101,9 +99,8 @@ def find_events(
     odd[:] = _one_offs(rest, known, noise, seasons)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
-    given = rest.copy()
     for series, jump in find_jumps(rest, known, noise, seasons, cycles, smooth):
-        if jump.end or not _taken_before(given[series], jump, cycles):
+        if jump.end or _lasts(rest[series], jump, cycles):
             _take_out(jump, events, series, cycles.patience)
     odd &= known
     last_change = np.abs(rest[:, -1] - rest[:, -2])
@@ -151,12 +148,17 @@ def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Fl
     return np.asarray(np.minimum(np.maximum(e, np.minimum(one, other)), np.maximum(one, other)))
 
 
-def _taken_before(rest: Floats, jump: Jump, cycles: Cycles) -> bool:
-    """Whether the same step was taken a year before, which makes it the calendar's."""
-    row, window = jump.row - round(cycles.year), min(len(rest) - jump.row, 2 * cycles.patience)
-    if not cycles.year or row < window:
-        return False
-    return bool((rest[row : row + window] - rest[row - window : row]).mean() / jump.size > RECURS)
+def _lasts(rest: Floats, jump: Jump, cycles: Cycles) -> bool:
+    """Whether a step shows between the long stretches around it, and from one year to the next.
+
+    Else it is a season's, or one edge of a dip whose other edge is gradual, as around New Year.
+    """
+    row, year, span = jump.row, round(cycles.year), WIDE_PATIENCES * cycles.patience
+    shown = [np.median(rest[row : row + span]) - np.median(rest[max(row - span, 0) : row])]
+    across = np.arange(max(row, year), min(row + year, len(rest)))
+    if len(across) >= min(cycles.patience, len(rest) - row):
+        shown.append(np.median(rest[across] - rest[across - year]))
+    return bool(min(each / jump.size for each in shown) >= LASTING_SHARE)
 
 
 def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
@@ -167,10 +169,7 @@ def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
         rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
         events.odd[series, row:end] = True
         return
-    age, span = len(rest) - row, WIDE_PATIENCES * patience
-    earlier, later = np.median(rest[max(row - span, 0) : row]), np.median(rest[row : row + span])
-    if (later - earlier) / size < WIDE_SHARE:
-        return
+    age = len(rest) - row
     if age < 2 * patience:
         events.level_risk[series] = -size
         before = rest[row - window : row].mean()

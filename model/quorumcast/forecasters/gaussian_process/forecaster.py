@@ -65,6 +65,9 @@ SMALLEST_ERROR, LARGEST_ERROR = 1e-9, 4  # An error counts in the width for so m
 # It learns from a series' own rows alone. So its confidence is whole only with a year or so many of
 # them, and is this share where an input does something that the series has never shown.
 SETTLED_ROWS, UNFAMILIAR = 50, 0.1
+# Once its rows hold each date twice, it has weighed their evidence itself, and is slow to give way
+# to another forecaster's date effect. Its firmness grows between these years.
+FIRM_YEARS, FIRMNESS = (2.0, 2.5), (1.0, 3.0)
 RECENT_ROWS, RECENT_SHARE = 40, 0.5  # The half-life of the errors that set that share of the width.
 _NOISE = 0.87 * special.stdtrit(6, special.ndtr(SCORES))  # Student's t, as wide as a normal at 80%
 
@@ -149,7 +152,8 @@ class GaussianProcess:
         return parts[0]
 
     def forecast(self, context: Context) -> Opinion:
-        opinion = abstention(context)
+        firmness = np.ones(len(context.series))
+        opinion = abstention(context)._replace(firmness=firmness)
         if not self.variances or context.committee.rare:  # Rare demand is far from normal.
             return opinion
         for series in observations(context, self.knee):
@@ -160,6 +164,8 @@ class GaussianProcess:
             undated = series.scale.undo(found.mean - found.date_effect)
             year = rows_in_year(series.grid.calendar.frequency)
             settled = np.minimum(series.counts / min(SETTLED_ROWS, year or np.inf), 1)[:, None]
+            years = (series.grid.size - series.seen.argmax(axis=1)) / (year or np.inf)
+            firmness[series.places] = np.interp(years, FIRM_YEARS, FIRMNESS)
             opinion.table[series.places] = table
             opinion.date_effect[series.places] = table[..., MIDDLE] - undated
             opinion.confidence[series.places] = settled * np.where(series.familiar, 1, UNFAMILIAR)

@@ -31,6 +31,8 @@ PRIOR_WEIGHTS, PRIOR_ON_FINE_ROWS = (0.25, 0.75), (0.75, 1.2)  # in a small tabl
 LEAST_WEIGHT = 0.03
 # By preset, the networks and the most batches of each. Four forecast no better than two.
 EFFORTS = {"fast": (1, 400), "default": (2, 1_600), "best": (4, 3_600)}
+# Among so many series with fine rows, networks hardly differ, and half as many do as well.
+MANY_SERIES = 200
 COSTLY_WINDOW = 700  # The features of so many rows cost as much as learning from them.
 COSTLY_INPUTS = 25  # The regression on so many inputs makes that four times as much.
 MIN_BATCHES = 36
@@ -68,7 +70,8 @@ class SharedNetworks:
 
     @classmethod
     def n_parts(cls, sample: Sample) -> int:
-        return EFFORTS[sample.header.options.preset][0]
+        many = sample.is_fine and sample.n_series >= MANY_SERIES
+        return max(EFFORTS[sample.header.options.preset][0] // (1 + many), 1)
 
     @classmethod
     def train(
@@ -99,7 +102,8 @@ class SharedNetworks:
             self.forecast_panel(context.panel(self.rows_read, some))
             for some in slices(len(context.series), cost, VALUES_AT_ONCE)
         ]
-        return Opinion(*map(np.concatenate, zip(*parts, strict=True)))
+        table, confidence, effect = map(np.concatenate, zip(*(p[:3] for p in parts), strict=True))
+        return Opinion(table, confidence, effect)
 
     def forecast_panel(self, panel: Panel) -> Opinion:
         """The steps after each series of a panel, in one pass."""
