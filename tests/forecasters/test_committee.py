@@ -99,3 +99,13 @@ def test_an_input_far_beyond_its_range_widens_whoever_holds_the_weight():
         quorumcast.fit(table, 4, inputs=["price"]).forecast(future={"price": [7.0] * 4}).to_pandas()
     )
     assert ((found["lo-95"] < 255) & (found["hi-95"] > 255)).mean() > 0.9
+
+
+def test_a_forecaster_that_is_poor_in_all_series_gains_nothing_from_their_own_weights():
+    rng, ds = np.random.default_rng(0), pd.date_range("2021-01-01", periods=500)
+    y = rng.poisson(np.where(ds.day <= 3, 400, 100), (4, len(ds)))  # Smoothers know no paydays.
+    table = {"unique_id": np.arange(4).repeat(len(ds)), "ds": np.tile(ds, 4), "y": y.ravel()}
+    shared = quorumcast.fit(table, 10).shared
+    own = np.array(list(shared.series_weights.values()))
+    assert len(own) == 4
+    assert own[:, 0].mean() < shared.weights[0] + 0.03

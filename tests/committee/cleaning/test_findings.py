@@ -98,3 +98,34 @@ def test_a_closed_sunday_is_not_out_of_range():
 def test_the_first_delivery_of_a_new_product_is_not_its_demand():
     y = np.concatenate([np.zeros(40), [1_200, 110, 90, 100]])
     assert np.mean(forecast(y, 6, DAYS[::7]).table["mean"]) == pytest.approx(100, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_of_a_dip_that_began_gradually_is_no_lasting_step(seed):
+    level = np.full(400, 1_000.0)
+    level[182:200] = np.linspace(1_000, 450, 18)
+    y = level * np.random.default_rng(seed).normal(1, 0.04, 400)
+    found = forecast(y, preset="fast", shared=False)
+    assert "level_shift" not in {each.code for each in found.notices}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_stray_zeros_do_not_hide_a_one_off(seed):
+    y = np.random.default_rng(seed).normal(300, 20, 30)
+    y[[4, 15, 27]] = 0, 0, 2_500
+    found = forecast(y, 6, pd.date_range("2021-01-01", periods=30, freq="MS"), shared=False)
+    np.testing.assert_allclose(found.table["yhat"], 300, rtol=0.2)
+
+
+def test_a_shop_that_is_weeks_late_to_open_may_have_closed_for_good():
+    y = np.random.default_rng(0).poisson(150 * DAYS.month.isin([11, 12, 1, 2]))[:1_055]
+    y[1_000:] = 0  # It opened on the first of November before, and this is the twenty-first.
+    found = forecast(y, preset="fast", shared=False)
+    assert max(found.table["lo-80"]) == 0
+    assert min(found.table["hi-95"]) > 100
+
+
+def test_chance_zeros_of_a_slow_year_are_no_off_season():
+    rng = np.random.default_rng(3)
+    y = np.concatenate([rng.poisson(0.5, 80), rng.poisson(4, 26), np.zeros(16)])
+    assert max(forecast(y, 13, DAYS[::7], shared=False).table["yhat"]) < 1
