@@ -16,7 +16,7 @@ WORK = """
 import json, sys, time, timeit
 import numpy as np, pandas as pd, quorumcast
 count, rng = json.load(sys.stdin), np.random.default_rng(0)
-lengths = rng.integers(36, 145, count)
+lengths = rng.integers(48, 131, count)
 t, each = np.concatenate([np.arange(-n, 0) for n in lengths]), np.arange(count).repeat(lengths)
 level, slope, swing, phase = rng.uniform((100, 0, 5, 0), (200, 0.5, 15, 6), (count, 4))[each].T
 y = level + slope * t + swing * np.sin(np.pi * t / 6 + phase) + rng.normal(0, 2, len(t))
@@ -24,9 +24,9 @@ ds = (np.datetime64("2025-01") + t).astype("M8[s]")
 table = pd.DataFrame({"unique_id": each, "ds": ds, "y": y})
 models = quorumcast.fit(table[each == 0], 18), quorumcast.fit(quorumcast.sunspots(), 12)
 one = [min(timeit.repeat(model.forecast, number=200, repeat=5)) / 200 for model in models]
-started = time.perf_counter()
-quorumcast.fit(table, 18, preset="fast").forecast()
-print(json.dumps([time.perf_counter() - started, 1e3 * one[0], 1e3 * one[1]]))
+started = time.process_time()
+quorumcast.fit(table, 18, preset="fast", workers=1).forecast()
+print(json.dumps([time.process_time() - started, 1e3 * one[0], 1e3 * one[1]]))
 """
 
 
@@ -38,7 +38,7 @@ def main():
     pythons = sys.executable, args.peer
     rounds = [[run_peer(python, WORK, args.series) for python in pythons] for _ in range(3)]
     names = (
-        f"`fast` fits and forecasts {args.series:,} monthly series of unequal lengths, s",
+        f"`fast` fits and forecasts {args.series:,} monthly series of 48 to 130 rows, CPU s",
         "One forecast of a monthly series, ms",
         "One forecast of the sunspots, ms",
     )

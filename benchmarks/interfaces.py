@@ -58,9 +58,12 @@ SIZES = {
     "long forecast": "120 steps",
     "append": f"{SERIES} monthly series",
     "backtest": f"{SERIES} monthly series",
-    "train shared networks": f"{SERIES} daily series",
+    "train shared forecasters": f"{SERIES} daily series",
     "forecast with them": f"{SERIES} daily series",
     "explain": f"{SERIES} daily series",
+    "`sum_over`": f"{SERIES} daily series",
+    "publish": f"{SERIES} monthly series",
+    "undo": f"{SERIES} monthly series",
     "add series": f"{SERIES // 10} daily series",
     "forecast the new series": f"{SERIES // 10} daily series",
     "anomalies": f"{SERIES} daily series",
@@ -70,6 +73,7 @@ SIZES = {
     "train a plant": f"{PLANT_ROWS:,} rows",
     "simulate": f"{STEPS:,} steps",
     "control": f"{MOVES} moves",
+    "control with `state`": f"{MOVES} moves",
     "trial": f"{MOVES} moves",
     "export ONNX": f"{PLANT_ROWS:,} rows",
     "export C": f"{MOVES} moves",
@@ -97,7 +101,8 @@ class Inputs:
         self.log = pd.DataFrame(REACTOR.log(PLANT_ROWS * factor, seed=11))
         self.future = {"feed": np.resize(self.log.feed, STEPS * factor).tolist()}
         self.history = self.log.tail(60).to_dict("list")
-        self.history["feed"][-1] = None
+        self.newest = {name: cells[-2:] for name, cells in self.history.items()}
+        self.history["feed"][-1] = self.newest["feed"][-1] = None
         for name in ("shops", "new", "regions", "daily", "plan", "launched", "log"):
             getattr(self, name).to_csv(f"{name}.csv", index=False)
         layouts = ("long", "wide", "historian's")
@@ -106,9 +111,13 @@ class Inputs:
             case.frame.to_csv(f"{name}.csv", index=False)
 
 
-def calls(inputs, fit, backtest, preview):
+def calls(inputs, fit, backtest, preview, models):
     """The library and the client share their names. Each action may use the ones before it."""
-    models, moves = {}, MOVES * inputs.factor
+    moves, plans = MOVES * inputs.factor, []
+
+    def control(history, **options):
+        given = {"setpoint": {"product": 0.9}, "horizon": moves}
+        return models["plant"].control(history, **given, **options)
 
     def train(name, table, horizon, **options):
         return lambda: models.update({name: fit(name, table, horizon, **options)})
@@ -120,9 +129,10 @@ def calls(inputs, fit, backtest, preview):
         "append": lambda: models.update(later=models["shops"].append(inputs.new)),
         "`by_series`": lambda: models["later"].live_report(),
         "backtest": lambda: backtest(inputs.shops, 12, **BACKTEST),
-        "train shared networks": train("daily", inputs.daily, 28, **DAILY),
+        "train shared forecasters": train("daily", inputs.daily, 28, **DAILY),
         "forecast with them": lambda: models["daily"].forecast(future=inputs.plan),
         "explain": lambda: models["daily"].forecast(future=inputs.plan, explain=True),
+        "`sum_over`": lambda: models["daily"].forecast(future=inputs.plan, sum_over=7),
         "anomalies": lambda: models["daily"].anomalies(),
         "add series": lambda: models.update(grown=models["daily"].append(inputs.launched)),
         "forecast the new series": lambda: models["grown"].forecast(
@@ -132,9 +142,8 @@ def calls(inputs, fit, backtest, preview):
         "reconcile": lambda: models["regions"].forecast(),
         "train a plant": train("plant", inputs.log, 20, preset="fast", **REACTOR.roles),
         "simulate": lambda: models["plant"].simulate(inputs.future),
-        "control": lambda: models["plant"].control(
-            inputs.history, setpoint={"product": 0.9}, horizon=moves
-        ),
+        "control": lambda: plans.append(control(inputs.history)),
+        "control with `state`": lambda: control(inputs.newest, state=plans[0].state),
         "trial": lambda: models["plant"].trial(horizon=moves),
         "export ONNX": lambda: models["plant"].export("plant.onnx"),
         "export C": lambda: models["plant"].export("plant.c", horizon=moves),
@@ -150,6 +159,7 @@ def through_library(inputs):
         lambda _, *given, **options: quorumcast.fit(*given, workers=1, **options),
         lambda *given, **options: quorumcast.backtest(*given, workers=1, **options),
         lambda path, options: preview_fit(quorumcast.read_table(path), ColumnOptions(**options)),
+        {},
     )
     for work, action in actions.items():
         action()
@@ -161,7 +171,7 @@ def through_library(inputs):
 
 
 def through_http(inputs, server):
-    client, api = quorumcast.Client(server.url), server.client()
+    client, api, models = quorumcast.Client(server.url), server.client(), {}
     actions = calls(
         inputs,
         lambda name, *given, **options: client.fit(*given, name=name, **options),
@@ -169,7 +179,10 @@ def through_http(inputs, server):
         lambda path, options: api.call(
             "POST", "/v1/preview", data=options, files={"file": path.read_bytes()}
         ),
+        models,
     )
+    actions["publish"] = lambda: models["later"].forecast(publish=True)
+    actions["undo"] = lambda: models["later"].undo(models["later"].changes()[0]["id"])
     for work, action in actions.items():
         yield work, times(action, 1)[0], max(map(peak_megabytes, server.family()))
 
@@ -186,10 +199,12 @@ def through_command_line(inputs, server):
         "long forecast": f"forecast --model cli --horizon {steps} --unique-id s0 {url}",
         "append": f"append cli new.csv {url}",
         "`by_series`": f"accuracy cli {url}",
+        "publish": f"forecast --model cli --publish {url}",
         "backtest": "backtest shops.csv --horizon 12 --n-windows 2 --step-size 12",
-        "train shared networks": f"train daily.csv --name cli-daily {daily} {url}",
+        "train shared forecasters": f"train daily.csv --name cli-daily {daily} {url}",
         "forecast with them": planned,
         "explain": f"{planned} --explain",
+        "`sum_over`": f"{planned} --sum-over 7",
         "add series": f"append cli-daily launched.csv {url}",
         "forecast the new series": f"{planned} --unique-id "
         + ",".join(map(str, inputs.launched_ids)),
@@ -245,7 +260,9 @@ def main():
         [
             f"{work}, {size}",
             *(cell(work, way) for way in ("library", "HTTP", "command")),
-            " → ".join(f"{each[work, 'library'][1]:.0f}" for each in (usual, large)),
+            " → ".join(
+                f"{s[work, 'library'][1]:.0f}" for s in (usual, large) if (work, "library") in s
+            ),
             usual[work, "library"][0] / peers[work] if work in peers else "",
         ]
         for work, size in SIZES.items()

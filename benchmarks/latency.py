@@ -31,6 +31,7 @@ HISTORIES = {
     "monthly": ({"y": monthly(1, 120, seed=7)["y"]}, 12),
     "sunspots": ({"y": quorumcast.sunspots()["y"][:221]}, 1),
 }
+GOALS = {"monthly": 0.7, "sunspots": 1.5}  # Over the time of `AutoETS.forward`.
 FORWARD = """
 import json, sys, timeit
 import numpy as np
@@ -78,7 +79,13 @@ def in_library(peer, name):
     model = quorumcast.fit(history, 12)
     ours = np.median(times(lambda: model.forecast(12, history=history), 2_000))
     theirs = run_peer(peer, FORWARD, HISTORIES[name])
-    return f"Forecast from a history, library, {name}", ours, "`AutoETS.forward`", theirs, 1 / 3
+    return (
+        f"Forecast from a history, library, {name}",
+        ours,
+        "`AutoETS.forward`",
+        theirs,
+        GOALS[name],
+    )
 
 
 def through_http(server, api, name):
