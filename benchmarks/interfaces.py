@@ -101,7 +101,7 @@ class Inputs:
         self.log = pd.DataFrame(REACTOR.log(PLANT_ROWS * factor, seed=11))
         self.future = {"feed": np.resize(self.log.feed, STEPS * factor).tolist()}
         self.history = self.log.tail(60).to_dict("list")
-        self.newest = {name: cells[-2:] for name, cells in self.history.items()}
+        self.newest = {name: cells[-1:] for name, cells in self.history.items()}
         self.history["feed"][-1] = self.newest["feed"][-1] = None
         for name in ("shops", "new", "regions", "daily", "plan", "launched", "log"):
             getattr(self, name).to_csv(f"{name}.csv", index=False)

@@ -50,7 +50,7 @@ class Verdict(IntEnum):
 TRAINED = Verdict.ALONE
 _VERDICTS = {
     Verdict.TOO_FEW_ROWS: "the rows are too few to train and judge them",
-    Verdict.SHORT_AND_SEASONAL: "they seldom help a short seasonal series, and are not tried",
+    Verdict.SHORT_AND_SEASONAL: "they seldom help a short seasonal, monthly or weekly series",
     Verdict.EXACT: "a smoother already fits without error",
     Verdict.NO_GAIN: "neither an autoregression nor a cubic in the last values beats the smoothers",
     Verdict.NEWCOMER: "the series is new to the model, and waits for the next training",

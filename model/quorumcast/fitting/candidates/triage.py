@@ -16,6 +16,7 @@ VERY_LONG = 2_000  # rows from which networks are tried even if no test speaks f
 # The rows, beside two cycles, that lag members can be judged on: without drivers, and with.
 FEWEST_ROWS, FEWEST_DRIVEN_ROWS = 50, 12
 STEPS = 4
+MONTHS = 12  # Short series of months or weeks gain as little from networks as seasonal ones.
 # The shares of the smoothers' error variance, one and several steps ahead, to get under.
 NEAR_GAIN, FAR_GAIN = 0.7, 0.5
 CURVED = 1e-4  # the p-value that shows a curved dependence on the lags
@@ -40,7 +41,8 @@ def triage(context: FitContext, smoothers: Smoothers, noise: Floats) -> Triage:
     rows = batch.observed[:, :, 0].sum(axis=1)
     fewest = (FEWEST_DRIVEN_ROWS if driven else FEWEST_ROWS) + 2 * max(context.seasons, default=0)
     usual = context.foretold or set(context.seasons) <= set(CUSTOMARY)
-    spared = bool(context.seasons) and usual and not driven and recipe.networks == "sparingly"
+    by_calendar = bool(context.seasons) or (context.spec.slow and context.spec.year >= MONTHS)
+    spared = by_calendar and usual and not driven and recipe.networks == "sparingly"
     levels = smoothers.levels(batch.values)[0]
     levels[:, smoothers.scales == Scale.SEASONS] = batch.values[:, None, :, 0]
     spread = mean_and_variance(levels, batch.present[:, None])[1]
