@@ -55,7 +55,7 @@ def safeguarded(
     """
     risks = start.risks
     if not spec.roles.controls:  # A plant goes where it is driven.
-        forecast = _within_reach(forecast, start.usual, dated or bool(spec.roles.known), notices)
+        forecast = _median_in_reach(forecast, start.usual, dated or bool(spec.roles.known), notices)
     if risks.unexplored.any():
         stretch = np.minimum(1 + np.log1p(risks.unexplored), WIDEST_UNEXPLORED)
         forecast = forecast.stretched(stretch[:, :, None, None])
@@ -64,6 +64,8 @@ def safeguarded(
     if start.cleaned and risks.level.any():
         other = start.cleaned.cleaner.moved(forecast.median, risks.level[:, None])
         forecast = forecast.leaning(other, risks.level[:, None] != 0)
+    if not spec.roles.controls:
+        forecast = _tails_in_reach(forecast, start.usual)
     zero = np.maximum(risks.closed, risks.out)
     return forecast.or_zero(zero) if zero.any() else forecast
 
@@ -94,15 +96,23 @@ def _reaching(forecast: Distribution, cleaner: Cleaner, distances: Floats) -> Di
     return replace(forecast, table=np.where(shares < 0, lower, upper))
 
 
-def _within_reach(
+def _median_in_reach(
     forecast: Distribution, usual: Floats, driven: bool, notices: Notices
 ) -> Distribution:
-    wide, median = with_room_to_multiply(usual), forecast.median
-    envelope, reach = (wide, DRIVEN_ENVELOPE) if driven else (usual, ENVELOPE)
+    """The forecast moved, where its median lies too far from all that was seen."""
+    envelope = with_room_to_multiply(usual) if driven else usual
+    reach, median = DRIVEN_ENVELOPE if driven else ENVELOPE, forecast.median
     held = within(median, envelope + reach * (envelope - envelope[:, ::-1]))
-    table, apply = forecast.table, forecast.transform.apply
-    if np.count_nonzero(held != median):
-        note(notices, held != median, _LIMITED)
-        table = table + (apply(held) - apply(median))[..., None]
-    limits = apply(wide + FURTHEST * (wide - wide[:, ::-1]))[:, :, None, :, None]
-    return replace(forecast, table=np.minimum(np.maximum(table, limits[:, 0]), limits[:, 1]))
+    if not np.count_nonzero(held != median):
+        return forecast
+    note(notices, held != median, _LIMITED)
+    apply = forecast.transform.apply
+    return replace(forecast, table=forecast.table + (apply(held) - apply(median))[..., None])
+
+
+def _tails_in_reach(forecast: Distribution, usual: Floats) -> Distribution:
+    """The forecast with every quantile held to the limit, whatever has stretched it."""
+    wide = with_room_to_multiply(usual)
+    limits = forecast.transform.apply(wide + FURTHEST * (wide - wide[:, ::-1]))[:, :, None, :, None]
+    held = np.minimum(np.maximum(forecast.table, limits[:, 0]), limits[:, 1])
+    return replace(forecast, table=held)

@@ -123,7 +123,8 @@ class _OtherYears:
         first, last = end + finding.first, end + finding.last
         anniversary = bool(self.year) and lead > 0 and finding.first + self.year < lead
         if finding.code == "level_shift":
-            return anniversary and first < self.year
+            # With more rows, the cleaning has seen that the level did not come back within a year.
+            return anniversary and end - int(self.judged.argmax()) < (1 + NEARBY_YEAR) * self.year
         if finding.code != "set_aside":
             return False
         near = self.facts.holidays[first : last + 1, : 3 if self.year > DAILY else 1]

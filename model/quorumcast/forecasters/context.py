@@ -91,6 +91,9 @@ class Context:
                 newest = y[stop - count : stop]
                 np.copyto(newest, cleaned.given[index, -count:], where=newest < 0)
                 newest[lifecycle.dormant[index, -count:]] = np.nan
+                if lifecycle.dormant[index].any():  # Older rows were not cleaned, but are alike.
+                    older = y[: stop - count]
+                    older[older <= 0] = np.nan
                 for finding in found:
                     self._apply(finding, y, index)
                 series[index] = replace(each, records=(Record(y[:, None], each.records[-1].x),))

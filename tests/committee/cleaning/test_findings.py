@@ -129,3 +129,18 @@ def test_chance_zeros_of_a_slow_year_are_no_off_season():
     rng = np.random.default_rng(3)
     y = np.concatenate([rng.poisson(0.5, 80), rng.poisson(4, 26), np.zeros(16)])
     assert max(forecast(y, 13, DAYS[::7], shared=False).table["yhat"]) < 1
+
+
+def test_a_pause_that_ends_a_year_after_the_launch_is_the_off_season():
+    months = pd.date_range("2021-01-01", periods=40, freq="MS")
+    truth = 400 * months.month.isin([11, 12, 1, 2, 3]) * (np.arange(40) >= 10)
+    found = forecast(np.random.default_rng(0).poisson(truth[:25]), 12, months, shared=False)
+    np.testing.assert_allclose(found.table["yhat"], truth[25:37], rtol=0.2)
+
+
+def test_no_reading_of_a_wild_last_row_stretches_a_tail_without_limit():
+    y = np.append(np.random.default_rng(0).poisson(30, 99), 3e6)
+    model = quorumcast.fit({"ds": DAYS[:99], "y": y[:99]}, 7, preset="fast")
+    assert (
+        max(model.forecast(history={"ds": DAYS[:100], "y": y}).table["hi-95"]) <= 8 * y[:99].max()
+    )

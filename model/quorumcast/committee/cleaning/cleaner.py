@@ -12,7 +12,7 @@ from quorumcast.committee.batch import Aligned, Batched, pick
 from quorumcast.committee.cleaning.events import Events, LevelShift, find_events
 from quorumcast.committee.cleaning.lifecycle import Cycles, Lifecycle, read_lifecycle
 from quorumcast.committee.cleaning.returns import without_returns
-from quorumcast.committee.cleaning.usual import bridged
+from quorumcast.committee.cleaning.usual import bridged, stray_zeros
 from quorumcast.committee.distribution import within
 from quorumcast.committee.regressors import categories_of, regressors, sources
 from quorumcast.committee.transforms import Transform
@@ -170,7 +170,8 @@ class Cleaner(Batched):
         else:
             driven = cleaner.driven(past if limits is None else within(past, limits))
             levels = cleaner.scale.apply(target) - driven
-            events = find_events(levels, known, target == 0, self.seasons, self.cycles, self.smooth)
+            stray = stray_zeros(target, known)
+            events = find_events(levels, known, stray, self.seasons, self.cycles, self.smooth)
             kept = known & ~events.odd
             restored = cleaner.scale.undo(_near_the_rest(events.levels, kept) + driven)
             floor = np.where(target.min(axis=1, keepdims=True) < 0, -np.inf, 0)

@@ -40,6 +40,7 @@ WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
 HOLDING, HOLDING_PARTS = 0.7, (1 / 2, 1 / 6)
 # This share of a step still shows between the medians of so many patiences before and after it.
 LASTING_SHARE, WIDE_PATIENCES = 0.6, 4
+YEARLY_SHARE = 0.4  # Less is asked from one year to the next, where the drift may be misjudged.
 OPENING = 0.1  # In this first share of a history, a jump may be the end of an earlier shock.
 
 
@@ -77,7 +78,7 @@ class Events(NamedTuple):
 def find_events(
     levels: Floats,
     known: Bools,
-    zeros: Bools,
+    stray: Bools,
     seasons: tuple[int, ...],
     cycles: Cycles,
     smooth: Bools,
@@ -86,7 +87,7 @@ def find_events(
 
     `levels` (n_series, n_rows) count where they are `known`, and are bridged elsewhere.
 
-    zeros: the rows that were zero. A few may be stock-outs, and must not pass for the noise.
+    stray: the rows that say nothing of the noise
     smooth: (n_series,), whether changes tend to go on. Then only a single wild one counts.
     """
     if levels.shape[1] < MIN_ROWS:
@@ -94,14 +95,16 @@ def find_events(
     pattern, n_cycles = usual_pattern(levels, known, cycles.season)
     events = Events.none(bridged(levels - pattern, known))
     rest, odd = events.levels, events.odd
-    zeros = zeros & known
-    noise = change_scale(rest, known & ~(zeros & (zeros.cumsum(axis=1) <= FEW_ROWS)), n_cycles)
+    noise = change_scale(rest, known & ~stray, n_cycles)
     odd[:] = _one_offs(rest, known, noise, seasons)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
+    with_shocks = rest.copy()  # Last year's shock may be this year's season.
     for series, jump in find_jumps(rest, known, noise, seasons, cycles, smooth):
-        if jump.end or _lasts(rest[series], jump, cycles):
-            _take_out(jump, events, series, cycles.patience)
+        if jump.end:
+            _bridge_shock(jump, events, series)
+        elif _lasts(with_shocks[series], jump, cycles):
+            with_shocks[series, : jump.row] += _level_step(jump, events, series, cycles.patience)
     odd &= known
     last_change = np.abs(rest[:, -1] - rest[:, -2])
     if len(
@@ -154,32 +157,36 @@ def _lasts(rest: Floats, jump: Jump, cycles: Cycles) -> bool:
     Else it is a season's, or one edge of a dip whose other edge is gradual, as around New Year.
     """
     row, year, span = jump.row, round(cycles.year), WIDE_PATIENCES * cycles.patience
-    shown = [np.median(rest[row : row + span]) - np.median(rest[max(row - span, 0) : row])]
+    around = np.median(rest[row : row + span]) - np.median(rest[max(row - span, 0) : row])
     across = np.arange(max(row, year), min(row + year, len(rest)))
-    if len(across) >= min(cycles.patience, len(rest) - row):
-        shown.append(np.median(rest[across] - rest[across - year]))
-    return bool(min(each / jump.size for each in shown) >= LASTING_SHARE)
+    compared = len(across) >= min(cycles.patience, len(rest) - row)
+    yearly = np.median(rest[across] - rest[across - year]) if compared else jump.size
+    return bool(around / jump.size >= LASTING_SHARE and yearly / jump.size >= YEARLY_SHARE)
 
 
-def _take_out(jump: Jump, events: Events, series: int, patience: int) -> None:
-    """Bridge a shock, or move what came before a step to the new level. Changes `events`."""
-    rest, (row, window, size, end) = events.levels[series], jump
-    if end:
-        before, after = rest[row - window : row].mean(), rest[end : end + window].mean()
-        rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
-        events.odd[series, row:end] = True
-        return
+def _bridge_shock(jump: Jump, events: Events, series: int) -> None:
+    """Set the rows of a passing shock aside, in `events`."""
+    rest, (row, window, _, end) = events.levels[series], jump
+    before, after = rest[row - window : row].mean(), rest[end : end + window].mean()
+    rest[row:end] = np.linspace(before, after, end - row + 2)[1:-1]
+    events.odd[series, row:end] = True
+
+
+def _level_step(jump: Jump, events: Events, series: int, patience: int) -> float:
+    """Move what came before a step to the new level, in `events`. Returns how far it was moved."""
+    rest, (row, window, size, _) = events.levels[series], jump
     age = len(rest) - row
     if age < 2 * patience:
         events.level_risk[series] = -size
         before = rest[row - window : row].mean()
         left = (rest[-max(round(age * part), 2) :].mean() - before for part in HOLDING_PARTS)
         if age < patience or min(each / size for each in left) < HOLDING:
-            return
+            return 0.0
     rest[:row] += size
     events.changed[series, :row] = True
     if row >= min(2 * patience, OPENING * len(rest)):
         events.steps.append(LevelShift(series, row, size))
+    return size
 
 
 def _doubted_change(

@@ -21,6 +21,7 @@ STILL_OUT = 0.3  # The chance that a short run of zeros at the end goes on.
 SAME_LENGTH = 0.8  # An earlier run is a precedent if it had this share of the present one's length.
 # The chance that a long run returns, if no other year has shown its dates.
 UNCONFIRMED_SEASON = 0.4
+PATIENCE_PARTS = 3  # An anniversary is met within one in so many parts of the patience.
 OVERDUE_PATIENCES = 1.5  # A season that opens so much later than last year may well never open.
 YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
 MONTHS = 12
@@ -208,9 +209,12 @@ def _off_season(
 
     compared, matched = in_other_years(selling), in_other_years(out | closed)
     seasonal = out & (2 * matched > compared) & (matched >= np.minimum(compared, cycles.patience))
+    seasonal &= runs.lengths < lag  # A longer run would be its own precedent.
     # A run that has outlasted last year's by far is more likely an end.
     seasonal &= ~runs.last | (runs.lengths - matched < np.maximum(cycles.patience, matched // 4))
     alone = out & (compared == 0) & (runs.lengths >= cycles.patience) & ~runs.last
+    seasonal |= alone & _ends_a_year_after_launch(runs, selling, cycles)
+    alone &= ~seasonal
     chances = seasonal + UNCONFIRMED_SEASON * alone
     years = np.arange(steps) // cycles.year + np.arange(1, YEARS_ASKED + 1)[:, None]
     then = width + np.arange(steps) - np.rint(years * cycles.year).astype(np.int64)
@@ -218,6 +222,14 @@ def _off_season(
     # Rows that were closed for another reason, such as Sundays, say nothing of the season.
     told = (runs.idle | runs.sold)[:, then] & inside
     return seasonal, (chances[:, then] * told).sum(axis=1) / np.maximum(told.sum(axis=1), 1)
+
+
+def _ends_a_year_after_launch(runs: _Runs, selling: Bools, cycles: Cycles) -> Bools:
+    """The rows of a run that ends on the launch's anniversary, which was then a season's start."""
+    launch, slack = selling.argmax(axis=1)[:, None], cycles.patience // PATIENCE_PARTS
+    since = np.arange(selling.shape[1]) - launch - round(cycles.year)
+    early, late = (runs.total(runs.idle & (since == row)) for row in (-slack - 1, slack))
+    return np.asarray((early > 0) & (late == 0))
 
 
 def _stays_shut(runs: _Runs, off_season: Bools, cycles: Cycles) -> Floats:

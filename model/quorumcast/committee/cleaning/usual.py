@@ -12,6 +12,7 @@ SMALL_SAMPLE = 6  # a scale is raised by this share, over the independent values
 NEARBY = 12  # rows on either side that show a rough stretch
 WILDEST = 3  # scales, beyond which a change makes it no rougher
 SPANS = 8  # in a history, so that a step or two lie in few of them
+STRAY_ZEROS = 3  # Among more zeros than this, the others count as noise.
 ROUNDING = 1e-9  # of the largest level: the least scale
 
 
@@ -66,6 +67,12 @@ def change_scale(rest: Floats, known: Bools, cycles: Floats) -> Floats:
     rows = np.arange(rest.shape[1])
     first, last = np.maximum(rows - NEARBY - 1, 0), np.minimum(rows + NEARBY, rows[-1])
     return np.asarray(np.maximum(scale, (sums[:, last] - sums[:, first]) / (last - first)))
+
+
+def stray_zeros(target: Floats, known: Bools) -> Bools:
+    """The first few zeros of each series. They may be stock-outs, and must not pass for noise."""
+    zeros = (target == 0) & known
+    return np.asarray(zeros & (zeros.cumsum(axis=1) <= STRAY_ZEROS))
 
 
 def least_scale(rest: Floats) -> Floats:

@@ -9,7 +9,7 @@ from quorumcast.committee.batch import Aligned
 from quorumcast.committee.cleaning.cleaner import STRAIGHT, Cleaner
 from quorumcast.committee.cleaning.lifecycle import IMPROBABLE, grain_of, launch_of
 from quorumcast.committee.cleaning.returns import without_returns
-from quorumcast.committee.cleaning.usual import least_scale, usual_pattern
+from quorumcast.committee.cleaning.usual import least_scale, stray_zeros, usual_pattern
 from quorumcast.committee.regressors import categories_of, regressors
 from quorumcast.committee.transforms import Transform
 from quorumcast.fitting.prepare.effects import input_effects
@@ -103,7 +103,8 @@ def _fit_first(
     )
     if cleaner.effects.size:
         drivers, first = regressors(rows.values, cleaner.categories), cleaner.seasons[:1]
-        levels, usable = cleaner.scale.apply(target)[:, None], known[:, 1:] & known[:, :-1]
+        typical = known & ~stray_zeros(target, known)
+        levels, usable = cleaner.scale.apply(target)[:, None], typical[:, 1:] & typical[:, :-1]
         left = np.abs(input_effects(levels, drivers, usable, first)[1][:, 0])
         usable &= left <= WILD * masked_median(left, usable)[:, None]
         cleaner = replace(cleaner, effects=input_effects(levels, drivers, usable, first)[0][:, 0])
