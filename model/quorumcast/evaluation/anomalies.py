@@ -51,9 +51,9 @@ def find_anomalies(subjects: Iterable[Subject], layout: Layout) -> Anomalies:
     names = ["unique_id"] * bool(layout.id_col) + ["target"] * (len(targets) > 1) + names
     table: Columns = {name: [] for name in names}
     for batch in in_batches(subjects, _SERIES_AT_ONCE):
-        found = (
-            each for some in in_batches(_screen(batch), _CUTOFFS_AT_ONCE) for each in _confirm(some)
-        )
+        # Forecasts from the same time share their calendar and their covariances.
+        by_time = sorted(_screen(batch), key=lambda each: each.subject.series.start + each.row)
+        found = (each for some in in_batches(by_time, _CUTOFFS_AT_ONCE) for each in _confirm(some))
         for place, row, target, *figures in sorted(found):
             series = batch[place].series
             cells = (series.times(row, 1) or [row])[0], *figures, series.id, targets[target]

@@ -109,7 +109,8 @@ def _covariances_ahead(
 ) -> _Ahead:
     """For the steps from `first` to `stop`. They take 5 MB at most, and no series' values."""
     size, variances = grid.size, prior.variances
-    parts = prior.parts(replace(grid, size=size + stop), size if hidden_dates else None)
+    longer = replace(grid, size=size + stop)
+    parts = prior.parts(longer, size) if hidden_dates else _parts(prior, _rounded_up(longer))
     rows, past = slice(size + first, size + stop), slice(0, size)
     by_part = {part.name: covariance([part], variances, rows, past) for part in parts}
     none = np.zeros((stop - first, size))
@@ -130,11 +131,17 @@ def _covariances_ahead(
 
 def _inverse(prior: Prior, grid: DateGrid) -> Floats:
     """L⁻¹ of a grid, as the leading block of that of a slightly longer one."""
-    longer = replace(grid, size=-(-grid.size // FACTOR_GRAIN) * FACTOR_GRAIN)
-    return _factor(prior, longer)[: grid.size, : grid.size]
+    return _factor(prior, _rounded_up(grid))[: grid.size, : grid.size]
+
+
+def _rounded_up(grid: DateGrid) -> DateGrid:
+    return replace(grid, size=-(-grid.size // FACTOR_GRAIN) * FACTOR_GRAIN)
+
+
+_parts = lru_cache(maxsize=32)(Prior.parts)
 
 
 @lru_cache(maxsize=12)
 def _factor(prior: Prior, grid: DateGrid) -> Floats:
     """It takes 10 MB at most, and changes only when a grid moves on or grows by a grain."""
-    return inverse_factor(prior.parts(grid), prior.variances, grid.size)
+    return inverse_factor(_parts(prior, grid), prior.variances, grid.size)
