@@ -75,11 +75,11 @@ def test_the_process_that_starts_helpers_is_restarted_and_readyz_tells(own):
     server, api = own
     for _ in range(2):
         wait_until(lambda: api.get("/v1/models/m/history").is_success, "a helper")
-        helper = server.helpers()[0]
-        helper.parent().kill()
+        helpers = server.helpers()
+        helpers[0].parent().kill()
         wait_until(lambda: api.get("/readyz").status_code == 503, "the API to notice")
         api.forecast("m")
-        wait_until(lambda helper=helper: not is_alive(helper), "the orphan to end")
+        wait_until(lambda orphans=helpers: not any(map(is_alive, orphans)), "the orphans to end")
         assert api.get("/v1/models/m/history").is_success
         assert api.get("/readyz").is_success
 

@@ -150,7 +150,9 @@ def start_together(stack, processes):
 
 def is_alive(process):
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # A process shows as a zombie while its other threads still hold its sockets.
+        ended = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+        return process.is_running() and not ended
     except psutil.NoSuchProcess:
         return False
 

@@ -51,6 +51,7 @@ PRIOR_ON_MONTHS, YOUNG_YEARS, PRIOR_IN_CATALOGUES, CATALOGUE_ROWS = 0.6, (1.9, 3
 # A forecast costs the square of a series' rows, and of so many more. The more that is for a whole
 # table, the more weight it must earn; if that passes a half, it is not tried.
 OVERHEAD_ROWS, COSTLY_WORK, LEAST_WEIGHTS, TOO_COSTLY = 500, (1e8, 2e9, 1e10), (0.05, 0.2, 0.6), 0.5
+FAST_COST = 30  # Under the preset `fast`, that work counts so many times over.
 MAX_POOLED = 24  # The variances are fitted to at most so many series,
 ROUND_WORK = 1.5 * ROWS**3  # and to as many of them as take about so many multiplications a round.
 ROUNDS, LAST_ROUNDS = 7, 2  # before the held-out rows are seen, and after
@@ -109,6 +110,7 @@ class GaussianProcess:
     @classmethod
     def least_weight(cls, sample: Sample) -> float:
         work = sample.n_series * (min(sample.usual_length, ROWS) ** 2 + OVERHEAD_ROWS**2)
+        work *= FAST_COST if sample.header.options.preset == "fast" else 1
         return float(np.interp(np.log(work), np.log(COSTLY_WORK), LEAST_WEIGHTS))
 
     @classmethod
