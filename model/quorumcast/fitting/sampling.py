@@ -30,6 +30,7 @@ MIN_UNDATED_VALUES = 800  # With fewer, and with no calendar, there is nothing t
 # The limits of the sample. More would not be drawn as examples.
 MAX_ROWS, MAX_VALUES, MAX_SERIES, MAX_ROWS_EACH = 800_000, 5_000_000, 10_000, 60_000
 HELD_OUT_SHARE = 0.08  # This share of the usual series is held out, if that is over a horizon.
+STEEP_FACTOR = 2  # A trend is steep if it sets a series' first and last thirds so far apart.
 SEASONS_ASKED = 24  # The commonest seasons of so many series are taken for all.
 YEARLY_SEASONS = (52, 53, 364, 365, 366)
 MAX_STATIC_LABELS, MIN_ALIKE = 300, 3  # A label is learned if so many series have it.
@@ -83,7 +84,18 @@ def sample_for(series: Sequence[Series], header: Header) -> Sample | None:
     descriptors = _descriptors(chosen, header, season)
     sample = Sample(header, chosen, len(usable), descriptors, season, period, held_out)
     expected = sum(kind.prior_weight(sample) for kind in KINDS.values())
-    return sample if expected > LEAST_EXPECTED else None
+    steep = by_date and any(map(_has_multiplied, chosen))
+    return sample if expected > LEAST_EXPECTED or (steep and expected) else None
+
+
+def _has_multiplied(series: Series) -> bool:
+    """Whether it has grown or shrunk steeply. Smoothers damp such a trend; plain rules do not."""
+    y = series.records[0].y[:, 0]
+    oldest, _, newest = np.array_split(y[~np.isnan(y)], 3)
+    if not len(newest):
+        return False
+    low, high = sorted((np.median(oldest), np.median(newest)))
+    return bool(0 < STEEP_FACTOR * low < high)
 
 
 def _varies(series: Series) -> bool:
