@@ -144,3 +144,45 @@ def test_no_reading_of_a_wild_last_row_stretches_a_tail_without_limit():
     assert (
         max(model.forecast(history={"ds": DAYS[:100], "y": y}).table["hi-95"]) <= 8 * y[:99].max()
     )
+
+
+def weekly_sales(rows, seed=0):
+    """The true means of so many days and two more weeks, and the sales of those days."""
+    mean = 100 * (1 + 0.3 * (DAYS[: rows + 14].day_of_week.to_numpy() > 4))
+    return mean, mean[:rows] * np.random.default_rng(seed).normal(1, 0.05, rows)
+
+
+@pytest.mark.parametrize("factor", [0, 0.2, 5])
+@pytest.mark.parametrize("back", [0, 1, 3])
+def test_two_odd_rows_a_week_apart_do_not_become_the_level(factor, back):
+    mean, y = weekly_sales(200)
+    y[[-8 - back, -1 - back]] *= factor
+    np.testing.assert_allclose(forecast(y, shared=False).to_pandas().yhat, mean[200:], rtol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_earlier_spikes_are_no_reason_to_believe_one_in_the_last_row(seed):
+    y = np.random.default_rng(seed).normal(300, 10, 45)
+    y[[-17, -7, -1]] *= 10
+    assert forecast(y, shared=False).to_pandas().yhat.max() < 600
+
+
+@pytest.mark.parametrize("has_a_week", [True, False])
+@pytest.mark.parametrize("weeks", [3, 5])
+def test_a_weekday_that_has_newly_closed_is_forecast_as_closed(weeks, has_a_week):
+    mean, y = weekly_sales(300)
+    mean, y = (mean, y) if has_a_week else (100 + 0 * mean, 100 * y / mean[:300])
+    y[-7 * weeks :: 7], mean[300::7] = 0, 0
+    np.testing.assert_allclose(forecast(y).to_pandas().yhat, mean[300:], rtol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_single_monthly_series_keeps_a_steep_trend_that_its_smoothers_damp(seed):
+    mean = 1_000 * 1.08 ** np.arange(72)
+    y = mean[:60] * np.random.default_rng(seed).normal(1, 0.02, 60)
+    months = pd.date_range("2019-01-01", periods=60, freq="MS")
+    error, damped = (
+        abs(forecast(y, 12, months, shared=shared).to_pandas().yhat.iloc[-1] - mean[-1])
+        for shared in (True, False)
+    )
+    assert error < damped / 3

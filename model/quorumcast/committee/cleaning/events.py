@@ -14,6 +14,7 @@ from quorumcast.committee.cleaning.jumps import Jump, find_jumps
 from quorumcast.committee.cleaning.lifecycle import Cycles
 from quorumcast.committee.cleaning.usual import (
     MEAN_TO_DEVIATION,
+    RECURS,
     bridged,
     change_scale,
     least_scale,
@@ -96,7 +97,8 @@ def find_events(
     events = Events.none(bridged(levels - pattern, known))
     rest, odd = events.levels, events.odd
     noise = change_scale(rest, known & ~stray, n_cycles)
-    odd[:] = _one_offs(rest, known, noise, seasons)
+    many_cycles = (n_cycles >= MANY_CYCLES) & (cycles.season != round(cycles.year))
+    odd[:] = _one_offs(rest, known, noise, seasons, many_cycles)
     if odd.any():
         rest[:] = bridged(rest, known & ~odd)
     with_shocks = rest.copy()  # Last year's shock may be this year's season.
@@ -122,10 +124,14 @@ def find_events(
     )
 
 
-def _one_offs(rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...]) -> Bools:
+def _one_offs(
+    rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...], many_cycles: Bools
+) -> Bools:
     """Rows far from the median of five, which finds one or two in a row.
 
     The last but one may be the end of a shock, so it must be far from both of its neighbours.
+    One that recurs with a season is none. But after `many_cycles` of the first season, such as
+    weeks, two in a row are still chance, and it takes three.
     """
     mirrored = np.concatenate([rest[:, 2:0:-1], rest], axis=1)
     around = (mirrored[:, first : first + rest.shape[1] - 2] for first in range(5))
@@ -141,7 +147,18 @@ def _one_offs(rest: Floats, known: Bools, noise: Floats, seasons: tuple[int, ...
     spared = np.minimum(FEW_ROWS + known.sum(axis=1) // ROWS_PER_ODD_ROW, rest.shape[1] - 1)
     odd &= sizes > BEYOND_THE_REST * pick(np.sort(sizes, axis=1), -1 - spared)[:, None]
     departures[:, -1] = rest[:, -1] - np.median(rest[:, -5:], axis=1)
-    return odd & ~recurs(departures, seasons)
+    usual = recurs(departures, seasons[:1])
+    if seasons and usual[odd].any():
+        far = np.abs(departures) > RECURS * limits
+        usual &= _one_of_three(far, seasons[0]) | ~many_cycles[:, None]
+    return odd & ~usual & ~recurs(departures, seasons[1:])
+
+
+def _one_of_three(rows: Bools, season: int) -> Bools:
+    """Those of these rows that come at their phase in three cycles running."""
+    padded, width = np.pad(rows, ((0, 0), (2 * season, 2 * season))), rows.shape[1]
+    cycles = np.array([padded[:, k * season : k * season + width] for k in range(5)])
+    return np.asarray((cycles[:-2] & cycles[1:-1] & cycles[2:]).any(axis=0))
 
 
 def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Floats:
@@ -194,10 +211,13 @@ def _doubted_change(
 ) -> tuple[Floats, Bools]:
     """The part of the change into the last row that is not believed, and whether that is clear."""
     changes, recent = np.diff(rest), slice(-RECENT_CHANGES, None)
-    change, departure = changes[:, -1], rest[:, -1] - np.sort(rest[:, -4:-1], axis=1)[:, 1]
+    usual = _median_of_five(*(np.roll(rest, back, axis=1) for back in range(1, 6)))
+    change, departure = changes[:, -1], rest[:, -1] - usual[:, -1]
     size = np.minimum(np.abs(change), np.abs(departure)) * (change * departure > 0)
     earlier, real = np.abs(changes[:, :-1]), known[:, 1:-1] & known[:, :-2]
-    precedents = ((earlier >= PRECEDENT * size[:, None]) & real).sum(axis=1)
+    precedents = (earlier >= PRECEDENT * size[:, None]) & real
+    # Where the change is clear, an earlier one that fell back at once is no reason to believe it.
+    held = np.abs(np.roll(rest, -1, axis=1) - usual)[:, 1:-1] >= HOLDING * size[:, None]
     sizes, real = earlier[:, recent], real[:, recent]
     count, median = real.sum(axis=1), masked_median(sizes, real & (sizes > 0))
     noise = mean_and_variance(np.minimum(sizes, WILDEST_CHANGE * median[:, None]), real)[0]
@@ -207,7 +227,8 @@ def _doubted_change(
     share = np.maximum(share * (~smooth | (score > ONE_OFF)), score > ABSURD)
     echoed = recurs(changes, seasons[1:])[:, -1]
     echoed |= recurs(changes, seasons[:1])[:, -1] & (n_cycles < MANY_CYCLES)
-    share *= (known[:, -1] & ~echoed & (count >= MIN_CHANGES)) / (1 + precedents**2)
+    n_precedents = (precedents & (held | (score < ONE_OFF)[:, None])).sum(axis=1)
+    share *= (known[:, -1] & ~echoed & (count >= MIN_CHANGES)) / (1 + n_precedents**2)
     # A return from a wild row must not be undone, so it counts little further than it departs.
     doubted = share * np.clip(change, -2 * size, 2 * size)
     return doubted, (share >= 0.5) & (score > NEWEST_SHARE * ONE_OFF)

@@ -18,6 +18,7 @@ RAMP = 0.4  # With this share of a step in the stretches beside it, it is part o
 WINDOWS, ROWS_PER_WINDOW = (1, 3, 9, 27), 10  # rows on either side, whose means are contrasted
 MEDIAN_TO_DEVIATION = 1.4826  # a normal variable's deviation over its median absolute value
 RETURNED = 0.4  # of a jump: a shock is over when less than this is left
+USUAL_WINDOWS = 5  # The median of so many windows before a jump is the level that it must leave.
 SHOCK_PATIENCES, SHOCK_SHARE = 4, 0.25  # the longest shock: in patiences, or of the history
 SETTLED_PATIENCES = 2  # after which the last row alone, which may be false, shows no return
 MAX_JUMPS = 6  # No more are looked for in one history.
@@ -70,7 +71,8 @@ def find_jumps(
             if jump.end == width - 1 and jump.end - jump.row > SETTLED_PATIENCES * patience:
                 jump = jump._replace(end=0)
             lasts = jump.end - jump.row if jump.end else min(patience, width - jump.row)
-            if not _is_wandering(rest[series], known[series], jump, lasts):
+            own = rest[series]
+            if not (_is_return(own, jump) or _is_wandering(own, known[series], jump, lasts)):
                 yield series, jump
                 done = jump.end
             done = max(done, jump.row + (1 if jump.end else jump.window))
@@ -84,6 +86,13 @@ def _how_common(scores: Floats, known: Bools) -> Floats:
     highest = scores.max(axis=1)
     peaks = np.stack([(highest * (part == each)).max(axis=1) for each in range(PARTS)], axis=1)
     return np.asarray(np.maximum(BEYOND_COMMON * np.median(peaks, axis=1), 1))
+
+
+def _is_return(rest: Floats, jump: Jump) -> bool:
+    """Whether the level only comes back from a short departure that was left in the history."""
+    earlier = rest[max(jump.row - USUAL_WINDOWS * jump.window, 0) : jump.row]
+    after = rest[jump.row : jump.row + jump.window].mean()
+    return bool((after - np.median(earlier)) / jump.size < RETURNED)
 
 
 def _is_wandering(rest: Floats, known: Bools, jump: Jump, lasts: int) -> bool:

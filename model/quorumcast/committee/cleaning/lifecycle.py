@@ -13,6 +13,8 @@ from quorumcast.committee.cleaning.usual import ROUNDING
 IMPROBABLE = 1e-3
 SALES_PER_TRIAL = 10  # That chance is for a run which begins within so many sales.
 CLOSED_CYCLES, CLOSED_SHARE = 8, 0.75  # A phase is closed if it is zero in this share of so many.
+# It has newly closed if it is zero in all of so many. Christmas and New Year's Day make two.
+NEWLY_CLOSED_CYCLES = 3
 UNLIKELY = 0.03  # For zeros that keep to one phase, this chance is low enough.
 MIN_LAUNCH_SALES = 2  # A single sale after many zeros is rare demand, not a launch.
 UNBROKEN_SALES = 4  # After so many sales without a zero, any zeros before them were no chance.
@@ -24,7 +26,7 @@ UNCONFIRMED_SEASON = 0.4
 PATIENCE_PARTS = 3  # An anniversary is met within one in so many parts of the patience.
 OVERDUE_PATIENCES = 1.5  # A season that opens so much later than last year may well never open.
 YEARS_ASKED = 3  # So many earlier years say whether a step lies in the off-season.
-MONTHS = 12
+MONTHS, WEEKS = 12, 52
 FEW_UNITS, OFTEN = 2.5, 0.25  # A series is a slow seller if this share of its sales is so small.
 # A first sale that is this many times the median of the next few filled the shelves.
 PIPELINE_FILL, SALES_AFTER_FILL = 3.0, 3
@@ -58,6 +60,13 @@ class Cycles(NamedTuple):
     year: float
     patience: int
 
+    @property
+    def opening_cycle(self) -> int:
+        """The rows after which opening times repeat. Without a season, that is a week or a year."""
+        if self.season > 1:
+            return self.season
+        return max(round(self.year if self.year <= MONTHS else self.year / WEEKS), 1)
+
 
 def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> Lifecycle:
     """Work out why each zero is zero, and how likely more are.
@@ -71,9 +80,7 @@ def read_lifecycle(target: Floats, seen: Bools, shut: Bools, cycles: Cycles) -> 
         return Lifecycle(zeros, zeros, zeros, first, 0 * first, by_input, 0 * by_input)
     launch = launch_of(target, seen)
     selling = seen & (np.arange(width) >= launch[:, None])
-    season = (
-        round(cycles.year) if cycles.season == 1 and 0 < cycles.year <= MONTHS else cycles.season
-    )
+    season = cycles.opening_cycle
     by_phase = _closed_phases(zeros, selling & ~shut[:, :width], season)
     foretold = np.maximum(shut, by_phase[:, np.arange(-width, len(steps)) % season])
     closed = zeros & selling & (foretold[:, :width] > 0)
@@ -168,21 +175,33 @@ def _rate(zeros: Ints, rows: Ints) -> Floats:
 
 
 def _closed_phases(zeros: Bools, open_rows: Bools, season: int) -> Floats:
-    """(n_series, season): the share of zeros in each closed phase. Phase 0 is the next row."""
+    """(n_series, season): the chance that each phase is closed. Phase 0 is the next row."""
     if season == 1:
         return np.zeros((len(zeros), 1))
     rows, idle_rows = by_cycle(open_rows, season), by_cycle(zeros & open_rows, season)
     selling = (rows - idle_rows).max(axis=2, keepdims=True) > 0
-    counted = selling & (selling[:, ::-1].cumsum(axis=1)[:, ::-1] <= CLOSED_CYCLES)
-    seen, idle = ((each * counted).sum(axis=1) for each in (rows, idle_rows))
-    mostly = (idle >= CLOSED_SHARE * seen) & (idle > 1)
-    # A likelihood-ratio test of two rates against one, which pays for the choice of the phases.
-    closing = mostly.sum(axis=1)
-    choices = -np.log(season + 1) - special.betaln(season - closing + 1, closing + 1)
-    ratio = sum(_log_likelihood(idle * part, seen * part) for part in (mostly, ~mostly))
-    ratio -= _log_likelihood(idle, seen) + choices
-    closed = mostly & (ratio > -np.log(UNLIKELY))[:, None]
-    return np.asarray(closed * idle / np.maximum(seen, 1))
+    age = selling[:, ::-1].cumsum(axis=1)[:, ::-1]
+    seen, idle = (
+        (each * (selling & (age <= CLOSED_CYCLES))).sum(axis=1) for each in (rows, idle_rows)
+    )
+    closed = (idle >= CLOSED_SHARE * seen) & (idle > 1)
+    closed &= _stands_out(idle * closed, seen * closed, idle, seen)
+    lately = (idle_rows * (age <= NEWLY_CLOSED_CYCLES) * selling).sum(axis=1)
+    lately *= (lately == NEWLY_CLOSED_CYCLES) & ~closed
+    newly = (lately > 0) & _stands_out(lately, lately, idle * ~closed, seen * ~closed)
+    return np.asarray(closed * idle / np.maximum(seen, 1) + CLOSED_SHARE * newly)
+
+
+def _stands_out(zeros: Floats, rows: Floats, all_zeros: Floats, all_rows: Floats) -> Bools:
+    """(n_series, 1): whether some rows are zero more often than the rest. Counts are by phase.
+
+    It is a likelihood-ratio test of two rates against one, which pays for the choice of the phases.
+    """
+    season, chosen = rows.shape[1], np.count_nonzero(rows, axis=1)
+    choices = -np.log(season + 1) - special.betaln(season - chosen + 1, chosen + 1)
+    ratio = _log_likelihood(zeros, rows) + _log_likelihood(all_zeros - zeros, all_rows - rows)
+    ratio -= _log_likelihood(all_zeros, all_rows) + choices
+    return np.asarray(ratio > -np.log(UNLIKELY))[:, None]
 
 
 def _log_likelihood(zeros: Floats, rows: Floats) -> Floats:

@@ -38,6 +38,7 @@ def usual_pattern(levels: Floats, known: Bools, season: int) -> tuple[Floats, Fl
     rows = np.arange(levels.shape[1])
     latest = pick(levels, np.maximum.accumulate(known * rows, axis=1))
     real = known[:, 1:] & np.logical_or.accumulate(known, axis=1)[:, :-1]
+    real[:, -1] &= len(rows) <= 2 * season  # The last row is not yet known to be true.
     changes = by_cycle(latest[:, 1:] - latest[:, :-1], season).mT
     low, high = middle_two(changes, by_cycle(real, season).mT > 0)
     usual = np.minimum(np.maximum(low, 0), high)
