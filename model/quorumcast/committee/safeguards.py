@@ -62,7 +62,7 @@ def safeguarded(
     if start.cleaned and risks.untried_effect.any():
         forecast = _reaching(forecast, start.cleaned.cleaner, np.abs(risks.untried_effect))
     if start.cleaned and risks.level.any():
-        other = start.cleaned.cleaner.moved(forecast.median, risks.level[:, None])
+        other = _if_misread(forecast.median, start, start.cleaned.cleaner)
         forecast = forecast.leaning(other, risks.level[:, None] != 0)
     if not spec.roles.controls:
         forecast = _tails_in_reach(forecast, start.usual)
@@ -80,6 +80,19 @@ def note(notices: Notices, flags: Bools, notice: Notice) -> None:
 def with_room_to_multiply(usual: Floats) -> Floats:
     """Ranges (n_series, 2, n_targets) that reach to zero, as effects may multiply a series."""
     return np.stack([np.minimum(usual[:, 0], 0), np.maximum(usual[:, 1], 0)], axis=1)
+
+
+def _if_misread(median: Floats, start: Start, cleaner: Cleaner) -> Floats:
+    """The median, had the last rows been read the other way.
+
+    Forecasters may have followed those rows only in part, and undoing all of their change would
+    then overshoot. So it goes no further than the history, or its last row as read that way.
+    """
+    risk, end = start.risks.level[:, None], start.rows.end
+    last = cleaner.moved(start.rows.values[:, end - 1 : end], risk)
+    least = np.minimum(np.minimum(start.usual[:, :1], last), median)
+    most = np.maximum(np.maximum(start.usual[:, 1:], last), median)
+    return np.asarray(cleaner.moved(median, risk).clip(least, most))
 
 
 def _reaching(forecast: Distribution, cleaner: Cleaner, distances: Floats) -> Distribution:

@@ -186,3 +186,11 @@ def test_a_single_monthly_series_keeps_a_steep_trend_that_its_smoothers_damp(see
         for shared in (True, False)
     )
     assert error < damped / 3
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5])
+def test_room_for_a_return_from_a_deep_drop_ends_at_what_was_seen(rows):
+    _, y = weekly_sales(400)
+    y[-rows:] *= 0.02
+    upper = forecast(y).to_pandas()["hi-95"]
+    assert 80 < upper.min() and upper.max() < 2 * y.max()
