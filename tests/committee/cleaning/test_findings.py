@@ -194,3 +194,15 @@ def test_room_for_a_return_from_a_deep_drop_ends_at_what_was_seen(rows):
     y[-rows:] *= 0.02
     upper = forecast(y).to_pandas()["hi-95"]
     assert 80 < upper.min() and upper.max() < 2 * y.max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("factor", [3, 5])
+def test_two_high_months_leave_both_levels_in_the_interval(factor, seed):
+    mean = 1_000 * (1 + 0.3 * np.sin(np.arange(88) * np.pi / 6 + seed))
+    y = mean[:80] * np.random.default_rng(seed).normal(1, 0.04, 80)
+    y[-2:] *= factor
+    months = pd.date_range("2019-01-01", periods=80, freq="MS")
+    table = forecast(y, 8, months).to_pandas()
+    assert (table.yhat > 0.8 * mean[80:]).all()
+    assert (table["lo-95"] < 1.1 * mean[80:]).all() and (table["hi-95"] > factor * mean[80:]).all()

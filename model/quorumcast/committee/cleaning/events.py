@@ -197,7 +197,9 @@ def _level_step(jump: Jump, events: Events, series: int, patience: int) -> float
         events.level_risk[series] = -size
         before = rest[row - window : row].mean()
         left = (rest[-max(round(age * part), 2) :].mean() - before for part in HOLDING_PARTS)
-        if age < patience or min(each / size for each in left) < HOLDING:
+        # It is followed a row before the patience ends: in real sales a jump that has held for two
+        # months mostly lasts, and one that is left in so short a history throws the lag networks.
+        if age < max(patience - 1, 2) or min(each / size for each in left) < HOLDING:
             return 0.0
     rest[:row] += size
     events.changed[series, :row] = True
