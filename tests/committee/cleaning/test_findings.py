@@ -193,7 +193,7 @@ def test_room_for_a_return_from_a_deep_drop_ends_at_what_was_seen(rows):
     _, y = weekly_sales(400)
     y[-rows:] *= 0.02
     upper = forecast(y).to_pandas()["hi-95"]
-    assert 80 < upper.min() and upper.max() < 2 * y.max()
+    assert upper.min() > 80 and upper.max() < 2 * y.max()
 
 
 @pytest.mark.parametrize("seed", range(4))
