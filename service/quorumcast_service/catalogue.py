@@ -42,7 +42,8 @@ class Catalogue:
         """The series that came after training, each up to its own last row."""
         keys: dict[str, None] = {}
         for change in self.changes:
-            if untrained := (change.patches.keys() - self.block_of.keys()) | self.retired:
+            # Unlike `-` between key views, `difference` does not walk all the trained series.
+            if untrained := set(change.patches).difference(self.block_of) | self.retired:
                 keys |= dict.fromkeys(key for key in change.patches if key in untrained)
         found = ((key, follow(key, None, self.changes, self.layout)) for key in keys)
         return {key: series for key, series in found if series}
