@@ -167,6 +167,17 @@ def test_earlier_spikes_are_no_reason_to_believe_one_in_the_last_row(seed):
     assert forecast(y, shared=False).to_pandas().yhat.max() < 600
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_doubled_last_row_is_doubted_in_a_noisy_series_that_had_such_spikes(seed):
+    clean = np.random.default_rng(seed).normal(300, 25, 45)
+    clean[[-30, -17, -7]] *= 2
+    found, expected = (
+        forecast(y, preset="fast", shared=False).to_pandas().yhat
+        for y in (np.r_[clean[:-1], 2 * clean[-1]], clean)
+    )
+    np.testing.assert_allclose(found, expected, rtol=0.05)
+
+
 @pytest.mark.parametrize("has_a_week", [True, False])
 @pytest.mark.parametrize("weeks", [3, 5])
 def test_a_weekday_that_has_newly_closed_is_forecast_as_closed(weeks, has_a_week):

@@ -34,7 +34,7 @@ MANY_CYCLES = 4  # From here on, what recurs is in the usual pattern, and one li
 # the first to the second of these: in standard deviations, and as a logarithm (a quarter more, to
 # two thirds more). Small changes mostly last, however unusual, unless they are absurdly so.
 DOUBTED_SCORES, DOUBTED_SIZES, ABSURD = (1.2, 2.4), (0.2, 0.5), 12.0
-PRECEDENT = 0.8  # Each earlier change of this share of its size lessens the doubt.
+PRECEDENT = 0.8  # Each earlier change of this share of its size that held lessens the doubt.
 RECENT_CHANGES, MIN_CHANGES = 30, 4  # The last change is set against those before it.
 WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
 # A young step shows this share of its size in these last parts of its rows. Else it is fading.
@@ -217,9 +217,9 @@ def _doubted_change(
     change, departure = changes[:, -1], rest[:, -1] - usual[:, -1]
     size = np.minimum(np.abs(change), np.abs(departure)) * (change * departure > 0)
     earlier, real = np.abs(changes[:, :-1]), known[:, 1:-1] & known[:, :-2]
-    precedents = (earlier >= PRECEDENT * size[:, None]) & real
-    # Where the change is clear, an earlier one that fell back at once is no reason to believe it.
+    # An earlier change that fell back at once is no reason to believe this one.
     held = np.abs(np.roll(rest, -1, axis=1) - usual)[:, 1:-1] >= HOLDING * size[:, None]
+    n_precedents = ((earlier >= PRECEDENT * size[:, None]) & real & held).sum(axis=1)
     sizes, real = earlier[:, recent], real[:, recent]
     count, median = real.sum(axis=1), masked_median(sizes, real & (sizes > 0))
     noise = mean_and_variance(np.minimum(sizes, WILDEST_CHANGE * median[:, None]), real)[0]
@@ -229,7 +229,6 @@ def _doubted_change(
     share = np.maximum(share * (~smooth | (score > ONE_OFF)), score > ABSURD)
     echoed = recurs(changes, seasons[1:])[:, -1]
     echoed |= recurs(changes, seasons[:1])[:, -1] & (n_cycles < MANY_CYCLES)
-    n_precedents = (precedents & (held | (score < ONE_OFF)[:, None])).sum(axis=1)
     share *= (known[:, -1] & ~echoed & (count >= MIN_CHANGES)) / (1 + n_precedents**2)
     # A return from a wild row must not be undone, so it counts little further than it departs.
     doubted = share * np.clip(change, -2 * size, 2 * size)
