@@ -40,6 +40,16 @@ def end_of(series: Series) -> CalendarStep | None:
     return CalendarStep(series.calendar, series.start + int(rows[-1])) if len(rows) else None
 
 
+def count_ends(ends: Iterable[CalendarStep | None]) -> Counter[CalendarStep]:
+    """How many series end at each step."""
+    steps, counts = list(filter(None, ends)), Counter[CalendarStep]()
+    # Many series share one calendar, which is slow to hash, so they are counted by its identity.
+    calendars = {id(step.calendar): step.calendar for step in steps}
+    for (calendar, tick), count in Counter((id(own), tick) for own, tick in steps).items():
+        counts[CalendarStep(calendars[calendar], tick)] += count
+    return counts
+
+
 @dataclass(frozen=True)
 class TableEnd:
     """The end of a table, for each time step that its series have.
@@ -53,13 +63,15 @@ class TableEnd:
     unknown: Sequence[tuple[CalendarStep, Bools]] = ()
 
     @classmethod
-    def of(cls, ends: Iterable[CalendarStep | None], changes: Sequence[Change] = ()) -> "TableEnd":
-        """Find the end of a table from the `end_of` each series, after `changes`."""
-        steps = list(filter(None, ends))
-        calendars = {id(step.calendar): step.calendar for step in steps}
+    def of(cls, ends: Iterable[CalendarStep | None]) -> "TableEnd":
+        """Find the end of a table from the `end_of` each series."""
+        return cls.counted(count_ends(ends))
+
+    @classmethod
+    def counted(cls, ends: Counter[CalendarStep], changes: Sequence[Change] = ()) -> "TableEnd":
+        """Find the end of a table from how many series end at each step, after `changes`."""
         counts, at = defaultdict[Frequency, Counter[float]](Counter), dict[object, CalendarStep]()
-        for (calendar, tick), count in Counter((id(own), tick) for own, tick in steps).items():
-            step = CalendarStep(calendars[calendar], tick)
+        for step, count in ends.items():
             frequency, moment = step.calendar.frequency, step.moment
             counts[frequency][moment] += count
             at[frequency, moment] = step

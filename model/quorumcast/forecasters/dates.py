@@ -112,9 +112,13 @@ def _keyed(calendar: Calendar, start: int, count: int, public: PublicHolidays | 
     return Dates(facts.day, holiday.astype(np.float64), codes, keys)
 
 
+# Forecasts from many origins have runs of dates of their own, but mostly the same years.
+_moving_feasts = lru_cache(maxsize=32)(PublicHolidays.moving_feasts)
+
+
 def _around_feasts(facts: Almanac, public: PublicHolidays) -> Ints:
     """(2, n_rows): the keys of the middle day of each row, before a moving feast and after one."""
-    days, feasts = public.moving_feasts(years_around(facts.day))
+    days, feasts = _moving_feasts(public, years_around(facts.day))
     days, feasts = np.r_[-(10**9), days, 10**9], np.r_[0, feasts, 0]
     middle = facts.day + facts.span // 2
     nearest = np.searchsorted(days, middle, "right") - np.arange(2)[:, None]

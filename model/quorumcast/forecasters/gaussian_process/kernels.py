@@ -91,7 +91,7 @@ class ByBasis:
         return np.asarray(self.basis[columns] @ self._spread(variances, rows).T).T
 
     def diagonal(self, variances: Floats, rows: slice) -> Floats:
-        return np.asarray(self.basis[rows].multiply(self._spread(variances, rows)).sum(axis=1))
+        return np.asarray(np.vecdot(self.basis[rows].toarray(), self._spread(variances, rows)))
 
     def traces(self, weights: Floats) -> Floats:
         places, own = self.matrices.shape[1], self.basis[: len(weights)].T.tocsr()
