@@ -58,7 +58,7 @@ def test_forecasting_a_file_imports_no_server_and_no_other_feature():
     assert "quorumcast.model" in loaded
     assert not loaded & {
         *("fastapi", "sqlalchemy", "celery", "httpx", "rich", "holidays", "babel", "matplotlib"),
-        *("quorumcast.evaluation", "quorumcast.explaining"),
+        *("quorumcast.evaluation", "quorumcast.explaining", "scipy.ndimage._filters"),
     }
 
 

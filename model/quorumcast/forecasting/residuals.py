@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy  # It loads `ndimage` at the first use, which a single series seldom makes.
 
 from quorumcast.basics.arrays import TINY, Bools, Floats, mean_and_variance
 from quorumcast.committee.history import Start
@@ -63,7 +63,7 @@ def _without_profile(levels: Floats, kept: Bools, season: int) -> Floats:
     """The levels less the mean departure of each phase of the season from the trend."""
     if season == 1:
         return levels
-    near = uniform_filter1d(np.array([levels * kept, kept]), season, mode="constant")
+    near = scipy.ndimage.uniform_filter1d(np.array([levels * kept, kept]), season, mode="constant")
     departures = levels - near[0] / np.maximum(near[1], 0.5 / season)
     phases = np.arange(-levels.shape[1], 0)[:, None] % season == np.arange(min(season, SLOTS))
     counts = kept * 1.0 @ phases

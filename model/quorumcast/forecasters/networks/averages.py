@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy  # It loads `ndimage` at the first use, which a single series seldom makes.
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from quorumcast.forecasters.networks.geometry import Geometry, Singles
 
@@ -40,7 +40,9 @@ def trend_width(geometry: Geometry) -> int:
 
 def moving_mean(values: Singles, seen: Singles, width: int) -> Singles:
     """A centred moving mean over the rows that were seen. `values` are 0 at the others."""
-    total, count = (uniform_filter1d(each, width, mode="constant") for each in (values, seen))
+    total, count = (
+        scipy.ndimage.uniform_filter1d(each, width, mode="constant") for each in (values, seen)
+    )
     return np.asarray(total / np.maximum(count, 0.5 / width), np.float32)
 
 

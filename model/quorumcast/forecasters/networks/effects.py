@@ -13,7 +13,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import convolve1d, median_filter
+import scipy  # It loads `ndimage` at the first use, which a single series seldom makes.
 
 from quorumcast.basics.arrays import TINY, Bools, Floats, Ints
 from quorumcast.committee.cleaning.usual import RECURS, ROUNDING
@@ -119,7 +119,7 @@ class _Evidence:
         if len(day) < 2 * LEVEL_DATES:
             return cls(day, keys, values, np.ones(len(day)), 1.0)
         width = max(LEVEL_DATES, int(LEVEL_DAYS * len(day) / (np.ptp(day) + 1))) | 1
-        values = values - median_filter(values, width, mode="reflect")
+        values = values - scipy.ndimage.median_filter(values, width, mode="reflect")
         few = np.sqrt(np.maximum(np.median(count) / count, 1))
         sizes = np.abs(values / few)
         noise = max(float(np.quantile(sizes, ONE_DEVIATION)), LEAST_NOISE * sizes.mean(), ROUNDING)
@@ -219,7 +219,7 @@ class _Evidence:
 
         def summed(each: Floats) -> Floats:
             sums = np.bincount(which, each, size).astype(np.float64)
-            return convolve1d(sums, np.ones(factor.width), mode="wrap")
+            return scipy.ndimage.convolve1d(sums, np.ones(factor.width), mode="wrap")
 
         count, weight = summed(np.ones(len(values))), summed(weights).clip(TINY)
         mean = summed(weights * values) / weight
