@@ -178,6 +178,17 @@ def test_a_doubled_last_row_is_doubted_in_a_noisy_series_that_had_such_spikes(se
     np.testing.assert_allclose(found, expected, rtol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_youth_is_no_reason_to_believe_a_tripled_last_row(seed):
+    youth = np.repeat([100, 350, 90, 400, 110, 380, 95, 300], 3)
+    clean = np.r_[youth, np.full(48, 300)] * np.random.default_rng(seed).normal(1, 0.05, 72)
+    found, expected = (
+        forecast(y, preset="fast", shared=False).to_pandas().yhat
+        for y in (np.r_[clean[:-1], 3 * clean[-1]], clean)
+    )
+    np.testing.assert_allclose(found, expected, rtol=0.15)
+
+
 @pytest.mark.parametrize("has_a_week", [True, False])
 @pytest.mark.parametrize("weeks", [3, 5])
 def test_a_weekday_that_has_newly_closed_is_forecast_as_closed(weeks, has_a_week):

@@ -34,7 +34,9 @@ MANY_CYCLES = 4  # From here on, what recurs is in the usual pattern, and one li
 # the first to the second of these: in standard deviations, and as a logarithm (a quarter more, to
 # two thirds more). Small changes mostly last, however unusual, unless they are absurdly so.
 DOUBTED_SCORES, DOUBTED_SIZES, ABSURD = (1.2, 2.4), (0.2, 0.5), 12.0
-PRECEDENT = 0.8  # Each earlier change of this share of its size that held lessens the doubt.
+# Each earlier change of this share of its size that held lessens the doubt, by half as much for
+# every so many rows since. A wild youth says little about a series that has long been calm.
+PRECEDENT, PRECEDENT_HALF_LIFE = 0.8, 12
 RECENT_CHANGES, MIN_CHANGES = 30, 4  # The last change is set against those before it.
 WILDEST_CHANGE = 4  # Among them, none counts for more than so many medians.
 # A young step shows this share of its size in these last parts of its rows. Else it is fading.
@@ -219,7 +221,8 @@ def _doubted_change(
     earlier, real = np.abs(changes[:, :-1]), known[:, 1:-1] & known[:, :-2]
     # An earlier change that fell back at once is no reason to believe this one.
     held = np.abs(np.roll(rest, -1, axis=1) - usual)[:, 1:-1] >= HOLDING * size[:, None]
-    n_precedents = ((earlier >= PRECEDENT * size[:, None]) & real & held).sum(axis=1)
+    freshness = 0.5 ** (np.arange(earlier.shape[1])[::-1] / PRECEDENT_HALF_LIFE)
+    n_precedents = (freshness * ((earlier >= PRECEDENT * size[:, None]) & real & held)).sum(axis=1)
     sizes, real = earlier[:, recent], real[:, recent]
     count, median = real.sum(axis=1), masked_median(sizes, real & (sizes > 0))
     noise = mean_and_variance(np.minimum(sizes, WILDEST_CHANGE * median[:, None]), real)[0]
