@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import quorumcast
@@ -16,7 +17,7 @@ from quorumcast.forecasters.panel import panel_of
 from quorumcast.options import FitOptions
 from quorumcast.storage import shared as stored
 
-HORIZON, DAYS = 7, 140
+HORIZON, DAYS, NOISE = 7, 140, 0.15
 OPTIONS = {"inputs": ["promo"], "static_inputs": ["kind"]}
 BOUNDS = ["lo-95", "lo-80", "yhat", "hi-80", "hi-95"]
 
@@ -28,7 +29,7 @@ def shop(name, seed, days=DAYS):
     promo[-3] = 1
     truth = 10 ** rng.uniform(1, 3) * np.where(ds.day_of_week == 5, 1.5, 1)
     truth *= 1 + promo * (1 if kind == "kiosk" else 0.1)
-    y = truth * np.exp(0.15 * rng.standard_normal(len(ds)))
+    y = truth * np.exp(NOISE * rng.standard_normal(len(ds)))
     columns = {"ds": ds, "y": y, "promo": promo, "kind": kind, "truth": truth}
     return pd.DataFrame({"unique_id": name, **columns})
 
@@ -65,9 +66,11 @@ def test_sharing_beats_fitting_each_series_alone(shops, model):
 
 
 def test_intervals_cover_what_follows(shops, model):
-    found, y = forecast(model, shops[1]), shops[1].y.to_numpy()
-    assert 0.72 < np.mean((found["lo-80"] <= y) & (y <= found["hi-80"])) < 0.88
-    assert np.mean((found["lo-95"] <= y) & (y <= found["hi-95"])) > 0.9
+    """By the known law of the sales. A count of so few outcomes errs by several points."""
+    found, sales = forecast(model, shops[1]), stats.lognorm(NOISE, scale=shops[1].truth.to_numpy())
+    for level, slack in ((80, 0.04), (95, 0.025)):
+        chances = sales.cdf(found[f"hi-{level}"]) - sales.cdf(found[f"lo-{level}"])
+        assert chances.mean() == pytest.approx(level / 100, abs=slack)
 
 
 def test_the_description_gives_the_weights_and_its_evidence(model):
